@@ -1,0 +1,1 @@
+"""Upstream's module names, resolved to ours."""

@@ -1,0 +1,80 @@
+"""Findings, and their text and JSON forms."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from xdsl.utils.exceptions import DiagnosticException
+
+_EXCERPT_WIDTH = 160
+
+
+@dataclass(frozen=True)
+class SourceLocation:
+    file: str
+    line: int
+    """Counted from 1; 0 when only the file is known."""
+    note: str = ""
+    """What this line did, for a finding with several parties."""
+    callers: tuple[SourceLocation, ...] = ()
+    """The calls that inlined this line, innermost first."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    def noted(self, note: str) -> SourceLocation:
+        return replace(self, note=note)
+
+    def excerpt(self) -> str:
+        text = linecache.getline(self.file, self.line).strip()
+        return text if len(text) <= _EXCERPT_WIDTH else text[: _EXCERPT_WIDTH - 3] + "..."
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    severity: str
+    """`error`, `warning` or `remark`."""
+    message: str
+    """The cause, then the mend after a semicolon."""
+    locations: tuple[SourceLocation, ...] = ()
+
+    def __str__(self) -> str:
+        """One paragraph: a compiler-style headline, then each party's line."""
+        place = f"{self.locations[0]}: " if self.locations else ""
+        kind = "" if self.kind in ("invalid", self.severity) else f"{self.kind}: "
+        lines = [f"{place}{self.severity}: {kind}{self.message}"]
+        for location in self.locations:
+            if location.note or len(self.locations) > 1:
+                lines.append(f"  {location}: {location.note}".rstrip(": "))
+            if excerpt := location.excerpt():
+                lines.append(f"  {location.line:>5} | {excerpt}")
+            lines.extend(f"        called from {caller}: {caller.excerpt()}" for caller in location.callers)
+        return "\n".join(lines)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "message": self.message,
+            "locations": [{"file": location.file, "line": location.line} for location in self.locations],
+        }
+
+
+class KernelError(DiagnosticException):
+    """A kernel was refused, or failed a check when it ran."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = list(findings)
+        super().__init__(self.findings)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.findings))
+
+
+def invalid(message: str, *locations: SourceLocation) -> KernelError:
+    """The error for input that we refuse. `message` reads "cause; mend"."""
+    return KernelError([Finding("invalid", "error", message, locations)])

@@ -1,0 +1,42 @@
+"""Declare an op once; its IRDL definition, syntax, verifier, effects and `pl.` binding follow from that."""
+
+from pypto_ir.dialects.declaration.declared import DeclaredOp, declare, declared_ops, require
+from pypto_ir.dialects.declaration.parameters import (
+    REQUIRED,
+    Index,
+    IndexParam,
+    OperandParam,
+    OptionParam,
+    Param,
+    Role,
+    index,
+    indices,
+    operand,
+    operands,
+    option,
+    optional_index,
+    optional_indices,
+    optional_operand,
+)
+
+__all__ = [
+    "REQUIRED",
+    "DeclaredOp",
+    "Index",
+    "IndexParam",
+    "OperandParam",
+    "OptionParam",
+    "Param",
+    "Role",
+    "declare",
+    "declared_ops",
+    "index",
+    "indices",
+    "operand",
+    "operands",
+    "option",
+    "optional_index",
+    "optional_indices",
+    "optional_operand",
+    "require",
+]

@@ -1,0 +1,203 @@
+"""`DeclaredOp`, and the decorator that turns its parameters into an IRDL definition."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any, ClassVar, Self, TypeVar
+
+from xdsl.dialects.builtin import ArrayAttr, IndexType, IntAttr
+from xdsl.ir import Attribute, OpResult, SSAValue, SSAValues
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from pypto_ir.dialects.declaration import syntax
+from pypto_ir.dialects.declaration.parameters import DYNAMIC_ENTRY, IndexParam, OperandParam, OptionParam, Param
+
+_Declared = TypeVar("_Declared", bound="DeclaredOp")
+
+
+def require(condition: object, message: str) -> None:
+    """Fail verification unless `condition` holds. `message` reads "cause; mend"."""
+    if not condition:
+        raise VerifyException(message)
+
+
+class DeclaredOp(IRDLOperation):
+    """An op without regions whose class attributes declare its parameters, in the order that `pl.` takes them.
+
+    A subclass inherits its bases' parameters; one that it redeclares keeps its place.
+    """
+
+    PARAMS: ClassVar[tuple[Param, ...]] = ()
+    RESULTS: ClassVar[int] = 0
+    RESULT_TYPE: ClassVar[Attribute | None] = None
+    """The type of every result, if it is always the same."""
+    SPELLINGS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """The names that call this op in a kernel (`add`, `system.bar_m`, `vf.add`), each with the arguments it fixes."""
+
+    def __init__(self, *args: Any, result_types: Sequence[Attribute] | None = None, **kwargs: Any) -> None:
+        given = dict(zip((param.name for param in self.PARAMS), args, strict=False), **kwargs)
+        operands: list[Any] = []
+        properties: dict[str, Attribute] = {}
+        for param in self.PARAMS:
+            value = given.pop(param.name) if param.required else given.pop(param.name, param.default)
+            stated = param.required or (value is not None and value != param.default)
+            if isinstance(param, OperandParam):
+                operands.append(value)
+            elif isinstance(param, IndexParam):
+                dynamic: list[SSAValue] = []
+                if stated:
+                    properties[param.name], dynamic = param.split(value)
+                operands.append(dynamic)
+            elif isinstance(param, OptionParam) and stated:
+                properties[param.name] = param.encode(value)
+        if given or len(args) > len(self.PARAMS):
+            raise TypeError(f"{self.name} takes only {', '.join(param.name for param in self.PARAMS)}")
+        super().__init__(operands=operands, properties=properties, result_types=[()])
+        types = self.infer_result_types() if result_types is None else result_types
+        if types is None:
+            raise TypeError(f"{self.name} needs result_types")
+        if types:
+            self.set_result_types(types)
+
+    def set_result_types(self, types: Sequence[Attribute]) -> None:
+        """Give results to an op that was built with `result_types=()`, so as to verify its arguments first."""
+        self.results = SSAValues(OpResult(kind, self, place) for place, kind in enumerate(types))
+
+    @property
+    def result(self) -> OpResult:
+        return self.results[0]
+
+    def arguments(self) -> dict[str, Any]:
+        """Each parameter's value, in the form that the constructor takes."""
+        return {param.name: getattr(self, param.name) for param in self.PARAMS}
+
+    def rebuilt(self, **changes: Any) -> Self:
+        """A detached copy, at the same location, with some arguments changed."""
+        copy = type(self)(**{**self.arguments(), **changes}, result_types=self.result_types)
+        copy.location, copy.attributes = self.location, dict(self.attributes)
+        for old, new in zip(self.results, copy.results, strict=True):
+            new.name_hint = old.name_hint
+        return copy
+
+    def infer_result_types(self) -> Sequence[Attribute] | None:
+        """The result types that the arguments imply, or None where they must be stated.
+
+        Only called once `verify_arguments` would pass, or by code that builds a valid op.
+        """
+        if self.RESULT_TYPE is not None:
+            return [self.RESULT_TYPE] * self.RESULTS
+        return None if self.RESULTS else ()
+
+    def check(self) -> None:
+        """Verify, with `require`, what the parameters alone do not say."""
+
+    def verify_arguments(self) -> None:
+        for param in self.PARAMS:
+            if isinstance(param, OperandParam):
+                value = getattr(self, param.name)
+                for item in value if param.variadic else () if value is None else (value,):
+                    _verify_operand(param, item.type)
+            elif (attribute := self.properties.get(param.name)) is not None:
+                _verify_property(self, param, attribute)
+
+    def verify_(self) -> None:
+        self.verify_arguments()
+        inferred = self.infer_result_types()
+        if inferred is None:
+            require(len(self.results) == self.RESULTS, f"{self.name} has {self.RESULTS} result(s)")
+        elif tuple(inferred) != self.result_types:
+            raise VerifyException(f"the result types must be ({', '.join(map(str, inferred))})")
+        self.check()
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_declared(self, printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return syntax.parse_declared(cls, parser)
+
+
+def _verify_operand(param: OperandParam, actual: Attribute) -> None:
+    if param.types and not isinstance(actual, param.types):
+        nouns = dict.fromkeys(getattr(kind, "NOUN", "scalar") for kind in param.types)
+        raise VerifyException(f"`{param.name}` must be a {' or a '.join(nouns)}, not {actual}")
+    if param.constraint is not None and (fault := param.constraint(actual)):
+        raise VerifyException(f"`{param.name}` {fault}")
+
+
+def _verify_property(op: DeclaredOp, param: Param, attribute: Attribute) -> None:
+    if isinstance(param, OptionParam):
+        try:
+            param.decode(attribute)
+        except ValueError as error:
+            raise VerifyException(str(error)) from None
+    elif isinstance(param, IndexParam):
+        entries = attribute.data if isinstance(attribute, ArrayAttr) else (None,)
+        holes = [entry for entry in entries if not isinstance(entry, IntAttr)]
+        well_formed = holes == [DYNAMIC_ENTRY] * len(getattr(op, param.operand_name))
+        require(well_formed and (param.is_list or len(entries) == 1), f"`{param.name}` does not match its operands")
+
+
+def _irdl_fields(params: Sequence[Param]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"all_results": var_result_def()}
+    variable_segments = 0
+    for param in params:
+        if isinstance(param, OperandParam):
+            define = var_operand_def if param.variadic else operand_def if param.required else opt_operand_def
+            fields[param.name] = define()
+            variable_segments += not param.required
+            continue
+        fields[f"{param.name}_attr"] = (prop_def if param.required else opt_prop_def)(prop_name=param.name)
+        if isinstance(param, IndexParam):
+            fields[param.operand_name] = var_operand_def(IndexType)
+            variable_segments += 1
+    if variable_segments > 1:
+        fields["irdl_options"] = (AttrSizedOperandSegments(as_property=True),)
+    return fields
+
+
+def declare(cls: type[_Declared]) -> type[_Declared]:
+    """Use in place of `irdl_op_definition`."""
+    params: dict[str, Param] = {}
+    for base in reversed(cls.__mro__):
+        params.update((name, value) for name, value in vars(base).items() if isinstance(value, Param))
+    # IRDL rejects class attributes that it does not know, so it is shown a stand-in with only its own fields.
+    fields = {"name": cls.name, **_irdl_fields(list(params.values()))}
+    if traits := next((vars(base)["traits"] for base in cls.__mro__ if "traits" in vars(base)), None):
+        fields["traits"] = traits
+    generated: Any = irdl_op_definition(type(cls.__name__, (IRDLOperation,), fields))
+    for name in (*fields, "traits", "get_irdl_definition"):
+        setattr(cls, name, vars(generated)[name])
+    definition, verify_declaration = generated.get_irdl_definition(), cls.verify_
+
+    def verify_(self: _Declared) -> None:
+        definition.verify(self)
+        verify_declaration(self)
+
+    cls.verify_ = verify_  # type: ignore[method-assign, assignment]
+    cls.PARAMS = tuple(params.values())
+    return cls
+
+
+def declared_ops(*modules: ModuleType) -> list[type[DeclaredOp]]:
+    """The ops that these modules declare, in order."""
+    return [
+        value
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, type) and value.__module__ == module.__name__ and "PARAMS" in vars(value)
+    ]

@@ -1,0 +1,146 @@
+"""The `interp` dialect: the machine program.
+
+Groups, cursors, descriptors and pointers are gone. Each core runs scalar code (`arith`, and `system` control flow and
+cells) that computes byte addresses, issues instructions to named pipes, and synchronises them with `pipe` ops.
+"""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from typing import Self
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Block, Dialect, Region
+from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def, var_result_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator, Pure
+
+from pypto_ir.dialects.declaration import DeclaredOp, declare, declared_ops, index, indices, operand, option, require
+from pypto_ir.dialects.declaration.syntax import parse_enum
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.system.kernel import EntryOp
+from pypto_ir.dialects.types import INDEX, PointerType, TensorType, TileType
+from pypto_ir.target import Pipe
+
+
+@irdl_op_definition
+class ProgramOp(EntryOp):
+    """A lowered kernel: one `system.core` for each kind of core that it uses."""
+
+    name = "interp.program"
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.cores(), "a program needs a system.core")
+
+
+@irdl_op_definition
+class IssueOp(IRDLOperation):
+    """Queue one instruction on a pipe. Its results, which only S has, are the instruction's."""
+
+    name = "interp.issue"
+
+    pipe_name = prop_def(StringAttr)
+    outputs = var_result_def()
+    body = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+
+    def __init__(self, pipe: Pipe, instruction: Instruction) -> None:
+        super().__init__(
+            properties={"pipe_name": StringAttr(pipe.value)},
+            result_types=[instruction.result_types],
+            regions=[Region(Block([instruction]))],
+        )
+        self.location = instruction.location
+
+    @property
+    def pipe(self) -> Pipe:
+        return Pipe(self.pipe_name.data)
+
+    @property
+    def instruction(self) -> Instruction:
+        instruction = self.body.block.first_op
+        assert isinstance(instruction, Instruction)
+        return instruction
+
+    def verify_(self) -> None:
+        block = self.body.block
+        require(len(block.ops) == 1 and isinstance(block.first_op, Instruction), "it must hold one instruction")
+        expected = self.instruction.pipe()
+        require(self.pipe_name.data == expected, f"{self.instruction.name} runs on {expected}; issue it there")
+        require(self.result_types == self.instruction.result_types, "its results must be those of the instruction")
+        require(not self.results or expected is Pipe.S, "only an instruction on S can have a result")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.pipe} {self.instruction.name}")
+        self.instruction.print(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        pipe, start = parse_enum(parser, Pipe), parser.pos
+        name = parser.parse_identifier(context_msg=" for the instruction")
+        kind = parser.ctx.get_optional_op(name)
+        if kind is None or not issubclass(kind, Instruction):
+            parser.raise_error(f"{name} is not an instruction", at_position=start)
+        return cls(pipe, kind.parse(parser))
+
+
+@declare
+class TileOp(DeclaredOp):
+    """The operand that an instruction captures for a tile: a byte address and a valid shape."""
+
+    name = "interp.tile"
+    RESULTS = 1
+    traits = traits_def(Pure())
+
+    address = index()
+    valid = indices()
+    label = option(str, "", doc="What findings call it.")
+
+    def check(self) -> None:
+        require(isinstance(self.result.type, TileType), "the result must be a !tile.buf")
+        require(len(self.valid) == 2, "a valid shape has two sizes; give [rows, cols]")
+
+
+@declare
+class AddressOp(DeclaredOp):
+    """The GM byte address of a tensor or pointer argument; 0 for a null pointer."""
+
+    name = "interp.address"
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+    traits = traits_def(Pure())
+
+    argument = operand(TensorType, PointerType)
+
+    def check(self) -> None:
+        owner = self.argument.owner
+        require(isinstance(owner, Block) and isinstance(owner.parent_op(), ProgramOp), "it takes a program argument")
+
+
+@declare
+class TensorOp(DeclaredOp):
+    """The operand that an instruction captures for a view of GM. A plain tensor argument needs none."""
+
+    name = "interp.tensor"
+    RESULTS = 1
+    traits = traits_def(Pure())
+
+    address = index()
+    shape = indices()
+    strides = indices()
+    label = option(str, "", doc="What findings call it.")
+
+    def check(self) -> None:
+        require(isinstance(self.result.type, TensorType), "the result must be a !tile.tensor")
+        assert isinstance(self.result.type, TensorType)
+        rank = len(self.result.type.data.shape)
+        require(len(self.shape) == len(self.strides) == rank, "the ranks differ; give one size and stride per axis")
+
+
+@cache
+def dialect() -> Dialect:
+    return Dialect("interp", [ProgramOp, IssueOp, *declared_ops(sys.modules[__name__])], [])

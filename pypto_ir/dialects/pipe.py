@@ -1,0 +1,171 @@
+"""The `pipe` dialect: flags, barriers and mutexes within a core, and signals between cores."""
+
+import sys
+from enum import StrEnum
+from functools import cache
+from typing import Any, Self
+
+from xdsl.ir import Dialect
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from pypto_ir.dialects.declaration import DeclaredOp, declare, declared_ops, index, indices, option, require, syntax
+from pypto_ir.dialects.declaration.syntax import parse_enum
+from pypto_ir.dialects.types import INDEX
+from pypto_ir.target import Pipe
+
+
+class CrossCoreSyncMode(StrEnum):
+    INTER_BLOCK = "INTER_BLOCK"
+    INTER_SUBBLOCK = "INTER_SUBBLOCK"
+    INTRA_BLOCK = "INTRA_BLOCK"
+    UNICAST_BLOCK = "UNICAST_BLOCK"
+
+
+class SyncCoreType(StrEnum):
+    AIV_ONLY = "AIV_ONLY"
+    AIC_ONLY = "AIC_ONLY"
+    MIX = "MIX"
+
+
+class SyncAllMode(StrEnum):
+    HARD = "HARD"
+    SOFT = "SOFT"
+
+
+class SyncOp(DeclaredOp):
+    """Orders instructions, and touches no data."""
+
+
+@declare
+class EventOp(DeclaredOp):
+    """An event id that is not yet assigned. A ring's event has one id for each of its `slots`."""
+
+    name = "pipe.event"
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+    traits = traits_def(Pure())
+
+    number = option(int)
+    slot = index(default=0)
+    slots = option(int, 1)
+
+    def check(self) -> None:
+        require(self.slots > 0, f"an event cannot have {self.slots} slots; give it at least one")
+        require(not isinstance(self.slot, int) or 0 <= self.slot < self.slots, f"the event has no slot {self.slot}")
+
+
+class FlagOp(SyncOp):
+    """One side of a flag: a bit for each core, pair of pipes and event id."""
+
+    set_pipe = option(Pipe)
+    wait_pipe = option(Pipe)
+    event_id = index()
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.set_pipe} -> {self.wait_pipe}, ")
+        syntax.print_value(printer, self.event_id)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        arguments: dict[str, Any] = {"set_pipe": parse_enum(parser, Pipe)}
+        parser.parse_punctuation("->")
+        arguments["wait_pipe"] = parse_enum(parser, Pipe)
+        parser.parse_punctuation(",")
+        arguments["event_id"] = syntax.parse_index(parser)
+        return syntax.finish_parsing(cls, parser, arguments, start)
+
+
+@declare
+class SyncSrcOp(FlagOp):
+    """Raise the flag once the earlier instructions of `set_pipe` have finished. It stalls nothing."""
+
+    name = "pipe.sync_src"
+    SPELLINGS = {"system.sync_src": {}}
+
+
+@declare
+class SyncDstOp(FlagOp):
+    """Stall `wait_pipe` until the flag is raised, then clear it."""
+
+    name = "pipe.sync_dst"
+    SPELLINGS = {"system.sync_dst": {}}
+
+
+@declare
+class BarrierOp(SyncOp):
+    """Finish a pipe's earlier instructions before its later ones start. `ALL` drains the whole core."""
+
+    name = "pipe.barrier"
+    SPELLINGS = {f"system.bar_{pipe.lower()}": {"pipe": pipe} for pipe in Pipe if pipe is not Pipe.S}
+
+    pipe = option(Pipe)
+
+
+class OnePipeOp(SyncOp):
+    pipe = option(Pipe)
+
+    def check(self) -> None:
+        require(self.pipe is not Pipe.ALL, f"{self.name} cannot run on ALL; name one pipe")
+
+
+class MutexOp(OnePipeOp):
+    mutex_ids = indices(doc="Each distinct id is taken once.")
+    automatic = option(bool, False, doc="Placed by auto_mutex, for which an id of -1 stands for none.")
+
+
+@declare
+class MutexLockOp(MutexOp):
+    """Stall the pipe until every earlier unlock of these ids has fired."""
+
+    name = "pipe.mutex_lock"
+
+
+@declare
+class MutexUnlockOp(MutexOp):
+    """Release these ids once the pipe's earlier instructions have finished."""
+
+    name = "pipe.mutex_unlock"
+
+
+class SignalOp(OnePipeOp):
+    """One side of a counter between cores."""
+
+    event_id = index()
+    sync_mode = option(CrossCoreSyncMode, CrossCoreSyncMode.INTRA_BLOCK)
+
+
+@declare
+class SetCrossCoreOp(SignalOp):
+    """Add one to the other side's counter once the pipe's earlier instructions have finished."""
+
+    name = "pipe.set_cross_core"
+    SPELLINGS = {"system.set_cross_core": {}}
+
+
+@declare
+class WaitCrossCoreOp(SignalOp):
+    """Stall the pipe until the counter is above zero, then take one from it."""
+
+    name = "pipe.wait_cross_core"
+    SPELLINGS = {"system.wait_cross_core": {}}
+
+
+@declare
+class SyncAllOp(SyncOp):
+    """Drain the core, then stall it until every participating core has arrived."""
+
+    name = "pipe.sync_all"
+
+    core_type = option(SyncCoreType, SyncCoreType.MIX)
+    mode = option(SyncAllMode, SyncAllMode.HARD)
+    used_cores = index(default=0, doc="How many cores take part in a SOFT barrier; 0 for all.")
+
+
+@cache
+def dialect() -> Dialect:
+    return Dialect("pipe", list(declared_ops(sys.modules[__name__])), [])

@@ -1,0 +1,106 @@
+"""One view of structured control flow, whether it is written with `system` or with `scf`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.system import control
+
+
+class Bounds(NamedTuple):
+    counter: SSAValue
+    start: SSAValue
+    stop: SSAValue
+    step: SSAValue
+
+
+class Loop(NamedTuple):
+    op: Operation
+    body: Block
+    inits: Sequence[SSAValue]
+    carried: Sequence[SSAValue]
+    bounds: Bounds | None
+    """None for a loop that only an exit ends."""
+
+
+class Branch(NamedTuple):
+    op: Operation
+    condition: SSAValue
+    then: Block
+    otherwise: Block | None
+    """None only for an `scf.if` without `else`."""
+
+
+class Jump(Enum):
+    FALL = auto()
+    """To just after the branch, scope or section that holds the block."""
+    REPEAT = auto()
+    """To a loop's next trip."""
+    OUT = auto()
+    """To just after an enclosing loop or scope."""
+    RETURN = auto()
+
+
+class Exit(NamedTuple):
+    jump: Jump
+    destination: Operation | None
+    values: Sequence[SSAValue]
+
+
+def as_loop(op: Operation | None) -> Loop | None:
+    if isinstance(op, control.LoopOp):
+        return Loop(op, op.body.block, op.inits, op.body.block.args, None)
+    if isinstance(op, control.ForOp | scf.ForOp):
+        counter, *carried = op.body.block.args
+        start, stop, step, *inits = op.operands
+        return Loop(op, op.body.block, inits, carried, Bounds(counter, start, stop, step))
+    return None
+
+
+def as_branch(op: Operation | None) -> Branch | None:
+    if isinstance(op, control.IfOp | scf.IfOp):
+        then, otherwise = op.regions
+        return Branch(op, op.operands[0], then.block, otherwise.first_block)
+    return None
+
+
+def as_exit(op: Operation | None) -> Exit | None:
+    if isinstance(op, control.ReturnOp):
+        return Exit(Jump.RETURN, None, ())
+    if isinstance(op, control.BreakOp | control.LeaveOp):
+        return Exit(Jump.OUT, op.destination(), op.values)
+    if isinstance(op, control.ContinueOp):
+        return Exit(Jump.REPEAT, op.destination(), op.values)
+    if isinstance(op, control.YieldOp | scf.YieldOp):
+        parent = op.parent_op()
+        return Exit(Jump.REPEAT if as_loop(parent) else Jump.FALL, parent, op.operands)
+    return None
+
+
+def value_flows(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Each (source, merged) pair under `root` where control flow passes a value on unchanged."""
+    for op in root.walk():
+        if loop := as_loop(op):
+            yield from zip(loop.inits, loop.carried, strict=True)
+            if loop.bounds is not None:
+                yield from zip(loop.carried, op.results, strict=True)
+        elif (leaving := as_exit(op)) and leaving.destination is not None:
+            loop = as_loop(leaving.destination) if leaving.jump is Jump.REPEAT else None
+            yield from zip(leaving.values, loop.carried if loop else leaving.destination.results, strict=True)
+
+
+def constant_of(value: Index) -> int | None:
+    """The integer that an index or a value is known to be."""
+    if isinstance(value, int):
+        return value
+    owner = value.owner
+    if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
+        return int(owner.value.value.data)
+    return None

@@ -1,0 +1,171 @@
+"""Scalar state beyond `arith`: core ids, mutable cells, and run-time choice."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition, traits_def
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
+
+from pypto_ir.dialects.declaration import DeclaredOp, declare, index, indices, operand, operands, require
+from pypto_ir.dialects.types import INDEX, SCALAR_TYPES
+
+
+class CoreIdOp(DeclaredOp):
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+    traits = traits_def(Pure())
+
+
+@declare
+class BlockIdxOp(CoreIdOp):
+    """The block's number; on a hybrid kernel's vector core, `block * 2 + subblock`."""
+
+    name = "system.block_idx"
+    SPELLINGS = {"get_block_idx": {}}
+
+
+@declare
+class BlockOp(CoreIdOp):
+    """The block's number on every core. split-sections writes `system.block_idx` in terms of it."""
+
+    name = "system.block"
+
+
+@declare
+class BlockNumOp(CoreIdOp):
+    """How many blocks run."""
+
+    name = "system.block_num"
+    SPELLINGS = {"get_block_num": {}}
+
+
+@declare
+class SubblockIdxOp(CoreIdOp):
+    """Which of a hybrid block's vector cores this is; 0 on any other core."""
+
+    name = "system.subblock_idx"
+    SPELLINGS = {"get_subblock_idx": {}}
+
+
+@declare
+class SubblockNumOp(CoreIdOp):
+    """2 on a hybrid kernel's vector core, else 1."""
+
+    name = "system.subblock_num"
+    SPELLINGS = {"get_subblock_num": {}}
+
+
+@declare
+class UndefinedOp(DeclaredOp):
+    """Stands for a name that has no value on this path or this core. A scalar reads as zero."""
+
+    name = "system.undefined"
+    RESULTS = 1
+    traits = traits_def(Pure())
+
+
+@declare
+class ChooseOp(DeclaredOp):
+    """`values[position]`, for values of one type. A position outside them is a fault."""
+
+    name = "system.choose"
+    RESULTS = 1
+    traits = traits_def(Pure())
+
+    position = index()
+    values = operands()
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        require(self.values, "there is nothing to choose from; give at least one value")
+        return [self.values[0].type]
+
+    def check(self) -> None:
+        require(len({value.type for value in self.values}) == 1, "the values have different types; give them one")
+
+
+@declare
+class LookupOp(DeclaredOp):
+    """`table[position]`, for a table of integers. A position outside it is a fault."""
+
+    name = "system.lookup"
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+    traits = traits_def(Pure())
+
+    table = indices()
+    position = index()
+
+
+class CellsSpec(NamedTuple):
+    length: int
+    element: Attribute
+
+
+@irdl_attr_definition
+class CellsType(Data[CellsSpec], TypeAttribute):
+    """A reference to an array of scalars that is private to a core, such as one field of a struct array."""
+
+    name = "system.cells"
+    NOUN: ClassVar[str] = "cell array"
+
+    def verify(self) -> None:
+        require(self.data.length > 0 and isinstance(self.data.element, SCALAR_TYPES), "cells hold one or more scalars")
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> CellsSpec:
+        with parser.in_angle_brackets():
+            length = parser.parse_integer(allow_boolean=False)
+            parser.parse_keyword("of")
+            return CellsSpec(length, parser.parse_type())
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data.length} of {self.data.element}>")
+
+
+def cells_spec(cells: SSAValue) -> CellsSpec:
+    assert isinstance(cells.type, CellsType)
+    return cells.type.data
+
+
+@declare
+class MakeCellsOp(DeclaredOp):
+    """Fresh cells, all zero."""
+
+    name = "system.make_cells"
+    RESULTS = 1
+    traits = traits_def(MemoryAllocEffect())
+
+    def check(self) -> None:
+        require(isinstance(self.result.type, CellsType), "the result must be a !system.cells")
+
+
+@declare
+class GetCellOp(DeclaredOp):
+    name = "system.get_cell"
+    RESULTS = 1
+    traits = traits_def(MemoryReadEffect())
+
+    cells = operand(CellsType)
+    position = index()
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [cells_spec(self.cells).element]
+
+
+@declare
+class SetCellOp(DeclaredOp):
+    name = "system.set_cell"
+    traits = traits_def(MemoryWriteEffect())
+
+    cells = operand(CellsType)
+    position = index()
+    value = operand(*SCALAR_TYPES)
+
+    def check(self) -> None:
+        element = cells_spec(self.cells).element
+        require(self.value.type == element, f"the cells hold {element}, not {self.value.type}; convert the value")

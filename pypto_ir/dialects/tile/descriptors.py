@@ -1,0 +1,329 @@
+"""Ops that make and change descriptors of tiles, groups and tensors. None of them touches data."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, Pure
+
+from pypto_ir.dialects.declaration import (
+    DeclaredOp,
+    declare,
+    index,
+    indices,
+    operand,
+    option,
+    optional_indices,
+    require,
+)
+from pypto_ir.dialects.types import INDEX, GroupType, PointerType, TensorType, TileType, dtype_of, tile_spec
+from pypto_ir.target import Layout, Space
+
+
+class AllocationOp(DeclaredOp):
+    """Names on-chip memory: one slot for a tile, several for a group."""
+
+    RESULTS = 1
+    traits = traits_def(MemoryAllocEffect())
+
+    def slot_addresses(self) -> tuple[int, ...] | None:
+        """None until memory is planned."""
+        raise NotImplementedError
+
+    def slot_bytes(self) -> int:
+        return tile_spec(self.result).footprint
+
+
+@declare
+class MakeTileOp(AllocationOp):
+    """A tile at a byte address of its memory."""
+
+    name = "tile.make"
+
+    addr = option(int, None)
+    size = option(int, None, doc="The bytes that the author reserves, where that is more than the type needs.")
+
+    def slot_addresses(self) -> tuple[int, ...] | None:
+        return None if self.addr is None else (self.addr,)
+
+    def check(self) -> None:
+        require(isinstance(self.result.type, TileType), "the result must be a !tile.buf")
+        require(self.size is None or self.size > 0, f"size={self.size} is not a byte count; give a positive one")
+
+
+@declare
+class MakeGroupOp(AllocationOp):
+    """A ring of tiles of one type. Its cursor starts on the last slot."""
+
+    name = "tile.make_group"
+
+    addrs = option(tuple, None, doc="One address for each slot.")
+    mutex_ids = option(tuple, (), doc="A list of ids for each slot, or nothing.")
+
+    def slot_addresses(self) -> tuple[int, ...] | None:
+        return self.addrs
+
+    def check(self) -> None:
+        require(isinstance(self.result.type, GroupType), "the result must be a !tile.group")
+        depth = group_depth(self.result)
+        if self.addrs is not None:
+            flat = all(isinstance(address, int) for address in self.addrs)
+            require(flat and len(self.addrs) == depth, f"the group has {depth} tiles; give one address for each")
+        if self.mutex_ids:
+            nested = all(isinstance(ids, tuple) and all(isinstance(i, int) for i in ids) for ids in self.mutex_ids)
+            require(nested and len(self.mutex_ids) == depth, f"the group has {depth} tiles; give mutex ids for each")
+            require(len(set(map(len, self.mutex_ids))) == 1, "the tiles have unequal numbers of mutex ids; even them")
+            for ids in self.mutex_ids:
+                require(len(set(ids)) == len(ids), f"mutex ids {list(ids)} repeat within one tile; drop the repeat")
+
+
+def group_depth(group: SSAValue) -> int:
+    assert isinstance(group.type, GroupType)
+    return group.type.data.depth
+
+
+class GroupAccessOp(DeclaredOp):
+    """Gives a reference to one slot's descriptor."""
+
+    RESULTS = 1
+
+    group = operand(GroupType)
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [TileType(tile_spec(self.group))]
+
+
+@declare
+class NextOp(GroupAccessOp):
+    """Advance the cursor, then give its slot."""
+
+    name = "tile.next"
+
+
+@declare
+class CurrentOp(GroupAccessOp):
+    """The slot under the cursor."""
+
+    name = "tile.current"
+    traits = traits_def(MemoryReadEffect())
+
+
+@declare
+class PreviousOp(GroupAccessOp):
+    """The slot before the cursor."""
+
+    name = "tile.previous"
+    traits = traits_def(MemoryReadEffect())
+
+
+@declare
+class SlotOp(GroupAccessOp):
+    """The slot at `position`, which does not wrap."""
+
+    name = "tile.slot"
+    traits = traits_def(Pure())
+
+    position = index()
+
+    def check(self) -> None:
+        depth = group_depth(self.group)
+        if isinstance(self.position, int):
+            require(0 <= self.position < depth, f"the group has no slot {self.position}; use 0 to {depth - 1}")
+
+
+class DerivedTileOp(DeclaredOp):
+    """A new descriptor over memory of `source`, with the same mutex ids."""
+
+    RESULTS = 1
+    traits = traits_def(MemoryAllocEffect(), MemoryReadEffect())
+
+    source = operand(TileType)
+
+
+@declare
+class SubviewOp(DerivedTileOp):
+    """The part of an ND or DN Vec tile from `starts` to `stops`, cut to its valid shape, with its pitch."""
+
+    name = "tile.subview"
+
+    starts = indices()
+    stops = indices()
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [self.source.type]
+
+    def check(self) -> None:
+        spec = tile_spec(self.source)
+        require(len(self.starts) == len(self.stops) == 2, "a tile has two axes; slice both")
+        sliceable = spec.space is Space.Vec and spec.layout in (Layout.ND, Layout.DN)
+        require(sliceable, f"a {spec.layout} tile in {spec.space} cannot be sliced; use an ND or DN tile in Vec")
+
+
+@declare
+class SnapshotOp(DerivedTileOp):
+    """A copy of a descriptor: later changes to either's valid shape do not reach the other."""
+
+    name = "tile.snapshot"
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [self.source.type]
+
+
+@declare
+class ReinterpretOp(DerivedTileOp):
+    """The same address as another type of tile, with that type's initial valid shape."""
+
+    name = "tile.reinterpret"
+
+    def check(self) -> None:
+        same_memory = isinstance(self.result.type, TileType) and self.result.type.space is tile_spec(self.source).space
+        require(same_memory, "the result must be a tile in the same memory")
+
+
+@declare
+class SetValidShapeOp(DeclaredOp):
+    """Set the valid shape of a tile, or of every tile of a group. Instructions already issued keep the old one."""
+
+    name = "tile.set_validshape"
+    SPELLINGS = {"set_validshape": {}}
+
+    tile = operand(TileType, GroupType)
+    shape = indices()
+
+    def check(self) -> None:
+        spec = tile_spec(self.tile)
+        require(len(self.shape) == 2, "a valid shape has two sizes; give [rows, cols]")
+        for valid, size in zip(self.shape, spec.shape, strict=True):
+            if isinstance(valid, int):
+                require(
+                    0 <= valid <= size, f"valid size {valid} does not fit a {spec.rows}x{spec.cols} tile; shrink it"
+                )
+
+
+class AxisQueryOp(DeclaredOp):
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+
+
+@declare
+class ValidDimOp(AxisQueryOp):
+    """A tile's valid rows (axis 0) or columns (axis 1)."""
+
+    name = "tile.valid_dim"
+    traits = traits_def(MemoryReadEffect())
+
+    tile = operand(TileType)
+    axis = option(int)
+
+    def check(self) -> None:
+        require(self.axis in (0, 1), f"a tile has no axis {self.axis}; use 0 or 1")
+
+
+@declare
+class MutexIdOp(DeclaredOp):
+    """The mutex id at `position` among those of a tile's slot, or -1 if it has fewer."""
+
+    name = "tile.mutex_id"
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+    traits = traits_def(Pure())
+
+    tile = operand(TileType)
+    position = option(int)
+
+
+@declare
+class DimOp(AxisQueryOp):
+    """The size of one axis of a tensor."""
+
+    name = "tile.dim"
+    traits = traits_def(Pure())
+
+    tensor = operand(TensorType)
+    axis = option(int)
+
+    def check(self) -> None:
+        assert isinstance(self.tensor.type, TensorType)
+        rank = len(self.tensor.type.data.shape)
+        require(0 <= self.axis < rank, f"a {rank}-D tensor has no axis {self.axis}; use 0 to {rank - 1}")
+
+
+@declare
+class MakeTensorOp(DeclaredOp):
+    """A tensor over the memory of a pointer or another tensor. Strides count elements and default to row-major."""
+
+    name = "tile.make_tensor"
+    RESULTS = 1
+    traits = traits_def(MemoryAllocEffect())
+
+    source = operand(PointerType, TensorType)
+    shape = indices()
+    stride = optional_indices()
+
+    def check(self) -> None:
+        static = tuple(size if isinstance(size, int) else None for size in self.shape)
+        matches = isinstance(self.result.type, TensorType) and self.result.type.data.shape == static
+        require(matches, "the result must be a tensor of this shape")
+        require(self.stride is None or len(self.stride) == len(static), "the ranks differ; give one stride per axis")
+
+
+@declare
+class SetStrideOp(DeclaredOp):
+    """Change a tensor's strides, in elements, for the instructions issued from here on."""
+
+    name = "tile.set_stride"
+    SPELLINGS = {"set_stride": {}}
+
+    tensor = operand(TensorType)
+    stride = indices()
+
+    def check(self) -> None:
+        assert isinstance(self.tensor.type, TensorType)
+        require(len(self.stride) == len(self.tensor.type.data.shape), "the ranks differ; give one stride per axis")
+
+
+@declare
+class MakePointerOp(DeclaredOp):
+    """The address of a tensor or pointer, as a pointer to any dtype."""
+
+    name = "tile.make_ptr"
+    RESULTS = 1
+    traits = traits_def(Pure())
+
+    source = operand(PointerType, TensorType)
+
+    def check(self) -> None:
+        require(isinstance(self.result.type, PointerType), "the result must be a !tile.ptr")
+
+
+@declare
+class AddPointerOp(DeclaredOp):
+    """A pointer moved by `offset` elements."""
+
+    name = "tile.addptr"
+    SPELLINGS = {"addptr": {}}
+    RESULTS = 1
+    traits = traits_def(Pure())
+
+    ptr = operand(PointerType)
+    offset = index()
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [self.ptr.type]
+
+    def check(self) -> None:
+        dtype = dtype_of(self.ptr)
+        require(dtype.width >= 8, f"a pointer to {dtype} cannot move by elements; make_ptr it to DT_UINT8 first")
+
+
+@declare
+class IsNullOp(DeclaredOp):
+    """Whether the launch passed None for a pointer."""
+
+    name = "tile.is_null"
+    RESULTS = 1
+    RESULT_TYPE = i1
+    traits = traits_def(Pure())
+
+    ptr = operand(PointerType)

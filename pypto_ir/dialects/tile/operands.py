@@ -1,0 +1,68 @@
+"""The vocabulary in which tile instructions declare their operands."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Attribute, SSAValue
+
+from pypto_ir.dialects.declaration import Role, operand, require
+from pypto_ir.dialects.types import SCALAR_TYPES, TileType, dtype_of, tile_spec
+from pypto_ir.target import DType, Layout, Space
+
+FLOATS = (DType.FP16, DType.FP32)
+INTEGERS = tuple(dtype for dtype in DType if dtype.is_int() and dtype.width >= 8)
+NUMBERS = (*INTEGERS, DType.FP16, DType.BF16, DType.FP32)
+
+
+@dataclass(frozen=True)
+class TileConstraint:
+    """What a tile operand may be. An empty collection allows anything."""
+
+    spaces: Collection[Space] = ()
+    dtypes: Collection[DType] = ()
+    layouts: Collection[Layout] = ()
+
+    def __call__(self, actual: Attribute) -> str | None:
+        if not isinstance(actual, TileType):
+            return None
+        spec = actual.data
+        if self.spaces and spec.space not in self.spaces:
+            return f"is in {spec.space}; use a tile in {' or '.join(self.spaces)}"
+        if self.dtypes and spec.dtype not in self.dtypes:
+            return f"cannot be {spec.dtype}; use one of {', '.join(self.dtypes)}"
+        if self.layouts and spec.layout not in self.layouts:
+            return f"cannot have layout {spec.layout}; use {' or '.join(self.layouts)}"
+        return None
+
+
+def tile(
+    role: Role,
+    *spaces: Space,
+    dtypes: Collection[DType] = (),
+    layouts: Collection[Layout] = (),
+    or_scalar: bool = False,
+    **details: Any,
+) -> SSAValue:
+    """A tile operand in one of `spaces`. `default=None` makes it optional."""
+    types = (TileType, *SCALAR_TYPES) if or_scalar else (TileType,)
+    return operand(*types, role=role, constraint=TileConstraint(spaces, dtypes, layouts), **details)
+
+
+def scalar(**details: Any) -> SSAValue:
+    return operand(*SCALAR_TYPES, **details)
+
+
+def require_same_dtype(**operands: SSAValue) -> None:
+    """Scalars among `operands` are passed over: they convert to the tiles' dtype."""
+    dtypes = {name: dtype_of(value) for name, value in operands.items() if not isinstance(value.type, SCALAR_TYPES)}
+    if len(set(dtypes.values())) > 1:
+        listed = ", ".join(f"`{name}` is {dtype}" for name, dtype in dtypes.items())
+        require(False, f"the dtypes differ: {listed}; cast one of them first")
+
+
+def require_same_shape(**operands: SSAValue) -> None:
+    shapes = {name: tile_spec(value).shape for name, value in operands.items() if isinstance(value.type, TileType)}
+    if len(set(shapes.values())) > 1:
+        listed = ", ".join(f"`{name}` is {rows}x{cols}" for name, (rows, cols) in shapes.items())
+        require(False, f"the shapes differ: {listed}; declare the tiles with one shape")

@@ -1,0 +1,1 @@
+"""The passes from a kernel to its machine program."""

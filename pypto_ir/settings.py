@@ -1,0 +1,53 @@
+"""The options that `pypto-run` takes on its command line and `pypto_ir.options` takes in a script."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from pypto_ir.target import TARGETS
+
+CHOICES = {
+    "sync": ("keep", "complete", "replace"),
+    "checks": ("default", "warn", "strict", "off"),
+    "arch": tuple(TARGETS),
+    "fill": ("zero", "poison"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    sync: str = "keep"
+    checks: str = "default"
+    arch: str = "ascend950"
+    cores: int = 32
+    fill: str = "zero"
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use one of {', '.join(choices)}")
+        if type(self.cores) is not int or self.cores < 1:
+            raise ValueError(f"cores={self.cores!r} is not valid; use a positive integer")
+
+
+# Process-wide rather than a context variable, so that a script's threads see the command line's options too.
+_stack = [Settings()]
+
+
+def current_settings() -> Settings:
+    return _stack[-1]
+
+
+@contextmanager
+def options(**changes: Any) -> Iterator[Settings]:
+    """Change the given options for the launches inside the `with` block."""
+    known = [field.name for field in fields(Settings)]
+    for name in changes:
+        if name not in known:
+            raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
+    _stack.append(replace(_stack[-1], **changes))
+    try:
+        yield _stack[-1]
+    finally:
+        _stack.pop()

@@ -1,0 +1,1 @@
+"""The modelled machine, which executes `interp` programs."""

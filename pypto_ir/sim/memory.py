@@ -1,0 +1,62 @@
+"""Memory as bytes, and the exact sets of bytes that an access touches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pypto_ir.target import Space
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """One core's on-chip memory, or one stretch of GM. Arguments that overlap share a buffer."""
+
+    space: Space
+    title: str
+    """What findings call it: "UB of Vec 3", "GM"."""
+    data: NDArray[np.uint8]
+    history: Any = None
+    """The race detector's record of accesses."""
+
+
+class Region(NamedTuple):
+    """`run` consecutive bytes from `start`, repeated along each (count, stride) of `steps`, outermost first."""
+
+    start: int
+    run: int
+    steps: tuple[tuple[int, int], ...] = ()
+
+    @staticmethod
+    def of(start: int, run: int, steps: Iterable[tuple[int, int]] = ()) -> Region:
+        """The canonical form: strides positive and descending, and contiguous repeats folded together."""
+        kept: list[tuple[int, int]] = []
+        for count, stride in sorted(steps, key=lambda step: abs(step[1])):
+            if count <= 0:
+                return Region(start, 0)
+            if stride < 0:
+                start, stride = start + (count - 1) * stride, -stride
+            if count == 1 or stride == 0:
+                continue
+            if not kept and stride <= run:
+                run += (count - 1) * stride
+            elif kept and stride == kept[-1][0] * kept[-1][1]:
+                kept[-1] = (kept[-1][0] * count, kept[-1][1])
+            else:
+                kept.append((count, stride))
+        return Region(start, run, tuple(reversed(kept)) if run else ())
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.run + sum((count - 1) * stride for count, stride in self.steps)
+
+    @property
+    def nbytes(self) -> int:
+        total = self.run
+        for count, _ in self.steps:
+            total *= count
+        return total

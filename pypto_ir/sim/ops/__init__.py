@@ -1,0 +1,1 @@
+"""What each instruction does: one module for each family of ops."""

@@ -1,0 +1,82 @@
+"""The contract between the scheduler and what each instruction does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any, Protocol, TypeVar
+
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.target import Core, Space, Target
+
+
+class Fault(Exception):
+    """Stops the launch. The scheduler adds the instruction's line, unless `where` names a more exact op."""
+
+    def __init__(self, kind: str, message: str, where: Any = None) -> None:
+        super().__init__(message)
+        self.kind, self.message, self.where = kind, message, where
+
+
+class Machine(Protocol):
+    """One core, as the instruction that it is executing sees it."""
+
+    target: Target
+    core: Core
+    subblock: int
+    registers: dict[str, Any]
+    """Special registers, such as the vector mask, which instructions of one pipe set and read in order."""
+
+    def buffer(self, space: Space, subblock: int = 0) -> Buffer:
+        """The memory that this core means by `space`. `subblock` picks the UB for a cube core."""
+
+    def reading(self, buffer: Buffer, region: Region, label: str) -> None:
+        """Announce a read that is within bounds."""
+
+    def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
+        """Announce a write that is within bounds, before any byte changes."""
+
+    def report(self, kind: str, message: str, *where: Any) -> None:
+        """Record a finding that does not stop the launch, at these ops or else at the instruction."""
+
+    def spend(self, cycles: float) -> None:
+        """State how long the instruction takes. Otherwise that follows from its pipe and the bytes it announced."""
+
+    def print(self, text: str) -> None:
+        """Add to this core's printed text."""
+
+
+Semantics = Callable[..., Any]
+"""`f(machine, op, *arguments)`, with one argument for each operand and index parameter of `op`, in declared order.
+
+Tiles and tensors arrive as the views of `sim.views`, scalars as Python numbers, lists as tuples, cells as lists, and
+an absent optional as None. Options are read from `op`. An instruction with a result returns it.
+"""
+
+_F = TypeVar("_F", bound=Semantics)
+_REGISTERED: dict[type[Instruction], Semantics] = {}
+
+
+def implements(*kinds: type[Instruction]) -> Callable[[_F], _F]:
+    """Register the semantics of instructions, or of a base class of them."""
+
+    def register(function: _F) -> _F:
+        _REGISTERED.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+@cache
+def _load_families() -> None:
+    package = import_module("pypto_ir.sim.ops")
+    for module in iter_modules(package.__path__):
+        import_module(f"{package.__name__}.{module.name}")
+
+
+def semantics_of(kind: type[Instruction]) -> Semantics | None:
+    _load_families()
+    return next((_REGISTERED[base] for base in kind.__mro__ if base in _REGISTERED), None)

@@ -1,0 +1,44 @@
+"""The Ascend 950 (A5)."""
+
+from itertools import permutations
+
+from pypto_ir.target.layouts import Layout
+from pypto_ir.target.machine import ROUTES, Core, Memory, Pipe, Space, Target
+
+_KIB = 1024
+
+# The cube core has no MTE3 queue, yet the language accepts flags that name it.
+_CUBE_WAITERS = {
+    Pipe.MTE1: (Pipe.MTE2, Pipe.M, Pipe.FIX, Pipe.MTE3),
+    Pipe.MTE2: (Pipe.MTE1, Pipe.M, Pipe.FIX, Pipe.S, Pipe.MTE3),
+    Pipe.M: (Pipe.MTE1, Pipe.MTE2, Pipe.FIX, Pipe.S),
+    Pipe.FIX: (Pipe.MTE1, Pipe.MTE2, Pipe.M, Pipe.S, Pipe.MTE3),
+    Pipe.S: (Pipe.MTE2, Pipe.MTE3),
+    Pipe.MTE3: (Pipe.MTE1, Pipe.MTE2, Pipe.S),
+}
+
+ASCEND950 = Target(
+    name="ascend950",
+    memories={
+        Space.Vec: Memory("UB", Core.vector, 248 * _KIB, 32),
+        Space.Mat: Memory("L1", Core.cube, 512 * _KIB, 32, Layout.NZ),
+        Space.Left: Memory("L0A", Core.cube, 64 * _KIB, 512, Layout.NZ),
+        Space.Right: Memory("L0B", Core.cube, 64 * _KIB, 512, Layout.ZN),
+        Space.Acc: Memory("L0C", Core.cube, 256 * _KIB, 64, Layout.NZ),
+        Space.Bias: Memory("bias buffer", Core.cube, 4 * _KIB, 64),
+        Space.Scaling: Memory("scaling buffer", Core.cube, 4 * _KIB, 64),
+        Space.ScaleLeft: Memory("L0A scales", Core.cube, 4 * _KIB, 32, Layout.ZZ),
+        Space.ScaleRight: Memory("L0B scales", Core.cube, 4 * _KIB, 32, Layout.NN),
+        Space.SSBuf: Memory("SSBUF", None, 3 * _KIB, 4),
+    },
+    routes=frozenset(ROUTES),
+    queue_depths={
+        Core.cube: {Pipe.MTE2: 16, Pipe.MTE1: 32, Pipe.M: 16, Pipe.FIX: 32},
+        Core.vector: {Pipe.MTE2: 16, Pipe.V: 32, Pipe.MTE3: 16},
+    },
+    flag_pairs={
+        Core.cube: frozenset((setter, waiter) for setter, waiters in _CUBE_WAITERS.items() for waiter in waiters),
+        Core.vector: frozenset(permutations((Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3), 2)),
+    },
+    in_order_pipes=frozenset({Pipe.S, Pipe.V}),
+)

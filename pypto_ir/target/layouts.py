@@ -1,0 +1,26 @@
+"""How a tile's elements lie in memory."""
+
+from enum import StrEnum
+
+BLOCK_BYTES = 32
+"""The unit of every on-chip transfer: one fractal row, and the alignment of an ND row."""
+FRACTAL_ROWS = 16
+
+
+class Layout(StrEnum):
+    """For the fractal layouts, the first letter orders the fractals and the second the elements inside one."""
+
+    ND = "ND"
+    DN = "DN"
+    NZ = "NZ"
+    ZN = "ZN"
+    ZZ = "ZZ"
+    NN = "NN"
+
+    @property
+    def is_fractal(self) -> bool:
+        return self not in (Layout.ND, Layout.DN)
+
+
+def round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit

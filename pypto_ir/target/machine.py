@@ -1,0 +1,113 @@
+"""The vocabulary in which a target is described."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from pypto_ir.target.layouts import Layout
+
+
+class Core(StrEnum):
+    cube = "cube"
+    vector = "vector"
+
+
+class KernelKind(StrEnum):
+    vector = "vector"
+    cube = "cube"
+    hybrid = "hybrid"
+
+    @property
+    def cores(self) -> tuple[Core, ...]:
+        return tuple(Core) if self is KernelKind.hybrid else (Core(self.value),)
+
+
+class Pipe(StrEnum):
+    S = "S"
+    V = "V"
+    M = "M"
+    MTE1 = "MTE1"
+    MTE2 = "MTE2"
+    MTE3 = "MTE3"
+    FIX = "FIX"
+    ALL = "ALL"
+
+
+class Space(StrEnum):
+    DDR = "DDR"
+    Vec = "Vec"
+    Mat = "Mat"
+    Left = "Left"
+    Right = "Right"
+    Acc = "Acc"
+    Bias = "Bias"
+    Scaling = "Scaling"
+    ScaleLeft = "ScaleLeft"
+    ScaleRight = "ScaleRight"
+    SSBuf = "SSBuf"
+
+
+class Route(NamedTuple):
+    """Who copies data from one memory to another."""
+
+    core: Core
+    pipe: Pipe
+
+
+ROUTES: Mapping[tuple[Space, Space], Route] = {
+    (Space.DDR, Space.Vec): Route(Core.vector, Pipe.MTE2),
+    (Space.Vec, Space.Vec): Route(Core.vector, Pipe.V),
+    (Space.Vec, Space.DDR): Route(Core.vector, Pipe.MTE3),
+    (Space.Vec, Space.Mat): Route(Core.vector, Pipe.MTE3),
+    (Space.DDR, Space.Mat): Route(Core.cube, Pipe.MTE2),
+    (Space.Mat, Space.Left): Route(Core.cube, Pipe.MTE1),
+    (Space.Mat, Space.Right): Route(Core.cube, Pipe.MTE1),
+    (Space.Mat, Space.Bias): Route(Core.cube, Pipe.MTE1),
+    (Space.Mat, Space.ScaleLeft): Route(Core.cube, Pipe.MTE1),
+    (Space.Mat, Space.ScaleRight): Route(Core.cube, Pipe.MTE1),
+    (Space.Mat, Space.Scaling): Route(Core.cube, Pipe.FIX),
+    (Space.Acc, Space.DDR): Route(Core.cube, Pipe.FIX),
+    (Space.Acc, Space.Vec): Route(Core.cube, Pipe.FIX),
+    (Space.Acc, Space.Mat): Route(Core.cube, Pipe.FIX),
+}
+"""Every (source, destination) data path that some target has."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    title: str
+    """The hardware manuals' name for it."""
+    owner: Core | None
+    """None when the cores of a block share it."""
+    capacity: int
+    alignment: int
+    default_layout: Layout = Layout.ND
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    memories: Mapping[Space, Memory]
+    routes: frozenset[tuple[Space, Space]]
+    queue_depths: Mapping[Core, Mapping[Pipe, int]]
+    """The pipes behind each core's scalar unit, and how many instructions each queues."""
+    flag_pairs: Mapping[Core, frozenset[tuple[Pipe, Pipe]]]
+    """The legal (set, wait) pipes of a flag."""
+    in_order_pipes: frozenset[Pipe]
+    """Pipes whose instructions never overlap one another, and so need no barrier."""
+    vector_cores_per_block: int = 2
+    event_ids: int = 8
+    mutex_ids: int = 32
+    signal_ids: int = 16
+    signal_count_limit: int = 15
+    register_bytes: int = 256
+    cache_line_bytes: int = 64
+    unit_flag_bytes: int = 512
+    ordered_accumulation_fractals: int = 10
+    """Matmuls into one Acc tile of at least this many 16x16 fractals are ordered without a barrier."""
+
+    def pipes(self, core: Core) -> tuple[Pipe, ...]:
+        return (Pipe.S, *self.queue_depths[core])
