@@ -1,0 +1,135 @@
+"""The annotations of a kernel's parameters, and the parameters that they become once a launch has specialised them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from types import EllipsisType
+from typing import Any, NamedTuple
+
+from pypto_ir.dialects.types import PointerType, TensorSpec
+from pypto_ir.target import DType, Layout
+
+
+class ShapePolicy(Enum):
+    DYNAMIC = "DYNAMIC"
+    """Known only when the kernel runs."""
+    STATIC = "STATIC"
+    """Taken from the argument; each size gets its own compiled variant."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Direction(Enum):
+    """Profiling metadata on the device. It changes nothing."""
+
+    Input = "Input"
+    Output = "Output"
+
+
+DYNAMIC, STATIC = ShapePolicy.DYNAMIC, ShapePolicy.STATIC
+Input, Output = Direction.Input, Direction.Output
+
+Dimension = int | ShapePolicy | EllipsisType
+
+
+class Tensor:
+    """`Tensor[[64, DYNAMIC], DT_FP16]`, optionally with a layout and a direction: an array in global memory."""
+
+    def __init__(self, shape: Sequence[Dimension], dtype: DType, layout: Layout | None = None) -> None:
+        if not isinstance(shape, list | tuple) or not shape:
+            raise TypeError(f"{shape!r} is not a tensor's shape; write a list of dimensions, as in [64, pl.DYNAMIC]")
+        if any(size is ... for size in shape[:-1]):
+            raise ValueError("`...` stands for the remaining dimensions; put it last, once")
+        if layout not in (None, Layout.ND, Layout.DN, Layout.NZ):
+            raise ValueError(f"a tensor cannot have the layout {layout}; use pl.ND, pl.DN or pl.NZ")
+        self.shape = tuple(map(_dimension, shape))
+        self.dtype = _element_type(dtype)
+        self.layout = Layout(layout or Layout.ND)
+
+    def __class_getitem__(cls, items: Any) -> Tensor:
+        given = [item for item in items if not isinstance(item, Direction)] if isinstance(items, tuple) else []
+        if len(given) not in (2, 3):
+            raise TypeError(
+                "pl.Tensor takes a shape, a dtype and an optional layout; write pl.Tensor[[64], pl.DT_FP16]"
+            )
+        return cls(*given)
+
+    def __or__(self, other: None) -> Tensor:
+        """Any tensor argument may be None, so saying so changes nothing."""
+        return self if other is None else NotImplemented
+
+    def __repr__(self) -> str:
+        sizes = ", ".join("..." if size is ... else repr(size) for size in self.shape)
+        return f"Tensor[[{sizes}], {self.dtype}{'' if self.layout is Layout.ND else f', {self.layout}'}]"
+
+
+class Ptr:
+    """`Ptr[DT_FP16]`: an address in global memory, which may be null."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = _element_type(dtype)
+
+    def __class_getitem__(cls, items: Any) -> Ptr:
+        given = [item for item in items if not isinstance(item, Direction)] if isinstance(items, tuple) else [items]
+        if len(given) != 1:
+            raise TypeError("pl.Ptr takes one dtype; write pl.Ptr[pl.DT_FP16]")
+        return cls(*given)
+
+    def __or__(self, other: None) -> Ptr:
+        return self if other is None else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"Ptr[{self.dtype}]"
+
+
+class Scalar:
+    """`Scalar[DT_INT32]` is another spelling of the annotation `DT_INT32`."""
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("pl.Scalar is only an annotation; make a constant with pl.const(value, dtype)")
+
+    def __class_getitem__(cls, dtype: Any) -> DType:
+        return _element_type(dtype)
+
+
+def _element_type(dtype: object) -> DType:
+    if not isinstance(dtype, DType):
+        raise TypeError(f"{dtype!r} is not an element type; use one such as pl.DT_FP16")
+    return dtype
+
+
+def _dimension(size: Any) -> Dimension:
+    if size is ... or isinstance(size, ShapePolicy):
+        return size  # type: ignore[no-any-return]
+    mend = "use a positive integer, pl.DYNAMIC, pl.STATIC or a final `...`"
+    if isinstance(size, bool) or not hasattr(size, "__index__"):
+        raise TypeError(f"{size!r} is not a dimension; {mend}")
+    if size <= 0:
+        raise ValueError(f"{size} is not a dimension; {mend}")
+    return operator.index(size)
+
+
+class TilingField(NamedTuple):
+    name: str
+    dtype: DType
+    """INT64, FP32 or BOOL."""
+    length: int | None
+    """None for a scalar."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The fields of a tiling dataclass, in order."""
+
+    fields: tuple[TilingField, ...]
+    name: str = "tiling"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: TensorSpec | PointerType | DType | Tiling
