@@ -22,13 +22,16 @@ class Settings:
     arch: str = "ascend950"
     cores: int = 32
     fill: str = "zero"
+    budget: int = 50_000_000
+    """How many loop trips the cores of one launch may make in all, before it counts as never ending."""
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use one of {', '.join(choices)}")
-        if type(self.cores) is not int or self.cores < 1:
-            raise ValueError(f"cores={self.cores!r} is not valid; use a positive integer")
+        for name in ("cores", "budget"):
+            if type(getattr(self, name)) is not int or getattr(self, name) < 1:
+                raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use a positive integer")
 
 
 # Process-wide rather than a context variable, so that a script's threads see the command line's options too.
