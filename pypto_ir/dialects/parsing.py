@@ -1,0 +1,272 @@
+"""IR as text: parsing that keeps locations, verifying that reports them, and printing."""
+
+from __future__ import annotations
+
+import re
+import sys
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import StringIO
+from typing import Any, NoReturn
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects as get_xdsl_dialects
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
+
+from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
+from pypto_ir.dialects import get_all_dialects
+from pypto_ir.dialects.locations import refuse
+
+MAX_TEXT_SIZE = 64 << 20
+MAX_NESTING = 200
+_FRAMES_PER_LEVEL = 25
+
+
+class ParseFailure(KernelError):
+    """Text that is not IR, as opposed to IR that does not verify."""
+
+
+def make_context() -> Context:
+    """A context with our dialects and xDSL's. Each is loaded when it is first used."""
+    context = Context()
+    for name, load in (get_xdsl_dialects() | get_all_dialects()).items():
+        context.register_dialect(name, load)
+    return context
+
+
+@contextmanager
+def room_to_nest() -> Iterator[None]:
+    """Raise Python's recursion limit so that code which recurses over regions reaches `MAX_NESTING`."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, MAX_NESTING * _FRAMES_PER_LEVEL))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def parse_module(
+    text: str | bytes,
+    filename: str = "<string>",
+    context: Context | None = None,
+    *,
+    first_line: int = 1,
+    implicit_module: bool = True,
+) -> ModuleOp:
+    """Parse, without verifying. An op with no `loc(...)` gets its place in the text."""
+    if len(text) > MAX_TEXT_SIZE:
+        _fail(f"the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB; split it", filename, 0)
+    if isinstance(text, bytes):
+        try:
+            text = text.decode()
+        except UnicodeDecodeError as error:
+            line = first_line + error.object.count(b"\n", 0, error.start)
+            _fail("the input is not UTF-8 text; save it as UTF-8", filename, line)
+    parser = _Parser(context or make_context(), text.removeprefix("\ufeff"), filename, first_line)
+    position = None
+    try:
+        with room_to_nest():
+            return parser.parse_whole(implicit_module)
+    except ParseError as error:
+        message, position = error.msg, error.span.start
+    except RecursionError:
+        message = f"this is nested too deeply; the limit is {MAX_NESTING} levels"
+    except Exception as error:
+        # The constructors of ops and attributes report bad arguments with whatever exception suits them.
+        message, position = str(error) or "this op is malformed", parser.op_start
+    _fail(message, filename, parser.place(parser.pos if position is None else position)[0])
+
+
+def _fail(message: str, filename: str, line: int) -> NoReturn:
+    raise ParseFailure(invalid(" ".join(message.split()), SourceLocation(filename, line)).findings) from None
+
+
+def verify_module(module: Operation) -> None:
+    """As `module.verify()`, but each use must follow its definition, and a fault raises a located `KernelError`."""
+    with room_to_nest():
+        _verify(module, set())
+
+
+def _verify(op: Operation, visible: set[SSAValue]) -> None:
+    for place, operand in enumerate(op.operands):
+        if operand not in visible:
+            name = f"%{operand.name_hint}" if operand.name_hint else f"operand {place}"
+            raise refuse(op, f"{op.name}: the definition of {name} does not dominate this use; define it before")
+    if op.regions:
+        inside = set() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else visible
+        for region in op.regions:
+            _verify_region(op, region, inside)
+    try:
+        op.verify(verify_nested_ops=False)
+    except KernelError as error:
+        raise KernelError(error.findings) from None
+    except DiagnosticException as error:
+        raise refuse(op, f"{op.name}: {' '.join(str(error).split())}") from None
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # The generic syntax can give an op parts that its verifier takes for granted.
+        raise refuse(op, f"{op.name} is malformed ({error!r}); write it in its custom syntax") from error
+
+
+def _verify_region(parent: Operation, region: Region, visible: set[SSAValue]) -> None:
+    if region.first_block is region.last_block:
+        if (block := region.first_block) is not None:
+            if block.is_empty and not parent.has_trait(NoTerminator):
+                raise refuse(parent, f"{parent.name}: a region is empty; end it with a terminator")
+            _verify_block(block, visible, [])
+        return
+    from xdsl.irdl.dominance import DominanceInfo
+
+    dominance = DominanceInfo(region)
+    for block in region.blocks:
+        above = [other for other in region.blocks if dominance.strictly_dominates(other, block)]
+        inherited = [value for other in above for op in other.ops for value in op.results]
+        _verify_block(block, visible, [*inherited, *(value for other in above for value in other.args)])
+
+
+def _verify_block(block: Block, visible: set[SSAValue], inherited: list[SSAValue]) -> None:
+    defined = [*inherited, *block.args]
+    visible.update(defined)
+    for op in block.ops:
+        _verify(op, visible)
+        if results := op.results:
+            visible.update(results)
+            defined.extend(results)
+    visible.difference_update(defined)
+
+
+def print_module(module: Operation, *, locations: bool = False, generic: bool = False) -> str:
+    """The text of the IR. With `locations`, it parses back with each op's source line."""
+    stream = StringIO()
+    with room_to_nest():
+        Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)
+    return stream.getvalue() + "\n"
+
+
+class _Lexer(MLIRLexer):
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """xDSL prints text outside ASCII as escapes and would read those back as bytes."""
+        token = super()._lex_string_literal(start_pos)
+        if token.kind is MLIRTokenKind.BYTES_LIT:
+            try:
+                StringLiteral.from_span(token.span).bytes_contents.decode()
+            except UnicodeDecodeError:
+                return token
+            token.kind = MLIRTokenKind.STRING_LIT
+        return token
+
+
+class _Scopes(dict[str, tuple[SSAValue, ...]]):
+    """The values in scope. xDSL copies them at each region, which is quadratic; `_Parser` unwinds them instead."""
+
+    def copy(self) -> _Scopes:
+        return self
+
+
+class _Parser(Parser):
+    def __init__(self, context: Context, text: str, filename: str, first_line: int) -> None:
+        super().__init__(context, "", filename)
+        self.ssa_values = _Scopes()
+        self.op_start = 0
+        self._input = Input(text, filename)
+        self._file = StringAttr(filename.encode(errors="replace").decode())
+        self._first_line = first_line
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n(?=.)", text, re.DOTALL))]
+        self._depth = 0
+        self._last_written: LocationAttr | None = None
+        self._stated_unknown: set[Operation] = set()
+        self._first_uses: dict[str, Span] = {}
+
+    def place(self, position: int) -> tuple[int, int]:
+        row = bisect_right(self._line_starts, position) - 1
+        return row + self._first_line, position - self._line_starts[row] + 1
+
+    def _location(self, position: int) -> FileLineColLoc:
+        line, column = self.place(position)
+        return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+
+    def parse_whole(self, implicit_module: bool) -> ModuleOp:
+        # The first token is read only here, since reading it can fail.
+        self._parser_state = ParserState(_Lexer(self._input))
+        empty = self._current_token.kind is MLIRTokenKind.EOF
+        try:
+            module = ModuleOp([]) if empty and implicit_module else self.parse_module(implicit_module)
+        except ParseError as error:
+            if error.msg.startswith("values used but not defined"):
+                name = next(iter(self.forward_ssa_references))
+                self.raise_error(f"%{name} is used but not defined; define it before", self._first_uses[name])
+            raise
+        if self._current_token.kind is not MLIRTokenKind.EOF:
+            self.raise_error("there is text after the module; move it inside")
+        if isinstance(module.location, UnknownLoc) and module not in self._stated_unknown:
+            module.location = self._location(0)
+        return module
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        self._last_written = super().parse_optional_location()
+        return self._last_written
+
+    def parse_operation(self) -> Operation:
+        outer, self.op_start = self.op_start, self.pos
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            if op.location is self._last_written:
+                self._stated_unknown.add(op)
+            else:
+                op.location = self._location(self.op_start)
+        # An op's own parser may add a last op that is not in the text: a terminator, or an issued instruction.
+        for region in op.regions:
+            for block in region.blocks:
+                last = block.last_op
+                if last is not None and isinstance(last.location, UnknownLoc) and last not in self._stated_unknown:
+                    last.location = op.location
+        self.op_start, self._last_written = outer, None
+        return op
+
+    def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
+        if self._depth >= MAX_NESTING and self._current_token.kind is MLIRTokenKind.L_BRACE:
+            self.raise_error(f"regions are nested too deeply; the limit is {MAX_NESTING} levels")
+        outside = len(self.ssa_values)
+        self._depth += 1
+        region = super().parse_optional_region(arguments)
+        self._depth -= 1
+        for _ in range(len(self.ssa_values) - outside):
+            self.ssa_values.popitem()
+        return region
+
+    def _parse_block(self) -> Block:
+        if self._current_token.kind is MLIRTokenKind.EOF:
+            self.raise_error("the input ends inside this op's region; add the closing `}`", self.op_start)
+        if self._current_token.kind is not MLIRTokenKind.CARET_IDENT:
+            self.raise_error(f"expected an op or `}}`, not `{self._current_token.text}`")
+        return super()._parse_block()
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        if kind := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
+            return kind
+        from difflib import get_close_matches
+
+        close = get_close_matches(name, [known.name for known in self.ctx.loaded_ops], 1, 0.8)
+        mend = f"did you mean {close[0]}?" if close else "check its name and dialect"
+        self.raise_error(f"Operation {name} is not registered; {mend}", self.op_start)
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
+        self._first_uses.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)
+
+    # Our syntax leaves operand types out, a form that xDSL warns about at each use.
+
+    def parse_optional_operand(self, type: Attribute | None = None) -> Any:
+        return self._parse_optional_operand_without_type() if type is None else super().parse_optional_operand(type)
+
+    def parse_operand(self, type: Attribute | str | None = None, *, msg: str = "expected a value") -> Any:
+        if isinstance(type, Attribute):
+            return super().parse_operand(type, msg=msg)
+        return self.expect(self._parse_optional_operand_without_type, type or msg)

@@ -1,0 +1,206 @@
+"""`xdsl-opt` with our dialects and passes, Python input, located errors and safe output."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass, PassPipeline
+from xdsl.universe import Universe
+from xdsl.utils.arg_spec import parse_spec
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
+from pypto_ir.dialects import get_all_dialects
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.parsing import (
+    MAX_TEXT_SIZE,
+    ParseFailure,
+    parse_module,
+    print_module,
+    room_to_nest,
+    verify_module,
+)
+from pypto_ir.passes import get_all_passes
+from pypto_ir.settings import CHOICES, options
+from pypto_ir.tools.console import STDIN, check_writable, read_input, version_text, write_output
+from pypto_ir.tools.kernels import configure_kernels, select_kernel
+
+_SEPARATOR = "// -----"
+_USAGE = "%(prog)s [FILE.mlir|FILE.py|-] [--kernel NAME] [-p PASS,PASS{option=value}] [-t TARGET] [-o OUT] [OPTIONS]"
+_EPILOG = """\
+examples:
+  pypto-opt kernel.py                                   the IR of each kernel in a script
+  pypto-opt kernel.py --sync complete -p lower-kernel   the machine program, with sync placed
+  pypto-opt kernel.mlir -p lower-kernel --print-between-passes
+
+exit status: 0 fine, 1 the input is wrong, 2 wrong usage"""
+
+
+class Optimizer(xDSLOptMain):
+    def __init__(self, args: Sequence[str] | None = None) -> None:
+        self._universe = Universe.get_multiverse()
+        self._printed: list[str] = []
+        try:
+            super().__init__("Verify PyPTO Pro kernels, run passes on them and print the result.", args)
+            target: Any = self.available_targets[parse_spec(self.args.target).name]
+            target().from_spec(parse_spec(self.args.target))
+        except (ArgSpecParseError, ValueError) as error:
+            self._arguments.error(str(error).rstrip())
+
+    def register_all_dialects(self) -> None:
+        for name, load in (self._universe.all_dialects | get_all_dialects()).items():
+            self.ctx.register_dialect(name, load)
+
+    def register_all_frontends(self) -> None:
+        self.available_frontends.update(self._universe.all_frontends)
+
+    def register_all_passes(self) -> None:
+        self.available_passes.update(self._universe.all_passes | get_all_passes())
+
+    def register_all_targets(self) -> None:
+        self.available_targets.update(self._universe.all_targets)
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        self._arguments = arg_parser
+        arg_parser.prog, arg_parser.usage, arg_parser.epilog = "pypto-opt", _USAGE, _EPILOG
+        arg_parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        super().register_all_arguments(arg_parser)  # type: ignore[no-untyped-call]
+        arg_parser.add_argument("--kernel", metavar="NAME", help="Keep only this kernel")
+        arg_parser.add_argument("--arch", choices=CHOICES["arch"], help="Set each kernel's architecture")
+        arg_parser.add_argument("--sync", choices=CHOICES["sync"], help="Set each kernel's sync mode")
+        arg_parser.add_argument("--list-passes", action="store_true", help="List our passes and xDSL's, and exit")
+        inherited: dict[str, Any] = {action.dest: action for action in arg_parser._actions}
+        inherited["input_file"].help = "IR, a Python script, or - for IR on standard input (the default)"
+        inherited["passes"].help = f"Passes to run, separated by commas: {', '.join(get_all_passes())}, or xDSL's"
+        inherited["version"].help = "Print the version and exit"
+        inherited["version"].version_format = _Version()
+
+    def setup_pipeline(self) -> None:
+        try:
+            self.pipeline = PassPipeline.parse_spec(self.available_passes, self.args.passes)
+        except (TypeError, ValueError) as error:
+            self._arguments.error(f"argument -p/--passes: {str(error).rstrip('.')}; see --list-passes")
+
+    def run(self) -> None:
+        if self.args.list_passes:
+            self._list_passes()
+            return
+        destination = None if self.args.output_file == "-" else self.args.output_file
+        if destination is not None:
+            check_writable(destination)
+        try:
+            with room_to_nest():
+                for piece, (text, first_line) in enumerate(self._pieces()):
+                    self._emit(f"{_SEPARATOR}\n" if piece else "", destination)
+                    self._emit(self._process(text, first_line), destination)
+        except ShrinkException:
+            if not self.args.shrink:
+                raise
+            print("Success, can shrink")
+            return
+        if destination is not None:
+            write_output(destination, "".join(self._printed).encode())
+        if self.args.shrink:
+            print("Failure, can't shrink")
+            sys.exit(1)
+
+    def _emit(self, text: str, destination: str | None) -> None:
+        if destination is None:
+            print(text, end="", flush=True)
+        else:
+            self._printed.append(text)
+
+    def _list_passes(self) -> None:
+        for name, load in get_all_passes().items():
+            print(f"{name:<20} {(load().__doc__ or '').strip().splitlines()[0]}")
+        print("\nFrom xDSL:", ", ".join(name for name in self.available_passes if name not in get_all_passes()))
+
+    def get_input_name(self) -> str:
+        return STDIN if self.args.input_file in (None, "-") else str(self.args.input_file)
+
+    def _format(self) -> str:
+        if self.args.frontend:
+            return parse_spec(self.args.frontend).name
+        extension = os.path.splitext(self.get_input_name())[1][1:].lower()
+        return extension if extension == "py" or extension in self.available_frontends else "mlir"
+
+    def _pieces(self) -> Iterator[tuple[bytes, int]]:
+        text, first_line = read_input(self.get_input_name(), MAX_TEXT_SIZE), 1
+        split = self.args.split_input_file and self._format() != "py"
+        for piece in text.split(_SEPARATOR.encode()) if split else [text]:
+            yield piece, first_line
+            first_line += piece.count(b"\n")
+
+    def _process(self, text: bytes, first_line: int) -> str:
+        try:
+            module = self._read(text, first_line)
+            self.apply_passes(module)
+            return self.output_resulting_program(module)
+        except KernelError as error:
+            # Our ops check some of their rules as they are parsed, so --verify-diagnostics covers both kinds.
+            if self.args.verify_diagnostics or (self.args.parsing_diagnostics and isinstance(error, ParseFailure)):
+                print(error)
+                return ""
+            raise
+
+    def _read(self, text: bytes, first_line: int) -> ModuleOp:
+        name, form = self.get_input_name(), self._format()
+        settings = {key: value for key in ("arch", "sync") if (value := getattr(self.args, key)) is not None}
+        module: ModuleOp | None
+        if form == "py":
+            from pypto_ir.tools.scripts import compile_script
+
+            with options(**settings):
+                module = compile_script(name, text, self.args.kernel)
+        else:
+            if form == "mlir":
+                implicit = not self.args.no_implicit_module
+                module = parse_module(text, name, self.ctx, first_line=first_line, implicit_module=implicit)
+            elif (module := self.parse_chunk(BytesIO(text), form)) is None:
+                raise invalid(f"the {form} front end gave no IR", SourceLocation(name, 0))
+            if self.args.kernel is not None:
+                select_kernel(module, self.args.kernel, name)
+        self._verify(module)
+        configure_kernels(module, settings)
+        return module
+
+    def _verify(self, module: ModuleOp) -> None:
+        if not self.args.disable_verify:
+            verify_module(module)
+
+    def apply_passes(self, prog: ModuleOp) -> None:
+        passes = list(self.pipeline.passes)
+        if self.args.print_between_passes or self.args.time_passes:
+            passes = [stage for whole in passes for stage in _stages(whole)]
+        for count, stage in enumerate(passes, 1):
+            start = time.perf_counter()
+            try:
+                stage.apply(self.ctx, prog)
+            except KernelError:
+                raise
+            except DiagnosticException as error:
+                raise refuse(prog, f"{stage.name} failed: {error}") from None
+            if self.args.time_passes:
+                print(f"Pass {stage.name} took {time.perf_counter() - start:.4f} seconds", file=sys.stderr)
+            self._verify(prog)
+            if self.args.print_between_passes and count < len(passes):
+                text = print_module(prog, locations=self.args.print_debuginfo, generic=self.args.print_op_generic)
+                print(f"// IR after {stage.name}:\n{text}")
+
+
+def _stages(whole: ModulePass) -> Sequence[ModulePass]:
+    """The passes that a pipeline such as `lower-kernel` stands for."""
+    return whole.stages() if hasattr(whole, "stages") else [whole]
+
+
+class _Version:
+    """Stands in for xDSL's version format, so that our version is looked up only when it is asked for."""
+
+    def format(self, xdsl_version: str) -> str:
+        return version_text("pypto-opt")
