@@ -1,8 +1,9 @@
-"""Applying `--kernel`, `--arch` and `--sync` to the kernels of a module."""
+"""The kernels of a module: gathering them, and applying `--kernel`, `--arch` and `--sync`."""
 
 from collections.abc import Iterable, Mapping
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects.locations import refuse
@@ -11,6 +12,21 @@ from pypto_ir.dialects.system.kernel import EntryOp, KernelOp, SyncMode
 
 def entries(module: ModuleOp) -> list[EntryOp]:
     return [op for block in module.body.blocks for op in block.ops if isinstance(op, EntryOp)]
+
+
+def combine(modules: Iterable[ModuleOp]) -> list[Operation]:
+    """The ops of all the modules. A factory makes kernels that share a name; the later ones get `_2`, `_3`."""
+    ops: list[Operation] = []
+    taken: set[str] = set()
+    for module in modules:
+        for entry in entries(module):
+            name, count = entry.sym_name.data, 1
+            while entry.sym_name.data in taken:
+                count += 1
+                entry.sym_name = StringAttr(f"{name}_{count}")
+            taken.add(entry.sym_name.data)
+        ops.extend(module.body.block.detach_op(op) for op in list(module.ops))
+    return ops
 
 
 def no_such_kernel(name: str, known: Iterable[str], filename: str) -> KernelError:

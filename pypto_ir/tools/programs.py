@@ -1,0 +1,133 @@
+"""Launching a kernel from a .mlir file, with arguments from the command line."""
+
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+
+from pypto_ir.diagnostics import SourceLocation, invalid
+from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest, verify_module
+from pypto_ir.dialects.system.kernel import EntryOp
+from pypto_ir.dialects.types import PointerType, TensorType
+from pypto_ir.language.arguments import bind_program
+from pypto_ir.passes import get_all_passes
+from pypto_ir.settings import current_settings
+from pypto_ir.sim import launch
+from pypto_ir.sim.numerics import numpy_dtype
+from pypto_ir.tools.console import check_writable, file_error, read_input, write_output
+from pypto_ir.tools.kernels import configure_kernels, entries, select_kernel
+
+
+def run_file(
+    path: str,
+    kernel: str | None,
+    settings: Mapping[str, str],
+    block_dim: int,
+    arguments: Sequence[str],
+    saves: Sequence[str],
+) -> None:
+    """`arguments` and `saves` are `NAME=VALUE` words. The IR may be at any stage of lowering."""
+    context = make_context()
+    module = parse_module(read_input(path, MAX_TEXT_SIZE), path, context)
+    verify_module(module)
+    entry = _only_entry(module, path, kernel)
+    configure_kernels(module, settings)
+    types = {name.data: value.type for name, value in zip(entry.arg_names, entry.body.block.args, strict=True)}
+    given, outputs = _by_name(entry, "--arg", arguments), _by_name(entry, "--save", saves)
+    for name, file in outputs.items():
+        if not isinstance(types[name], TensorType | PointerType):
+            raise refuse(entry, f"--save {name}: this argument is a scalar; save a tensor")
+        check_writable(file)
+    values = {name: _value(entry, name, kind, given.get(name), name in outputs) for name, kind in types.items()}
+    with room_to_nest():
+        get_all_passes()["lower-kernel"]()().apply(context, module)
+        program: Any = entries(module)[0]
+        launch.run(program, bind_program(program, values, source_of(program)), block_dim, current_settings())
+    for name, file in outputs.items():
+        stream = BytesIO()
+        np.save(stream, _storable(values[name]), allow_pickle=False)
+        write_output(file, stream.getvalue())
+
+
+def _only_entry(module: ModuleOp, path: str, kernel: str | None) -> EntryOp:
+    if kernel is not None:
+        select_kernel(module, kernel, path)
+    found = entries(module)
+    if not found:
+        raise invalid("there is no kernel to run; add a system.kernel or an interp.program", SourceLocation(path, 0))
+    if len(found) > 1:
+        names = ", ".join(entry.sym_name.data for entry in found)
+        raise refuse(found[1], f"there are several kernels; pick one of {names} with --kernel")
+    return found[0]
+
+
+def _by_name(entry: EntryOp, flag: str, words: Sequence[str]) -> dict[str, str]:
+    names = [name.data for name in entry.arg_names]
+    found: dict[str, str] = {}
+    for word in words:
+        name, _, value = word.partition("=")
+        if not value:
+            raise refuse(entry, f"{flag} {word} has no value; write {flag} NAME=VALUE")
+        if name not in names:
+            known = ", ".join(names) or "none"
+            raise refuse(entry, f"{flag} {name}: {entry.sym_name.data} has no such argument; it has {known}")
+        if name in found:
+            raise refuse(entry, f"{flag} {name} is given twice; give it once")
+        found[name] = value
+    return found
+
+
+def _value(entry: EntryOp, name: str, kind: Attribute, text: str | None, saved: bool) -> Any:
+    in_memory = isinstance(kind, TensorType | PointerType)
+    if text is None:
+        if saved and isinstance(kind, TensorType) and None not in kind.data.shape:
+            return np.zeros([size or 0 for size in kind.data.shape], numpy_dtype(kind.dtype))
+        raise refuse(entry, f"argument `{name}` is missing; add --arg {name}={'FILE.npy' if in_memory else 'NUMBER'}")
+    number = _number(text)
+    if number is not None:
+        if in_memory:
+            raise refuse(entry, f"--arg {name}={text}: this argument is a {kind}; give a .npy file")
+        return number
+    if not in_memory and not text.endswith(".npy"):
+        raise refuse(entry, f"--arg {name}={text}: this argument is a scalar; give a number")
+    array = _load(text)
+    if not isinstance(kind, TensorType | PointerType):
+        return array.tolist()
+    if array.dtype.kind == "V" and array.dtype.names is None:
+        # The format has no name for bf16 and the fp8 types, which it stores as bare bytes.
+        wanted = np.dtype(numpy_dtype(kind.dtype))
+        return array.view(wanted) if wanted.itemsize == array.itemsize else array
+    return array
+
+
+def _number(text: str) -> int | float | None:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for convert in (int, lambda digits: int(digits, 0), float):
+        try:
+            return convert(text)
+        except ValueError:
+            continue
+    return None
+
+
+def _load(path: str) -> np.ndarray[Any, Any]:
+    try:
+        with open(path, "rb") as stream:
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+    except OSError as error:
+        raise file_error("read", path, error) from None
+    except Exception as error:
+        # NumPy reports a damaged header with whatever its tokenizer, parser or allocator raises.
+        message = f"this is not a .npy array of numbers ({' '.join(str(error).split())}); write it with numpy.save"
+        raise invalid(message, SourceLocation(path, 0)) from None
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _storable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A type from outside NumPy is saved as bare bytes, which every reader accepts."""
+    return array.view(f"V{array.itemsize}") if array.dtype.isbuiltin == 2 else array

@@ -1,0 +1,139 @@
+"""The `pypto-run` command."""
+
+from __future__ import annotations
+
+import argparse
+import atexit
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from pypto_ir.settings import CHOICES, Settings, options
+from pypto_ir.tools.console import STDIN, check_writable, exit_status, version_text, write_output
+
+_USAGE = """\
+%(prog)s [OPTIONS] SCRIPT.py [ARGS]
+       %(prog)s [OPTIONS] -m MODULE [ARGS]
+       %(prog)s [OPTIONS] FILE.mlir [--block-dim N] [--arg NAME=FILE.npy|NUMBER]... [--save NAME=FILE.npy]..."""
+_EPILOG = """\
+examples:
+  pypto-run add.py                            run a script unchanged, and report races and deadlocks
+  pypto-run --sync replace add.py             drop its in-core sync and let the compiler place it
+  pypto-run --report runs.json -m pytest      run a test suite and record every launch
+  pypto-run add.mlir --block-dim 8 --arg x=x.npy --arg y=y.npy --save out=out.npy
+
+exit status: 0 fine, 1 the input is wrong or a check failed, 2 wrong usage; a script may set its own"""
+_CHOICE_HELP = {
+    "sync": "keep: as written. complete: add what is missing. replace: drop the in-core sync and place it anew",
+    "checks": "warn: only a deadlock or a fault stops the run. strict: every finding is an error",
+    "arch": "the machine to model",
+    "fill": "what fresh on-chip memory holds",
+}
+_COUNT_HELP = {
+    "cores": "cube cores, each with two vector cores",
+    "budget": "loop trips that one launch may take before it counts as endless",
+}
+_IR_OPTIONS = ("block_dim", "arg", "save", "kernel")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(version_text(parser.prog))
+        parser.exit()
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
+    return int(text)
+
+
+def _argument_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pypto-run",
+        usage=_USAGE,
+        description="Run PyPTO Pro kernels on a simulated Ascend 950, and report their races and deadlocks.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m does")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    for name, text in _CHOICE_HELP.items():
+        parser.add_argument(f"--{name}", choices=CHOICES[name], help=f"{text} (default: {getattr(Settings, name)})")
+    for name, text in _COUNT_HELP.items():
+        parser.add_argument(f"--{name}", type=_count, metavar="N", help=f"{text} (default: {getattr(Settings, name)})")
+    parser.add_argument("--report", metavar="FILE", help="write each launch's cycles and findings as JSON")
+    ir = parser.add_argument_group("for FILE.mlir, or - for IR on standard input")
+    ir.add_argument("--kernel", metavar="NAME", help="the kernel to launch, if the file has several")
+    ir.add_argument("--block-dim", type=_count, metavar="N", help="blocks to launch (default: 1)")
+    ir.add_argument("--arg", action="append", metavar="NAME=VALUE", help="an argument: a .npy file or a number")
+    ir.add_argument("--save", action="append", metavar="NAME=FILE", help="write a tensor as .npy after the launch")
+    return parser
+
+
+def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    """What follows a script or a module is its own; what follows IR is ours."""
+    parser = _argument_parser()
+    args = parser.parse_args(argv)
+    words = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not words:
+        parser.error("give a script, -m MODULE or a .mlir file")
+    args.input, args.rest = words[0], words[1:]
+    args.is_ir = not args.module and (args.input == "-" or args.input.lower().endswith(".mlir"))
+    if args.is_ir:
+        if parser.parse_args(args.rest, args).command:
+            parser.error(f"unexpected argument {args.command[0]!r}; give a kernel's arguments as --arg NAME=VALUE")
+    elif given := [name for name in _IR_OPTIONS if getattr(args, name) is not None]:
+        parser.error(f"--{given[0].replace('_', '-')} is only for a .mlir file")
+    return args
+
+
+@contextmanager
+def _reporting(path: str | None) -> Iterator[None]:
+    if path is None:
+        yield
+        return
+    from pypto_ir.sim.launch import record_launches
+
+    check_writable(path)
+    path = os.path.abspath(path)  # The script may change its folder.
+    with record_launches() as launches:
+        try:
+            yield
+        finally:
+            report = {"launches": [launch.to_json() for launch in launches]}
+            write_output(path, json.dumps(report, indent=2).encode() + b"\n")
+
+
+def _run(args: argparse.Namespace) -> int:
+    given = {name: value for name in (*_CHOICE_HELP, *_COUNT_HELP) if (value := getattr(args, name)) is not None}
+    # The options last as long as the process: a script's threads may outlive its last line.
+    lifetime = ExitStack()
+    lifetime.enter_context(options(**given))
+    atexit.register(lifetime.close)
+    with _reporting(args.report):
+        if args.is_ir:
+            from pypto_ir.tools.programs import run_file
+
+            settings = {name: given[name] for name in ("arch", "sync") if name in given}
+            path = STDIN if args.input == "-" else args.input
+            run_file(path, args.kernel, settings, args.block_dim or 1, args.arg or [], args.save or [])
+        else:
+            from pypto_ir.tools import scripts
+
+            (scripts.run_module if args.module else scripts.run_script)(args.input, args.rest)
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Like `python`, this takes over the process: its `__main__`, `sys.argv` and `sys.path`."""
+    return exit_status(lambda: _run(_parse_arguments(argv)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,175 @@
+"""Running users' Python: as the main program for `pypto-run`, or for its kernels for `pypto-opt`."""
+
+from __future__ import annotations
+
+import builtins
+import linecache
+import os
+import runpy
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec
+from types import CodeType, ModuleType, TracebackType
+from typing import TYPE_CHECKING
+
+from pypto_ir import compat
+from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, invalid
+from pypto_ir.tools.console import read_input
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+MAX_SCRIPT_SIZE = 64 << 20
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_RUNNERS = (os.path.dirname(__file__) + os.sep, runpy.run_module.__code__.co_filename)
+
+
+def run_script(path: str, arguments: Sequence[str]) -> None:
+    """As `python path arguments...`."""
+    code = _compile(path, read_input(path, MAX_SCRIPT_SIZE))
+    sys.argv = [path, *arguments]
+    compat.install()
+    _with_own_traceback(lambda: _execute(code, "__main__"))
+
+
+def run_module(name: str, arguments: Sequence[str]) -> None:
+    """As `python -m name arguments...`."""
+    sys.argv = ["-m", *arguments]
+    _search_first(os.getcwd())
+    compat.install()
+
+    def start() -> None:
+        if not _is_runnable(name):
+            raise invalid(
+                "there is no such module to run; install it, or give a script's path", SourceLocation(name, 0)
+            )
+        runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+    _with_own_traceback(start)
+
+
+def _is_runnable(name: str) -> bool:
+    try:
+        spec = None if not name or name.startswith(".") else find_spec(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        return False
+    return spec is not None and (spec.submodule_search_locations is None or _is_runnable(f"{name}.__main__"))
+
+
+def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
+    """Import a script, not as `__main__`, and give the IR of its kernels."""
+    from xdsl.dialects.builtin import ModuleOp
+
+    from pypto_ir.dialects.locations import file_location, located
+    from pypto_ir.language.kernel import record_kernels
+    from pypto_ir.tools.kernels import combine, no_such_kernel
+
+    code = _compile(path, source)
+    stem = os.path.splitext(os.path.basename(path))[0]
+    sys.argv = [path]
+    compat.install()
+    with _output_to_stderr(), record_kernels() as defined:
+        stopped = _import_for_kernels(code, f"_{stem}" if stem in sys.modules else stem)
+        kernels = [kernel for kernel in defined if wanted in (None, kernel.__name__)]
+        if not kernels:
+            if stopped is not None:
+                raise stopped
+            if wanted is not None:
+                raise no_such_kernel(wanted, dict.fromkeys(kernel.__name__ for kernel in defined), path)
+            raise invalid(
+                "importing this file defines no kernel; put a @pl.jit function outside its `__main__` block",
+                SourceLocation(path, 0),
+            )
+        modules: list[ModuleOp] = []
+        _with_own_traceback(lambda: modules.extend(kernel.to_ir() for kernel in kernels))
+    if stopped is not None:
+        message = "a launch failed during the import, so kernels defined after it are left out; see it with pypto-run"
+        print(Finding("warning", "warning", message, stopped.findings[0].locations[:1]), file=sys.stderr)
+    return located(ModuleOp(combine(modules)), file_location(code.co_filename, 1))
+
+
+def _import_for_kernels(code: CodeType, name: str) -> KernelError | None:
+    """The error of a launch at the top level, if one fails: a kernel with a race still has IR worth seeing."""
+    try:
+        _with_own_traceback(lambda: _execute(code, name))
+    except KernelError as error:
+        return error
+    except SystemExit as leaving:
+        if leaving.code not in (None, 0):
+            raise invalid(
+                f"the script exited during its import ({leaving.code}); move that code to its `__main__` block",
+                SourceLocation(code.co_filename, 0),
+            ) from None
+    return None
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Keep what a script prints out of the IR, even if it comes from native code or a child process."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def _compile(path: str, source: bytes) -> CodeType:
+    try:
+        return compile(source, os.path.abspath(path), "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise invalid(f"this is not valid Python: {error.msg}", SourceLocation(path, error.lineno or 0)) from None
+    except ValueError as error:
+        raise invalid(f"this is not valid Python: {error}", SourceLocation(path, 0)) from None
+    except (RecursionError, MemoryError):
+        raise invalid("this is nested too deeply for Python; flatten it", SourceLocation(path, 0)) from None
+
+
+def _search_first(folder: str) -> None:
+    if not sys.flags.safe_path:
+        sys.path[0] = folder
+
+
+def _execute(code: CodeType, name: str) -> None:
+    module = sys.modules[name] = ModuleType(name)
+    path = code.co_filename
+    vars(module).update(__file__=path, __cached__=None, __loader__=SourceFileLoader(name, path), __builtins__=builtins)
+    _search_first(os.path.dirname(os.path.realpath(path)))
+    exec(code, vars(module))
+
+
+def _with_own_traceback(action: Callable[[], None]) -> None:
+    """Report an exception in users' code as Python would, without our frames, and exit with status 1."""
+    try:
+        action()
+    except (KernelError, BrokenPipeError):
+        raise
+    except Exception as error:
+        sys.stdout.flush()
+        sys.excepthook(type(error), error, error.with_traceback(_trimmed(error)).__traceback__)
+        sys.exit(1)
+
+
+def _trimmed(error: Exception) -> TracebackType | None:
+    entries = []
+    entry = error.__traceback__
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    file, line = entries[-1].tb_frame.f_code.co_filename, entries[-1].tb_lineno
+    # What we raise on purpose is about the caller's line. Anything else is our fault, and a report needs our frames.
+    deliberate = file.startswith(_PACKAGE) and linecache.getline(file, line).lstrip().startswith("raise ")
+    hidden = (*_RUNNERS, _PACKAGE) if deliberate else _RUNNERS
+    trimmed = None
+    for entry in reversed(entries):
+        if not entry.tb_frame.f_code.co_filename.startswith(hidden):
+            trimmed = TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return trimmed
