@@ -1,0 +1,213 @@
+"""What one buffer remembers of its accesses.
+
+For each region, it keeps the last time at which each party accessed it. That loses nothing: if an earlier access of
+the party is unordered with a new one, so is its last. Nothing else is dropped. A write that supersedes a record would
+still show that there is a race, but which lines were blamed would then depend on the interleaving.
+
+Overlapping sites are linked once, when the later one appears. An access looks at, and leaves its time in, only its own
+site and the larger ones, so it costs no more for a tile that thousands of small accesses lie within.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from pypto_ir.sim.checks.accesses import ADD, WRITE, Access, Party
+from pypto_ir.sim.checks.geometry import bytes_in, overlap
+from pypto_ir.sim.checks.spatial import SpatialIndex
+from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.target import Space
+
+Times = dict[Party, int]
+Tables = tuple[Times, Times, Times]
+"""By mode."""
+
+_LINE = 64
+_ELEMENT_WIDTHS = (1, 2, 4, 8)
+_CROWD = 4
+"""How many regions that differ only in their extents get a site each, before the rest share one."""
+_MOST_DEFERRED = 1 << 16
+
+
+class Site:
+    """The accesses to exactly one region."""
+
+    __slots__ = ("around", "larger", "own", "region", "shared", "smaller", "stored", "written")
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.own: Tables = ({}, {}, {})
+        self.around = self.own
+        """Its own times and those of the smaller sites."""
+        self.larger: list[Site] = []
+        self.smaller: list[Site] = []
+        self.shared = False
+        """Whether `region` is only a bound on several, which `note` tells apart."""
+        self.stored = False
+        """Whether all its bytes are marked as written."""
+        self.written = False
+        """Whether some are known to be."""
+
+    def note(self, party: Party, region: Region, time: int) -> None:
+        """Remember which part of a shared site an access touched."""
+
+    def accesses(self, party: Party, after: int, region: Region) -> Iterator[Access]:
+        """The party's accesses here that are later than `after` and overlap `region`. The last one is known to be later."""
+        if overlap(self.region, region):
+            yield Access(party, self.region, self.own[party.mode][party])
+
+
+class _Line(Site):
+    """The accesses to single elements in one aligned stretch, at eight bytes an element."""
+
+    __slots__ = ("_times",)
+
+    def __init__(self, region: Region) -> None:
+        super().__init__(region)
+        self.shared = True
+        self._times: dict[tuple[Party, int], array[int]] = {}
+
+    def note(self, party: Party, region: Region, time: int) -> None:
+        start, width, _ = region
+        times = self._times.get((party, width))
+        if times is None:
+            times = self._times[party, width] = array("q", bytes(8 * _LINE // width))
+        times[start % _LINE // width] = time
+
+    def accesses(self, party: Party, after: int, region: Region) -> Iterator[Access]:
+        base = self.region.start
+        first, last = max(region.start - base, 0), min(region.stop - base, _LINE) - 1
+        for width in _ELEMENT_WIDTHS:
+            if (times := self._times.get((party, width))) is not None:
+                for index in range(first // width, last // width + 1):
+                    if times[index] > after and overlap(element := Region(base + index * width, width), region):
+                        yield Access(party, element, times[index])
+
+
+class _Family(Site):
+    """The accesses to one tile under many valid shapes. They all overlap, so a site for each would be quadratic."""
+
+    __slots__ = ("_times",)
+
+    def __init__(self, region: Region) -> None:
+        super().__init__(region)
+        self.shared = True
+        self._times: dict[Party, dict[Region, int]] = {}
+
+    def note(self, party: Party, region: Region, time: int) -> None:
+        times = self._times.setdefault(party, {})
+        times.pop(region, None)  # keeps them in order of time
+        times[region] = time
+
+    def accesses(self, party: Party, after: int, region: Region) -> Iterator[Access]:
+        for member, time in reversed(self._times[party].items()):
+            if time <= after:
+                return
+            if overlap(member, region):
+                yield Access(party, member, time)
+
+
+class History:
+    def __init__(self, buffer: Buffer) -> None:
+        self.sites: dict[Region, Site] = {}
+        self.on_chip = buffer.space is not Space.DDR
+        self.deferred: dict[tuple[Party, Region], int] | None = None if self.on_chip else {}
+        """The reads of GM that nobody has written yet. Most tensors never are, and need no sites at all."""
+        self._lines: dict[int, _Line] = {}
+        self._relatives: dict[tuple[int, ...], int | _Family] = {}
+        self._index: SpatialIndex[Site] = SpatialIndex()
+        self._written = np.zeros(len(buffer.data) if self.on_chip else 0, np.uint8)
+
+    def defer(self, party: Party, region: Region, time: int) -> None:
+        assert self.deferred is not None
+        self.deferred[party, region] = time
+        if len(self.deferred) > _MOST_DEFERRED:  # lines hold scalar reads more compactly
+            self.stop_deferring()
+
+    def stop_deferring(self) -> None:
+        deferred, self.deferred = self.deferred or {}, None
+        for (party, region), time in sorted(deferred.items(), key=lambda entry: entry[1]):
+            record(self.sites.get(region) or self.locate(region), party, region, time)
+
+    def locate(self, region: Region) -> Site:
+        """The site for a region that is not in `sites`."""
+        start, run, steps = region
+        if not steps and run in _ELEMENT_WIDTHS and start % run == 0:
+            line = self._lines.get(start // _LINE)
+            if line is None:
+                line = self._lines[start // _LINE] = _Line(Region(start - start % _LINE, _LINE))
+                self._link(line)
+            return line
+        key = (start, *[stride for _, stride in steps])
+        relatives = self._relatives.get(key, 0)
+        site: Site
+        if isinstance(relatives, _Family):
+            site, bound = relatives, relatives.region
+            wider = Region(start, max(run, bound.run), tuple(map(max, steps, bound.steps)))
+            if wider != bound:
+                site.region = wider
+                self._link(site)
+        elif relatives == _CROWD:
+            self._link(site := _Family(region))
+            self._relatives[key] = site
+        else:
+            self._link(site := Site(region))
+            self._relatives[key] = relatives + 1
+        self.sites[region] = site
+        return site
+
+    def mark_written(self, site: Site, region: Region) -> None:
+        if self.on_chip:
+            bytes_in(self._written, region)[...] = 1
+        site.stored = not site.shared
+
+    def is_written(self, site: Site, region: Region) -> bool:
+        """Whether any byte of the region has been."""
+        found = not self.on_chip or bool(self._written[region.start] or bytes_in(self._written, region).any())
+        site.written = found and not (site.shared and self.on_chip)
+        return found
+
+    def _link(self, site: Site) -> None:
+        """Link a site that is new, or has grown, with those that it overlaps."""
+        region = site.region
+        if near := self._index.near(region):
+            linked = {site, *site.larger, *site.smaller}
+            for other in near:
+                if other not in linked and overlap(other.region, region):
+                    _nest(*((site, other) if region.nbytes <= other.region.nbytes else (other, site)))
+        self._index.add(region, site)
+
+
+def _nest(small: Site, large: Site) -> None:
+    small.larger.append(large)
+    large.smaller.append(small)
+    if large.around is large.own:
+        reads, writes, adds = large.own
+        large.around = (dict(reads), dict(writes), dict(adds))
+    for times, around in zip(small.own, large.around, strict=True):
+        for party, time in times.items():
+            around[party] = max(time, around.get(party, 0))
+
+
+def record(site: Site, party: Party, region: Region, time: int) -> None:
+    mode = party.mode
+    site.own[mode][party] = site.around[mode][party] = time
+    for large in site.larger:
+        large.around[mode][party] = time
+    if site.shared:
+        site.note(party, region, time)
+
+
+def accesses_of(party: Party, after: int, site: Site, region: Region) -> Iterator[Access]:
+    """The party's accesses, later than `after`, that overlap a region of this site."""
+    for sites in ((site,), site.larger, site.smaller):
+        for other in sites:
+            if other.own[party.mode].get(party, 0) > after:
+                yield from other.accesses(party, after, region)
+
+
+def has_writes(site: Site) -> bool:
+    return any(tables[WRITE] or tables[ADD] for tables in (site.around, *(large.own for large in site.larger)))

@@ -1,0 +1,174 @@
+"""Decides what the accesses that clocks leave unordered amount to, and reports each pair of lines once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pypto_ir.diagnostics import SourceLocation
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import source_of
+from pypto_ir.sim.checks import wording
+from pypto_ir.sim.checks.accesses import ADD, READ, WRITE, Access, Party
+from pypto_ir.sim.checks.clocks import ORDER_SHIFT
+from pypto_ir.sim.checks.geometry import any_within, bytes_in, covers
+from pypto_ir.sim.checks.history import Site, accesses_of, has_writes
+from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.target import Target
+
+Report = Callable[[str, str, tuple[SourceLocation, ...]], None]
+"""Takes a finding's kind, message and locations."""
+
+_Equals = dict[tuple[Party, Region], int]
+"""Unordered writes of several cores that stored the same bytes, each with the first time that it did."""
+
+
+class OpFacts(NamedTuple):
+    op: Instruction
+    """Held, so that its id stays its own."""
+    source: SourceLocation
+    line: int
+    follows: bool
+
+
+class Contest(NamedTuple):
+    """A write that is unordered with other cores' accesses, and harmless only if it turns out to change nothing."""
+
+    buffer: Buffer
+    write: Access
+    before: NDArray[np.uint8]
+    rivals: list[Access]
+    first_write: bool
+
+
+class Judge:
+    def __init__(self, target: Target, report: Report) -> None:
+        self.serials = count()
+        self._target, self._report = target, report
+        self._facts: dict[int, OpFacts] = {}
+        self._lines: dict[tuple[str, int], int] = {}
+        self._reported: set[tuple[str, int, int]] = set()
+        self._equals: dict[tuple[Buffer, Party, Region], tuple[int, _Equals]] = {}
+        self._uninitialised: dict[int, tuple[Buffer, Access]] = {}
+        self._racing_reads: set[int] = set()
+
+    def describe(self, op: Instruction) -> OpFacts:
+        facts = self._facts.get(id(op))
+        if facts is None:
+            source = source_of(op)
+            line = self._lines.setdefault((source.file, source.line), len(self._lines))
+            facts = self._facts[id(op)] = OpFacts(op, source, line, op.follows_in_pipe(self._target))
+        return facts
+
+    def examine(self, buffer: Buffer, site: Site, access: Access, suspects: Iterable[Party]) -> Contest | None:
+        """Report what `access` conflicts with. What depends on the bytes that it will write is returned for `settle`."""
+        party, agent = access.party, access.party.agent
+        rivals: list[Access] = []
+        for other in suspects:
+            same_core = other.agent.core is agent.core
+            strong, weak = agent.known[other.slot], agent.known[other.agent.weak_slot]
+            plain = not same_core and ADD not in (party.mode, other.mode)
+            if weak > strong and self._is_new("scalar-order", party, other):
+                issued = (past for past in accesses_of(other, strong, site, access.region) if past.time <= weak)
+                if past := next(issued, None):
+                    self._conflict("scalar-order", buffer, past, access)
+            kind = "pipe-overlap" if other.agent is agent else "race"
+            both_write = plain and party.mode == other.mode
+            if other.agent.time <= weak or not (both_write or self._is_new(kind, party, other)):
+                continue
+            for past in accesses_of(other, weak, site, access.region):
+                if other.agent is agent and past.time == access.time:
+                    continue
+                if plain and party.mode == WRITE:
+                    rivals.append(past)
+                elif not (plain and self._reads_an_equal(buffer, access, past, now=True)):
+                    self._conflict(kind, buffer, past, access)
+                    break
+        if not rivals:
+            return None
+        return Contest(buffer, access, bytes_in(buffer.data, access.region).copy(), rivals, not has_writes(site))
+
+    def settle(self, contest: Contest) -> None:
+        buffer, write, before, rivals, first_write = contest
+        changed = bytes_in(buffer.data, write.region) != before
+        any_changed = changed.any()
+        equals: list[Access] = []
+        # Writes first: whether a read was safe depends on which of them this one equals.
+        for past in rivals:
+            if past.party.mode == READ:
+                continue
+            if not any_changed or not (past.region == write.region or any_within(write.region, changed, past.region)):
+                equals.append(past)
+            else:
+                self._conflict("race", buffer, past, write)
+        if equals:
+            self._join(buffer, [*equals, write])
+        for past in rivals:
+            if past.party.mode == READ and not self._reads_an_equal(buffer, past, write, now=False):
+                # A read that beat every write was most likely meant to follow this one.
+                self._conflict("race", buffer, *((write, past) if first_write else (past, write)))
+
+    def shared_line(self, buffer: Buffer, first: Access, second: Access) -> None:
+        if self._claim("scalar-order", first.party, second.party):
+            self._report("scalar-order", *wording.shared_line(self._target, buffer, first, second))
+
+    def note_uninitialised(self, buffer: Buffer, read: Access) -> None:
+        self._uninitialised.setdefault(read.party.line, (buffer, read))
+
+    def finish(self) -> None:
+        # A read that races with the first write finds nothing there only when it wins, and the race says it all.
+        for line, (buffer, read) in self._uninitialised.items():
+            if line not in self._racing_reads:
+                self._report("uninitialised", *wording.uninitialised(buffer, read))
+        self._uninitialised.clear()
+
+    def _is_new(self, kind: str, a: Party, b: Party) -> bool:
+        return (kind, a.line, b.line) not in self._reported
+
+    def _claim(self, kind: str, a: Party, b: Party) -> bool:
+        """Whether this pair of lines is still to be reported. It no longer is afterwards."""
+        new = self._is_new(kind, a, b)
+        self._reported.update(((kind, a.line, b.line), (kind, b.line, a.line)))
+        return new
+
+    def _conflict(self, kind: str, buffer: Buffer, first: Access, second: Access) -> None:
+        if not self._claim(kind, first.party, second.party):
+            return
+        if kind == "race":
+            self._racing_reads.update(access.party.line for access in (first, second) if access.party.mode == READ)
+            if first.party.agent.core is second.party.agent.core:
+                first, second = sorted((first, second), key=_program_order)
+        self._report(kind, *wording.conflict(kind, self._target, buffer, first, second))
+
+    def _equals_of(self, buffer: Buffer, write: Access) -> _Equals:
+        time, equals = self._equals.get((buffer, write.party, write.region), (0, {}))
+        return equals if time == write.time else {}
+
+    def _join(self, buffer: Buffer, writes: list[Access]) -> None:
+        equals = next(filter(None, (self._equals_of(buffer, write) for write in writes)), {})
+        for party, region, time in writes:
+            equals.setdefault((party, region), time)
+            self._equals[buffer, party, region] = (time, equals)
+
+    def _reads_an_equal(self, buffer: Buffer, read: Access, write: Access, now: bool) -> bool:
+        """Whether the read follows some other core's write of the very bytes that `write` stores.
+
+        Records keep no clocks, so for a read in the past (not `now`) it is enough that the other write's line ran
+        before the read's did, and that the two are ordered by now. Any race between those two is reported by itself.
+        """
+        reader = read.party.agent
+        for (party, region), time in self._equals_of(buffer, write).items():
+            follows = reader.known[party.agent.weak_slot] >= time or party.agent is reader
+            if not now:
+                follows = party.serial < read.party.serial and (follows or party.agent.core is reader.core)
+            if follows and party.agent.core is not write.party.agent.core and covers(region, read.region, write.region):
+                return True
+        return False
+
+
+def _program_order(access: Access) -> tuple[int, int]:
+    return access.time >> ORDER_SHIFT, access.party.source.line
