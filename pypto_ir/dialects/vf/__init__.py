@@ -1,10 +1,26 @@
-"""The `vf` dialect: vector functions over 256-byte registers."""
+"""The `vf` dialect: vector functions over 256-byte registers.
+
+Each module of this package is one family of ops, or something that the families share. The dialect holds whatever
+they declare.
+"""
 
 from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
 
 from xdsl.ir import Dialect
+
+from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
+
+
+@cache
+def all_declared() -> list[type[DeclaredOp]]:
+    return declared_ops(*(import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)))
 
 
 @cache
 def dialect() -> Dialect:
-    return Dialect("vf", [], [])
+    from pypto_ir.dialects.vf.function import FuncOp
+    from pypto_ir.dialects.vf.registers import MaskType, RegisterType, UBPointerType
+
+    return Dialect("vf", [FuncOp, *all_declared()], [RegisterType, MaskType, UBPointerType])

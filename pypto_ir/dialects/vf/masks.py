@@ -1,0 +1,149 @@
+"""Ops that make masks, and selection by a mask."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import Attribute
+
+from pypto_ir.dialects.declaration import Index, declare, index, operand, option, require
+from pypto_ir.dialects.vf.intervals import Interval
+from pypto_ir.dialects.vf.modes import MaskPattern, MergeMode
+from pypto_ir.dialects.vf.registers import (
+    MASK,
+    REGISTER_BYTES,
+    MaskType,
+    PureOp,
+    RegisterType,
+    element_of,
+    lane_bytes,
+    lane_count,
+    mask,
+    register,
+)
+from pypto_ir.target import DType
+
+
+def _reach_of_lanes(lanes: float, dtype: DType) -> float:
+    return min(REGISTER_BYTES, max(0, (lanes - 1) * lane_bytes(dtype) + 1))
+
+
+@declare
+class CreateMaskOp(PureOp):
+    """A fixed pattern over the lanes of `dtype`."""
+
+    name = "vf.create_mask"
+    SPELLINGS = {"vf.create_mask": {}}
+    RESULT_TYPE = MASK
+
+    pattern = option(MaskPattern, MaskPattern.ALL, keyword_only=False)
+    dtype = option(DType, DType.FP32, keyword_only=False)
+
+    def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
+        return _reach_of_lanes(self.pattern.active(lane_count(self.dtype)).stop, self.dtype)
+
+
+@declare
+class UpdateMaskOp(PureOp):
+    """The first `scalar` lanes of `dtype`. The count is an unsigned 32-bit number, so a negative one means all."""
+
+    name = "vf.update_mask"
+    SPELLINGS = {"vf.update_mask": {}}
+    RESULT_TYPE = MASK
+
+    scalar = index()
+    dtype = option(DType, DType.FP32, keyword_only=False)
+
+    def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
+        count = bound(self.scalar)
+        return REGISTER_BYTES if count.low < 0 else _reach_of_lanes(count.high, self.dtype)
+
+
+class CompareOp(PureOp):
+    """Compares with a register or a scalar. Inactive lanes compare false, and so does NaN, but in `ne`."""
+
+    RESULT_TYPE = MASK
+
+    a = register()
+    b = register(or_scalar=True)
+    preg = mask()
+    cmp_dtype = option(DType, None, keyword_only=False, doc="Compare the registers' bytes as lanes of this dtype.")
+
+    @property
+    def dtype(self) -> DType:
+        return self.cmp_dtype or element_of(self.a)
+
+    def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
+        return bound(self.preg).high
+
+    def check(self) -> None:
+        if self.cmp_dtype is None:
+            self.require_one_dtype("a", "b")
+        require(self.dtype in self.DTYPES, f"{self.dtype} cannot be compared; use one of {', '.join(self.DTYPES)}")
+
+
+@declare
+class EqOp(CompareOp):
+    """`a == b`."""
+
+    name = "vf.eq"
+    SPELLINGS = {"vf.eq": {}}
+
+
+@declare
+class NeOp(CompareOp):
+    """`a != b`."""
+
+    name = "vf.ne"
+    SPELLINGS = {"vf.ne": {}}
+
+
+@declare
+class LtOp(CompareOp):
+    """`a < b`."""
+
+    name = "vf.lt"
+    SPELLINGS = {"vf.lt": {}}
+
+
+@declare
+class LeOp(CompareOp):
+    """`a <= b`."""
+
+    name = "vf.le"
+    SPELLINGS = {"vf.le": {}}
+
+
+@declare
+class GtOp(CompareOp):
+    """`a > b`."""
+
+    name = "vf.gt"
+    SPELLINGS = {"vf.gt": {}}
+
+
+@declare
+class GeOp(CompareOp):
+    """`a >= b`."""
+
+    name = "vf.ge"
+    SPELLINGS = {"vf.ge": {}}
+
+
+@declare
+class SelectOp(PureOp):
+    """`src0` where the mask is set, and `src1` elsewhere. Masks are selected bit by bit."""
+
+    name = "vf.select"
+    SPELLINGS = {"vf.select": {}}
+    DTYPES = tuple(DType)
+
+    src0 = operand(RegisterType, MaskType)
+    src1 = operand(RegisterType, MaskType)
+    preg = mask()
+    mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False, doc="Either mode writes every lane.")
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [self.src0.type]
+
+    def check(self) -> None:
+        self.require_one_dtype("src0", "src1")
+        require(self.src0.type == self.src1.type, "one source is a mask and one a register; give two of a kind")

@@ -1,0 +1,51 @@
+"""Ops that fill or retype a register without touching UB."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute
+
+from pypto_ir.dialects.declaration import declare, option, optional_operand, require
+from pypto_ir.dialects.vf.modes import DuplicatePos, MergeMode
+from pypto_ir.dialects.vf.registers import NUMBERS, Cost, MaskType, PureOp, RegisterType, check_merging, register
+from pypto_ir.target import DType
+
+
+@declare
+class FullOp(PureOp):
+    """A scalar, or the first or last lane of a register, in every active lane."""
+
+    name = "vf.full"
+    SPELLINGS = {"vf.full": {}}
+
+    src = register(or_scalar=True)
+    preg = optional_operand(MaskType)
+    dtype = option(DType, None, keyword_only=False)
+    mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False)
+    pos = option(DuplicatePos, DuplicatePos.LOWEST, keyword_only=False)
+    target = optional_operand(RegisterType, keyword_only=True)
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        if self.dtype is not None:
+            return [RegisterType(self.dtype)]
+        require(isinstance(self.src.type, RegisterType), "a scalar does not say what the lanes are; give `dtype`")
+        return [self.src.type]
+
+    def check(self) -> None:
+        if not isinstance(self.src.type, RegisterType):
+            require(self.dtype in NUMBERS, f"a scalar cannot fill {self.dtype}; use one of {', '.join(NUMBERS)}")
+        check_merging(self.mode, self.target, self.result)
+
+
+@declare
+class BitCastOp(PureOp):
+    """The same bytes as lanes of another dtype."""
+
+    name = "vf.bit_cast"
+    SPELLINGS = {"vf.bit_cast": {}}
+    COST = Cost(busy=0, latency=0)
+
+    src = register()
+    dtype = option(DType, keyword_only=False)
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [RegisterType(self.dtype)]

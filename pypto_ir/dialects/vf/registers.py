@@ -1,0 +1,150 @@
+"""Registers, masks and pointers, and the bases on which the families declare their ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar, NamedTuple
+
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition, traits_def
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from pypto_ir.dialects.declaration import DeclaredOp, Index, operand, option, optional_operand, require
+from pypto_ir.dialects.declaration.syntax import parse_enum
+from pypto_ir.dialects.types import SCALAR_TYPES
+from pypto_ir.dialects.vf.intervals import Interval
+from pypto_ir.dialects.vf.modes import MergeMode
+from pypto_ir.target import DType
+
+REGISTER_BYTES = 256
+
+INTEGERS = tuple(dtype for dtype in DType if dtype.is_int() and dtype.width >= 8)
+NUMBERS = (*INTEGERS, DType.FP16, DType.BF16, DType.FP32)
+
+
+def lane_bytes(dtype: DType) -> int:
+    """Two 4-bit elements share a lane."""
+    return dtype.nbytes()
+
+
+def lane_count(dtype: DType) -> int:
+    return REGISTER_BYTES // lane_bytes(dtype)
+
+
+class _OfElements(Data[DType], TypeAttribute):
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> DType:
+        with parser.in_angle_brackets():
+            return parse_enum(parser, DType)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class RegisterType(_OfElements):
+    """256 bytes, seen as lanes of one dtype."""
+
+    name = "vf.reg"
+    NOUN: ClassVar[str] = "register"
+
+
+@irdl_attr_definition
+class UBPointerType(_OfElements):
+    """An address in UB. A tile becomes one when it is passed to a vector function."""
+
+    name = "vf.ptr"
+    NOUN: ClassVar[str] = "tile"
+
+
+@irdl_attr_definition
+class MaskType(ParametrizedAttribute, TypeAttribute):
+    """256 bits, one for each byte of a register. A lane of any width sets and obeys only the bit of its first byte."""
+
+    name = "vf.mask"
+    NOUN: ClassVar[str] = "mask"
+
+
+MASK = MaskType()
+
+
+def element_of(value: SSAValue) -> DType:
+    assert isinstance(value.type, RegisterType | UBPointerType)
+    return value.type.data
+
+
+def register(*, or_scalar: bool = False, **details: Any) -> SSAValue:
+    return operand(RegisterType, *(SCALAR_TYPES if or_scalar else ()), **details)
+
+
+def mask(**details: Any) -> SSAValue:
+    return operand(MaskType, **details)
+
+
+class Port(Enum):
+    COMPUTE = auto()
+    LOAD = auto()
+    STORE = auto()
+
+
+class Cost(NamedTuple):
+    port: Port = Port.COMPUTE
+    busy: int = 1
+    """The cycles for which the op holds its port."""
+    latency: int = 7
+
+
+class RegisterOp(DeclaredOp):
+    """An op in the body of a vector function.
+
+    A parameter named `target` takes the old contents of the register that a kernel assigns the result to: always if
+    it is required, and otherwise in merging mode.
+    """
+
+    COST: ClassVar[Cost] = Cost()
+    DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
+
+    def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
+        """For an op that makes a mask: a bound on its highest set bit, plus one. `bound` gives that of a mask too."""
+        return REGISTER_BYTES
+
+    def require_one_dtype(self, *names: str) -> None:
+        """These parameters, where they are registers, must share a dtype that the op has."""
+        values = {name: getattr(self, name) for name in names}
+        dtypes = {
+            name: element_of(v) for name, v in values.items() if v is not None and isinstance(v.type, RegisterType)
+        }
+        if len(set(dtypes.values())) > 1:
+            listed = ", ".join(f"`{name}` is {dtype}" for name, dtype in dtypes.items())
+            require(False, f"the dtypes differ: {listed}; convert one of them first")
+        for dtype in dtypes.values():
+            require(dtype in self.DTYPES, f"{self.name} has no {dtype} form; use one of {', '.join(self.DTYPES)}")
+
+
+class PureOp(RegisterOp):
+    RESULTS = 1
+    traits = traits_def(Pure())
+
+
+class MaskedOp(PureOp):
+    """Computes the active lanes of one register. List it before the base that declares the sources."""
+
+    preg = mask()
+    mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False)
+    target = optional_operand(RegisterType, keyword_only=True)
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [self.operands[0].type]
+
+    def check(self) -> None:
+        check_merging(self.mode, self.target, self.result)
+
+
+def check_merging(mode: MergeMode, target: SSAValue | None, result: SSAValue) -> None:
+    merging = mode is MergeMode.MERGING
+    require(merging == (target is not None), "`target` goes with mode = MERGING; give both or neither")
+    if target is not None and target.type != result.type:
+        require(False, f"`target` is {target.type}; merge into a {result.type}")
