@@ -1,0 +1,65 @@
+"""Where a value comes from, seen through everything that only passes values on."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.dialects.structure import as_branch, as_loop, value_flows
+from pypto_ir.dialects.system.control import RegionOp
+from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
+
+
+def alternatives(op: Operation) -> tuple[SSAValue, ...]:
+    """The values among which an op picks its result at run time; empty for any other op."""
+    if isinstance(op, ChooseOp):
+        return tuple(op.values)
+    return (op.lhs, op.rhs) if isinstance(op, arith.SelectOp) else ()
+
+
+def merges(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Each (source, merged) pair under `root` where control flow or a run-time choice passes a value on."""
+    yield from value_flows(root)
+    for op in root.walk():
+        for value in alternatives(op):
+            yield value, op.results[0]
+
+
+def _defines(value: SSAValue) -> bool:
+    """For a value that nothing flows into. The results of a region that is never left normally are such values."""
+    owner = value.owner
+    if not isinstance(owner, Operation):
+        return True
+    return not (isinstance(owner, UndefinedOp | RegionOp) or as_loop(owner) or as_branch(owner))
+
+
+class Origins:
+    """The defining values that each value under `root` may be. It holds until control flow under `root` changes."""
+
+    def __init__(self, root: Operation) -> None:
+        self._sources: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
+        self._known: dict[SSAValue, frozenset[SSAValue]] = {}
+        for source, merged in merges(root):
+            self._sources[merged].append(source)
+
+    def of(self, value: SSAValue) -> frozenset[SSAValue]:
+        """Arguments, and results of allocations, group accesses, derived descriptors and the like.
+
+        A value that is not merged is its own origin. One that is undefined on every path has none.
+        """
+        if value not in self._known:
+            found: set[SSAValue] = set()
+            seen, pending = {value}, [value]
+            while pending:
+                current = pending.pop()
+                if current in self._known:
+                    found |= self._known[current]
+                elif current in self._sources:
+                    fresh = set(self._sources[current]) - seen
+                    seen |= fresh
+                    pending.extend(fresh)
+                elif _defines(current):
+                    found.add(current)
+            self._known[value] = frozenset(found)
+        return self._known[value]
