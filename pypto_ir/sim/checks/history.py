@@ -55,7 +55,7 @@ class Site:
         """Remember which part of a shared site an access touched."""
 
     def accesses(self, party: Party, after: int, region: Region) -> Iterator[Access]:
-        """The party's accesses here that are later than `after` and overlap `region`. The last one is known to be later."""
+        """The party's accesses here that overlap `region` and are later than `after`, as its last one is."""
         if overlap(self.region, region):
             yield Access(party, self.region, self.own[party.mode][party])
 

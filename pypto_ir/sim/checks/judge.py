@@ -65,7 +65,7 @@ class Judge:
         return facts
 
     def examine(self, buffer: Buffer, site: Site, access: Access, suspects: Iterable[Party]) -> Contest | None:
-        """Report what `access` conflicts with. What depends on the bytes that it will write is returned for `settle`."""
+        """Report what `access` conflicts with. What depends on the bytes that it writes is left for `settle`."""
         party, agent = access.party, access.party.agent
         rivals: list[Access] = []
         for other in suspects:

@@ -22,10 +22,7 @@ def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: A
         "scalar-order": "and only the order of issue separates them",
     }[kind]
     mend = _mend_in_core(target, a, b) if a.agent.core is b.agent.core else _mend_across_cores(buffer, a, b)
-    if a.agent is b.agent:
-        who = f"{_deed(a)}, then {_VERBS[b.mode]} {b.label}"
-    else:
-        who = f"{_deed(a)} and {_deed(b)}"
+    who = f"{_deed(a)}, then {_VERBS[b.mode]} {b.label}" if a.agent is b.agent else f"{_deed(a)} and {_deed(b)}"
     return f"{who}: both touch {shared}, {cause}; {mend}", (_place(buffer, first), _place(buffer, second))
 
 

@@ -1,0 +1,80 @@
+"""Drives the race detector by hand, as the scheduler would."""
+
+import numpy as np
+from xdsl.irdl import irdl_op_definition
+
+from pypto_ir.diagnostics import Finding
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import file_location, located
+from pypto_ir.sim.checks import Checker
+from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.target import TARGETS, Core, Pipe, Space
+
+TWO_BLOCKS = [
+    ("Cube 0", Core.cube, 0),
+    ("Vec 0", Core.vector, 0),
+    ("Vec 1", Core.vector, 0),
+    ("Vec 2", Core.vector, 1),
+]
+
+
+@irdl_op_definition
+class _Statement(Instruction):
+    name = "test.statement"
+
+    def follows_in_pipe(self, target):
+        return self.in_order
+
+
+def addresses(region):
+    """Every byte of a region, the slow way."""
+    found = range(region.start, region.start + region.run)
+    for count, stride in region.steps:
+        found = [address + index * stride for address in found for index in range(count)]
+    return set(found)
+
+
+def random_region(rng, size):
+    while True:
+        steps = [(rng.randint(1, 5), rng.choice([3, 8, 16, 16, 24, 64, -16])) for _ in range(rng.choice([0, 1, 1, 2]))]
+        region = Region.of(rng.randrange(size), rng.choice([1, 2, 4, 4, 7, 12, 32]), steps)
+        if region.start >= 0 and region.stop <= size:
+            return region
+
+
+class Bench:
+    def __init__(self, cores=TWO_BLOCKS, size=1024, checker=Checker):
+        self.findings = []
+        self.checker = checker(TARGETS["ascend950"], cores, self._report)
+        self.gm = Buffer(Space.DDR, "GM", np.zeros(size, np.uint8))
+        self.ub = Buffer(Space.Vec, "UB of Vec 0", np.zeros(size, np.uint8))
+        self._ops = {}
+
+    def _report(self, kind, message, locations):
+        self.findings.append(Finding(kind, "error", message, locations))
+
+    def agent(self, core, pipe):
+        return self.checker.agent(core, Pipe(pipe))
+
+    def begin(self, agent, line, order=0, in_order=False):
+        in_order = in_order or agent.pipe in (Pipe.S, Pipe.V)
+        if (line, in_order) not in self._ops:
+            op = self._ops[line, in_order] = located(_Statement.create(), file_location("kernel.py", line))
+            op.in_order = in_order
+        agent.begin(self._ops[line, in_order], order)
+
+    def read(self, agent, line, buffer, region, **how):
+        self.begin(agent, line, **how)
+        agent.reading(buffer, region, "x")
+        agent.end()
+
+    def write(self, agent, line, buffer, region, value=1, atomic=False, **how):
+        self.begin(agent, line, **how)
+        agent.writing(buffer, region, "x", atomic)
+        buffer.data[sorted(addresses(region))] = value
+        agent.end()
+
+    def found(self):
+        """Each finding as its kind, then its lines."""
+        self.checker.finish()
+        return [(finding.kind, *(place.line for place in finding.locations)) for finding in self.findings]
