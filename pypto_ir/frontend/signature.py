@@ -9,6 +9,7 @@ from enum import Enum
 from types import EllipsisType
 from typing import Any, NamedTuple
 
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.target import DType, Layout
 
@@ -41,11 +42,13 @@ class Tensor:
 
     def __init__(self, shape: Sequence[Dimension], dtype: DType, layout: Layout | None = None) -> None:
         if not isinstance(shape, list | tuple) or not shape:
-            raise TypeError(f"{shape!r} is not a tensor's shape; write a list of dimensions, as in [64, pl.DYNAMIC]")
+            raise KernelTypeError(
+                f"{shape!r} is not a tensor's shape; write a list of dimensions, as in [64, pl.DYNAMIC]"
+            )
         if any(size is ... for size in shape[:-1]):
-            raise ValueError("`...` stands for the remaining dimensions; put it last, once")
+            raise KernelValueError("`...` stands for the remaining dimensions; put it last, once")
         if layout not in (None, Layout.ND, Layout.DN, Layout.NZ):
-            raise ValueError(f"a tensor cannot have the layout {layout}; use pl.ND, pl.DN or pl.NZ")
+            raise KernelValueError(f"a tensor cannot have the layout {layout}; use pl.ND, pl.DN or pl.NZ")
         self.shape = tuple(map(_dimension, shape))
         self.dtype = _element_type(dtype)
         self.layout = Layout(layout or Layout.ND)
@@ -53,7 +56,7 @@ class Tensor:
     def __class_getitem__(cls, items: Any) -> Tensor:
         given = [item for item in items if not isinstance(item, Direction)] if isinstance(items, tuple) else []
         if len(given) not in (2, 3):
-            raise TypeError(
+            raise KernelTypeError(
                 "pl.Tensor takes a shape, a dtype and an optional layout; write pl.Tensor[[64], pl.DT_FP16]"
             )
         return cls(*given)
@@ -76,7 +79,7 @@ class Ptr:
     def __class_getitem__(cls, items: Any) -> Ptr:
         given = [item for item in items if not isinstance(item, Direction)] if isinstance(items, tuple) else [items]
         if len(given) != 1:
-            raise TypeError("pl.Ptr takes one dtype; write pl.Ptr[pl.DT_FP16]")
+            raise KernelTypeError("pl.Ptr takes one dtype; write pl.Ptr[pl.DT_FP16]")
         return cls(*given)
 
     def __or__(self, other: None) -> Ptr:
@@ -90,7 +93,7 @@ class Scalar:
     """`Scalar[DT_INT32]` is another spelling of the annotation `DT_INT32`."""
 
     def __init__(self, *_: object, **__: object) -> None:
-        raise TypeError("pl.Scalar is only an annotation; make a constant with pl.const(value, dtype)")
+        raise KernelTypeError("pl.Scalar is only an annotation; make a constant with pl.const(value, dtype)")
 
     def __class_getitem__(cls, dtype: Any) -> DType:
         return _element_type(dtype)
@@ -98,7 +101,7 @@ class Scalar:
 
 def _element_type(dtype: object) -> DType:
     if not isinstance(dtype, DType):
-        raise TypeError(f"{dtype!r} is not an element type; use one such as pl.DT_FP16")
+        raise KernelTypeError(f"{dtype!r} is not an element type; use one such as pl.DT_FP16")
     return dtype
 
 
@@ -107,9 +110,9 @@ def _dimension(size: Any) -> Dimension:
         return size  # type: ignore[no-any-return]
     mend = "use a positive integer, pl.DYNAMIC, pl.STATIC or a final `...`"
     if isinstance(size, bool) or not hasattr(size, "__index__"):
-        raise TypeError(f"{size!r} is not a dimension; {mend}")
+        raise KernelTypeError(f"{size!r} is not a dimension; {mend}")
     if size <= 0:
-        raise ValueError(f"{size} is not a dimension; {mend}")
+        raise KernelValueError(f"{size} is not a dimension; {mend}")
     return operator.index(size)
 
 

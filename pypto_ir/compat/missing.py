@@ -1,0 +1,13 @@
+"""The error for a part of an upstream module that we do not provide."""
+
+from pypto_ir.diagnostics.misuse import MisuseError
+
+
+class MissingNameError(MisuseError, AttributeError):
+    """Also an AttributeError, so that a script's `hasattr` takes its fallback."""
+
+
+def missing(module: str, name: str, mend: str) -> AttributeError:
+    if name.startswith("_"):
+        return AttributeError(f"module {module!r} has no attribute {name!r}")
+    return MissingNameError(f"`{module}.{name}` is not supported; {mend}")

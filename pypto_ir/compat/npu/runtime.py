@@ -1,0 +1,194 @@
+"""The module `torch.npu`. A launch finishes before it returns, so there is never anything to wait for."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+
+from pypto_ir.compat.missing import missing
+from pypto_ir.compat.platform import get_platform_info
+from pypto_ir.diagnostics.misuse import KernelValueError
+
+
+def is_available() -> bool:
+    return True
+
+
+def device_count() -> int:
+    """Any index names the one modelled device, so that a script's TILE_FWK_DEVICE_ID needs no change."""
+    return _current.index + 1
+
+
+def current_device() -> int:
+    return _current.index
+
+
+def set_device(device: Any) -> None:
+    _current.index = device_index(device)
+
+
+def device_index(device: Any) -> int:
+    """The index in 0, "npu:0" or torch.device("npu", 0); the current one for None and "npu"."""
+    if device is None:
+        return _current.index
+    try:
+        named = torch.device("npu", device) if isinstance(device, int) else torch.device(device)
+    except (RuntimeError, TypeError):
+        named = None
+    if named is None or named.type != "npu":
+        raise KernelValueError(f'{device!r} is not an NPU; give an index, or a name such as "npu:0"')
+    return _current.index if named.index is None else int(named.index)
+
+
+@contextmanager
+def device(device: Any) -> Iterator[None]:
+    previous = current_device()
+    set_device(device)
+    try:
+        yield
+    finally:
+        set_device(previous)
+
+
+@dataclass(frozen=True)
+class DeviceProperties:
+    name: str
+    cube_core_num: int
+    vector_core_num: int
+    multi_processor_count: int
+
+
+def get_device_properties(device: Any = None) -> DeviceProperties:
+    chip = get_platform_info()
+    return DeviceProperties(chip.device_name, chip.cube_core_num, chip.vector_core_num, chip.vector_core_num)
+
+
+def get_device_name(device: Any = None) -> str:
+    return get_platform_info().device_name
+
+
+class Event:
+    """`elapsed_time` is the host's time spent simulating. A launch's report has the modelled cycles."""
+
+    def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
+        self._seconds: float | None = None
+
+    def record(self, stream: Stream | None = None) -> None:
+        self._seconds = time.perf_counter()
+
+    def elapsed_time(self, end_event: Event) -> float:
+        if self._seconds is None or end_event._seconds is None:
+            raise KernelValueError("an event has no time until it is recorded; call record() on both events first")
+        return (end_event._seconds - self._seconds) * 1000
+
+    def query(self) -> bool:
+        return True
+
+    def wait(self, stream: Stream | None = None) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+
+class Stream:
+    npu_stream = 0
+    """The raw handle."""
+
+    def __init__(self, device: Any = None, priority: int = 0) -> None:
+        self.device, self.priority = torch.device("npu", device_index(device)), priority
+        self._outer: list[Stream | None] = []
+
+    def __enter__(self) -> Stream:
+        self._outer.append(_current.stream)
+        _current.stream = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.stream = self._outer.pop()
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def query(self) -> bool:
+        return True
+
+    def wait_event(self, event: Event) -> None:
+        pass
+
+    def wait_stream(self, stream: Stream) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+
+@dataclass
+class _Current:
+    index: int = 0
+    stream: Stream | None = None
+    default_stream: Stream | None = None
+
+
+_current = _Current()
+
+
+def default_stream(device: Any = None) -> Stream:
+    _current.default_stream = _current.default_stream or Stream(device)
+    return _current.default_stream
+
+
+def current_stream(device: Any = None) -> Stream:
+    return _current.stream or default_stream(device)
+
+
+def set_stream(stream: Stream) -> None:
+    _current.stream = stream
+
+
+def stream(stream: Stream | None) -> Stream:
+    return stream or current_stream()
+
+
+def manual_seed(seed: int) -> None:
+    """The device draws from the host's generator."""
+    torch.default_generator.manual_seed(int(seed))
+
+
+def get_rng_state(device: Any = None) -> Any:
+    return torch.get_rng_state()
+
+
+def set_rng_state(state: Any, device: Any = None) -> None:
+    torch.set_rng_state(state)
+
+
+def _is_in_bad_fork() -> bool:
+    """torch asks this before it seeds a device."""
+    return False
+
+
+def _nothing_to_do(*_: Any, **__: Any) -> None:
+    pass
+
+
+class config:
+    """Scripts set these to steer the device's own operators, which torch's CPU operators replace."""
+
+    allow_internal_format = False
+
+
+manual_seed_all = manual_seed
+is_initialized = is_bf16_supported = is_available
+synchronize = init = empty_cache = set_compile_mode = set_option = _nothing_to_do
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise missing("torch.npu", name, "leave it out when the script runs on the simulator")

@@ -1,0 +1,25 @@
+"""The module `pypto`, which PyPTO Pro scripts import for one decorator."""
+
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn, TypeVar
+
+from pypto_ir.compat.missing import missing
+
+_Decorated = TypeVar("_Decorated")
+
+
+class options(AbstractContextManager[None]):
+    """Settings of the device's tensor-graph compiler, as a decorator or a `with`. They do not affect a Pro kernel."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __call__(self, function: _Decorated) -> _Decorated:
+        return function
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise missing("pypto", name, "write the kernel with pypto_pro.language")

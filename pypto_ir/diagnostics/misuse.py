@@ -1,0 +1,37 @@
+"""Errors in how a script declares or launches a kernel. Each is also the built-in error that Python code expects."""
+
+import os
+import sys
+
+from pypto_ir.diagnostics.findings import Finding, KernelError, SourceLocation
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def script_line() -> SourceLocation:
+    """The line outside this package that led to the current call."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return SourceLocation(frame.f_code.co_filename, frame.f_lineno)
+
+
+class MisuseError(KernelError):
+    """`message` reads "cause; mend". Without a location, it points at the script's current line."""
+
+    def __init__(self, message: str, location: SourceLocation | None = None) -> None:
+        self.message, self.location = message, location or script_line()
+        super().__init__([Finding("invalid", "error", message, (self.location,))])
+        self.args = (message, self.location)  # what pickle calls the class with
+
+
+class KernelTypeError(MisuseError, TypeError):
+    pass
+
+
+class KernelValueError(MisuseError, ValueError):
+    pass
+
+
+class UnsupportedError(MisuseError, NotImplementedError):
+    pass

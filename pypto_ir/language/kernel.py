@@ -1,0 +1,243 @@
+"""`@pl.jit`: kernels, their launch forms, and the cache of their compiled variants."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields
+from functools import partial, update_wrapper
+from numbers import Integral
+from types import FrameType, FunctionType
+from typing import TYPE_CHECKING, Any, overload
+
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, UnsupportedError
+from pypto_ir.dialects.system.kernel import SyncMode
+from pypto_ir.dialects.types import PointerType, TensorSpec
+from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor
+from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
+from pypto_ir.language.arguments import Shape, bind, specialised_shape
+from pypto_ir.language.buffers import overlapping
+from pypto_ir.language.specialisation import Constants, Specialisation
+from pypto_ir.settings import Settings, current_settings
+from pypto_ir.target import TARGETS
+
+if TYPE_CHECKING:
+    from pypto_ir.language.variant import Variant
+    from pypto_ir.sim.launch import LaunchReport
+
+_UPSTREAM_ARCHITECTURES = {"a5": "ascend950", "a2": "a2a3", "a3": "a2a3"}
+
+
+@dataclass(frozen=True)
+class JitOptions:
+    arch: str | None = None
+    """None follows the `arch` option."""
+    auto_mutex: bool = True
+    auto_sync: bool = False
+    """Add the synchronisation that is missing, as `--sync=complete` does."""
+    name: str | None = None
+    tiling_key: type | None = None
+    datatype: Mapping[str, str] | None = None
+    pipeline: object = None
+    compile_timeout: float | None = None
+    """Limits the device's C++ compiler, which never runs here."""
+    sanitizer: bool = False
+    """Turns on the device's bounds checks. The simulator always makes them."""
+
+
+class Kernel:
+    """A function that runs on the modelled device: `kernel[stream, block_dim](arguments)`.
+
+    It is translated at its first launch, and again for each launch that needs another variant.
+    """
+
+    __name__: str
+
+    def __init__(self, function: FunctionType, options: JitOptions, frame_locals: dict[str, Any]) -> None:
+        update_wrapper(self, function, updated=())
+        self.name = options.name or function.__name__
+        """What the IR and the reports call it."""
+        self._function, self._options, self._frame_locals = function, options, frame_locals
+        self._signature = inspect.signature(function)
+        self._specialisation = Specialisation(
+            self.__name__, self._signature.parameters, options.tiling_key, options.datatype
+        )
+        self._annotations: dict[Constants, dict[str, Annotation]] = {}
+        self._variants: dict[Hashable, Variant] = {}
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name} at {definition_line(self._function)}>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> LaunchReport:
+        return self._launch(1, self._specialisation.select(()), *args, **kwargs)
+
+    def __getitem__(self, configuration: Any) -> Callable[..., LaunchReport]:
+        items = configuration if isinstance(configuration, tuple) else (configuration,)
+        stream, block_dim, *choices = items if len(items) > 1 else (None, items[0] if items else None)
+        if not isinstance(block_dim, Integral) or isinstance(block_dim, bool) or int(block_dim) < 1:
+            raise KernelValueError(
+                f"block_dim is {block_dim!r}; give a positive int, as in {self.__name__}[None, 8](...)"
+            )
+        # Launches finish before they return, so every stream is the same. Raw stream handles are large or 0.
+        if isinstance(stream, int) and 0 < stream < 0x10000:
+            raise KernelValueError(f"{stream} is not a stream; write {self.__name__}[None, block_dim](...)")
+        return partial(self._launch, int(block_dim), self._specialisation.select(choices))
+
+    def to_ir(self, *choices: Mapping[str, Any], shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
+        """A new module with this kernel, before any pass, under the current options.
+
+        `choices` are the tiling key and datatype dicts of a launch. `shapes` gives, by name, the whole shape of each
+        tensor that has STATIC dimensions.
+        """
+        here = definition_line(self._function)
+        if self._specialisation.needs and not choices:
+            raise KernelValueError(
+                f"`{self.__name__}` has no IR until it gets {self._specialisation.needs}; "
+                f"call {self.__name__}.to_ir(...) with what its launch takes after block_dim",
+                here,
+            )
+        constants, given = self._specialisation.select(choices), shapes or {}
+        tensors = {name: kind for name, kind in self._read(constants).items() if isinstance(kind, Tensor)}
+        for name in given.keys() - tensors.keys():
+            raise KernelValueError(f"`{self.__name__}` has no tensor `{name}`; give shapes for {', '.join(tensors)}")
+        for name, tensor in tensors.items():
+            if name not in given and (STATIC in tensor.shape or ... in tensor.shape):
+                raise KernelValueError(
+                    f"`{self.__name__}` has no IR until `{name}` gets its STATIC dimensions; "
+                    f"call {self.__name__}.to_ir(shapes={{{name!r}: [...]}}), or declare them pl.DYNAMIC",
+                    here,
+                )
+        specialised = [specialised_shape(name, tensor, given.get(name)) for name, tensor in tensors.items()]
+        return self._translate(constants, specialised, current_settings(), ())
+
+    def _launch(self, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> LaunchReport:
+        settings = current_settings()
+        arguments, shapes = bind(self._read(constants), self._positional(args, kwargs))
+        shared = overlapping(arguments)
+        key = (constants, shapes, shared, settings.sync, settings.arch)
+        if key not in self._variants:
+            from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
+
+            self._variants[key] = Variant(self._translate(constants, shapes, settings, shared))
+        return self._variants[key].launch(arguments, block_dim, settings)
+
+    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+        if not kwargs and len(args) == len(self._signature.parameters):
+            return args
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            parameters = ", ".join(self._signature.parameters)
+            raise KernelTypeError(f"wrong arguments for `{self.__name__}`: {error}; it takes ({parameters})") from None
+        bound.apply_defaults()
+        return list(bound.arguments.values())
+
+    def _locals(self) -> dict[str, Any]:
+        """The enclosing names as of the decoration, and those that the enclosing function has bound since."""
+        return _closure(self._function) | self._frame_locals
+
+    def _read(self, constants: Constants) -> dict[str, Annotation]:
+        if constants not in self._annotations:
+            self._annotations[constants] = read_annotations(self._function, self._locals() | dict(constants))
+        return self._annotations[constants]
+
+    def _translate(
+        self, constants: Constants, shapes: Sequence[Shape], settings: Settings, shared: tuple[tuple[int, ...], ...]
+    ) -> ModuleOp:
+        from pypto_ir.frontend.kernel import translate_kernel
+
+        options = self._options
+        arch = _UPSTREAM_ARCHITECTURES.get(options.arch, options.arch) if options.arch else settings.arch
+        if arch not in TARGETS:
+            raise self._refusal(KernelValueError, f'arch={options.arch!r} is not modelled; use "a5", or leave it out')
+        if options.pipeline is not None:
+            raise self._refusal(
+                UnsupportedError,
+                "the `pipeline` transform is not supported; order the stages and their signals by hand",
+            )
+        remaining = iter(shapes)
+        return translate_kernel(
+            self._function,
+            self.name,
+            [_parameter(name, annotation, remaining) for name, annotation in self._read(constants).items()],
+            frame_locals=self._locals(),
+            constants=dict(constants),
+            arch=arch,
+            sync=SyncMode.complete if options.auto_sync and settings.sync == "keep" else SyncMode(settings.sync),
+            auto_mutex=bool(options.auto_mutex),
+            overlapping=shared,
+        )
+
+    def _refusal(self, kind: type[MisuseError], message: str) -> MisuseError:
+        return kind(message, definition_line(self._function))
+
+
+def _parameter(name: str, annotation: Annotation, shapes: Iterator[Shape]) -> Parameter:
+    if isinstance(annotation, Tensor):
+        return Parameter(name, TensorSpec(next(shapes), annotation.dtype, annotation.layout))
+    return Parameter(name, PointerType(annotation.dtype) if isinstance(annotation, Ptr) else annotation)
+
+
+_recorders: list[list[Kernel]] = []
+
+
+@contextmanager
+def record_kernels() -> Iterator[list[Kernel]]:
+    """Collect the kernels that are defined inside the `with` block, in order."""
+    _recorders.append([])
+    try:
+        yield _recorders[-1]
+    finally:
+        _recorders.pop()
+
+
+@overload
+def jit(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
+@overload
+def jit(function: None = None, /, **options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a function a kernel, as `@jit` or `@jit(...)` with the fields of `JitOptions`.
+
+    A function with no tensor, pointer or dtype annotation is host code, and is returned as it is.
+    """
+    known = [field.name for field in fields(JitOptions)]
+    for name in options:
+        if name not in known:
+            raise KernelTypeError(f"pl.jit has no option `{name}`; the options are {', '.join(known)}")
+    for name in ("name", "arch"):
+        if not isinstance(options.get(name), str | None):
+            raise KernelTypeError(f"{name}={options[name]!r} is not text; pass a string")
+    if function is None:
+        return partial(jit, **options)
+    inner = inspect.unwrap(function)
+    if not isinstance(inner, FunctionType):
+        raise KernelTypeError(f"pl.jit cannot compile {function!r}; decorate a function, and pass options by keyword")
+    frame_locals = _enclosing_names(inner, sys._getframe(1))
+    if not has_kernel_annotation(inner, frame_locals):
+        return function
+    kernel = Kernel(inner, JitOptions(**options), frame_locals)
+    for recorder in _recorders:
+        recorder.append(kernel)
+    return kernel
+
+
+def _enclosing_names(function: FunctionType, caller: FrameType) -> dict[str, Any]:
+    """A snapshot of the frame that defines the function, which a decorator that calls `jit` puts further up."""
+    frame: FrameType | None = caller
+    while frame is not None and not any(constant is function.__code__ for constant in frame.f_code.co_consts):
+        frame = frame.f_back
+    if frame is None and caller.f_globals is function.__globals__:
+        frame = caller
+    return (dict(frame.f_locals) if frame else {}) | _closure(function)
+
+
+def _closure(function: FunctionType) -> dict[str, Any]:
+    names: dict[str, Any] = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not bound yet
+            names[name] = cell.cell_contents
+    return names

@@ -1,0 +1,68 @@
+"""One compiled form of a kernel, and running it on host memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from pypto_ir.diagnostics import remark
+from pypto_ir.diagnostics.misuse import KernelValueError, script_line
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.interp import ProgramOp
+from pypto_ir.dialects.system.kernel import kernels
+from pypto_ir.dialects.tile.descriptors import MakePointerOp, MakeTensorOp, SetStrideOp
+from pypto_ir.dialects.types import TensorType
+from pypto_ir.language.arguments import Argument
+from pypto_ir.language.buffers import HostBuffer
+from pypto_ir.passes.lower_kernel import LowerKernelPass
+from pypto_ir.settings import Settings
+from pypto_ir.sim.launch import HostArray, run
+from pypto_ir.target import Layout
+
+if TYPE_CHECKING:
+    from pypto_ir.sim.launch import LaunchReport
+
+
+class Variant:
+    def __init__(self, module: ModuleOp) -> None:
+        """Lower a module that holds one kernel."""
+        (kernel,) = kernels(module)
+        self._names = [name.data for name in kernel.arg_names]
+        self._row_major = [_is_read_row_major(argument) for argument in kernel.body.block.args]
+        self._remarked: set[str] = set()
+        LowerKernelPass().apply(Context(), module)
+        (self._program,) = (op for op in module.ops if isinstance(op, ProgramOp))
+
+    def launch(self, arguments: Sequence[Argument], block_dim: int, settings: Settings) -> LaunchReport:
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, HostBuffer) and not argument.contiguous:
+                self._admit_strided(position, argument)
+        return run(self._program, simulator_arguments(arguments), block_dim, settings)
+
+    def _admit_strided(self, position: int, buffer: HostBuffer) -> None:
+        """The device gets only an address, which is right only for a kernel that brings its own strides."""
+        name = self._names[position]
+        copy = f"np.ascontiguousarray({name})" if isinstance(buffer.owner, np.ndarray) else f"{name}.contiguous()"
+        cause = f"argument `{name}` is not contiguous, and a kernel receives only its address"
+        if self._row_major[position]:
+            raise KernelValueError(f"{cause}, so it would use the wrong elements; pass {copy}")
+        if name not in self._remarked:
+            self._remarked.add(name)
+            remark(f"{cause}; unless the kernel sets matching strides, pass {copy}", script_line())
+
+
+def simulator_arguments(arguments: Sequence[Argument]) -> list[Any]:
+    return [HostArray(item.bytes(), item.shape) if isinstance(item, HostBuffer) else item for item in arguments]
+
+
+def _is_read_row_major(argument: SSAValue) -> bool:
+    if not isinstance(argument.type, TensorType) or argument.type.data.layout is Layout.DN:
+        return False
+    users = [use.operation for use in argument.uses]
+    restrided = any(isinstance(user, SetStrideOp | MakeTensorOp | MakePointerOp) for user in users)
+    return not restrided and any(isinstance(user, Instruction) for user in users)
