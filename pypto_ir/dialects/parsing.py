@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import StringIO
-from typing import Any, NoReturn
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects as get_xdsl_dialects
@@ -19,10 +19,11 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Span
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects import get_all_dialects
+from pypto_ir.dialects.lexing import Lexer
 from pypto_ir.dialects.locations import refuse
 
 MAX_TEXT_SIZE = 64 << 20
@@ -63,13 +64,13 @@ def parse_module(
 ) -> ModuleOp:
     """Parse, without verifying. An op with no `loc(...)` gets its place in the text."""
     if len(text) > MAX_TEXT_SIZE:
-        _fail(f"the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB; split it", filename, 0)
+        raise _failure(f"the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB; split it", filename, 0)
     if isinstance(text, bytes):
         try:
             text = text.decode()
         except UnicodeDecodeError as error:
             line = first_line + error.object.count(b"\n", 0, error.start)
-            _fail("the input is not UTF-8 text; save it as UTF-8", filename, line)
+            raise _failure("the input is not UTF-8 text; save it as UTF-8", filename, line) from None
     parser = _Parser(context or make_context(), text.removeprefix("\ufeff"), filename, first_line)
     position = None
     try:
@@ -82,11 +83,11 @@ def parse_module(
     except Exception as error:
         # The constructors of ops and attributes report bad arguments with whatever exception suits them.
         message, position = str(error) or "this op is malformed", parser.op_start
-    _fail(message, filename, parser.place(parser.pos if position is None else position)[0])
+    raise _failure(message, filename, parser.place(parser.pos if position is None else position)[0])
 
 
-def _fail(message: str, filename: str, line: int) -> NoReturn:
-    raise ParseFailure(invalid(" ".join(message.split()), SourceLocation(filename, line)).findings) from None
+def _failure(message: str, filename: str, line: int) -> ParseFailure:
+    return ParseFailure(invalid(" ".join(message.split()), SourceLocation(filename, line)).findings)
 
 
 def verify_module(module: Operation) -> None:
@@ -109,7 +110,8 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
     except KernelError as error:
         raise KernelError(error.findings) from None
     except DiagnosticException as error:
-        raise refuse(op, f"{op.name}: {' '.join(str(error).split())}") from None
+        message = " ".join(str(error).split())
+        raise refuse(op, message if message.startswith(op.name) else f"{op.name}: {message}") from None
     except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
         # The generic syntax can give an op parts that its verifier takes for granted.
         raise refuse(op, f"{op.name} is malformed ({error!r}); write it in its custom syntax") from error
@@ -150,19 +152,6 @@ def print_module(module: Operation, *, locations: bool = False, generic: bool = 
     return stream.getvalue() + "\n"
 
 
-class _Lexer(MLIRLexer):
-    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
-        """xDSL prints text outside ASCII as escapes and would read those back as bytes."""
-        token = super()._lex_string_literal(start_pos)
-        if token.kind is MLIRTokenKind.BYTES_LIT:
-            try:
-                StringLiteral.from_span(token.span).bytes_contents.decode()
-            except UnicodeDecodeError:
-                return token
-            token.kind = MLIRTokenKind.STRING_LIT
-        return token
-
-
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
     """The values in scope. xDSL copies them at each region, which is quadratic; `_Parser` unwinds them instead."""
 
@@ -194,7 +183,7 @@ class _Parser(Parser):
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
         # The first token is read only here, since reading it can fail.
-        self._parser_state = ParserState(_Lexer(self._input))
+        self._parser_state = ParserState(Lexer(self._input))
         empty = self._current_token.kind is MLIRTokenKind.EOF
         try:
             module = ModuleOp([]) if empty and implicit_module else self.parse_module(implicit_module)
@@ -249,13 +238,14 @@ class _Parser(Parser):
         return super()._parse_block()
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        if kind := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
-            return kind
-        from difflib import get_close_matches
+        kind = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if kind is None:
+            from difflib import get_close_matches
 
-        close = get_close_matches(name, [known.name for known in self.ctx.loaded_ops], 1, 0.8)
-        mend = f"did you mean {close[0]}?" if close else "check its name and dialect"
-        self.raise_error(f"Operation {name} is not registered; {mend}", self.op_start)
+            close = get_close_matches(name, [known.name for known in self.ctx.loaded_ops], 1, 0.8)
+            mend = f"did you mean {close[0]}?" if close else "check its name and dialect"
+            self.raise_error(f"Operation {name} is not registered; {mend}", self.op_start)
+        return kind
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
         self._first_uses.setdefault(operand.operand_name, operand.span)
