@@ -41,7 +41,7 @@ def select_kernel(module: ModuleOp, name: str, filename: str) -> None:
         raise no_such_kernel(name, names, filename)
     for entry in entries(module):
         if entry.sym_name.data != name:
-            entry.detach()
+            module.body.block.detach_op(entry)
 
 
 def configure_kernels(module: ModuleOp, settings: Mapping[str, str]) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
 
@@ -49,7 +50,8 @@ class Optimizer(xDSLOptMain):
         try:
             super().__init__("Verify PyPTO Pro kernels, run passes on them and print the result.", args)
             target: Any = self.available_targets[parse_spec(self.args.target).name]
-            target().from_spec(parse_spec(self.args.target))
+            self._target: Any = target()
+            self._target.from_spec(parse_spec(self.args.target))
         except (ArgSpecParseError, ValueError) as error:
             self._arguments.error(str(error).rstrip())
 
@@ -70,7 +72,7 @@ class Optimizer(xDSLOptMain):
         self._arguments = arg_parser
         arg_parser.prog, arg_parser.usage, arg_parser.epilog = "pypto-opt", _USAGE, _EPILOG
         arg_parser.formatter_class = argparse.RawDescriptionHelpFormatter
-        super().register_all_arguments(arg_parser)  # type: ignore[no-untyped-call]
+        super().register_all_arguments(arg_parser)
         arg_parser.add_argument("--kernel", metavar="NAME", help="Keep only this kernel")
         arg_parser.add_argument("--arch", choices=CHOICES["arch"], help="Set each kernel's architecture")
         arg_parser.add_argument("--sync", choices=CHOICES["sync"], help="Set each kernel's sync mode")
@@ -141,7 +143,8 @@ class Optimizer(xDSLOptMain):
         try:
             module = self._read(text, first_line)
             self.apply_passes(module)
-            return self.output_resulting_program(module)
+            with _located_failure(module, self._target):
+                return self.output_resulting_program(module)
         except KernelError as error:
             # Our ops check some of their rules as they are parsed, so --verify-diagnostics covers both kinds.
             if self.args.verify_diagnostics or (self.args.parsing_diagnostics and isinstance(error, ParseFailure)):
@@ -180,18 +183,30 @@ class Optimizer(xDSLOptMain):
             passes = [stage for whole in passes for stage in _stages(whole)]
         for count, stage in enumerate(passes, 1):
             start = time.perf_counter()
-            try:
+            with _located_failure(prog, type(stage)):
                 stage.apply(self.ctx, prog)
-            except KernelError:
-                raise
-            except DiagnosticException as error:
-                raise refuse(prog, f"{stage.name} failed: {error}") from None
             if self.args.time_passes:
                 print(f"Pass {stage.name} took {time.perf_counter() - start:.4f} seconds", file=sys.stderr)
-            self._verify(prog)
+            # A whole pipeline is trusted here as it is at a launch; verifying its result would add a fifth to the run.
+            if len(_stages(stage)) == 1:
+                self._verify(prog)
             if self.args.print_between_passes and count < len(passes):
                 text = print_module(prog, locations=self.args.print_debuginfo, generic=self.args.print_op_generic)
                 print(f"// IR after {stage.name}:\n{text}")
+
+
+@contextmanager
+def _located_failure(module: ModuleOp, step: Any) -> Iterator[None]:
+    """xDSL's passes and targets turn down IR with any exception. From ours, only a diagnostic is about the input."""
+    try:
+        yield
+    except (KernelError, ShrinkException, BrokenPipeError):
+        raise
+    except Exception as error:
+        if step.__module__.startswith("pypto_ir.") and not isinstance(error, DiagnosticException):
+            raise
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise refuse(module, f"{step.name} cannot handle this IR: {cause}") from None
 
 
 def _stages(whole: ModulePass) -> Sequence[ModulePass]:

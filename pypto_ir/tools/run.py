@@ -120,7 +120,7 @@ def _run(args: argparse.Namespace) -> int:
         if args.is_ir:
             from pypto_ir.tools.programs import run_file
 
-            settings = {name: given[name] for name in ("arch", "sync") if name in given}
+            settings = {name: value for name, value in given.items() if name in ("arch", "sync")}
             path = STDIN if args.input == "-" else args.input
             run_file(path, args.kernel, settings, args.block_dim or 1, args.arg or [], args.save or [])
         else:

@@ -7,7 +7,7 @@ import linecache
 import os
 import runpy
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 MAX_SCRIPT_SIZE = 64 << 20
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_RUNNERS = (os.path.dirname(__file__) + os.sep, runpy.run_module.__code__.co_filename)
+_RUNNERS = (
+    os.path.dirname(__file__) + os.sep,
+    runpy.run_module.__code__.co_filename,
+    contextmanager.__code__.co_filename,
+)
 
 
 def run_script(path: str, arguments: Sequence[str]) -> None:
@@ -31,7 +35,8 @@ def run_script(path: str, arguments: Sequence[str]) -> None:
     code = _compile(path, read_input(path, MAX_SCRIPT_SIZE))
     sys.argv = [path, *arguments]
     compat.install()
-    _with_own_traceback(lambda: _execute(code, "__main__"))
+    with _own_traceback():
+        _execute(code, "__main__")
 
 
 def run_module(name: str, arguments: Sequence[str]) -> None:
@@ -39,15 +44,12 @@ def run_module(name: str, arguments: Sequence[str]) -> None:
     sys.argv = ["-m", *arguments]
     _search_first(os.getcwd())
     compat.install()
-
-    def start() -> None:
+    with _own_traceback():
         if not _is_runnable(name):
             raise invalid(
                 "there is no such module to run; install it, or give a script's path", SourceLocation(name, 0)
             )
         runpy.run_module(name, run_name="__main__", alter_sys=True)
-
-    _with_own_traceback(start)
 
 
 def _is_runnable(name: str) -> bool:
@@ -72,7 +74,7 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
     stem = os.path.splitext(os.path.basename(path))[0]
     sys.argv = [path]
     compat.install()
-    with _output_to_stderr(), record_kernels() as defined:
+    with _output_to_stderr(), _own_traceback(), record_kernels() as defined:
         stopped = _import_for_kernels(code, f"_{stem}" if stem in sys.modules else stem)
         kernels = [kernel for kernel in defined if wanted in (None, kernel.__name__)]
         if not kernels:
@@ -84,8 +86,7 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
                 "importing this file defines no kernel; put a @pl.jit function outside its `__main__` block",
                 SourceLocation(path, 0),
             )
-        modules: list[ModuleOp] = []
-        _with_own_traceback(lambda: modules.extend(kernel.to_ir() for kernel in kernels))
+        modules = [kernel.to_ir() for kernel in kernels]
     if stopped is not None:
         message = "a launch failed during the import, so kernels defined after it are left out; see it with pypto-run"
         print(Finding("warning", "warning", message, stopped.findings[0].locations[:1]), file=sys.stderr)
@@ -95,7 +96,7 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
 def _import_for_kernels(code: CodeType, name: str) -> KernelError | None:
     """The error of a launch at the top level, if one fails: a kernel with a race still has IR worth seeing."""
     try:
-        _with_own_traceback(lambda: _execute(code, name))
+        _execute(code, name)
     except KernelError as error:
         return error
     except SystemExit as leaving:
@@ -146,10 +147,11 @@ def _execute(code: CodeType, name: str) -> None:
     exec(code, vars(module))
 
 
-def _with_own_traceback(action: Callable[[], None]) -> None:
+@contextmanager
+def _own_traceback() -> Iterator[None]:
     """Report an exception in users' code as Python would, without our frames, and exit with status 1."""
     try:
-        action()
+        yield
     except (KernelError, BrokenPipeError):
         raise
     except Exception as error:

@@ -51,6 +51,7 @@ def test_the_output_may_be_the_input_behind_a_link(scale_ir):
         (["absent.py"], "absent.py: error: cannot read this file: No such file"),
         (["."], ".: error: cannot read this file"),
         (["scale.mlir", "-o", "no/out.mlir"], "no/out.mlir: error: cannot write"),
+        (["scale.mlir", "-t", "riscv-asm"], "scale.mlir:1: error: riscv-asm cannot handle this IR"),
         (["scale.mlir", "--kernel", "k"], "scale.mlir: error: there is no kernel `k`; use one of scale"),
     ],
 )
