@@ -1,1 +1,27 @@
 """The passes from a kernel to its machine program."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+
+_NAMES = (
+    "legalize-kernel",
+    "split-sections",
+    "insert-mutex",
+    "convert-to-interp",
+    "lower-kernel",
+)
+
+
+def _load(name: str) -> type[ModulePass]:
+    """The pass `split-sections` is the class `SplitSectionsPass` of the module `split_sections`."""
+    module = import_module(f"{__name__}.{name.replace('-', '_')}")
+    kind: type[ModulePass] = getattr(module, f"{name.title().replace('-', '')}Pass")
+    return kind
+
+
+def get_all_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+    """A loader for each pass, as `xDSLOptMain.register_pass` takes them."""
+    return {name: partial(_load, name) for name in _NAMES}

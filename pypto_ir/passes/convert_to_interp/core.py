@@ -1,0 +1,121 @@
+"""Convert one core's program.
+
+The walk only adds: scalars beside each descriptor, also through control flow, and operands for the instructions.
+The descriptors are then dead code.
+"""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
+
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.interp import IssueOp
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.structure import as_exit, as_loop
+from pypto_ir.dialects.system.control import SectionOp
+from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
+from pypto_ir.dialects.types import INDEX, GroupType
+from pypto_ir.passes.convert_to_interp.emitter import Emitter
+from pypto_ir.passes.convert_to_interp.fields import Descriptors
+from pypto_ir.passes.convert_to_interp.plan import Plan
+from pypto_ir.passes.convert_to_interp.state import State
+from pypto_ir.passes.support.dead_code import is_structure, remove_dead_code
+from pypto_ir.passes.support.editing import block_of, bodies
+from pypto_ir.passes.support.families import DESCRIPTOR_TYPES
+
+
+def convert_core(kernel: KernelOp, core: CoreOp) -> None:
+    _Converter(kernel, core).run()
+    remove_dead_code(core)
+
+
+def _descriptors(values: Sequence[SSAValue]) -> list[SSAValue]:
+    return [value for value in values if isinstance(value.type, DESCRIPTOR_TYPES)]
+
+
+class _Converter:
+    def __init__(self, kernel: KernelOp, core: CoreOp) -> None:
+        self._kernel, self._core = kernel, core
+        self._plan = Plan(core, kernel.body.block.args)
+        self._origins = Origins(core)
+        self._ops = list(core.body.block.ops)
+        self._emitter = Emitter(core)
+        self._state = State(self._emitter)
+        self._descriptors = Descriptors(self._plan, self._emitter, self._state)
+
+    def run(self) -> None:
+        for argument, name in zip(self._kernel.body.block.args, self._kernel.arg_names, strict=True):
+            if isinstance(argument.type, DESCRIPTOR_TYPES):
+                self._descriptors.bind_argument(argument, name.data)
+        self._convert(self._ops)
+
+    def _convert(self, ops: list[Operation]) -> None:
+        for op in ops:
+            self._emitter.move_to(block_of(op), op, op)
+            if isinstance(op, Instruction):
+                self._issue(op)
+            elif isinstance(op, SectionOp):
+                raise refuse(op, "a core's program cannot hold a section; write its body in place")
+            elif is_structure(op):
+                self._convert_structure(op)
+            elif _descriptors(op.operands) or _descriptors(op.results):
+                if as_exit(op):
+                    self._pass_fields(op)
+                else:
+                    self._descriptors.lower(op)
+
+    def _issue(self, op: Instruction) -> None:
+        pipe, block, following = op.pipe(), block_of(op), op.next_op
+        for user in op.walk() if op.regions else (op,):
+            for place, value in enumerate(user.operands):
+                if value in self._descriptors.fields:
+                    if isinstance(value.type, GroupType):
+                        raise refuse(op, f"{op.name} cannot take a whole group; pass one of its tiles")
+                    if not self._origins.of(value):
+                        cause = f"an operand of this {op.name} is not defined on the {self._core.core} core"
+                        raise refuse(op, f"{cause}; make it outside the other core's section")
+                    user.operands[place] = self._descriptors.operand(value)
+        block.detach_op(op)
+        self._emitter.move_to(block, following, op)
+        issue = self._emitter.emit(IssueOp(pipe, op))
+        for result, outer in zip(op.results, issue.results, strict=True):
+            result.replace_all_uses_with(outer)
+
+    def _pass_fields(self, op: Operation) -> None:
+        """Let an exit or a loop's entry pass on the fields of its descriptors, after all its other values."""
+        passed = [
+            self._emitter.value(field)
+            for value in _descriptors(op.operands)
+            for field, fixed in zip(self._descriptors.fields[value], self._plan.fixed_fields(value), strict=True)
+            if fixed is None
+        ]
+        if passed:
+            op.operands = [*op.operands, *passed]
+
+    def _receive_fields(self, values: Sequence[SSAValue], append: Callable[[], SSAValue]) -> None:
+        for value in _descriptors(values):
+            fields = [append() if fixed is None else fixed for fixed in self._plan.fixed_fields(value)]
+            self._descriptors.bind(value, fields)
+
+    def _convert_body(self, op: Operation, body: Block) -> None:
+        ops = list(body.ops)
+        with self._emitter.scope(), self._state.scope():
+            self._emitter.move_to(body, body.first_op, op)
+            self._receive_fields(body.args, lambda: body.insert_arg(INDEX, len(body.args)))
+            self._convert(ops)
+
+    def _convert_structure(self, op: Operation) -> None:
+        def append_result() -> SSAValue:
+            op.results = SSAValues((*op.results, OpResult(INDEX, op, len(op.results))))
+            return op.results[-1]
+
+        written = self._plan.written_in.get(op, ())
+        if as_loop(op):
+            self._pass_fields(op)
+            self._state.forget(written)
+        for body in bodies(op):
+            self._convert_body(op, body)
+        self._state.forget(written)
+        self._emitter.move_to(block_of(op), op.next_op, op)
+        self._receive_fields(op.results, append_result)

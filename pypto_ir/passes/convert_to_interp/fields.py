@@ -1,0 +1,233 @@
+"""What each descriptor op does, in terms of the fields that `Plan` describes."""
+
+from collections.abc import Sequence
+from functools import singledispatchmethod
+
+from xdsl.dialects import arith
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from pypto_ir.dialects import interp
+from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
+from pypto_ir.dialects.tile import descriptors
+from pypto_ir.dialects.types import INDEX, GroupType, TensorType, TileType, dtype_of, tensor_spec, tile_spec
+from pypto_ir.passes.convert_to_interp.emitter import Emitter, known
+from pypto_ir.passes.convert_to_interp.plan import Plan
+from pypto_ir.passes.convert_to_interp.state import State
+from pypto_ir.passes.support.editing import discard, replace
+from pypto_ir.target import DType, Layout
+
+
+class Descriptors:
+    """The fields of every descriptor value that has been lowered so far."""
+
+    def __init__(self, plan: Plan, emitter: Emitter, state: State) -> None:
+        self._plan, self._emitter, self._state = plan, emitter, state
+        self.fields: dict[SSAValue, Sequence[Index]] = {}
+        self._labels: dict[SSAValue, str] = {}
+        self._operands: dict[SSAValue, SSAValue] = {}
+
+    def bind(self, value: SSAValue, fields: Sequence[Index], source: SSAValue | None = None) -> None:
+        """Give a value its fields. One that nothing changes gets its operand here, outside the loops that use it."""
+        family = self._plan.family(value)
+        self.fields[value] = fields
+        self._labels.setdefault(value, value.name_hint or (family.label if source is None else self._labels[source]))
+        if isinstance(value.type, TileType | TensorType) and not family.changing and value not in self._operands:
+            self._operands[value] = self.operand(value)
+
+    def bind_argument(self, argument: BlockArgument, name: str) -> None:
+        self._labels[argument] = name
+        address = self._emitter.pure(interp.AddressOp, INDEX, argument)
+        if not isinstance(argument.type, TensorType):
+            self.bind(argument, [address])
+            return
+        if not self._plan.family(argument).changing:
+            self._operands[argument] = argument
+        shape = [
+            size or self._emitter.pure(descriptors.DimOp, INDEX, argument, axis)
+            for axis, size in enumerate(argument.type.data.shape)
+        ]
+        self._define_tensor(argument, address, shape, None)
+
+    def operand(self, value: SSAValue) -> SSAValue:
+        """What an instruction that is issued here captures for a tile, a tensor or a pointer."""
+        if value in self._operands:
+            return self._operands[value]
+        address, label = self.fields[value][0], self._labels[value]
+        if isinstance(value.type, TileType):
+            return self._emitter.pure(interp.TileOp, value.type, address, self._valid(value), label=label)
+        if isinstance(value.type, TensorType):
+            rank, (_, handle, *axes) = len(value.type.data.shape), self.fields[value]
+            table = self._plan.family(value).changing
+            strides = self._state.read(table, handle) if table else tuple(axes[rank:])
+            return self._emitter.pure(interp.TensorOp, value.type, address, tuple(axes[:rank]), strides, label=label)
+        return self._emitter.value(address)
+
+    def _valid(self, tile: SSAValue) -> tuple[Index, ...]:
+        _, handle, rows, cols, *_ = self.fields[tile]
+        table = self._plan.family(tile).changing
+        return self._state.read(table, handle) if table else (rows, cols)
+
+    def _change(self, value: SSAValue, handle: Index, row: Sequence[Index]) -> None:
+        if table := self._plan.family(value).changing:
+            self._state.write(table, handle, [known(entry) for entry in row])
+
+    def _answer(self, op: Operation, value: Index) -> None:
+        replace(op, [self._emitter.value(value)])
+
+    def _bytes(self, elements: Index, dtype: DType) -> Index:
+        if dtype.width < 8:
+            return self._emitter.binary(arith.DivSIOp, elements, 8 // dtype.width)
+        return self._emitter.multiply(elements, dtype.nbytes())
+
+    def _define_tile(
+        self, tile: SSAValue, address: Index, valid: Sequence[Index], source: SSAValue | None = None
+    ) -> None:
+        handle = self._plan.handles[tile]
+        ids = [-1] * self._plan.mutex_count if source is None else self.fields[source][4:]
+        self._change(tile, handle, valid)
+        self.bind(tile, [address, handle, *valid, *ids], source)
+
+    def _define_tensor(
+        self, tensor: SSAValue, address: Index, shape: Sequence[Index], strides: Sequence[Index] | None
+    ) -> None:
+        if strides is None:
+            strides = [1]
+            for size in shape[:0:-1]:
+                strides = [self._emitter.multiply(size, strides[0]), *strides]
+        handle = self._plan.handles[tensor]
+        self._change(tensor, handle, strides)
+        self.bind(tensor, [address, handle, *map(known, shape), *map(known, strides)])
+
+    @singledispatchmethod
+    def lower(self, op: Operation) -> None:
+        """Lower an op that takes or gives a descriptor. An op that gives one stays, as dead code."""
+        raise refuse(op, f"{op.name} has no machine form for descriptors; use the ops of the tile dialect")
+
+    @lower.register
+    def _undefined(self, op: UndefinedOp) -> None:
+        self.bind(op.result, [fixed or 0 for fixed in self._plan.fixed_fields(op.result)])
+
+    @lower.register
+    def _choose(self, op: ChooseOp) -> None:
+        columns = enumerate(zip(*(self.fields[value] for value in op.values), strict=True))
+        position = known(op.position)
+        self.bind(op.result, [self._emitter.pick(column, position, checked=place == 0) for place, column in columns])
+
+    @lower.register
+    def _select(self, op: arith.SelectOp) -> None:
+        pairs = zip(self.fields[op.lhs], self.fields[op.rhs], strict=True)
+        self.bind(op.result, [self._emitter.select(op.cond, *pair) for pair in pairs])
+
+    @lower.register
+    def _make_tile(self, op: descriptors.MakeTileOp) -> None:
+        assert op.addr is not None
+        self._define_tile(op.result, op.addr, tile_spec(op.result).initial_valid)
+
+    @lower.register
+    def _make_group(self, op: descriptors.MakeGroupOp) -> None:
+        first, depth = self._plan.handles[op.result], descriptors.group_depth(op.result)
+        for slot in range(depth):
+            self._change(op.result, first + slot, tile_spec(op.result).initial_valid)
+        if cursors := self._plan.family(op.result).cursors:
+            self._state.write(cursors, first, [depth - 1])
+        self.bind(op.result, [first])
+
+    def _position(self, op: descriptors.GroupAccessOp) -> Index:
+        if isinstance(op, descriptors.SlotOp):
+            return known(op.position)
+        (first,), depth = self.fields[op.group], descriptors.group_depth(op.group)
+        cursors = self._plan.family(op.group).cursors if depth > 1 else None
+        (cursor,) = self._state.read(cursors, first) if cursors else (depth - 1,)
+        if isinstance(op, descriptors.CurrentOp):
+            return cursor
+        advances = isinstance(op, descriptors.NextOp)
+        position = self._emitter.binary(arith.RemSIOp, self._emitter.add(cursor, 1 if advances else depth - 1), depth)
+        if advances and cursors:
+            self._state.write(cursors, first, [position])
+        return position
+
+    @lower.register
+    def _access(self, op: descriptors.GroupAccessOp) -> None:
+        emitter, family = self._emitter, self._plan.family(op.group)
+        (first,), depth, position = self.fields[op.group], descriptors.group_depth(op.group), self._position(op)
+        if not family.addresses:
+            raise refuse(op, "this group is not defined on this core; make it outside the other core's section")
+        if isinstance(first, int):
+            slots = slice(first, first + depth)
+            handle = emitter.add(first, position) if family.changing else 0
+        else:
+            slots = slice(None)
+            handle = position = emitter.add(first, emitter.pick(range(depth), position, checked=True))
+        addresses = [address or 0 for address in family.addresses[slots]]
+        address = emitter.pick(addresses, position, checked=True)
+        ids = [
+            emitter.pick([ids[place] if place < len(ids) else -1 for ids in family.mutex_ids[slots]], position)
+            for place in range(self._plan.mutex_count)
+        ]
+        self.bind(op.result, [address, handle, *tile_spec(op.group).initial_valid, *ids], op.group)
+
+    @lower.register
+    def _subview(self, op: descriptors.SubviewOp) -> None:
+        emitter, spec = self._emitter, tile_spec(op.source)
+        row, col = starts = [known(start) for start in op.starts]
+        line, pitch, within = (row, spec.cols, col) if spec.layout is Layout.ND else (col, spec.rows, row)
+        offset = self._bytes(emitter.add(emitter.multiply(line, pitch), within), spec.dtype)
+        valid = []
+        for start, stop, limit in zip(starts, op.stops, self._valid(op.source), strict=True):
+            length = emitter.binary(arith.SubiOp, emitter.binary(arith.MinSIOp, stop, limit), start)
+            valid.append(emitter.binary(arith.MaxSIOp, length, 0))
+        self._define_tile(op.result, emitter.add(self.fields[op.source][0], offset), valid, op.source)
+
+    @lower.register
+    def _snapshot(self, op: descriptors.SnapshotOp) -> None:
+        self._define_tile(op.result, self.fields[op.source][0], self._valid(op.source), op.source)
+
+    @lower.register
+    def _reinterpret(self, op: descriptors.ReinterpretOp) -> None:
+        self._define_tile(op.result, self.fields[op.source][0], tile_spec(op.result).initial_valid, op.source)
+
+    @lower.register
+    def _set_valid_shape(self, op: descriptors.SetValidShapeOp) -> None:
+        if isinstance(op.tile.type, GroupType):
+            for slot in range(op.tile.type.data.depth):
+                self._change(op.tile, self._emitter.add(self.fields[op.tile][0], slot), op.shape)
+        else:
+            self._change(op.tile, self.fields[op.tile][1], op.shape)
+        discard(op)
+
+    @lower.register
+    def _valid_dim(self, op: descriptors.ValidDimOp) -> None:
+        self._answer(op, self._valid(op.tile)[op.axis])
+
+    @lower.register
+    def _mutex_id(self, op: descriptors.MutexIdOp) -> None:
+        self._answer(op, self.fields[op.tile][4 + op.position] if op.position >= 0 else -1)
+
+    @lower.register
+    def _dim(self, op: descriptors.DimOp) -> None:
+        self._answer(op, tensor_spec(op.tensor).shape[op.axis] or self.fields[op.tensor][2 + op.axis])
+
+    @lower.register
+    def _make_tensor(self, op: descriptors.MakeTensorOp) -> None:
+        self._labels[op.result] = op.result.name_hint or self._labels[op.source]
+        self._define_tensor(op.result, self.fields[op.source][0], op.shape, op.stride)
+
+    @lower.register
+    def _set_stride(self, op: descriptors.SetStrideOp) -> None:
+        self._change(op.tensor, self.fields[op.tensor][1], op.stride)
+        discard(op)
+
+    @lower.register
+    def _make_pointer(self, op: descriptors.MakePointerOp) -> None:
+        self.bind(op.result, self.fields[op.source][:1], op.source)
+
+    @lower.register
+    def _add_pointer(self, op: descriptors.AddPointerOp) -> None:
+        offset = self._bytes(op.offset, dtype_of(op.ptr))
+        self.bind(op.result, [self._emitter.add(self.fields[op.ptr][0], offset)], op.ptr)
+
+    @lower.register
+    def _is_null(self, op: descriptors.IsNullOp) -> None:
+        self._answer(op, self._emitter.emit(arith.CmpiOp(self.operand(op.ptr), self._emitter.value(0), "eq")).result)

@@ -1,0 +1,130 @@
+"""Decide, for each family of descriptors, what is constant, what travels as scalars and what lives in cells."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.analysis.origins import merges
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.system.kernel import CoreOp
+from pypto_ir.dialects.tile import descriptors
+from pypto_ir.dialects.types import GroupType, PointerType, TensorType, tensor_spec, tile_spec
+from pypto_ir.passes.convert_to_interp.state import Table
+from pypto_ir.passes.support.editing import program_ops
+from pypto_ir.passes.support.families import Families
+
+
+@dataclass(eq=False)
+class Family:
+    """Each descriptor that a family's values may refer to has a handle: its place in these lists."""
+
+    label: str = ""
+    addresses: list[int | None] = field(default_factory=list)
+    """None where only the run tells."""
+    mutex_ids: list[tuple[int, ...]] = field(default_factory=list)
+    inherits_shape: bool = False
+    """Whether a member takes its valid shape from another tile, not from its type."""
+    changing: Table | None = None
+    """The valid shapes or the strides, if anything sets them."""
+    cursors: Table | None = None
+    """By the handle of a group's first slot, if anything advances them."""
+
+
+class Plan:
+    """A descriptor value becomes a tuple of integers, its *fields*:
+
+    - pointer: address
+    - group: the handle of its first slot
+    - tile: address, handle, valid rows, valid columns, mutex ids
+    - tensor: address, handle, sizes, strides
+
+    A family with a `changing` table keeps valid shapes or strides there instead, under the handle.
+    """
+
+    def __init__(self, core: CoreOp, arguments: Sequence[SSAValue]) -> None:
+        ops = program_ops(core)
+        self._families = Families(ops, list(merges(core)))
+        self._by_head: defaultdict[SSAValue, Family] = defaultdict(Family)
+        self.handles: dict[SSAValue, int] = {}
+        """Of each value that defines descriptors; for a group, of its first slot."""
+        self.written_in: defaultdict[Operation, set[Table]] = defaultdict(set)
+        """The tables that the regions of an op may write."""
+        self.mutex_count = max((op.position + 1 for op in ops if isinstance(op, descriptors.MutexIdOp)), default=0)
+        for argument in arguments:
+            if isinstance(argument.type, TensorType):
+                self._register(argument, [None])
+        for op in ops:
+            self._note_definition(op)
+        for op in ops:
+            self._note_mutation(op)
+        for op in ops:
+            self._note_writes(op)
+
+    def family(self, value: SSAValue) -> Family:
+        return self._by_head[self._families.head(value)]
+
+    def fixed_fields(self, value: SSAValue) -> list[int | None]:
+        """The fields that are the same throughout the value's family; None for the others."""
+        family = self.family(value)
+        if isinstance(value.type, PointerType):
+            return [None]
+        if isinstance(value.type, GroupType):
+            return [None if len(family.addresses) > value.type.data.depth else 0]
+        handle = None if family.changing and len(family.addresses) > 1 else 0
+        if isinstance(value.type, TensorType):
+            shape = value.type.data.shape
+            return [None, handle, *shape, *[0 if family.changing else None] * len(shape)]
+        address = family.addresses[0] if len(family.addresses) == 1 else None
+        varies = family.inherits_shape and not family.changing
+        valid = (None, None) if varies else tile_spec(value).initial_valid
+        return [address, handle, *valid, *[None] * self.mutex_count]
+
+    def _register(self, value: SSAValue, addresses: Sequence[int | None], ids: Sequence[tuple[int, ...]] = ()) -> None:
+        family = self.family(value)
+        family.label = family.label or value.name_hint or ""
+        self.handles[value] = len(family.addresses)
+        family.addresses.extend(addresses)
+        family.mutex_ids.extend(ids or [()] * len(addresses))
+
+    def _note_definition(self, op: Operation) -> None:
+        if isinstance(op, descriptors.AllocationOp):
+            if (addresses := op.slot_addresses()) is None:
+                raise refuse(op, "this tile has no address; give it one with `addr` or `addrs`")
+            self._register(op.result, addresses, op.mutex_ids if isinstance(op, descriptors.MakeGroupOp) else ())
+        elif isinstance(op, descriptors.DerivedTileOp | descriptors.MakeTensorOp):
+            self._register(op.result, [None])
+            self.family(op.result).inherits_shape |= not isinstance(op, descriptors.ReinterpretOp)
+
+    def _note_mutation(self, op: Operation) -> None:
+        if isinstance(op, descriptors.SetValidShapeOp):
+            family = self.family(op.tile)
+            family.changing = family.changing or _table(family, "rows", "cols")
+        elif isinstance(op, descriptors.SetStrideOp):
+            family, rank = self.family(op.tensor), len(tensor_spec(op.tensor).shape)
+            family.changing = family.changing or _table(family, *(f"stride{axis}" for axis in range(rank)))
+        elif isinstance(op, descriptors.NextOp) and descriptors.group_depth(op.group) > 1:
+            family = self.family(op.group)
+            family.cursors = family.cursors or _table(family, "cursor")
+
+    def _note_writes(self, op: Operation) -> None:
+        if isinstance(op, descriptors.SetValidShapeOp | descriptors.SetStrideOp):
+            tables = [self.family(op.operands[0]).changing]
+        elif isinstance(op, descriptors.NextOp):
+            tables = [self.family(op.group).cursors]
+        elif op.results and op.results[0] in self.handles:
+            family = self.family(op.results[0])
+            tables = [family.changing, family.cursors]
+        else:
+            return
+        for table in filter(None, tables):
+            parent = op.parent_op()
+            while parent is not None and table not in self.written_in[parent]:
+                self.written_in[parent].add(table)
+                parent = parent.parent_op()
+
+
+def _table(family: Family, *columns: str) -> Table:
+    prefix = f"{family.label}." if family.label else ""
+    return Table([prefix + column for column in columns], max(len(family.addresses), 1))

@@ -1,0 +1,40 @@
+"""legalize-kernel: decide which cores a kernel needs, and refuse what they cannot run."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.system.control import SectionOp
+from pypto_ir.dialects.system.kernel import KernelOp, kernels
+from pypto_ir.passes.legalize_kernel.adoption import adopt_functions, adopt_while_loops
+from pypto_ir.passes.legalize_kernel.rules import check_kernel
+from pypto_ir.passes.support.editing import program_ops
+from pypto_ir.target import Core, KernelKind
+
+__all__ = ["LegalizeKernelPass", "adopt_functions"]
+
+
+@dataclass(frozen=True)
+class LegalizeKernelPass(ModulePass):
+    """Decide each kernel's kind, and check every op against its core, its memories and the target."""
+
+    name = "legalize-kernel"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        adopt_functions(op)
+        for kernel in kernels(op):
+            adopt_while_loops(kernel)
+            kind = kernel.kind or _decide_kind(kernel)
+            check_kernel(kernel, kind)
+            kernel.configure(kind=kind)
+
+
+def _decide_kind(kernel: KernelOp) -> KernelKind:
+    ops = program_ops(kernel)
+    cores: set[Core] = {op.core for op in ops if isinstance(op, SectionOp)}
+    if not cores:
+        cores = {able[0] for op in ops if isinstance(op, Instruction) and len(able := op.cores()) == 1}
+    return KernelKind(cores.pop().value) if len(cores) == 1 else KernelKind.hybrid

@@ -1,0 +1,32 @@
+"""lower-kernel: the one pipeline that `@pl.jit`, `pypto-run` and `pypto-opt` share."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_ir.passes.convert_to_interp import ConvertToInterpPass
+from pypto_ir.passes.insert_mutex import InsertMutexPass
+from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
+from pypto_ir.passes.split_sections import SplitSectionsPass
+
+
+@dataclass(frozen=True)
+class LowerKernelPass(ModulePass):
+    """Lower each kernel, from whichever stage it is at, to its machine program."""
+
+    name = "lower-kernel"
+
+    def stages(self) -> list[ModulePass]:
+        """The passes in order. Each reads a kernel's settings from the IR, and leaves alone what it has done."""
+        return [
+            LegalizeKernelPass(),
+            SplitSectionsPass(),
+            InsertMutexPass(),
+            ConvertToInterpPass(),
+        ]
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for stage in self.stages():
+            stage.apply(ctx, op)

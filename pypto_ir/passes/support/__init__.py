@@ -1,0 +1,1 @@
+"""What several passes share: editing, folding and dead code removal."""
