@@ -65,7 +65,7 @@ class Agent(Timeline):
         self._access(buffer, site, party, region)
 
     def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
-        """Call this before any byte changes."""
+        """Call this before any byte changes. Only the V pipe may call it afterwards, for UB."""
         if not region.run:
             return
         mode = ADD if atomic else WRITE

@@ -79,12 +79,17 @@ class _Line(Site):
 
     def accesses(self, party: Party, after: int, region: Region) -> Iterator[Access]:
         base = self.region.start
-        first, last = max(region.start - base, 0), min(region.stop - base, _LINE) - 1
+        start, run, steps = region
         for width in _ELEMENT_WIDTHS:
-            if (times := self._times.get((party, width))) is not None:
-                for index in range(first // width, last // width + 1):
-                    if times[index] > after and overlap(element := Region(base + index * width, width), region):
-                        yield Access(party, element, times[index])
+            if (times := self._times.get((party, width))) is None:
+                continue
+            if run == width and not steps and start % width == 0:
+                if 0 <= start - base < _LINE and (time := times[(start - base) // width]) > after:
+                    yield Access(party, region, time)
+                continue
+            for index, time in enumerate(times):
+                if time > after and overlap(element := Region(base + index * width, width), region):
+                    yield Access(party, element, time)
 
 
 class _Family(Site):
@@ -201,12 +206,13 @@ def record(site: Site, party: Party, region: Region, time: int) -> None:
         site.note(party, region, time)
 
 
-def accesses_of(party: Party, after: int, site: Site, region: Region) -> Iterator[Access]:
+def accesses_of(party: Party, after: int, site: Site, region: Region) -> list[Access]:
     """The party's accesses, later than `after`, that overlap a region of this site."""
-    for sites in ((site,), site.larger, site.smaller):
-        for other in sites:
-            if other.own[party.mode].get(party, 0) > after:
-                yield from other.accesses(party, after, region)
+    found: list[Access] = []
+    for other in (site, *site.larger, *site.smaller):
+        if other.own[party.mode].get(party, 0) > after:
+            found += other.accesses(party, after, region)
+    return found
 
 
 def has_writes(site: Site) -> bool:

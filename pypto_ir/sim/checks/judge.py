@@ -15,16 +15,14 @@ from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.checks import wording
 from pypto_ir.sim.checks.accesses import ADD, READ, WRITE, Access, Party
 from pypto_ir.sim.checks.clocks import ORDER_SHIFT
-from pypto_ir.sim.checks.geometry import any_within, bytes_in, covers
+from pypto_ir.sim.checks.equal_writes import EqualWrites
+from pypto_ir.sim.checks.geometry import any_within, bytes_in
 from pypto_ir.sim.checks.history import Site, accesses_of, has_writes
-from pypto_ir.sim.memory import Buffer, Region
-from pypto_ir.target import Target
+from pypto_ir.sim.memory import Buffer
+from pypto_ir.target import Pipe, Space, Target
 
 Report = Callable[[str, str, tuple[SourceLocation, ...]], None]
 """Takes a finding's kind, message and locations."""
-
-_Equals = dict[tuple[Party, Region], int]
-"""Unordered writes of several cores that stored the same bytes, each with the first time that it did."""
 
 
 class OpFacts(NamedTuple):
@@ -52,7 +50,7 @@ class Judge:
         self._facts: dict[int, OpFacts] = {}
         self._lines: dict[tuple[str, int], int] = {}
         self._reported: set[tuple[str, int, int]] = set()
-        self._equals: dict[tuple[Buffer, Party, Region], tuple[int, _Equals]] = {}
+        self._equals = EqualWrites()
         self._uninitialised: dict[int, tuple[Buffer, Access]] = {}
         self._racing_reads: set[int] = set()
 
@@ -66,28 +64,29 @@ class Judge:
 
     def examine(self, buffer: Buffer, site: Site, access: Access, suspects: Iterable[Party]) -> Contest | None:
         """Report what `access` conflicts with. What depends on the bytes that it writes is left for `settle`."""
-        party, agent = access.party, access.party.agent
+        party, region, time = access
+        agent = party.agent
         rivals: list[Access] = []
         for other in suspects:
-            same_core = other.agent.core is agent.core
             strong, weak = agent.known[other.slot], agent.known[other.agent.weak_slot]
-            plain = not same_core and ADD not in (party.mode, other.mode)
             if weak > strong and self._is_new("scalar-order", party, other):
-                issued = (past for past in accesses_of(other, strong, site, access.region) if past.time <= weak)
+                issued = (past for past in accesses_of(other, strong, site, region) if past.time <= weak)
                 if past := next(issued, None):
                     self._conflict("scalar-order", buffer, past, access)
-            kind = "pipe-overlap" if other.agent is agent else "race"
-            both_write = plain and party.mode == other.mode
-            if other.agent.time <= weak or not (both_write or self._is_new(kind, party, other)):
+            if other.agent.time <= weak:
                 continue
-            for past in accesses_of(other, weak, site, access.region):
-                if other.agent is agent and past.time == access.time:
-                    continue
-                if plain and party.mode == WRITE:
-                    rivals.append(past)
-                elif not (plain and self._reads_an_equal(buffer, access, past, now=True)):
-                    self._conflict(kind, buffer, past, access)
-                    break
+            excusable = _bytes_may_excuse(buffer, party, other)
+            kind = "pipe-overlap" if other.agent is agent else "race"
+            if excusable and party.mode == WRITE:
+                # Equal writes matter to later readers, even once these two lines have been reported.
+                if other.mode == WRITE or self._is_new(kind, party, other):
+                    rivals += accesses_of(other, weak, site, region)
+            elif self._is_new(kind, party, other):
+                for past in accesses_of(other, weak, site, region):
+                    itself = other.agent is agent and past.time == time
+                    if not (itself or (excusable and self._equals.excuse(buffer, access, past, read_is_past=False))):
+                        self._conflict(kind, buffer, past, access)
+                        break
         if not rivals:
             return None
         return Contest(buffer, access, bytes_in(buffer.data, access.region).copy(), rivals, not has_writes(site))
@@ -106,9 +105,9 @@ class Judge:
             else:
                 self._conflict("race", buffer, past, write)
         if equals:
-            self._join(buffer, [*equals, write])
+            self._equals.join(buffer, write, equals)
         for past in rivals:
-            if past.party.mode == READ and not self._reads_an_equal(buffer, past, write, now=False):
+            if past.party.mode == READ and not self._equals.excuse(buffer, past, write, read_is_past=True):
                 # A read that beat every write was most likely meant to follow this one.
                 self._conflict("race", buffer, *((write, past) if first_write else (past, write)))
 
@@ -144,30 +143,13 @@ class Judge:
                 first, second = sorted((first, second), key=_program_order)
         self._report(kind, *wording.conflict(kind, self._target, buffer, first, second))
 
-    def _equals_of(self, buffer: Buffer, write: Access) -> _Equals:
-        time, equals = self._equals.get((buffer, write.party, write.region), (0, {}))
-        return equals if time == write.time else {}
 
-    def _join(self, buffer: Buffer, writes: list[Access]) -> None:
-        equals = next(filter(None, (self._equals_of(buffer, write) for write in writes)), {})
-        for party, region, time in writes:
-            equals.setdefault((party, region), time)
-            self._equals[buffer, party, region] = (time, equals)
-
-    def _reads_an_equal(self, buffer: Buffer, read: Access, write: Access, now: bool) -> bool:
-        """Whether the read follows some other core's write of the very bytes that `write` stores.
-
-        Records keep no clocks, so for a read in the past (not `now`) it is enough that the other write's line ran
-        before the read's did, and that the two are ordered by now. Any race between those two is reported by itself.
-        """
-        reader = read.party.agent
-        for (party, region), time in self._equals_of(buffer, write).items():
-            follows = reader.known[party.agent.weak_slot] >= time or party.agent is reader
-            if not now:
-                follows = party.serial < read.party.serial and (follows or party.agent.core is reader.core)
-            if follows and party.agent.core is not write.party.agent.core and covers(region, read.region, write.region):
-                return True
+def _bytes_may_excuse(buffer: Buffer, a: Party, b: Party) -> bool:
+    """Whether the two would be harmless if the write changed nothing."""
+    if a.agent.core is b.agent.core or a.mode == ADD or b.mode == ADD:
         return False
+    # A vector function announces its writes to UB only after it has made them, too late to see what they changed.
+    return buffer.space is not Space.Vec or not any(it.mode == WRITE and it.agent.pipe is Pipe.V for it in (a, b))
 
 
 def _program_order(access: Access) -> tuple[int, int]:

@@ -70,4 +70,6 @@ class SpatialIndex(Generic[_T]):
         tall, wide = (bottom - top).bit_length(), (right - left).bit_length()
         cells = self._grids.setdefault((pitch, tall, wide), {})
         for key in product(range(top >> tall, (bottom >> tall) + 1), range(left >> wide, (right >> wide) + 1)):
-            cells.setdefault(key, []).append(item)
+            cell = cells.setdefault(key, [])
+            if item not in cell[-1:]:  # an item whose region grows is added again
+                cell.append(item)

@@ -220,3 +220,25 @@ def test_null_checker_finds_nothing():
     bench.read(v, 2, bench.ub, TILE)
     assert v.knows(mte2.mark())
     assert bench.found() == []
+
+
+def test_a_vector_function_announces_its_writes_late(bench):
+    v = bench.agent(VEC0, "V")
+    bench.write(bench.agent(CUBE, "FIX"), 1, bench.ub, TILE, value=7)
+    bench.begin(v, 2)
+    bench.ub.data[:256] = 8
+    v.writing(bench.ub, TILE, "x")
+    v.end()
+    assert bench.found() == [("race", 1, 2)]
+
+
+def test_equal_writes_of_an_earlier_phase_excuse_nothing(bench):
+    one, other, reader = bench.agent(VEC0, "MTE3"), bench.agent(VEC1, "MTE3"), bench.agent(VEC2, "MTE2")
+    for value in (1, 2):
+        for clock in (one.release(), other.release()):
+            for agent in (one, other, reader):
+                agent.acquire(clock)
+        bench.write(one, 1, bench.gm, TILE, value)
+        bench.write(other, 1, bench.gm, TILE, value)
+    bench.read(reader, 2, bench.gm, TILE)
+    assert bench.found() == [("race", 1, 2)]
