@@ -7,12 +7,16 @@ from typing import Any
 from xdsl.ir import Attribute, SSAValue
 
 from pypto_ir.dialects.declaration import Role, operand, require
-from pypto_ir.dialects.types import SCALAR_TYPES, TileType, dtype_of, tile_spec
+from pypto_ir.dialects.types import SCALAR_TYPES, TileType, dtype_of
 from pypto_ir.target import DType, Layout, Space
 
 FLOATS = (DType.FP16, DType.FP32)
 INTEGERS = tuple(dtype for dtype in DType if dtype.is_int() and dtype.width >= 8)
 NUMBERS = (*INTEGERS, DType.FP16, DType.BF16, DType.FP32)
+
+
+def without(dtypes: Collection[DType], *excluded: DType) -> tuple[DType, ...]:
+    return tuple(dtype for dtype in dtypes if dtype not in excluded)
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,22 @@ def tile(
     or_scalar: bool = False,
     **details: Any,
 ) -> SSAValue:
-    """A tile operand in one of `spaces`. `default=None` makes it optional."""
+    """A tile operand in one of `spaces`."""
     types = (TileType, *SCALAR_TYPES) if or_scalar else (TileType,)
     return operand(*types, role=role, constraint=TileConstraint(spaces, dtypes, layouts), **details)
 
 
+def optional_tile(role: Role, *spaces: Space, **details: Any) -> SSAValue | None:
+    return tile(role, *spaces, default=None, **details)
+
+
 def scalar(**details: Any) -> SSAValue:
     return operand(*SCALAR_TYPES, **details)
+
+
+def require_dtype(what: str, value: SSAValue, allowed: Collection[DType]) -> None:
+    dtype = dtype_of(value)
+    require(dtype in allowed, f"{what} has no {dtype} form; use one of {', '.join(allowed)}")
 
 
 def require_same_dtype(**operands: SSAValue) -> None:
@@ -61,8 +74,11 @@ def require_same_dtype(**operands: SSAValue) -> None:
         require(False, f"the dtypes differ: {listed}; cast one of them first")
 
 
-def require_same_shape(**operands: SSAValue) -> None:
-    shapes = {name: tile_spec(value).shape for name, value in operands.items() if isinstance(value.type, TileType)}
-    if len(set(shapes.values())) > 1:
-        listed = ", ".join(f"`{name}` is {rows}x{cols}" for name, (rows, cols) in shapes.items())
-        require(False, f"the shapes differ: {listed}; declare the tiles with one shape")
+def require_same_width(source: SSAValue, destination: SSAValue) -> None:
+    """For a copy, which moves bits and so may retype them."""
+    first, second = dtype_of(source), dtype_of(destination)
+    require(first.width == second.width, f"a copy cannot turn {first} into {second}; use one dtype, and cast in Vec")
+
+
+def require_dim(dim: int) -> None:
+    require(dim in (0, 1), f"dim={dim} is not a direction; use 0 for one value per row, or 1 for one per column")

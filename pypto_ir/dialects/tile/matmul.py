@@ -1,0 +1,101 @@
+"""Matrix products. M and K are the valid shape of the left operand, and N the valid columns of the right."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from xdsl.ir import SSAValue
+
+from pypto_ir.dialects.declaration import Role, declare, option, require
+from pypto_ir.dialects.instruction import Effect, Instruction, UnitFlag
+from pypto_ir.dialects.tile.geometry import covering, packed_pitch, reaching, span
+from pypto_ir.dialects.tile.operands import optional_tile, require_same_dtype, tile
+from pypto_ir.dialects.types import dtype_of, tile_spec
+from pypto_ir.target import DType, Layout, Pipe, Space, Target
+from pypto_ir.target.layouts import FRACTAL_ROWS
+
+_FP8 = (DType.FP8E4M3FN, DType.FP8E5M2)
+_FACTORS = (DType.FP16, DType.BF16, DType.FP32, DType.INT8, DType.HF8, *_FP8)
+_FLOAT_RESULTS = (DType.FP32, DType.FP16, DType.BF16)
+
+
+class AccPhase(StrEnum):
+    Unspecified = "Unspecified"
+    Partial = "Partial"
+    Final = "Final"
+
+
+class ProductOp(Instruction):
+    PIPE = Pipe.M
+
+    dst_tile = tile(Role.WRITE, Space.Acc, layouts=[Layout.NZ])
+
+    lhs_tile: SSAValue
+    rhs_tile: SSAValue
+    phase: AccPhase
+
+    def check(self) -> None:
+        left, right, result = dtype_of(self.lhs_tile), dtype_of(self.rhs_tile), dtype_of(self.dst_tile)
+        if left not in _FP8 or right not in _FP8:
+            require_same_dtype(lhs_tile=self.lhs_tile, rhs_tile=self.rhs_tile)
+        results = (DType.INT32,) if left.is_int() else _FLOAT_RESULTS
+        require(result in results, f"a product of {left} cannot accumulate in {result}; make `dst_tile` {results[0]}")
+
+    def unit_flag(self) -> UnitFlag | None:
+        return None if self.phase is AccPhase.Unspecified else UnitFlag(self.dst_tile, self.phase is AccPhase.Final)
+
+    def follows_in_pipe(self, target: Target) -> bool:
+        rows, cols = (-(-size // FRACTAL_ROWS) for size in tile_spec(self.dst_tile).shape)
+        return rows * cols >= target.ordered_accumulation_fractals
+
+    def effects(self) -> Sequence[Effect]:
+        (m, k), n = tile_spec(self.lhs_tile).shape, tile_spec(self.rhs_tile).cols
+        extents = {Space.Left: (m, k), Space.Right: (k, n), Space.Bias: (1, n)}
+        return [
+            reaching(value, param.role, span(spec, m, n, packed_pitch(m)))
+            if (spec := tile_spec(value)).space is Space.Acc
+            else covering(value, param.role, *extents[spec.space])
+            for param, value in self.memory_operands()
+        ]
+
+
+def _left() -> SSAValue:
+    return tile(Role.READ, Space.Left, dtypes=_FACTORS, layouts=[Layout.NZ, Layout.ZZ])
+
+
+def _right() -> SSAValue:
+    return tile(Role.READ, Space.Right, dtypes=_FACTORS, layouts=[Layout.ZN])
+
+
+@declare
+class MatmulOp(ProductOp):
+    """`dst_tile = lhs_tile @ rhs_tile`, plus the one row of `bias_tile` on every row."""
+
+    name = "tile.matmul"
+    SPELLINGS = {"matmul": {}}
+
+    lhs_tile = _left()
+    rhs_tile = _right()
+    bias_tile = optional_tile(Role.READ, Space.Bias)
+    phase = option(AccPhase, AccPhase.Unspecified)
+
+    def check(self) -> None:
+        super().check()
+        if self.bias_tile is not None:
+            require_same_dtype(dst_tile=self.dst_tile, bias_tile=self.bias_tile)
+
+
+@declare
+class MatmulAccOp(ProductOp):
+    """`dst_tile = acc_tile + lhs_tile @ rhs_tile`."""
+
+    name = "tile.matmul_acc"
+    SPELLINGS = {"matmul_acc": {}}
+
+    acc_tile = tile(Role.READ, Space.Acc, layouts=[Layout.NZ])
+    lhs_tile = _left()
+    rhs_tile = _right()
+    phase = option(AccPhase, AccPhase.Unspecified)
+
+    def check(self) -> None:
+        super().check()
+        require_same_dtype(dst_tile=self.dst_tile, acc_tile=self.acc_tile)

@@ -1,0 +1,110 @@
+"""Semantics of `dialects.tile.transfer` and `dialects.tile.movement`."""
+
+from collections.abc import Sequence
+from operator import mul
+
+from pypto_ir.dialects.tile.copies import OutboundOp
+from pypto_ir.dialects.tile.geometry import packed_pitch
+from pypto_ir.dialects.tile.movement import AccToVecMode, InsertOp, MoveOp, TileCopyOp
+from pypto_ir.dialects.tile.transfer import AtomicType, LoadOp, StoreOp, TransferOp
+from pypto_ir.sim.numerics import Array, convert, narrow, widen
+from pypto_ir.sim.ops.arithmetic import relu
+from pypto_ir.sim.semantics import Fault, Machine, implements
+from pypto_ir.sim.views import Area, TensorView, TileView
+from pypto_ir.target import DType, Space
+from pypto_ir.target.layouts import round_up
+
+_SPLIT_COLUMNS = 32
+"""DualModeSplitN pads the columns to a multiple of this before it halves them."""
+
+
+def _window(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: TileView) -> Area:
+    return tensor.window(tuple(map(mul, offsets, op.extents)) if op.in_tiles else offsets, op.axes, tile.valid)
+
+
+def _on_the_way(op: OutboundOp, values: Array, source: DType, target: DType) -> Array:
+    """What a copy does to its data. Between dtypes of one size it only moves bits."""
+    if op.relu_pre_mode is not None:
+        return narrow(relu(widen(values, source)), target)
+    return values if source.width == target.width else convert(values, source, target)
+
+
+@implements(LoadOp)
+def load(machine: Machine, op: LoadOp, dst: TileView, src: TensorView, offsets: Sequence[int]) -> None:
+    dst.valid_area.write(_window(op, src, offsets, dst).read())
+
+
+@implements(StoreOp)
+def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets: Sequence[int]) -> None:
+    values = _on_the_way(op, src.read(), src.dtype, dst.dtype)
+    window = _window(op, dst, offsets, src)
+    if op.atomic is AtomicType.AtomicAdd:
+        window.add_atomically(values)
+    else:
+        window.write(values)
+
+
+def _take(op: TileCopyOp, dst: TileView, src: TileView, rows: int, cols: int, row: int = 0, col: int = 0) -> Array:
+    """A rectangle of the source, as the destination receives it."""
+    pitch, spec = None, src.spec
+    if spec.space is Space.Acc:
+        pitch = packed_pitch(spec.rows if 0 <= spec.valid[0] < spec.rows else src.valid_rows)
+    return _on_the_way(op, src.area(rows, cols, row, col, pitch=pitch).read(), src.dtype, dst.dtype)
+
+
+@implements(InsertOp)
+def insert(machine: Machine, op: TileCopyOp, dst: TileView, src: TileView, offset: Sequence[int]) -> None:
+    (row, col), (rows, cols), spec = offset, src.valid, op.written_as
+    if rows and cols and not (0 <= row <= spec.rows - rows and 0 <= col <= spec.cols - cols):
+        raise Fault(
+            "out-of-bounds",
+            f"{rows}x{cols} elements at {list(offset)} do not fit {dst.name}, which is {spec.rows}x{spec.cols}; "
+            "change the offset or the source's valid shape",
+        )
+    dst.area(rows, cols, row, col, seen_as=spec).write(_take(op, dst, src, rows, cols))
+
+
+@implements(MoveOp)
+def move(machine: Machine, op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int] | None) -> None:
+    if offset is not None and op.inserts:
+        insert(machine, op, dst, src, offset)
+        return
+    row, col = offset or (0, 0)
+    source, spec, mode = src.spec, op.written_as, op.acc_to_vec_mode
+    if not (0 <= row < source.rows and 0 <= col < source.cols) and 0 not in dst.valid:
+        raise Fault(
+            "out-of-bounds",
+            f"offset {[row, col]} is outside {src.name}, which is {source.rows}x{source.cols}; keep it inside",
+        )
+    to_vector_core = source.space is Space.Acc and spec.space is Space.Vec
+    if to_vector_core and mode in (AccToVecMode.DualModeSplitM, AccToVecMode.DualModeSplitN):
+        _split(op, dst, src, row, col)
+        return
+    rows, cols = _moved_shape(dst, src, extracts=offset is not None)
+    rows, cols = min(rows, source.rows - row, spec.rows), min(cols, source.cols - col, spec.cols)
+    subblock = int(to_vector_core and mode is AccToVecMode.SingleModeVec1)
+    area = dst.area(rows, cols, pitch=op.imposed_pitch(dst.valid_rows), subblock=subblock, seen_as=spec)
+    area.write(_take(op, dst, src, rows, cols, row, col))
+
+
+def _moved_shape(dst: TileView, src: TileView, extracts: bool) -> tuple[int, int]:
+    if extracts or src.spec.space is Space.Mat:
+        return dst.valid
+    if src.spec.space is dst.spec.space:
+        return min(src.valid_rows, dst.valid_rows), min(src.valid_cols, dst.valid_cols)
+    return src.valid
+
+
+def _split(op: MoveOp, dst: TileView, src: TileView, row: int, col: int) -> None:
+    """Give each vector core one half of an Acc tile, padded as the hardware pads it."""
+    rows, cols = src.valid_rows - row, src.valid_cols - col
+    if op.acc_to_vec_mode is AccToVecMode.DualModeSplitM:
+        rows = round_up(rows, 2) // 2
+        corners = (row, col), (row + rows, col)
+    else:
+        cols = round_up(cols, _SPLIT_COLUMNS) // 2
+        corners = (row, col), (row, col + cols)
+    held_rows, held_cols = map(round_up, src.spec.shape, src.spec.fractal)
+    for subblock, (top, left) in enumerate(corners):
+        shape = min(rows, dst.spec.rows, held_rows - top), min(cols, dst.spec.cols, held_cols - left)
+        dst.area(*shape, subblock=subblock).write(_take(op, dst, src, *shape, top, left))

@@ -1,0 +1,76 @@
+"""A tensor in GM, as an instruction captured it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import mul
+
+from pypto_ir.dialects.tile.geometry import Axis
+from pypto_ir.dialects.types import TensorSpec
+from pypto_ir.sim.memory import Buffer
+from pypto_ir.sim.semantics import Fault, Machine
+from pypto_ir.sim.views.areas import Area
+from pypto_ir.sim.views.placement import Placement, place
+
+
+class TensorView:
+    """Immutable. `offset` and `limit` count bytes of `buffer`, and `strides` elements.
+
+    Only `limit` bounds an access: kernels index past a nominal shape, as with FP4, whose shape counts bytes.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        buffer: Buffer,
+        offset: int,
+        limit: tuple[int, int],
+        spec: TensorSpec,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        label: str,
+    ) -> None:
+        self.machine, self.buffer, self.offset, self.limit = machine, buffer, offset, limit
+        self.spec, self.shape, self.strides, self.label = spec, shape, strides, label
+        self.dtype = spec.dtype
+        self._placements: dict[tuple[object, ...], Placement] = {}
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return f"tensor `{self.label}`" if self.label else "the tensor"
+
+    def window(self, offsets: Sequence[int], axes: tuple[int | None, int | None], shape: tuple[int, int]) -> Area:
+        """A matrix of `shape` from `offsets`, whose rows and columns run along `axes`. None is an axis of size 1."""
+        base, bits = divmod(sum(map(mul, offsets, self.strides)) * self.dtype.width, 8)
+        key = (axes, shape, bits)
+        if (placement := self._placements.get(key)) is None:
+            placement = self._placements[key] = self._place(axes, shape, bits // 4)
+        if (area := self._area(base, placement, bits // 4)) is None:
+            raise self._outside(f"a {shape[0]}x{shape[1]} window at {list(offsets)}", "the offsets or the valid shape")
+        return area
+
+    def flat(self, start: int, count: int) -> Area:
+        """One row of elements as they lie in memory, from element `start`, whatever the strides."""
+        base, bits = divmod(start * self.dtype.width, 8)
+        placement = place(range(1), range(count), Axis.linear(0), Axis.linear(1), self.dtype.width, bits // 4)
+        if (area := self._area(base, placement, bits // 4)) is None:
+            raise self._outside(f"element {start + count - 1 if start >= 0 else start}", "the offset")
+        return area
+
+    def _place(self, axes: tuple[int | None, int | None], shape: tuple[int, int], skew: int) -> Placement:
+        if axes[0] is None and shape[0] > 1:
+            raise self._outside(f"a window of {shape[0]} rows", "the valid shape to one row, or use a 2-D tensor")
+        down, across = (Axis.linear(0 if axis is None else self.strides[axis]) for axis in axes)
+        return place(range(shape[0]), range(shape[1]), down, across, self.dtype.width, skew)
+
+    def _area(self, base: int, placement: Placement, skew: int) -> Area | None:
+        base += self.offset
+        if placement.regions and (base + placement.start < self.limit[0] or base + placement.stop > self.limit[1]):
+            return None
+        return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, False, skew)
+
+    def _outside(self, what: str, culprit: str) -> Fault:
+        return Fault(
+            "out-of-bounds", f"{what} reaches outside {self.name} of shape {list(self.shape)}; change {culprit}"
+        )

@@ -1,0 +1,132 @@
+"""A tile, as an instruction captured it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pypto_ir.dialects.tile.geometry import COLUMN_MAJOR, Axis, tile_axes, tile_pitch
+from pypto_ir.dialects.types import TileSpec
+from pypto_ir.sim.numerics import Array, narrow, numpy_dtype, widen
+from pypto_ir.sim.semantics import Fault, Machine
+from pypto_ir.sim.views.areas import Area
+from pypto_ir.sim.views.placement import Placement, place
+from pypto_ir.target import DType
+
+_CACHED_AREAS = 256
+_POISON = 0xFF  # NaN in the common float formats
+
+
+class TileView:
+    """Immutable. Like the hardware, it lets an access pass the declared shape, but not the end of the memory."""
+
+    def __init__(
+        self, machine: Machine, spec: TileSpec, address: int, valid_rows: int, valid_cols: int, label: str
+    ) -> None:
+        self.machine, self.spec, self.address, self.label = machine, spec, address, label
+        # A tail computed as `size - offset` is negative on a core with no work, which is an empty tile.
+        self.valid_rows, self.valid_cols = self.valid = max(valid_rows, 0), max(valid_cols, 0)
+        self.dtype = spec.dtype
+        self._areas: dict[tuple[Any, ...], Area] = {}
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return f"tile `{self.label}`" if self.label else "the tile"
+
+    @cached_property
+    def valid_area(self) -> Area:
+        return self.area(*self.valid)
+
+    def area(
+        self,
+        rows: int,
+        cols: int,
+        row: int = 0,
+        col: int = 0,
+        *,
+        pitch: int | None = None,
+        subblock: int = 0,
+        seen_as: TileSpec | None = None,
+    ) -> Area:
+        """`rows` x `cols` elements from (`row`, `col`).
+
+        `pitch` and `seen_as` replace the tile's own pitch and type. `subblock` picks the UB, on a cube core.
+        """
+        key = (rows, cols, row, col, pitch, subblock, seen_as and (seen_as.layout, seen_as.shape, seen_as.dtype))
+        if (area := self._areas.get(key)) is None:
+            self._check_valid_shape()
+            spec = seen_as or self.spec
+            down, across = tile_axes(spec, tile_pitch(spec, self.valid) if pitch is None else pitch)
+            lines = (range(row, row + max(rows, 0)), down), (range(col, col + max(cols, 0)), across)
+            transposed = spec.layout in COLUMN_MAJOR
+            (slow, slow_axis), (fast, fast_axis) = lines[::-1] if transposed else lines
+            placement = place(slow, fast, slow_axis, fast_axis, spec.dtype.width)
+            area = self._remember(key, self._area(placement, spec.dtype, subblock, transposed))
+        return area
+
+    def flat(self, start: int, count: int, dtype: DType | None = None) -> Area:
+        """One row of elements as they lie in memory, from element `start`. Ask for UINT8 to get raw bytes."""
+        key = (start, count, dtype)
+        if (area := self._areas.get(key)) is None:
+            dtype = dtype or self.dtype
+            placement = place(range(1), range(start, start + count), Axis.linear(0), Axis.linear(1), dtype.width)
+            area = self._remember(key, self._area(placement, dtype))
+        return area
+
+    def read(self) -> Array:
+        """The valid region, in stored form."""
+        return self.valid_area.read()
+
+    def write(self, values: Array) -> None:
+        """Put stored values at the top left."""
+        (self.valid_area if values.shape == self.valid else self.area(*values.shape)).write(values)
+
+    def read_widened(self, shape: tuple[int, int]) -> Array:
+        """The top left of this shape, in the form to compute in."""
+        return widen((self.valid_area if shape == self.valid else self.area(*shape)).read(), self.dtype)
+
+    def write_narrowed(self, values: Array) -> None:
+        self.write(narrow(values, self.dtype))
+
+    def poison(self, *spared: Area) -> None:
+        """Ruin the valid region of a scratch tile. If it is laid over one of `spared`, only announce the write."""
+        area = self.valid_area
+        if any(map(area.overlaps, spared)):
+            area.announce_write()
+        else:
+            area.write(self._poison)
+
+    @cached_property
+    def _poison(self) -> Array:
+        kind = numpy_dtype(self.dtype)
+        row = np.full(self.valid_cols * kind.itemsize, _POISON, np.uint8).view(kind)
+        return np.broadcast_to(row, self.valid)
+
+    def _remember(self, key: tuple[Any, ...], area: Area) -> Area:
+        if len(self._areas) >= _CACHED_AREAS:
+            self._areas.clear()
+        self._areas[key] = area
+        return area
+
+    def _check_valid_shape(self) -> None:
+        rows, cols = self.spec.shape
+        if self.valid_rows > rows or self.valid_cols > cols:
+            raise Fault(
+                "out-of-bounds",
+                f"valid shape {list(self.valid)} does not fit {self.name}, which is {rows}x{cols}; "
+                "limit what set_validshape is given",
+            )
+
+    def _area(self, placement: Placement, dtype: DType, subblock: int = 0, transposed: bool = False) -> Area:
+        buffer = self.machine.buffer(self.spec.space, subblock)
+        start, stop = self.address + placement.start, self.address + placement.stop
+        if placement.regions and (start < 0 or stop > len(buffer.data)):
+            raise Fault(
+                "out-of-bounds",
+                f"{self.name} is accessed at bytes {start} to {stop} of {buffer.title}, which has {len(buffer.data)}; "
+                "check its address, the offsets and the valid shapes",
+            )
+        return Area(self.machine, buffer, self.address, placement, dtype, self.label, transposed)
