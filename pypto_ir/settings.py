@@ -22,7 +22,7 @@ class Settings:
     arch: str = "ascend950"
     cores: int = 32
     fill: str = "zero"
-    budget: int = 50_000_000
+    budget: int = 10_000_000
     """How many loop trips the cores of one launch may make in all, before it counts as never ending."""
 
     def __post_init__(self) -> None:

@@ -1,0 +1,134 @@
+"""A core's memories and lanes, and the `Machine` that its instructions see."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pypto_ir.sim.global_memory import GlobalMemory
+from pypto_ir.sim.lanes import Lane, Observer
+from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.report import FindingLog
+from pypto_ir.sim.semantics import Fault
+from pypto_ir.target import Core, KernelKind, Pipe, Space, Target
+
+if TYPE_CHECKING:
+    from pypto_ir.sim.checks import Agent, Checker
+
+# Poison is a NaN in every float type that has one.
+_FILL_BYTES = {"zero": 0, "poison": 0xFF}
+# Lets native code move whole registers at the end of a memory.
+_SLACK = 1024
+_GM = Space.DDR  # an enum's attribute is slow to look up
+
+
+class Place(NamedTuple):
+    title: str
+    core: Core
+    block: int
+    subblock: int
+
+
+def places(kind: KernelKind, block_num: int, target: Target) -> list[Place]:
+    """The cores of a launch: block by block, the cube core first."""
+    halves = target.vector_cores_per_block if kind is KernelKind.hybrid else 1
+    found = []
+    for block in range(block_num):
+        if Core.cube in kind.cores:
+            found.append(Place(f"Cube {block}", Core.cube, block, 0))
+        if Core.vector in kind.cores:
+            found += [Place(f"Vec {block * halves + half}", Core.vector, block, half) for half in range(halves)]
+    return found
+
+
+@dataclass
+class Chip:
+    """What the cores of one launch share."""
+
+    target: Target
+    memory: GlobalMemory
+    log: FindingLog
+    fill: str
+    observer: Observer | None
+    ready: deque[Lane] = field(default_factory=deque)
+    """The lanes that may be able to go on."""
+    cores: list[CoreState] = field(default_factory=list)
+    blocks: dict[int, list[CoreState]] = field(default_factory=dict)
+
+    def add_core(self, place: Place, checker: Checker) -> None:
+        core, position = CoreState(self, place), len(self.cores)
+        # A flag may name a pipe that the core has no queue for.
+        flagged = sorted(pipe for pair in self.target.flag_pairs[place.core] for pipe in pair)
+        for number, pipe in enumerate(dict.fromkeys((*self.target.pipes(place.core), *flagged))):
+            agent = checker.agent(position, pipe)
+            core.lanes[pipe] = Lane(core, pipe, position * len(Pipe) + number, agent, self.ready)
+        self.cores.append(core)
+        self.blocks.setdefault(place.block, []).append(core)
+
+
+class CoreState:
+    def __init__(self, chip: Chip, place: Place) -> None:
+        self.chip, self.target, self.observer = chip, chip.target, chip.observer
+        self.title, self.core, self.block, self.subblock = place
+        self.registers: dict[str, Any] = {}
+        self.lanes: dict[Pipe, Lane] = {}
+        self.printed: list[str] = []
+        self.finished = False
+        """Whether the scalar unit has come to the end of its program."""
+        self._buffers: dict[tuple[Space, int], Buffer] = {}
+
+        # The instruction that is executing, and what it has announced.
+        self.op: Any = None
+        self.agent: Agent
+        self.result: Any = None
+        self.cycles: float | None = None
+        self.bytes_written = self.largest_read = self.gm_bytes = 0
+
+    def buffer(self, space: Space, subblock: int = 0) -> Buffer:
+        buffer = self._buffers.get((space, subblock))
+        if buffer is None:
+            buffer = self._buffers[space, subblock] = self._find_buffer(space, subblock)
+        return buffer
+
+    def _find_buffer(self, space: Space, subblock: int) -> Buffer:
+        memory = self.target.memories[space]
+        owners = [core for core in self.chip.blocks[self.block] if memory.owner in (None, core.core)]
+        place = subblock if memory.owner is Core.vector else 0
+        if memory.owner is not self.core and place >= len(owners):
+            raise Fault("invalid", f"{memory.title} needs a {memory.owner} core; add a {memory.owner} section")
+        owner = self if memory.owner is self.core else owners[place]
+        if owner is not self or subblock:
+            return owner.buffer(space)
+        data = np.zeros(memory.capacity + _SLACK, np.uint8)[: memory.capacity]
+        if byte := _FILL_BYTES[self.chip.fill]:
+            data.fill(byte)
+        return Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)
+
+    def reading(self, buffer: Buffer, region: Region, label: str) -> None:
+        nbytes = region.nbytes
+        if buffer.space is _GM:
+            self.gm_bytes += nbytes
+        elif nbytes > self.largest_read:
+            self.largest_read = nbytes
+        self.agent.reading(buffer, region, label)
+
+    def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
+        if buffer.space is _GM:
+            if buffer in self.chip.memory.guarded:
+                self.chip.memory.check_writable(buffer, region)
+            self.gm_bytes += region.nbytes
+        else:
+            self.bytes_written += region.nbytes
+        self.agent.writing(buffer, region, label, atomic)
+
+    def report(self, kind: str, message: str, *where: Any) -> None:
+        self.chip.log.at_ops(kind, message, *(where or (self.op,)))
+
+    def spend(self, cycles: float) -> None:
+        self.cycles = cycles
+
+    def print(self, text: str) -> None:
+        self.printed.append(text)

@@ -1,0 +1,172 @@
+"""Run an `interp` program on the modelled machine."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import Attribute
+
+from pypto_ir.diagnostics import KernelError
+from pypto_ir.dialects.interp import ProgramOp
+from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.system.debug import PrintingOp
+from pypto_ir.dialects.system.scalars import CellsType
+from pypto_ir.dialects.types import PointerType, TensorType
+from pypto_ir.settings import Settings
+from pypto_ir.sim.arithmetic import ROUNDINGS, conversion_to, width_of
+from pypto_ir.sim.checks import Checker, NullChecker
+from pypto_ir.sim.codegen import CoreProgram, compile_core
+from pypto_ir.sim.cores import Chip, places
+from pypto_ir.sim.deadlock import report_deadlock
+from pypto_ir.sim.global_memory import GlobalMemory, address_of
+from pypto_ir.sim.lanes import Observer
+from pypto_ir.sim.report import FindingLog, LaunchReport, record, record_launches
+from pypto_ir.sim.scalar_unit import Budget, ScalarUnit
+from pypto_ir.sim.scheduler import Scheduler, Thread
+from pypto_ir.sim.semantics import Fault
+from pypto_ir.sim.sync.signals import Switchboard
+from pypto_ir.target import Core, KernelKind
+
+__all__ = ["HostArray", "LaunchReport", "record_launches", "run"]
+
+
+class HostArray(NamedTuple):
+    """A tensor or pointer argument."""
+
+    data: NDArray[np.uint8]
+    """The host's bytes, as one contiguous dimension."""
+    shape: tuple[int, ...]
+
+
+class _Compiled(NamedTuple):
+    cores: dict[Core, CoreProgram]
+    prints: bool
+
+
+@lru_cache(maxsize=256)
+def _compile(program: ProgramOp) -> _Compiled:
+    cores = {op.core: compile_core(program, op) for op in program.cores()}
+    return _Compiled(cores, any(isinstance(op, PrintingOp) for op in program.walk()))
+
+
+def _scalar_value(kind: Attribute, given: Any, position: int) -> Any:
+    """An argument as the scalar unit holds it. Raises TypeError if `given` is not of its kind."""
+    if isinstance(kind, TensorType | PointerType) and isinstance(given, HostArray | None):
+        address = 0 if given is None else address_of(position)
+        if isinstance(kind, PointerType):
+            return address
+        shape = tuple(size or 0 for size in kind.data.shape) if given is None else tuple(given.shape)
+        if len(shape) == len(kind.data.shape):
+            return address, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    elif isinstance(kind, CellsType) and isinstance(given, Sequence) and len(given) == kind.data.length:
+        return [_scalar_value(kind.data.element, item, position) for item in given]
+    elif isinstance(given, int | np.integer | np.bool_) and width_of(kind):
+        return conversion_to(kind)(int(given))
+    elif isinstance(given, int | float | np.number) and kind in ROUNDINGS:
+        return conversion_to(kind)(float(given))
+    raise TypeError
+
+
+def _scalar_values(program: ProgramOp, arguments: Sequence[object]) -> list[Any]:
+    parameters = program.body.block.args
+    if len(arguments) != len(parameters):
+        raise refuse(program, f"the kernel takes {len(parameters)} arguments, not {len(arguments)}; pass one for each")
+    values = []
+    for position, (parameter, name) in enumerate(zip(parameters, program.arg_names, strict=True)):
+        try:
+            values.append(_scalar_value(parameter.type, arguments[position], position))
+        except TypeError:
+            raise refuse(program, f"the value of `{name.data}` is no {parameter.type}; pass one that is") from None
+    return values
+
+
+def _build_chip(
+    program: ProgramOp, arguments: Sequence[object], block_num: int, settings: Settings, observer: Observer | None
+) -> tuple[Chip, Checker]:
+    assert program.kind is not None
+    named = enumerate(zip(program.arg_names, arguments, strict=True))
+    memory = GlobalMemory({at: (name.data, given.data) for at, (name, given) in named if isinstance(given, HostArray)})
+    chip = Chip(program.target, memory, FindingLog(settings.checks), settings.fill, observer)
+    cores = places(program.kind, block_num, program.target)
+    detector = NullChecker if settings.checks == "off" else Checker
+    checker = detector(chip.target, [place[:3] for place in cores], chip.log.add)
+    for place in cores:
+        chip.add_core(place, checker)
+    return chip, checker
+
+
+def _simulate(chip: Chip, compiled: _Compiled, values: Sequence[Any], budget: int, report: LaunchReport) -> None:
+    switchboard, trips = Switchboard(chip), Budget(budget)
+    units = [ScalarUnit(core, report.block_num, switchboard, trips) for core in chip.cores]
+    threads = []
+    for unit in units:
+        code = compiled.cores[unit.core.core]
+        private = [value.copy() if isinstance(value, list) else value for value in values]
+        threads.append(Thread(unit, code, code.start(unit, *private)))
+    scheduler = Scheduler(chip, threads)
+    try:
+        with np.errstate(all="ignore"):
+            ended = scheduler.run()
+    except Fault as fault:
+        chip.log.stop(fault.kind, fault.message, source_of(fault.where))
+        return
+    finally:
+        report.cycles = math.ceil(scheduler.cycles)
+    if not ended:
+        report_deadlock(units, chip.log)
+        return
+    for unit in units:
+        unit.flags.report_leftovers()
+        unit.mutexes.report_leftovers()
+    switchboard.report_leftovers()
+
+
+def _write_printed_text(chip: Chip) -> None:
+    for core in chip.cores:
+        text = "".join(core.printed)
+        sys.stdout.write(f"=> {core.title}\n{text}" + ("\n" if text and not text.endswith("\n") else ""))
+    sys.stdout.flush()
+
+
+def run(
+    program: ProgramOp,
+    arguments: Sequence[object],
+    block_dim: int,
+    settings: Settings,
+    observer: Observer | None = None,
+) -> LaunchReport:
+    """Launch a verified program, which must not change afterwards. Raises `KernelError` if any finding is an error.
+
+    A tensor or a pointer is given as a `HostArray` or None, a scalar as a number, and cells as a list.
+    """
+    per_block = program.target.vector_cores_per_block if program.kind is KernelKind.vector else 1
+    report = LaunchReport(program.sym_name.data, min(block_dim, settings.cores * per_block))
+    record(report)
+    try:
+        if block_dim < 1:
+            raise refuse(program, f"block_dim is {block_dim}; launch at least one block")
+        compiled, values = _compile(program), _scalar_values(program, arguments)
+    except KernelError as error:
+        report.findings = error.findings
+        raise
+    chip, checker = _build_chip(program, arguments, report.block_num, settings, observer)
+    report.findings = chip.log.findings
+    try:
+        _simulate(chip, compiled, values, settings.budget, report)
+        checker.finish()
+    finally:
+        # Also after Ctrl-C: what a kernel printed is the best clue to why it did not end.
+        if compiled.prints:
+            _write_printed_text(chip)
+        for finding in report.findings:
+            if finding.severity != "error":
+                print(finding, file=sys.stderr)
+    if errors := [finding for finding in report.findings if finding.severity == "error"]:
+        raise KernelError(errors)
+    return report

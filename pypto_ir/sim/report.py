@@ -1,0 +1,79 @@
+"""What a launch found, and how grave each finding is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from xdsl.ir import Operation
+
+from pypto_ir.diagnostics import Finding, SourceLocation
+from pypto_ir.dialects.locations import source_of
+
+_WARNINGS = frozenset({"leftover", "pipe-overlap", "scalar-order", "uninitialised"})
+_STRICT_ONLY = frozenset({"event-reuse"})
+
+
+@dataclass
+class LaunchReport:
+    kernel: str
+    block_num: int
+    cycles: int = 0
+    """The timing model's estimate. For a launch that was stopped, how far it had come."""
+    findings: list[Finding] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [finding.to_json() for finding in self.findings]
+        return {"kernel": self.kernel, "block_num": self.block_num, "cycles": self.cycles, "findings": findings}
+
+
+_recordings: list[list[LaunchReport]] = []
+
+
+@contextmanager
+def record_launches() -> Iterator[list[LaunchReport]]:
+    """Collect the report of every launch inside the `with` block, failed ones too."""
+    reports: list[LaunchReport] = []
+    _recordings.append(reports)
+    try:
+        yield reports
+    finally:
+        _recordings[:] = [recording for recording in _recordings if recording is not reports]
+
+
+def record(report: LaunchReport) -> None:
+    for recording in _recordings:
+        recording.append(report)
+
+
+class FindingLog:
+    """Gives findings the severity that `checks` asks for, and keeps one for each kind and set of lines."""
+
+    def __init__(self, checks: str) -> None:
+        self.checks = checks
+        self.findings: list[Finding] = []
+        self._seen: set[object] = set()
+
+    def _is_new(self, key: object) -> bool:
+        new = key not in self._seen
+        self._seen.add(key)
+        return new
+
+    def add(self, kind: str, message: str, *locations: SourceLocation) -> None:
+        """A finding that lets the launch go on."""
+        if self.checks == "off" or (kind in _STRICT_ONLY and self.checks != "strict"):
+            return
+        if self._is_new((kind, frozenset(replace(location, note="") for location in locations))):
+            lenient = self.checks == "warn" or (self.checks == "default" and kind in _WARNINGS)
+            self.findings.append(Finding(kind, "warning" if lenient else "error", message, locations))
+
+    def at_ops(self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
+        if self._is_new((kind, ops)):
+            noted = zip(ops, notes or ("",) * len(ops), strict=True)
+            self.add(kind, message, *(source_of(op).noted(note) for op, note in noted))
+
+    def stop(self, kind: str, message: str, *locations: SourceLocation) -> None:
+        """The finding that ends the launch, which is an error whatever the checks."""
+        self.findings.append(Finding(kind, "error", message, locations))

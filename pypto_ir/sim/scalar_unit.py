@@ -1,0 +1,141 @@
+"""The issuing side of a core: what its generated program calls to put entries on the lanes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Operation
+
+from pypto_ir.dialects.pipe import BarrierOp
+from pypto_ir.sim.cores import CoreState
+from pypto_ir.sim.lanes import AWAIT, FIRE, PAUSE, RUN, STEP, Lane, Step, Token
+from pypto_ir.sim.operands import Operands
+from pypto_ir.sim.semantics import Fault
+from pypto_ir.sim.sync.flags import Flags
+from pypto_ir.sim.sync.mutexes import Mutexes
+from pypto_ir.sim.sync.phases import UnitFlags
+from pypto_ir.sim.sync.signals import Signals, Switchboard
+from pypto_ir.sim.timing import Prepared
+from pypto_ir.target import Pipe
+from pypto_ir.target.costs import COSTS
+
+_TRIPS_BETWEEN_PAUSES = 256
+_LONGEST_BACKLOG = 4096
+
+
+@dataclass
+class Budget:
+    """The loop trips that the cores of a launch may make between them."""
+
+    limit: int
+    spent: int = 0
+
+
+class _Barrier(Step):
+    def attempt(self, lane: Lane, op: Operation) -> bool:
+        lane.free = max(lane.free, lane.done)
+        lane.agent.barrier()
+        return True
+
+
+class _CatchUp(Step):
+    """Holds S until another lane has come this far. It orders nothing: it only keeps a queue of sync ops short."""
+
+    def __init__(self, scalar: Lane) -> None:
+        self._scalar, self._reached = scalar, False
+
+    def attempt(self, lane: Lane, op: Operation) -> bool:
+        if lane is not self._scalar:
+            self._reached = True
+            self._scalar.wake()
+        return self._reached
+
+
+class ScalarUnit:
+    def __init__(self, core: CoreState, block_num: int, switchboard: Switchboard, budget: Budget) -> None:
+        self.core, self.block_num, self._budget = core, block_num, budget
+        self.lane = core.lanes[Pipe.S]
+        self.others = [lane for lane in core.lanes.values() if lane is not self.lane]
+        self.operands = Operands(core, core.chip.memory)
+        self.flags, self.mutexes, self.signals = Flags(self), Mutexes(self), Signals(self, switchboard)
+        self._unit_flags = UnitFlags(core.target)
+        self._issued = 0
+        self.now = 0.0
+        self.knowledge: Any = None
+        """What an entry that is issued now inherits."""
+        self.full: Lane | None = None
+        """The lane that took the last instruction, if it had no room for it."""
+        self.fuel = min(_TRIPS_BETWEEN_PAUSES, budget.limit + 1)
+        self._issue_cycles = COSTS[core.target.name].issue
+
+    def put(self, lane: Lane, kind: int, held: object, op: object) -> None:
+        lane.queue.append((kind, held, op, self.now, self.knowledge))
+
+    def issue(self, lane: Lane, prepared: Prepared, arguments: tuple[Any, ...]) -> bool:
+        """True if the queue is full, so that S must stall."""
+        self.now = now = self.now + self._issue_cycles
+        self._issued += 1
+        lane.queue.append((RUN, (self._issued, arguments), prepared, now, self.knowledge))
+        lane.instructions += 1
+        if lane.instructions > lane.depth:
+            self.full = lane
+            return True
+        return False
+
+    def issue_phased(
+        self, lane: Lane, prepared: Prepared, arguments: tuple[Any, ...], tile: tuple[Any, ...], final: bool
+    ) -> bool:
+        site, address = tile[:2]
+        before, after = self._unit_flags.steps(address, site.spec.footprint)
+        self.put(lane, STEP, before, prepared.op)
+        full = self.issue(lane, prepared, arguments)
+        if final:
+            self.put(lane, STEP, after, prepared.op)
+        return full
+
+    def barrier(self, op: BarrierOp) -> None:
+        if op.pipe is Pipe.ALL:
+            self.drain(op)
+            self.resume_pipes(op)
+        elif lane := self.core.lanes.get(op.pipe):
+            self.put(lane, STEP, _Barrier(), op)
+
+    def drain(self, op: Operation) -> None:
+        """Stall S until every other pipe has finished what it was issued."""
+        for lane in self.others:
+            self._hand_over(lane, self.lane, op)
+
+    def resume_pipes(self, op: Operation) -> None:
+        """Order every other pipe after what S has done, as a flag would."""
+        for lane in self.others:
+            self._hand_over(self.lane, lane, op)
+
+    def _hand_over(self, source: Lane, destination: Lane, op: Operation) -> None:
+        token = Token(None, source, op)
+        self.put(source, FIRE, token, op)
+        self.put(destination, AWAIT, token, op)
+
+    def pause(self, loop: Operation) -> int:
+        """Let the other cores have a turn after many loop trips. Returns the trips until the next pause."""
+        self._budget.spent += self.fuel
+        if self._budget.spent > self._budget.limit:
+            raise Fault(
+                "deadlock",
+                f"the kernel has not ended after {self._budget.limit:,} loop trips, and {self.core.title} is in this "
+                "loop; check what should end it, or raise the `budget` option",
+            )
+        for lane in self.others:
+            if len(lane.queue) > _LONGEST_BACKLOG:
+                step = _CatchUp(self.lane)
+                self.put(lane, STEP, step, loop)
+                self.put(self.lane, STEP, step, loop)
+        self.now += self.fuel * self._issue_cycles
+        self.put(self.lane, PAUSE, None, loop)
+        return self.fuel
+
+    def checked(self, lane: Lane | None, op: Any) -> Lane:
+        """The lane that a sync op names, which this kind of core may lack."""
+        if lane is None:
+            raise Fault("event-id", f"a {self.core.core} core has no {op.pipe} pipe; name one of its own pipes")
+        return lane

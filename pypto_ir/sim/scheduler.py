@@ -1,0 +1,158 @@
+"""Runs the lanes of all cores, deterministically.
+
+Instructions execute in the order of their modelled start times, and their data moves at that moment. Sync entries and
+the scalar units' programs touch no memory and only pass times on, so they run as soon as they can.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from pypto_ir.sim.codegen import CoreProgram
+from pypto_ir.sim.cores import Chip
+from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane
+from pypto_ir.sim.scalar_unit import ScalarUnit
+from pypto_ir.sim.semantics import Fault
+from pypto_ir.sim.timing import Bus
+from pypto_ir.target.costs import COSTS
+
+
+class Thread(NamedTuple):
+    """A core's program, under way."""
+
+    unit: ScalarUnit
+    program: CoreProgram
+    generator: Iterator[None]
+
+
+class Scheduler:
+    def __init__(self, chip: Chip, threads: Sequence[Thread]) -> None:
+        self._chip, self._costs = chip, COSTS[chip.target.name]
+        self._threads = {thread.unit.lane: thread for thread in threads}
+        self._scalars = {thread.unit.core: thread.unit for thread in threads}
+        self._bus = Bus(self._costs)
+        self._due: list[tuple[float, int, Lane]] = []
+        """A heap of the lanes that stand at an instruction or a pause."""
+
+    @property
+    def cycles(self) -> float:
+        return max(max(lane.free, lane.done) for core in self._chip.cores for lane in core.lanes.values())
+
+    def run(self) -> bool:
+        """Go on until no lane can. True if every core has ended; a `Fault` leaves with its op."""
+        ready, due, advance = self._chip.ready, self._due, self._advance
+        for lane in self._threads:
+            lane.wake()
+        while True:
+            while ready:
+                advance(ready.popleft())
+            if not due:
+                break
+            lane = heappop(due)[2]
+            self._execute(lane)
+            advance(lane)
+        return all(core.finished and not any(lane.queue for lane in core.lanes.values()) for core in self._chip.cores)
+
+    def _advance(self, lane: Lane) -> None:
+        """Work through a lane's entries, up to an instruction or a wait that must stall."""
+        queue, agent, free = lane.queue, lane.agent, lane.free
+        observer, sync_cycles = self._chip.observer, self._costs.sync
+        while True:
+            if not queue:
+                lane.free = free
+                if lane in self._threads and self._issue(lane):
+                    free = lane.free
+                    continue
+                lane.active = lane.blocked = False
+                return
+            kind, held, op, issued, knowledge = queue[0]
+            if issued > free:
+                free = issued
+            if knowledge is not lane.inherited:
+                lane.inherited = knowledge
+                agent.inherit(knowledge)
+            if kind == FIRE:
+                held.time = free if free > lane.done else lane.done
+                held.clock = agent.release()
+                if held.waiter is not None:
+                    held.waiter.wake()
+            elif kind == AWAIT:
+                if held.time < 0:
+                    held.waiter = lane
+                    break
+                if observer is not None:
+                    observer.wait(lane, op, free, max(free, held.time), held)
+                if held.time > free:
+                    free = held.time
+                agent.acquire(held.clock)
+            elif kind == STEP:
+                lane.free = free
+                if not held.attempt(lane, op):
+                    break
+                free = lane.free
+            else:
+                lane.free = free
+                heappush(self._due, (free, lane.number, lane))
+                return
+            free += sync_cycles
+            queue.popleft()
+        lane.free, lane.active, lane.blocked = free, False, True
+
+    def _issue(self, lane: Lane) -> bool:
+        """Run a core's program up to its next stall. False if it could not run."""
+        unit, program, generator = self._threads[lane]
+        if unit.core.finished or unit.full is not None:
+            return False
+        unit.knowledge = lane.inherited = lane.agent.issued()
+        unit.now = lane.free
+        try:
+            unit.core.finished = next(generator, True) is True
+        except Fault as fault:
+            fault.where = fault.where or program.op_that_raised(fault)
+            raise
+        lane.free = unit.now
+        for other in unit.others:
+            if other.queue and not other.active and not other.blocked:
+                other.wake()
+        return True
+
+    def _execute(self, lane: Lane) -> None:
+        kind, held, prepared, _, _ = lane.queue.popleft()
+        if kind != RUN:
+            return
+        order, arguments = held
+        op, semantics, start_cycles, cycles_per_byte = prepared
+        core, agent, start = lane.core, lane.agent, lane.free
+        core.op, core.agent, core.cycles = op, agent, None
+        core.bytes_written = core.largest_read = core.gm_bytes = 0
+        try:
+            agent.begin(op, order)
+            result = semantics(core, op, *arguments)
+            agent.end()
+        except Fault as fault:
+            fault.where = fault.where or op
+            raise
+
+        unit = self._scalars[core]
+        if lane is unit.lane:
+            core.result = result
+        if core.cycles is not None:
+            lane.free = end = start + core.cycles
+        elif core.gm_bytes and lane is not unit.lane:
+            lane.free = self._bus.transfer(start, core.gm_bytes, self._costs.gm_core_bandwidth[core.core])
+            end = lane.free + self._costs.gm_latency
+        else:
+            lane.free = end = start + start_cycles + cycles_per_byte * max(core.bytes_written, core.largest_read)
+        if end > lane.done:
+            lane.done = end
+        if core.observer is not None:
+            core.observer.instruction(lane, op, start, end)
+
+        lane.instructions -= 1
+        if unit.full is lane:
+            unit.full = None
+            if start > unit.lane.free:
+                unit.lane.free = start
+            unit.lane.wake()

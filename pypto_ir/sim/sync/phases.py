@@ -1,0 +1,58 @@
+"""The unit flags of L0C, by which phased matmuls and phased copies out of Acc take turns."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation
+
+from pypto_ir.sim.lanes import Lane, Stall, Step, Token
+from pypto_ir.target import Pipe, Target
+
+
+class UnitFlags:
+    """One bit for each stretch of L0C. M waits for 0 and sets it; FIX waits for 1 and clears it."""
+
+    def __init__(self, target: Target) -> None:
+        self._unit = target.unit_flag_bytes
+        self.bits = 0
+        self.changes: list[tuple[int, Token]] = []
+        """Who last changed each bit."""
+        self.stalled: list[Lane] = []
+
+    def steps(self, address: int, nbytes: int) -> tuple[Step, Step]:
+        """What comes before a phased instruction on these bytes, and what comes after a `Final` one."""
+        mask = (1 << -(-(address + nbytes) // self._unit)) - (1 << address // self._unit)
+        return _AwaitTurn(self, mask), _PassTurn(self, mask)
+
+
+class _Turn(Step):
+    def __init__(self, flags: UnitFlags, mask: int) -> None:
+        self.flags, self.mask = flags, mask
+
+
+class _AwaitTurn(_Turn):
+    def attempt(self, lane: Lane, op: Operation) -> bool:
+        if self.flags.bits & self.mask != (0 if lane.pipe is Pipe.M else self.mask):
+            self.flags.stalled.append(lane)
+            return False
+        for mask, token in self.flags.changes:
+            if mask & self.mask:
+                token.take(lane, op)
+        return True
+
+    def stall(self, lane: Lane) -> Stall:
+        if lane.pipe is Pipe.M:
+            mend = "give the last copy out of this Acc tile the phase Final"
+            return Stall("its Acc tile's unit flag to clear", "no Final copy on FIX has cleared it", mend)
+        mend = "give the last matmul into this Acc tile the phase Final"
+        return Stall("its Acc tile's unit flag", "no Final matmul on M has set it", mend)
+
+
+class _PassTurn(_Turn):
+    def attempt(self, lane: Lane, op: Operation) -> bool:
+        flags = self.flags
+        flags.bits ^= self.mask
+        flags.changes = [(mask & ~self.mask, token) for mask, token in flags.changes if mask & ~self.mask]
+        flags.changes.append((self.mask, Token(None, lane, op).fire()))
+        while flags.stalled:
+            flags.stalled.pop().wake()
+        return True
