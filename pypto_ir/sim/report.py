@@ -61,7 +61,7 @@ class FindingLog:
         self._seen.add(key)
         return new
 
-    def add(self, kind: str, message: str, *locations: SourceLocation) -> None:
+    def add(self, kind: str, message: str, locations: tuple[SourceLocation, ...]) -> None:
         """A finding that lets the launch go on."""
         if self.checks == "off" or (kind in _STRICT_ONLY and self.checks != "strict"):
             return
@@ -72,7 +72,7 @@ class FindingLog:
     def at_ops(self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
         if self._is_new((kind, ops)):
             noted = zip(ops, notes or ("",) * len(ops), strict=True)
-            self.add(kind, message, *(source_of(op).noted(note) for op, note in noted))
+            self.add(kind, message, tuple(source_of(op).noted(note) for op, note in noted))
 
     def stop(self, kind: str, message: str, *locations: SourceLocation) -> None:
         """The finding that ends the launch, which is an error whatever the checks."""
