@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +9,8 @@ from contextlib import suppress
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 
 STDIN = "<stdin>"
+# As a shell reports SIGINT and SIGPIPE.
+_INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 def exit_status(command: Callable[[], int]) -> int:
@@ -28,11 +29,14 @@ def exit_status(command: Callable[[], int]) -> int:
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # Python flushes once more as it exits.
+        return _INTERRUPTED
+    except OSError as error:
+        # Named files report their own errors, so this is standard output, which Python flushes again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 141
+        if isinstance(error, BrokenPipeError):
+            return _CLOSED_PIPE
+        print(f"{error.filename or '<stdout>'}: error: {error.strerror}", file=sys.stderr)
+        return 1
 
 
 def version_text(command: str) -> str:

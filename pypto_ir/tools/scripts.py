@@ -76,12 +76,12 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
     compat.install()
     with _output_to_stderr(), _own_traceback(), record_kernels() as defined:
         stopped = _import_for_kernels(code, f"_{stem}" if stem in sys.modules else stem)
-        kernels = [kernel for kernel in defined if wanted in (None, kernel.__name__)]
+        kernels = [kernel for kernel in defined if wanted in (None, kernel.name, kernel.__name__)]
         if not kernels:
             if stopped is not None:
                 raise stopped
             if wanted is not None:
-                raise no_such_kernel(wanted, dict.fromkeys(kernel.__name__ for kernel in defined), path)
+                raise no_such_kernel(wanted, dict.fromkeys(kernel.name for kernel in defined), path)
             raise invalid(
                 "importing this file defines no kernel; put a @pl.jit function outside its `__main__` block",
                 SourceLocation(path, 0),
