@@ -58,19 +58,24 @@ def bind(annotations: Mapping[str, Annotation], values: Sequence[Any]) -> tuple[
     return arguments, tuple(shapes)
 
 
-def bind_program(program: EntryOp, values: Mapping[str, Any], location: SourceLocation) -> list[Argument]:
-    """The arguments of a kernel that exists only as IR, from values by name. Errors point at `location`."""
+def bind_program(program: EntryOp, values: Mapping[str, Any], location: SourceLocation) -> list[Any]:
+    """The simulator's arguments for a kernel that exists only as IR, from values by name. Errors are at `location`."""
     names = [name.data for name in program.arg_names]
     try:
         faults = [f"has no argument `{name}`" for name in values if name not in names]
         faults += [f"needs a value for `{name}`" for name in names if name not in values]
         if faults:
             raise KernelTypeError(f"`{program.sym_name.data}` {faults[0]}; give exactly: {', '.join(names) or 'none'}")
-        return [
-            _typed(name, kind, values[name]) for name, kind in zip(names, program.body.block.arg_types, strict=True)
-        ]
+        typed = zip(names, program.body.block.arg_types, strict=True)
+        return simulator_arguments([_typed(name, kind, values[name]) for name, kind in typed])
     except MisuseError as error:
         raise type(error)(error.message, location) from None
+
+
+def simulator_arguments(arguments: Sequence[Argument]) -> list[Any]:
+    from pypto_ir.sim.launch import HostArray  # not at the top: declaring a kernel does not load the simulator
+
+    return [HostArray(item.bytes(), item.shape) if isinstance(item, HostBuffer) else item for item in arguments]
 
 
 def _typed(name: str, kind: Attribute, value: Any) -> Argument:
@@ -121,7 +126,7 @@ def _tensor(name: str, annotation: Tensor, value: Any) -> HostBuffer | None:
     accepted = _HOST_DTYPES.get(annotation.dtype)
     if accepted is not None and buffer.dtype not in accepted:
         raise KernelTypeError(
-            f"argument `{name}` has dtype {buffer.dtype}, but the kernel takes {annotation}; convert it to {accepted[0]}"
+            f"argument `{name}` has dtype {buffer.dtype}, but the kernel takes {annotation}; pass it as {accepted[0]}"
         )
     return buffer
 

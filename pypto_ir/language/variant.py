@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.context import Context
@@ -17,15 +16,12 @@ from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.system.kernel import kernels
 from pypto_ir.dialects.tile.descriptors import MakePointerOp, MakeTensorOp, SetStrideOp
 from pypto_ir.dialects.types import TensorType
-from pypto_ir.language.arguments import Argument
+from pypto_ir.language.arguments import Argument, simulator_arguments
 from pypto_ir.language.buffers import HostBuffer
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import Settings
-from pypto_ir.sim.launch import HostArray, run
+from pypto_ir.sim.launch import LaunchReport, run
 from pypto_ir.target import Layout
-
-if TYPE_CHECKING:
-    from pypto_ir.sim.launch import LaunchReport
 
 
 class Variant:
@@ -54,10 +50,6 @@ class Variant:
         if name not in self._remarked:
             self._remarked.add(name)
             remark(f"{cause}; unless the kernel sets matching strides, pass {copy}", script_line())
-
-
-def simulator_arguments(arguments: Sequence[Argument]) -> list[Any]:
-    return [HostArray(item.bytes(), item.shape) if isinstance(item, HostBuffer) else item for item in arguments]
 
 
 def _is_read_row_major(argument: SSAValue) -> bool:
