@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import partial, update_wrapper
 from numbers import Integral
 from types import FrameType, FunctionType
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -49,6 +49,14 @@ class JitOptions:
     """Turns on the device's bounds checks. The simulator always makes them."""
 
 
+class _Specialised(NamedTuple):
+    """What a launch's configuration and arguments contribute to the IR."""
+
+    constants: Constants
+    shapes: tuple[Shape, ...]
+    overlapping: tuple[tuple[int, ...], ...]
+
+
 class Kernel:
     """A function that runs on the modelled device: `kernel[stream, block_dim](arguments)`.
 
@@ -67,7 +75,7 @@ class Kernel:
             self.__name__, self._signature.parameters, options.tiling_key, options.datatype
         )
         self._annotations: dict[Constants, dict[str, Annotation]] = {}
-        self._variants: dict[Hashable, Variant] = {}
+        self._variants: dict[tuple[_Specialised, str, str], Variant] = {}
 
     def __repr__(self) -> str:
         return f"<kernel {self.name} at {definition_line(self._function)}>"
@@ -111,18 +119,23 @@ class Kernel:
                     f"call {self.__name__}.to_ir(shapes={{{name!r}: [...]}}), or declare them pl.DYNAMIC",
                     here,
                 )
-        specialised = [specialised_shape(name, tensor, given.get(name)) for name, tensor in tensors.items()]
-        return self._translate(constants, specialised, current_settings(), ())
+        sizes = tuple(specialised_shape(name, tensor, given.get(name)) for name, tensor in tensors.items())
+        return self._translate(_Specialised(constants, sizes, ()), current_settings())
+
+    def launched_ir(self) -> list[ModuleOp]:
+        """As `to_ir`, for each specialisation that has been launched so far."""
+        launched = dict.fromkeys(specialised for specialised, _, _ in self._variants)
+        return [self._translate(specialised, current_settings()) for specialised in launched]
 
     def _launch(self, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> LaunchReport:
         settings = current_settings()
         arguments, shapes = bind(self._read(constants), self._positional(args, kwargs))
-        shared = overlapping(arguments)
-        key = (constants, shapes, shared, settings.sync, settings.arch)
+        specialised = _Specialised(constants, shapes, overlapping(arguments))
+        key = (specialised, settings.sync, settings.arch)
         if key not in self._variants:
             from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
 
-            self._variants[key] = Variant(self._translate(constants, shapes, settings, shared))
+            self._variants[key] = Variant(self._translate(specialised, settings))
         return self._variants[key].launch(arguments, block_dim, settings)
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
@@ -145,9 +158,7 @@ class Kernel:
             self._annotations[constants] = read_annotations(self._function, self._locals() | dict(constants))
         return self._annotations[constants]
 
-    def _translate(
-        self, constants: Constants, shapes: Sequence[Shape], settings: Settings, shared: tuple[tuple[int, ...], ...]
-    ) -> ModuleOp:
+    def _translate(self, specialised: _Specialised, settings: Settings) -> ModuleOp:
         from pypto_ir.frontend.kernel import translate_kernel
 
         options = self._options
@@ -159,7 +170,7 @@ class Kernel:
                 UnsupportedError,
                 "the `pipeline` transform is not supported; order the stages and their signals by hand",
             )
-        remaining = iter(shapes)
+        constants, remaining = specialised.constants, iter(specialised.shapes)
         return translate_kernel(
             self._function,
             self.name,
@@ -169,7 +180,7 @@ class Kernel:
             arch=arch,
             sync=SyncMode.complete if options.auto_sync and settings.sync == "keep" else SyncMode(settings.sync),
             auto_mutex=bool(options.auto_mutex),
-            overlapping=shared,
+            overlapping=specialised.overlapping,
         )
 
     def _refusal(self, kind: type[MisuseError], message: str) -> MisuseError:
