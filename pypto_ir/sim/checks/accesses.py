@@ -29,6 +29,8 @@ class Party:
     """Stands for the file and line of `source`: findings are reported once for each pair of these."""
     serial: int
     """Counts parties in the order of their first accesses."""
+    fed_at: int = 0
+    """When it last read on-chip bytes that something had written."""
 
 
 class Access(NamedTuple):

@@ -28,7 +28,7 @@ class _Statement(NamedTuple):
 class Agent(Timeline):
     """Announce each instruction with `begin`, then its accesses, then `end` once its bytes have changed."""
 
-    __slots__ = ("_caches", "_contests", "_judge", "_parties", "_statement", "_statements")
+    __slots__ = ("_caches", "_contests", "_judge", "_parties", "_statement", "_statements", "_unwritten")
 
     def __init__(
         self, core: CoreInfo, pipe: Pipe, slot: int, weak_slot: int, slots: int, judge: Judge, caches: DataCaches
@@ -39,6 +39,7 @@ class Agent(Timeline):
         self._statements: dict[int, _Statement] = {}
         self._parties: dict[SourceLocation, tuple[dict[str, Party], ...]] = {}
         self._contests: list[Contest] = []
+        self._unwritten: list[tuple[Buffer, Access]] = []
 
     def begin(self, op: Instruction, order: int = 0) -> None:
         """`order` counts the instructions that this core has issued. It tells a finding which line came first."""
@@ -60,8 +61,10 @@ class Agent(Timeline):
             history.defer(party, region, self.time)
             return
         site = history.sites.get(region) or history.locate(region)
-        if not site.written and not history.is_written(site, region):
-            self._judge.note_uninitialised(buffer, Access(party, region, self.time))
+        if site.written or history.is_written(site, region):
+            party.fed_at = self.time
+        else:
+            self._unwritten.append((buffer, Access(party, region, self.time)))
         self._access(buffer, site, party, region)
 
     def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
@@ -85,6 +88,11 @@ class Agent(Timeline):
             for contest in self._contests:
                 self._judge.settle(contest)
             self._contests.clear()
+        if self._unwritten:
+            for buffer, read in self._unwritten:
+                if read.party.fed_at != read.time:  # a tile may be read as several regions
+                    self._judge.note_uninitialised(buffer, read)
+            self._unwritten.clear()
 
     def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
         """On the scalar unit, a `dcci`: write back the lines that hold `region`, or with None the whole cache."""

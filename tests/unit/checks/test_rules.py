@@ -242,3 +242,14 @@ def test_equal_writes_of_an_earlier_phase_excuse_nothing(bench):
         bench.write(other, 1, bench.gm, TILE, value)
     bench.read(reader, 2, bench.gm, TILE)
     assert bench.found() == [("race", 1, 2)]
+
+
+@pytest.mark.parametrize(("second_label", "expected"), [("x", []), ("y", [("uninitialised", 2)])])
+def test_the_regions_of_one_tile_count_together_for_uninitialised(bench, second_label, expected):
+    v = bench.agent(VEC0, "V")
+    bench.write(v, 1, bench.ub, TILE)
+    bench.begin(v, 2)
+    v.reading(bench.ub, Region(512, 256), "x")
+    v.reading(bench.ub, TILE, second_label)
+    v.end()
+    assert bench.found() == expected
