@@ -9,7 +9,7 @@ from pypto_ir.dialects import pipe
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.parsing import make_context
-from pypto_ir.passes import get_all_passes
+from pypto_ir.passes.lower_kernel import LowerKernelPass
 
 ROWS, COLS, BLOCKS = 32, 256, 8
 Matrix = pl.Tensor[[pl.DYNAMIC, COLS], pl.DT_FP32]
@@ -56,7 +56,7 @@ def main() -> None:
     print('2. With sync="complete", the compiler adds the lines marked +.\n')
     with pypto_ir.options(sync="complete", checks="strict"):
         module = add_relu.to_ir()
-        get_all_passes()["lower-kernel"]()().apply(make_context(), module)
+        LowerKernelPass().apply(make_context(), module)
         show_schedule(module)
         out[:] = np.nan
         report = add_relu[None, BLOCKS](x, y, out)

@@ -1,6 +1,7 @@
 """What both commands share: streams, files, and how an outcome becomes an exit status."""
 
 import io
+import linecache
 import os
 import sys
 from collections.abc import Callable
@@ -61,11 +62,13 @@ def read_input(path: str, limit: int) -> bytes:
         raise file_error("read", path, error) from None
     if len(data) > limit:
         raise invalid(f"the input is over the limit of {limit >> 20} MiB; split it", SourceLocation(path, 0))
-    if path == STDIN or not os.path.isfile(path):
-        import linecache
+    return data
 
-        # Findings quote their lines, and a pipe cannot be read again.
-        linecache.cache[path] = (len(data), None, data.decode("utf-8-sig", "replace").split("\n"), path)
+
+def read_ir(path: str, limit: int) -> bytes:
+    """As `read_input`, and keep the lines for findings to quote: a pipe cannot be read again, and a file may change."""
+    data = read_input(path, limit)
+    linecache.cache[path] = (len(data), None, data.decode("utf-8-sig", "replace").split("\n"), path)
     return data
 
 

@@ -14,6 +14,14 @@ def entries(module: ModuleOp) -> list[EntryOp]:
     return [op for block in module.body.blocks for op in block.ops if isinstance(op, EntryOp)]
 
 
+def functions_to_kernels(module: ModuleOp) -> None:
+    """Do ahead of `legalize-kernel` what it does to a `func.func`, so that the options reach those kernels too."""
+    if any(op.name == "func.func" for block in module.body.blocks for op in block.ops):
+        from pypto_ir.passes.legalize_kernel import adopt_functions
+
+        adopt_functions(module)
+
+
 def combine(modules: Iterable[ModuleOp]) -> list[Operation]:
     """The ops of all the modules. A factory makes kernels that share a name; the later ones get `_2`, `_3`."""
     ops: list[Operation] = []

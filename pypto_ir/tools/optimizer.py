@@ -29,8 +29,8 @@ from pypto_ir.dialects.parsing import (
 )
 from pypto_ir.passes import get_all_passes
 from pypto_ir.settings import CHOICES, options
-from pypto_ir.tools.console import STDIN, check_writable, read_input, version_text, write_output
-from pypto_ir.tools.kernels import configure_kernels, select_kernel
+from pypto_ir.tools.console import STDIN, check_writable, read_input, read_ir, version_text, write_output
+from pypto_ir.tools.kernels import configure_kernels, functions_to_kernels, select_kernel
 
 _SEPARATOR = "// -----"
 _USAGE = "%(prog)s [FILE.mlir|FILE.py|-] [--kernel NAME] [-p PASS,PASS{option=value}] [-t TARGET] [-o OUT] [OPTIONS]"
@@ -133,8 +133,9 @@ class Optimizer(xDSLOptMain):
         return extension if extension == "py" or extension in self.available_frontends else "mlir"
 
     def _pieces(self) -> Iterator[tuple[bytes, int]]:
-        text, first_line = read_input(self.get_input_name(), MAX_TEXT_SIZE), 1
-        split = self.args.split_input_file and self._format() != "py"
+        is_ir = self._format() != "py"
+        text, first_line = (read_ir if is_ir else read_input)(self.get_input_name(), MAX_TEXT_SIZE), 1
+        split = is_ir and self.args.split_input_file
         for piece in text.split(_SEPARATOR.encode()) if split else [text]:
             yield piece, first_line
             first_line += piece.count(b"\n")
@@ -167,9 +168,11 @@ class Optimizer(xDSLOptMain):
                 module = parse_module(text, name, self.ctx, first_line=first_line, implicit_module=implicit)
             elif (module := self.parse_chunk(BytesIO(text), form)) is None:
                 raise invalid(f"the {form} front end gave no IR", SourceLocation(name, 0))
-            if self.args.kernel is not None:
-                select_kernel(module, self.args.kernel, name)
         self._verify(module)
+        if settings or self.args.kernel is not None:
+            functions_to_kernels(module)
+        if self.args.kernel is not None and form != "py":
+            select_kernel(module, self.args.kernel, name)
         configure_kernels(module, settings)
         return module
 

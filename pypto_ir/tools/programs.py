@@ -9,17 +9,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from pypto_ir.diagnostics import SourceLocation, invalid
+from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest, verify_module
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.types import PointerType, TensorType
-from pypto_ir.language.arguments import bind_program
-from pypto_ir.passes import get_all_passes
+from pypto_ir.language.arguments import bind_program, simulator_arguments
+from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings
 from pypto_ir.sim import launch
 from pypto_ir.sim.numerics import numpy_dtype
-from pypto_ir.tools.console import check_writable, file_error, read_input, write_output
-from pypto_ir.tools.kernels import configure_kernels, entries, select_kernel
+from pypto_ir.tools.console import check_writable, file_error, read_ir, write_output
+from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
 
 
 def run_file(
@@ -32,8 +33,9 @@ def run_file(
 ) -> None:
     """`arguments` and `saves` are `NAME=VALUE` words. The IR may be at any stage of lowering."""
     context = make_context()
-    module = parse_module(read_input(path, MAX_TEXT_SIZE), path, context)
+    module = parse_module(read_ir(path, MAX_TEXT_SIZE), path, context)
     verify_module(module)
+    functions_to_kernels(module)
     entry = _only_entry(module, path, kernel)
     configure_kernels(module, settings)
     types = {name.data: value.type for name, value in zip(entry.arg_names, entry.body.block.args, strict=True)}
@@ -44,9 +46,10 @@ def run_file(
         check_writable(file)
     values = {name: _value(entry, name, kind, given.get(name), name in outputs) for name, kind in types.items()}
     with room_to_nest():
-        get_all_passes()["lower-kernel"]()().apply(context, module)
-        program: Any = entries(module)[0]
-        launch.run(program, bind_program(program, values, source_of(program)), block_dim, current_settings())
+        LowerKernelPass().apply(context, module)
+        (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
+        bound = bind_program(program, values, source_of(program))
+        launch.run(program, simulator_arguments(bound), block_dim, current_settings())
     for name, file in outputs.items():
         stream = BytesIO()
         np.save(stream, _storable(values[name]), allow_pickle=False)
@@ -99,7 +102,7 @@ def _value(entry: EntryOp, name: str, kind: Attribute, text: str | None, saved: 
         return array.tolist()
     if array.dtype.kind == "V" and array.dtype.names is None:
         # The format has no name for bf16 and the fp8 types, which it stores as bare bytes.
-        wanted = np.dtype(numpy_dtype(kind.dtype))
+        wanted = numpy_dtype(kind.dtype)
         return array.view(wanted) if wanted.itemsize == array.itemsize else array
     return array
 

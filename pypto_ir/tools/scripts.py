@@ -86,7 +86,7 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
                 "importing this file defines no kernel; put a @pl.jit function outside its `__main__` block",
                 SourceLocation(path, 0),
             )
-        modules = [kernel.to_ir() for kernel in kernels]
+        modules = [module for kernel in kernels for module in kernel.launched_ir() or [kernel.to_ir()]]
     if stopped is not None:
         message = "a launch failed during the import, so kernels defined after it are left out; see it with pypto-run"
         print(Finding("warning", "warning", message, stopped.findings[0].locations[:1]), file=sys.stderr)

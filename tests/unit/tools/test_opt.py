@@ -90,6 +90,15 @@ def test_list_passes(capsys):
     assert "\nlower-kernel " in "\n" + listed and "canonicalize" in listed
 
 
+def test_top_level_launches_give_variants_even_if_one_fails(tool, tmp_path):
+    launches = "import numpy as np\nfor size in (3, 5):\n    first(np.zeros(size, np.int32))\nfirst()\n"
+    (tmp_path / "s.py").write_text(SCRIPT.replace("[[1]", "[[pl.STATIC]", 1) + launches)
+    result = tool("opt", "s.py")
+    assert result.returncode == 0 and "warning: a launch failed" in result.stderr
+    assert "@first(%x: !tile.tensor<3xint32>" in result.stdout and "@second(" in result.stdout
+    assert "@first_2(%x: !tile.tensor<5xint32>" in result.stdout
+
+
 def test_a_script_is_imported_and_its_output_kept_out_of_the_ir(tool, tmp_path):
     (tmp_path / "两 kernels.py").write_bytes(b"\xef\xbb\xbf" + SCRIPT.replace("\n", "\r\n").encode())
     result = tool("opt", "两 kernels.py", "--kernel", "second", "--sync", "complete", env={**os.environ, "LC_ALL": "C"})

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pypto_ir import KernelError
-from pypto_ir.passes import get_all_passes
+from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.tools import opt, run
 from pypto_ir.tools.programs import run_file
 
@@ -44,10 +44,18 @@ def test_a_printed_program_runs_with_npy_arguments(scale_ir, tool):
 
 def test_ir_runs_from_any_stage(scale_ir):
     np.save("x.npy", np.asfortranarray(X.astype(">f4")))
-    for count, stage in enumerate(get_all_passes()["lower-kernel"]()().stages()):
+    for count, stage in enumerate(LowerKernelPass().stages()):
         assert opt.main(["scale.mlir", "--sync", "complete", "-p", stage.name, "-o", "scale.mlir"]) == 0
         run_file("scale.mlir", None, {}, 1, ["x=x.npy", f"row={count % 9}"], ["out=out.npy"])
         np.testing.assert_array_equal(np.load("out.npy"), 2 * X[count % 9 :][:8], stage.name)
+
+
+def test_a_func_runs_as_a_kernel(scale_ir):
+    text = scale_ir.read_text().replace("system.kernel", "func.func").replace("  }\n}", "  }\n  func.return\n}")
+    scale_ir.write_text(text)
+    np.save("x.npy", X)
+    run_file("scale.mlir", "scale", {"sync": "complete"}, 1, ["x=x.npy", "row=0x2"], ["out=out.npy"])
+    np.testing.assert_array_equal(np.load("out.npy"), 2 * X[2:10])
 
 
 def test_bf16_goes_through_npy_files(scale_ir):

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import UnknownLoc
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.parsing import make_context, parse_module, print_module, verify_module
-from pypto_ir.passes import get_all_passes
+from pypto_ir.passes.lower_kernel import LowerKernelPass
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 
@@ -34,7 +34,7 @@ def test_each_stage_round_trips(tool, example, flags):
     module = parse_module(result.stdout)
     written = instruction_lines(module)
     assert written and all(name.split(".")[1] in source.excerpt() for name, source in written if name[:5] == "tile.")
-    for stage in get_all_passes()["lower-kernel"]()().stages():
+    for stage in LowerKernelPass().stages():
         stage.apply(make_context(), module)
         verify_module(module)
         assert [op.name for op in module.walk() if isinstance(op.location, UnknownLoc)] == [], stage.name
