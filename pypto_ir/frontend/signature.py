@@ -107,7 +107,7 @@ def _element_type(dtype: object) -> DType:
 
 def _dimension(size: Any) -> Dimension:
     if size is ... or isinstance(size, ShapePolicy):
-        return size  # type: ignore[no-any-return]
+        return size
     mend = "use a positive integer, pl.DYNAMIC, pl.STATIC or a final `...`"
     if isinstance(size, bool) or not hasattr(size, "__index__"):
         raise KernelTypeError(f"{size!r} is not a dimension; {mend}")

@@ -39,9 +39,10 @@ def extend_torch() -> None:
         setattr(torch.Tensor, name, _factory(getattr(torch.Tensor, name), follows_default=False))
     for name in _CONVERTERS:
         setattr(torch, name, _converter(getattr(torch, name)))
+    for name in (*_FACTORIES, *_LIKE_FACTORIES, *_CONVERTERS):
+        torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")  # TorchScript goes by identity too
     torch.Tensor.to, torch.Tensor.npu, torch.Tensor.pin_memory = _to, _npu, _pin_memory
     torch.Tensor.is_npu = property(lambda tensor: isinstance(tensor, NpuTensor))
-    NpuTensor.cpu = _cpu
     torch.nn.Module.npu = lambda module, device=None: module.to("npu")
     torch.Generator = _generator_class(torch.Generator)
     torch.testing.assert_close = _on_any_device(torch.testing.assert_close)
@@ -59,7 +60,11 @@ def _register_device() -> None:
 
 
 def _default_device() -> Any:
-    return torch.utils._device.CURRENT_DEVICE
+    """What `with torch.device(...)` or `torch.set_default_device` chose, if either did."""
+    for depth in range(torch._C._len_torch_function_stack() - 1, -1, -1):
+        if isinstance(mode := torch._C._get_function_stack_at(depth), torch.utils._device.DeviceContext):
+            return mode.device
+    return None
 
 
 def _factory(original: Callable[..., Any], *, follows_default: bool) -> Callable[..., Any]:
@@ -117,10 +122,6 @@ def _npu(
 ) -> Any:
     runtime.device_index(device)
     return transfer(tensor, True, memory_format=memory_format)
-
-
-def _cpu(tensor: Any, memory_format: Any = torch.preserve_format) -> Any:
-    return transfer(tensor, False, memory_format=memory_format)
 
 
 def _pin_memory(tensor: Any, device: Any = None) -> Any:

@@ -12,7 +12,7 @@ import torch
 
 from pypto_ir.compat.missing import missing
 from pypto_ir.compat.platform import get_platform_info
-from pypto_ir.diagnostics.misuse import KernelValueError
+from pypto_ir.diagnostics.misuse import KernelValueError, UnsupportedError
 
 
 def is_available() -> bool:
@@ -168,6 +168,11 @@ def get_rng_state(device: Any = None) -> Any:
 
 def set_rng_state(state: Any, device: Any = None) -> None:
     torch.set_rng_state(state)
+
+
+def get_amp_supported_dtype() -> NoReturn:
+    """torch asks this when a script enters `torch.autocast("npu")`."""
+    raise UnsupportedError("autocast on the NPU is not supported; convert the tensors with .half() or .bfloat16()")
 
 
 def _is_in_bad_fork() -> bool:

@@ -7,6 +7,7 @@ device tensor as it is, and scripts depend on both.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -43,10 +44,25 @@ class NpuTensor(torch.Tensor):  # type: ignore[misc]
                 return type(result)([_adopt(item, (args, kwargs)) for item in result])
             return result
 
+    def cpu(self, memory_format: Any = torch.preserve_format) -> Any:
+        return transfer(self, False, memory_format=memory_format)
+
+    def record_stream(self, stream: Any) -> None:
+        """No stream is still using the memory once its launch has returned."""
+
+    # torch's own versions of the next three treat subclasses differently.
     def __repr__(self) -> str:
+        return f"{repr(self._as_host())[:-1]}, device='{self.device}')"
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item() if self.dim() == 0 else repr(self), specification)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return place(deepcopy(self._as_host(), memo), on_npu=True)
+
+    def _as_host(self) -> Any:
         with _without_hooks():
-            text = repr(self.as_subclass(torch.Tensor))
-        return f"{text[:-1]}, device='{self.device}')"
+            return self.detach().requires_grad_(self.requires_grad)
 
 
 _PLACEMENT_QUERIES: dict[Any, Callable[[], Any]] = {
