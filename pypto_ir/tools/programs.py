@@ -14,7 +14,7 @@ from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest, verify_module
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.types import PointerType, TensorType
-from pypto_ir.language.arguments import bind_program, simulator_arguments
+from pypto_ir.language.arguments import bind_program
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings
 from pypto_ir.sim import launch
@@ -49,7 +49,7 @@ def run_file(
         LowerKernelPass().apply(context, module)
         (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
         bound = bind_program(program, values, source_of(program))
-        launch.run(program, simulator_arguments(bound), block_dim, current_settings())
+        launch.run(program(bound), block_dim, current_settings())
     for name, file in outputs.items():
         stream = BytesIO()
         np.save(stream, _storable(values[name]), allow_pickle=False)
