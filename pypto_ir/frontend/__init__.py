@@ -1,1 +1,1 @@
-"""Python syntax trees to IR."""
+"""Python AST to IR. This package holds what any kernel language needs; `pro` adds PyPTO Pro's built-ins."""

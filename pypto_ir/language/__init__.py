@@ -1,1 +1,44 @@
-"""What kernel authors import as `pl`."""
+"""What kernel authors import as `pl`. Ops, and the enums of their options, come from the ops' declarations."""
+
+from importlib import import_module
+from typing import Any, TypeVar
+
+from pypto_ir.frontend.pro.tile_type import Tile, TileType
+from pypto_ir.frontend.signature import DYNAMIC, STATIC, Input, Output, Ptr, Scalar, Tensor
+from pypto_ir.language import names, pipeline, simt, system
+from pypto_ir.language.kernel import jit
+from pypto_ir.target import DType as DataType
+from pypto_ir.target import Layout as TensorLayout
+from pypto_ir.target import Pipe as PipeType
+from pypto_ir.target import Space as MemorySpace
+
+_Function = TypeVar("_Function")
+
+OP_PREFIX = ""
+"""Tells the front end that this module's attributes are ops, spelled with this prefix."""
+
+mutex = system
+_CONSTANTS = {**{f"DT_{dtype.name}": dtype for dtype in DataType}, **TensorLayout.__members__}
+_VECTOR_NAMES = ("Vf", "vector_function")
+globals().update(_CONSTANTS)
+
+__all__ = [
+    *("DYNAMIC", "STATIC", "Input", "Output", "Ptr", "Scalar", "Tensor", "Tile", "TileType"),
+    *("DataType", "MemorySpace", "PipeType", "TensorLayout"),
+    *("inline", "jit", "mutex", "pipeline", "simt", "system"),
+]
+
+
+def inline(function: _Function) -> _Function:
+    """Changes nothing: every function that a kernel calls is inlined."""
+    return function
+
+
+def __getattr__(name: str) -> Any:
+    if name in _VECTOR_NAMES:
+        return getattr(import_module("pypto_ir.frontend.vector"), name)
+    return names.declared_name(__name__, OP_PREFIX, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_CONSTANTS, *_VECTOR_NAMES, *names.declared_names(OP_PREFIX)})

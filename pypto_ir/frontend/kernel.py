@@ -1,0 +1,135 @@
+"""Turns a kernel function into a module."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region
+
+from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
+from pypto_ir.dialects.locations import file_location, located
+from pypto_ir.dialects.system.kernel import SETTINGS, KernelOp
+from pypto_ir.dialects.types import INDEX, PointerType, TensorSpec, TensorType
+from pypto_ir.frontend import scalars
+from pypto_ir.frontend.builder import Builder
+from pypto_ir.frontend.context import name_value
+from pypto_ir.frontend.pro.structs import Array, cells_type
+from pypto_ir.frontend.pro.translator import ProTranslator
+from pypto_ir.frontend.signature import Parameter, Tiling
+from pypto_ir.frontend.source import Definition, definition_of, spelled_section, statements_in
+from pypto_ir.frontend.translator import UnexpectedSection
+from pypto_ir.frontend.values import Record, Refusal, Scalar, Value
+from pypto_ir.target import TARGETS, Core, DType, KernelKind
+
+
+def translate_kernel(
+    function: Callable[..., Any],
+    name: str,
+    parameters: Sequence[Parameter],
+    *,
+    frame_locals: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    **kernel_settings: Any,
+) -> ModuleOp:
+    """One `system.kernel`, after the vector functions that it calls.
+
+    `frame_locals` are the decorating frame's names, and `constants` those of the tiling key and the datatypes.
+    """
+    plain: FunctionType = inspect.unwrap(function)
+    try:
+        definition = definition_of(plain)
+        job = _Job(plain, definition, parameters, frame_locals or {}, constants or {}, kernel_settings)
+        return job.module(name)
+    except Refusal as refusal:
+        raise invalid(str(refusal), SourceLocation(plain.__code__.co_filename, plain.__code__.co_firstlineno)) from None
+
+
+def _kind(sections: set[Core]) -> KernelKind:
+    return KernelKind(next(iter(sections)).value) if len(sections) == 1 else KernelKind.hybrid
+
+
+class _Job:
+    def __init__(
+        self,
+        function: FunctionType,
+        definition: Definition,
+        parameters: Sequence[Parameter],
+        frame_locals: Mapping[str, Any],
+        constants: Mapping[str, Any],
+        settings: Mapping[str, Any],
+    ) -> None:
+        self.function, self.definition, self.parameters = function, definition, parameters
+        self.frame_locals, self.constants, self.settings = frame_locals, constants, settings
+        self.location = file_location(definition.file, definition.node.lineno, definition.node.col_offset + 1)
+        self.arg_names: list[str] = []
+
+    def module(self, name: str) -> ModuleOp:
+        translator = self._translated()
+        translator.builder.finish()
+        settings = {**self.settings, "kind": _kind(translator.written_sections)}
+        kernel = KernelOp(name, self.arg_names, Region(translator.builder.entry), **settings)
+        return located(ModuleOp([*translator.symbols, located(kernel, self.location)]), self.location)
+
+    def _translated(self) -> ProTranslator:
+        """Which cores run the body is known only once it is translated, so guess from its spelling, and correct."""
+        withs = [node for node in statements_in(self.definition.node) if isinstance(node, ast.With)]
+        guess = _kind({core for core in map(spelled_section, withs) if core is not None})
+        if guess is not KernelKind.hybrid:
+            try:
+                if (translator := self._run(self._translator(guess))).written_sections:
+                    return translator
+            except UnexpectedSection:
+                pass
+        translator = self._translator(KernelKind.hybrid)
+        try:
+            return self._run(translator)
+        except KernelError as error:
+            # The fault may be on a kind of core that turns out not to run.
+            if (kind := _kind(translator.written_sections)) is KernelKind.hybrid:
+                raise
+            try:
+                return self._run(self._translator(kind))
+            except UnexpectedSection:
+                raise error from None
+
+    def _translator(self, kind: KernelKind) -> ProTranslator:
+        builder = Builder(Block())
+        builder.location = self.location
+        target = TARGETS[self.settings.get("arch") or SETTINGS["arch"].default]
+        symbols: list[Operation] = []
+        return ProTranslator(builder, constants=self.constants, target=target, symbols=symbols, cores=kind.cores)
+
+    def _run(self, translator: ProTranslator) -> ProTranslator:
+        self.arg_names = []
+        builder = translator.builder
+        arguments = {param.name: self._argument(builder, param.name, param.kind) for param in self.parameters}
+        translator.translate_body(self.function, arguments, [self.frame_locals])
+        return translator
+
+    def _argument(self, builder: Builder, name: str, kind: TensorSpec | PointerType | DType | Tiling) -> Value:
+        def add(name: str, ir_type: Attribute) -> Any:
+            argument = builder.entry.insert_arg(ir_type, len(self.arg_names))
+            self.arg_names.append(name)
+            name_value(argument, name.replace(".", "_"))
+            return argument
+
+        if isinstance(kind, Tiling):
+            fields = [
+                self._argument(builder, f"{name}.{field}", dtype)
+                if length is None
+                else Array((dtype, length), (add(f"{name}.{field}", cells_type(dtype, length)), 0))
+                for field, dtype, length in kind.fields
+            ]
+            return Record(tuple(field.name for field in kind.fields), tuple(fields))
+        if kind is DType.BOOL:
+            flag = scalars.convert(builder, Scalar(add(name, INDEX), DType.INT64), kind)
+            assert isinstance(flag.ssa.owner, Operation)
+            return Scalar(builder.optional(flag.ssa.owner), kind)
+        if isinstance(kind, DType):
+            return Scalar(add(name, scalars.ir_type(kind)), kind)
+        return add(name, TensorType(kind) if isinstance(kind, TensorSpec) else kind)

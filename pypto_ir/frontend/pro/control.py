@@ -1,0 +1,107 @@
+"""The built-ins for control flow, scalars and synchronisation."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any
+
+from pypto_ir.dialects import pipe as pipes
+from pypto_ir.dialects.declaration import DeclaredOp
+from pypto_ir.frontend import scalars
+from pypto_ir.frontend.binding import bind_arguments, create
+from pypto_ir.frontend.pro.registry import builtin
+from pypto_ir.frontend.values import Call, Range, Refusal, Section, Value, constant, describe, is_constant
+from pypto_ir.target import Core, DType
+
+if TYPE_CHECKING:
+    from pypto_ir.frontend.pro.translator import ProTranslator
+
+
+@builtin("section_vector")
+def section_vector(tr: ProTranslator) -> Section:
+    return Section(Core.vector)
+
+
+@builtin("section_cube")
+def section_cube(tr: ProTranslator) -> Section:
+    return Section(Core.cube)
+
+
+@builtin("range")
+def counted_range(tr: ProTranslator, *bounds: Value) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        raise Refusal(f"there are {len(bounds)} arguments; pass (stop), (start, stop) or (start, stop, step)")
+    for bound in bounds:
+        if scalars.is_float(scalars.dtype_of(bound)):
+            raise Refusal(f"a bound is {describe(bound)}; pass integers, and divide with `//`")
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if is_constant(step) and constant(step) == 0:
+        raise Refusal("the step is 0, so the loop would never end; give another step")
+    return Range(None, (start, stop, step))
+
+
+@builtin("constexpr")
+def constexpr(tr: ProTranslator, condition: Value) -> Value:
+    return constant(condition, "the condition")
+
+
+def _dtype(dtype: Value) -> DType:
+    if not isinstance(dtype, DType):
+        raise Refusal(f"the dtype is {describe(dtype)}; pass one such as pl.DT_INT32")
+    return dtype
+
+
+@builtin("const")
+def const(tr: ProTranslator, value: Value, dtype: Value) -> Value:
+    return scalars.convert(tr.builder, constant(value, "the value"), _dtype(dtype))
+
+
+@builtin("astype")
+def astype(tr: ProTranslator, x: Value, dtype: Value) -> Value:
+    return scalars.convert(tr.builder, x, _dtype(dtype))
+
+
+def _extreme(which: str, tr: ProTranslator, lhs: Value, rhs: Value, *more: Value) -> Value:
+    for value in (lhs, rhs, *more):
+        if not scalars.is_number(value):
+            raise Refusal(f"{describe(value)} is not a scalar; use pl.{which}imum for tiles")
+    return reduce(partial(tr.binary, which), (rhs, *more), lhs)
+
+
+builtin("min")(partial(_extreme, "min"))
+builtin("max")(partial(_extreme, "max"))
+
+
+def _emit(tr: ProTranslator, op: type[DeclaredOp], **kwargs: Any) -> None:
+    create(tr.builder, op, **bind_arguments(tr.builder, op, {}, Call(tr.current_call.node, (), kwargs)))
+
+
+def _mutex(
+    op: type[DeclaredOp],
+    tr: ProTranslator,
+    pipe: Value,
+    mutex_id: Value,
+    mode: Value = 0,
+    max_mutex_id: Value = 2,
+    mutex_ids: Value = None,
+) -> None:
+    """`max_mutex_id` and `mutex_ids` only tell the device's compiler which run-time ids to expect."""
+    if constant(mode, "`mode`") != 0:
+        raise Refusal(f"mode={describe(mode)} is not modelled; use the default, 0")
+    _emit(tr, op, pipe=pipe, mutex_ids=mutex_id if isinstance(mutex_id, tuple) else (mutex_id,))
+
+
+builtin("system.mutex_lock", "mutex.mutex_lock")(partial(_mutex, pipes.MutexLockOp))
+builtin("system.mutex_unlock", "mutex.mutex_unlock")(partial(_mutex, pipes.MutexUnlockOp))
+
+
+@builtin("system.sync_all")
+def sync_all(tr: ProTranslator, workspaces: Value = None, *, core_type: Value = None, mode: Value = None) -> None:
+    """The workspaces of a SOFT barrier are the device's means, not part of its meaning."""
+    given = () if workspaces is None else tr.unpack(workspaces)
+    if bool(given) != (mode is pipes.SyncAllMode.SOFT):
+        raise Refusal("a SOFT barrier needs workspaces and a HARD one takes none; change `mode` or the list")
+    counts = [item for item in given if scalars.is_number(item)]
+    if len(counts) > 1:
+        raise Refusal("the workspaces hold more than one core count; give at most one integer")
+    _emit(tr, pipes.SyncAllOp, core_type=core_type, mode=mode, used_cores=counts[0] if counts else None)

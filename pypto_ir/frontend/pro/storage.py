@@ -1,0 +1,148 @@
+"""The built-ins that make tiles, groups, tensors and pointers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import SSAValue
+
+from pypto_ir.dialects.tile import descriptors
+from pypto_ir.dialects.types import (
+    GroupSpec,
+    GroupType,
+    PointerType,
+    TensorSpec,
+    TensorType,
+    TileSpec,
+    dtype_of,
+    tile_spec,
+)
+from pypto_ir.dialects.types import TileType as BufferType
+from pypto_ir.frontend import scalars
+from pypto_ir.frontend.binding import create
+from pypto_ir.frontend.pro.registry import builtin
+from pypto_ir.frontend.pro.tile_type import TileType
+from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
+from pypto_ir.target import DType, Layout
+
+if TYPE_CHECKING:
+    from pypto_ir.frontend.pro.translator import ProTranslator
+
+_MAX_DEPTH = 1024
+
+
+class GroupView(Compound):
+    """A reinterpreted group. `form` is the type of its tiles; its one part is the group whose cursor it shares."""
+
+    NOUN = "reinterpreted tile group"
+
+
+def has_type(value: Value, *kinds: type) -> bool:
+    return isinstance(value, SSAValue) and isinstance(value.type, kinds)
+
+
+def _spec(tr: ProTranslator, tile_type: Value) -> TileSpec:
+    if not isinstance(tile_type, TileType):
+        raise Refusal(f"the type is {describe(tile_type)}; pass a pl.TileType")
+    spec = tile_type.spec(tr.target)
+    spec.verify()
+    return spec
+
+
+def _typed(value: Value, kind: type, name: str) -> Any:
+    """A constant of that class, or None."""
+    value = constant(value, f"`{name}`")
+    if value is not None and type(value) is not kind:
+        raise Refusal(f"`{name}` is {describe(value)}; pass a constant {kind.__name__}")
+    return value
+
+
+def _integers(value: Value, name: str) -> tuple[int, ...]:
+    value = constant(value, f"`{name}`")
+    items = tuple(value) if isinstance(value, tuple | range) else (value,)
+    if not items or not all(type(item) is int for item in items):
+        raise Refusal(f"`{name}` holds {describe(value)}; pass integers")
+    return items
+
+
+@builtin("make_tile")
+def make_tile(tr: ProTranslator, tile_type: Value, *, addr: Value = None, size: Value = None) -> Value:
+    kind = BufferType(_spec(tr, tile_type))
+    addr, size = _typed(addr, int, "addr"), _typed(size, int, "size")
+    return create(tr.builder, descriptors.MakeTileOp, addr, size, result_types=[kind]).result
+
+
+@builtin("make_tile_group")
+def make_tile_group(
+    tr: ProTranslator,
+    type: Value,
+    addrs: Value = None,
+    mutex_ids: Value = None,
+    depth: Value = None,
+    fwd_ids: Value = None,
+    bwd_ids: Value = None,
+) -> Value:
+    """`fwd_ids` and `bwd_ids` mean nothing without the pipeline transform."""
+    spec = _spec(tr, type)
+    listed = () if mutex_ids is None else tr.unpack(constant(mutex_ids, "`mutex_ids`"))
+    ids = tuple(_integers(slot, "mutex_ids") for slot in listed)
+    addrs, depth = constant(addrs, "`addrs`"), _typed(depth, int, "depth")
+    if depth is None:
+        depth = len(ids) or (len(addrs) if isinstance(addrs, tuple) else None)
+    if depth is None:
+        raise Refusal("the number of tiles is unknown; give `mutex_ids` or `depth`")
+    if not 0 < depth <= _MAX_DEPTH:
+        raise Refusal(f"a group cannot hold {depth} tiles; give it 1 to {_MAX_DEPTH}")
+    if addrs is not None:
+        given = _integers(addrs, "addrs")
+        addrs = tuple(addrs + slot * spec.nbytes for slot in range(depth)) if isinstance(addrs, int) else given
+    kind = GroupType(GroupSpec(depth, spec))
+    return create(tr.builder, descriptors.MakeGroupOp, addrs, ids, result_types=[kind]).result
+
+
+@builtin("reinterpret")
+def reinterpret(
+    tr: ProTranslator, tile: Value, dtype: Value = None, shape: Value = None, layout: Value = None
+) -> Value:
+    source = tile.parts[0] if isinstance(tile, GroupView) else tile
+    if not has_type(source, BufferType, GroupType):
+        raise Refusal(f"{describe(tile)} cannot be reinterpreted; pass a tile or a tile group")
+    old = tile.form if isinstance(tile, GroupView) else tile_spec(source)
+    dtype, layout = _typed(dtype, DType, "dtype") or old.dtype, _typed(layout, Layout, "layout") or old.layout
+    sizes = (old.rows, old.cols * old.dtype.width // dtype.width) if shape is None else _integers(shape, "shape")
+    if len(sizes) != 2:
+        raise Refusal(f"shape={list(sizes)} is not a tile's; write [rows, cols]")
+    valid = old.valid if sizes == old.shape else (-1, -1)
+    spec = replace(old, rows=sizes[0], cols=sizes[1], dtype=dtype, layout=layout, valid=valid)
+    spec.verify()
+    return GroupView(spec, (source,)) if has_type(source, GroupType) else reinterpreted(tr, source, spec)
+
+
+def reinterpreted(tr: ProTranslator, tile: SSAValue, spec: TileSpec) -> SSAValue:
+    return create(tr.builder, descriptors.ReinterpretOp, tile, result_types=[BufferType(spec)]).result
+
+
+def _element_type(source: Value, dtype: Value) -> DType:
+    if not has_type(source, PointerType, TensorType):
+        raise Refusal(f"{describe(source)} has no address in global memory; pass a pointer or a tensor")
+    chosen: DType = _typed(dtype, DType, "dtype") or dtype_of(source)
+    return chosen
+
+
+@builtin("make_ptr")
+def make_ptr(tr: ProTranslator, ptr: Value, dtype: Value = None) -> Value:
+    kind = PointerType(_element_type(ptr, dtype))
+    return ptr if ptr.type == kind else create(tr.builder, descriptors.MakePointerOp, ptr, result_types=[kind]).result
+
+
+@builtin("make_tensor")
+def make_tensor(
+    tr: ProTranslator, ptr: Value, shape: Value, stride: Value = None, dtype: Value = None, layout: Value = None
+) -> Value:
+    element = _element_type(ptr, dtype)
+    sizes = [scalars.to_index(tr.builder, size) for size in tr.unpack(shape)]
+    strides = None if stride is None else [scalars.to_index(tr.builder, step) for step in tr.unpack(stride)]
+    static = tuple(size if isinstance(size, int) else None for size in sizes)
+    kind = TensorType(TensorSpec(static, element, _typed(layout, Layout, "layout") or Layout.ND))
+    return create(tr.builder, descriptors.MakeTensorOp, ptr, sizes, strides, result_types=[kind]).result

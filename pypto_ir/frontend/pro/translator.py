@@ -1,0 +1,263 @@
+"""PyPTO Pro on top of the Python subset: its names, and the attributes, subscripts and operators of its types."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from pypto_ir.dialects.tile import descriptors
+from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType, dtype_of, tensor_spec, tile_spec
+from pypto_ir.frontend import scalars
+from pypto_ir.frontend.binding import call_declared, create, spellings
+from pypto_ir.frontend.builder import Builder
+from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
+from pypto_ir.frontend.pro.storage import GroupView, has_type, reinterpreted
+from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
+from pypto_ir.frontend.translator import Translator
+from pypto_ir.frontend.values import UNBOUND, Call, Intrinsic, Record, Refusal, Scalar, Value, describe, is_constant
+from pypto_ir.target import Core, DType, Target
+
+SIMT_REFUSAL = "SIMT is not supported; write this part with tile ops or a vector function"
+_ACCESSORS = {"next": descriptors.NextOp, "current": descriptors.CurrentOp, "previous": descriptors.PreviousOp}
+_CONVERSIONS: dict[object, DType] = {int: DType.INT64, float: DType.FP32, bool: DType.BOOL}
+
+
+class TileTable(tuple[Value, ...]):
+    """A tuple of tiles, with the copies of their descriptors that a run-time index reads on the device."""
+
+    copies: tuple[SSAValue, ...]
+
+
+@dataclass(frozen=True)
+class _Accessor:
+    group: Value
+    name: str
+
+    def translate_call(self, translator: ProTranslator, call: Call) -> Value:
+        if call.args or call.kwargs:
+            raise Refusal(f"`{self.name}` takes no arguments; index the group to get a particular tile")
+        return translator.group_tile(self.group, _ACCESSORS[self.name])
+
+
+class ProTranslator(Translator):
+    current_call: Call
+    """The call that a hand-written built-in is translating."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        *,
+        constants: Mapping[str, Any],
+        target: Target,
+        symbols: list[Operation],
+        cores: Sequence[Core] = (),
+    ) -> None:
+        super().__init__(builder, constants=constants, cores=cores)
+        self.target = target
+        self.symbols = symbols
+        """What the module holds before the kernel."""
+
+    # Calls
+
+    def callee(self, node: ast.expr) -> Value:
+        """An op is found by its spelling where its first dotted part is `vf`, unbound, or one of our modules."""
+        path: list[str] = []
+        root = node
+        while isinstance(root, ast.Attribute):
+            path.insert(0, root.attr)
+            root = root.value
+        if not path or not isinstance(root, ast.Name):
+            return self.evaluate(node)
+        name = ".".join(path)
+        if root.id == "vf" and name not in _ACCESSORS:
+            return Intrinsic(f"vf.{name}")
+        owner = self.lookup(root.id)
+        if owner is UNBOUND and is_known(name):
+            return Intrinsic(name)
+        if isinstance(owner, ModuleType) and (prefix := vars(owner).get("OP_PREFIX")) is not None:
+            if is_known(prefix + name) or path[0] == "simt":
+                return Intrinsic(prefix + name)
+            try:
+                return self.evaluate(node)
+            except Refusal:
+                return Intrinsic(prefix + name)
+        return self.evaluate(node)
+
+    def call_named(self, name: str, call: Call) -> Value:
+        if name.startswith("vf."):
+            raise Refusal(f"`{name}` works on registers; call it in a function marked @pl.vector_function")
+        if name.startswith("simt."):
+            raise Refusal(SIMT_REFUSAL)
+        if (found := builtins().get(name)) is not None:
+            return found.translate_call(self, call)
+        if name in spellings():
+            return self.call_op(name, call)
+        close = difflib.get_close_matches(name, known_names(), 1)
+        raise Refusal(f"`pl.{name}` is not supported; " + (f"did you mean `{close[0]}`?" if close else "remove it"))
+
+    def call_op(self, name: str, call: Call) -> Value:
+        result = call_declared(self.builder, name, call)
+        # An integer element widens to INT64, but a UINT64 would not fit.
+        if isinstance(result, Scalar) and name == "getval":
+            container = result.ssa.owner.operands[0]  # type: ignore[union-attr]
+            return self._element(result.ssa, container)
+        return result
+
+    def _element(self, ssa: SSAValue, container: SSAValue) -> Value:
+        if dtype_of(container) is DType.BOOL:
+            return self.truth(scalars.wrap_result(ssa))
+        return Scalar(ssa, DType.UINT64) if dtype_of(container) is DType.UINT64 else scalars.wrap_result(ssa)
+
+    def call_python(self, callee: Any, call: Call) -> Value:
+        """Some of Python's built-ins also work on run-time values."""
+        if call.kwargs or is_constant(call.args):
+            return super().call_python(callee, call)
+        first, alone = call.args[0], len(call.args) == 1
+        if callee is min or callee is max:
+            return self.call_named(callee.__name__, call._replace(args=tuple(self.unpack(first))) if alone else call)
+        if callee is range:
+            raise Refusal("Python's `range` only takes constants, and a kernel cannot loop over it; use pl.range")
+        if alone and callee is len and isinstance(first, tuple | Record | Array):
+            return first.form[1] if isinstance(first, Array) else len(self.unpack(first))
+        if alone and (callee is tuple or callee is list):
+            return self.make_tuple(self.unpack(first))
+        if alone and isinstance(callee, type) and callee in _CONVERSIONS:
+            return scalars.convert(self.builder, first, _CONVERSIONS[callee])
+        if alone and callee is abs:
+            return self.binary("max", first, scalars.unary(self.builder, ast.USub, first))
+        return super().call_python(callee, call)
+
+    # Tuples
+
+    def make_tuple(self, elements: Sequence[Value]) -> Value:
+        if not elements or not all(has_type(element, TileType) for element in elements):
+            return tuple(elements)
+        table = TileTable(elements)
+        table.copies = tuple(self.builder.optional(self.builder.emit(descriptors.SnapshotOp(it))) for it in elements)
+        return table
+
+    def choose(self, values: Sequence[Value], position: int | SSAValue) -> Value:
+        if isinstance(values, TileTable) and self.builder.can_see(values.copies[0]):
+            values = values.copies
+        return super().choose(values, position)
+
+    def unpack(self, value: Value) -> Sequence[Value]:
+        if isinstance(value, Array):
+            return [value.get(self, place) for place in range(value.form[1])]
+        return super().unpack(value)
+
+    # Attributes
+
+    def attribute(self, value: Value, name: str) -> Value:
+        if isinstance(value, Struct):
+            return value.get(self, name)
+        if name in _ACCESSORS and (isinstance(value, GroupView) or has_type(value, GroupType)):
+            return _Accessor(value, name)
+        if name == "dtype" and has_type(value, TileType, TensorType, PointerType):
+            return dtype_of(value)
+        if name == "shape" and has_type(value, TileType):
+            return tile_spec(value).shape
+        if name == "shape" and has_type(value, TensorType):
+            return self._tensor_shape(value)
+        if name == "valid_shape" and has_type(value, TileType):
+            sizes = (self.builder.emit(descriptors.ValidDimOp(value, axis)) for axis in (0, 1))
+            return tuple(scalars.wrap_result(self.builder.optional(op)) for op in sizes)
+        return super().attribute(value, name)
+
+    def _tensor_shape(self, tensor: SSAValue) -> tuple[Value, ...]:
+        def size(axis: int) -> SSAValue:
+            if isinstance(made := tensor.owner, descriptors.MakeTensorOp):
+                given = made.shape[axis]
+                assert isinstance(given, SSAValue)
+                return given
+            if isinstance(tensor, BlockArgument) and tensor.block is self.builder.entry:
+                return self.builder.hoisted((tensor, axis), lambda: descriptors.DimOp(tensor, axis))
+            return self.builder.optional(self.builder.emit(descriptors.DimOp(tensor, axis)))
+
+        shape = enumerate(tensor_spec(tensor).shape)
+        return tuple(Scalar(size(axis), DType.INT64) if static is None else static for axis, static in shape)
+
+    def store_attribute(self, owner: Value, name: str, value: Value) -> None:
+        if isinstance(owner, Struct):
+            owner.set(self, name, value)
+        else:
+            super().store_attribute(owner, name, value)
+
+    # Subscripts
+
+    def group_tile(
+        self, group: Value, accessor: type[descriptors.GroupAccessOp], *position: int | SSAValue
+    ) -> SSAValue:
+        if isinstance(group, GroupView):
+            return reinterpreted(self, self.group_tile(group.parts[0], accessor, *position), group.form)
+        return create(self.builder, accessor, group, *position).result
+
+    def subscript(self, value: Value, index: Value) -> Value:
+        if isinstance(value, Array | StructArray):
+            return value.get(self, index)
+        if isinstance(value, GroupView) or has_type(value, GroupType):
+            return self.group_tile(value, descriptors.SlotOp, scalars.to_index(self.builder, index))
+        if not has_type(value, TileType, TensorType):
+            return super().subscript(value, index)
+        indices = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, slice) for part in indices):
+            return self._subview(value, indices)
+        return self._element_op("getval", value, indices)
+
+    def store_subscript(self, container: Value, index: Value, value: Value) -> None:
+        if isinstance(container, Array | StructArray):
+            container.set(self, index, value)
+        elif has_type(container, TileType, TensorType):
+            indices = index if isinstance(index, tuple) else (index,)
+            if any(isinstance(part, slice) for part in indices):
+                raise Refusal("a slice cannot be assigned; copy with pl.move, pl.insert or pl.store")
+            self._element_op("setval", container, indices, value)
+        else:
+            super().store_subscript(container, index, value)
+
+    def _element_op(self, name: str, container: SSAValue, indices: Sequence[Value], *stored: Value) -> Value:
+        shape = self.attribute(container, "shape")
+        if len(indices) != len(shape):
+            mend = f"give one for each axis, or a flat offset to pl.{name}"
+            raise Refusal(f"there are {len(indices)} indices for {len(shape)} axes; {mend}")
+        offset = indices[0]
+        for size, position in zip(shape[1:], indices[1:], strict=True):
+            offset = self.binary(ast.Add, self.binary(ast.Mult, offset, size), position)
+        return self.call_op(name, Call(ast.Call(ast.Name(name), [], []), (container, offset, *stored), {}))
+
+    def _subview(self, tile: SSAValue, indices: Sequence[Value]) -> SSAValue:
+        if not has_type(tile, TileType):
+            raise Refusal("a tensor cannot be sliced; give pl.load or pl.store the offsets")
+        if len(indices) != 2 or not all(isinstance(part, slice) and part.step in (None, 1) for part in indices):
+            raise Refusal("a tile is sliced on both axes, without a step; write tile[a:b, c:d]")
+        starts, stops = [], []
+        for part, size in zip(indices, tile_spec(tile).shape, strict=True):
+            starts.append(scalars.to_index(self.builder, 0 if part.start is None else part.start))
+            stops.append(scalars.to_index(self.builder, size if part.stop is None else part.stop))
+        if any(isinstance(bound, int) and bound < 0 for bound in (*starts, *stops)):
+            raise Refusal("a tile's slice cannot have a negative bound; count from the start of the axis")
+        return create(self.builder, descriptors.SubviewOp, tile, starts, stops).result
+
+    # Operators
+
+    def binary(self, kind: object, left: Value, right: Value) -> Value:
+        if kind is ast.Add and has_type(right, PointerType):
+            left, right = right, left
+        if kind in (ast.Add, ast.Sub) and has_type(left, PointerType):
+            if not scalars.is_number(right):
+                raise Refusal(f"a pointer cannot move by {describe(right)}; add a number of elements")
+            offset = scalars.to_index(self.builder, right if kind is ast.Add else self.binary(kind, 0, right))
+            return create(self.builder, descriptors.AddPointerOp, left, offset).result
+        return super().binary(kind, left, right)
+
+    def is_none(self, value: Value) -> Value:
+        absent = super().is_none(value)
+        if has_type(value, PointerType):
+            return scalars.wrap_result(self.builder.emit(descriptors.IsNullOp(value)).result)
+        return absent

@@ -1,0 +1,87 @@
+"""Finds the definition of a Python function, and the values of the names that it does not bind."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import linecache
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from types import FunctionType
+from typing import Any
+
+from pypto_ir.frontend.liveness import Liveness, names_in
+from pypto_ir.frontend.values import Refusal
+from pypto_ir.target import Core
+
+_SECTION_SPELLINGS = {f"section_{core}": core for core in Core}
+
+
+def spelled_section(node: ast.With) -> Core | None:
+    """The section that a `with` opens, if it is written in the usual way."""
+    opened = node.items[0].context_expr
+    callee = opened.func if isinstance(opened, ast.Call) else None
+    return _SECTION_SPELLINGS.get(getattr(callee, "attr", None) or getattr(callee, "id", ""))
+
+
+class Definition:
+    def __init__(self, file: str, node: ast.FunctionDef) -> None:
+        self.file, self.node = file, node
+        self._assigned: dict[ast.stmt, set[str]] = {}
+
+    def assigned_in(self, loop: ast.stmt) -> set[str]:
+        if loop not in self._assigned:
+            targets = [getattr(part, "targets", None) or getattr(part, "target", None) for part in statements_in(loop)]
+            self._assigned[loop] = names_in(targets)[1]
+        return self._assigned[loop]
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.node.body, spelled_section)
+
+
+def statements_in(node: ast.AST) -> list[ast.AST]:
+    """Every statement under a node. Faster than `ast.walk`, which also visits expressions."""
+    found = [node]
+    for current in found:
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            found += getattr(current, field, ())
+    return found
+
+
+@lru_cache(maxsize=32)
+def _definitions(file: str, text: str) -> dict[tuple[str, int], Definition]:
+    """By name and first line, which for a decorated function is its first decorator's."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python has already shown them, when it compiled the file
+        tree = ast.parse(text.removeprefix("\ufeff"), file)
+    return {
+        (node.name, min(part.lineno for part in (node, *node.decorator_list))): Definition(file, node)
+        for node in statements_in(tree)
+        if isinstance(node, ast.FunctionDef)
+    }
+
+
+def definition_of(function: FunctionType) -> Definition:
+    code = function.__code__
+    if code.co_name == "<lambda>":
+        raise Refusal("a lambda cannot be part of a kernel; write it with `def`")
+    linecache.checkcache(code.co_filename)
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    with suppress(SyntaxError, ValueError, KeyError):
+        return _definitions(code.co_filename, text)[code.co_name, code.co_firstlineno]
+    raise Refusal(
+        f"the source of `{code.co_name}` cannot be read from {code.co_filename}; "
+        "define it with `def` in a file, and leave the file unchanged while the program runs"
+    )
+
+
+def outer_scopes(function: FunctionType) -> list[Mapping[str, Any]]:
+    """The function's closure, its module's live globals, and Python's built-ins."""
+    closure: dict[str, Any] = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            closure[name] = cell.cell_contents
+    return [closure, function.__globals__, vars(builtins)]

@@ -1,0 +1,178 @@
+"""What an expression can stand for while a kernel is translated.
+
+A value is a Python object (a constant), a `Scalar`, a bare `SSAValue` (a tile, a tensor, ...), a tuple of values, or
+a `Compound`.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import Enum
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from xdsl.ir import SSAValue
+
+from pypto_ir.diagnostics.misuse import KernelTypeError
+from pypto_ir.target import Core, DType
+
+Value = Any
+
+
+class Refusal(Exception):
+    """The kernel is wrong. The message reads "cause; mend"; the translator adds the place."""
+
+
+class Unbound(Enum):
+    UNBOUND = "unbound"
+
+
+UNBOUND = Unbound.UNBOUND
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A number on the scalar unit. In the IR every integer is an `index`, and a bool is an `i1`."""
+
+    ssa: SSAValue
+    dtype: DType
+    known: int | float | None = None
+    """The value of a constant that has an explicit dtype."""
+
+
+@dataclass(frozen=True, slots=True)
+class Compound:
+    """Values that travel together. Two of one class and `form` merge part by part."""
+
+    form: Any
+    parts: tuple[Value, ...]
+
+    NOUN = "compound value"
+
+    def attribute(self, name: str) -> Value:
+        raise Refusal(f"a {self.NOUN} has no attribute `{name}`; remove it")
+
+
+class Record(Compound):
+    """A tuple whose `form` names its elements."""
+
+    NOUN = "named tuple"
+
+    def attribute(self, name: str) -> Value:
+        if name not in self.form:
+            raise Refusal(f"there is no field `{name}`; use one of {', '.join(self.form)}")
+        return self.parts[self.form.index(name)]
+
+
+class Range(Compound):
+    """`parts` are the start, the stop and the step."""
+
+    NOUN = "range"
+
+
+@dataclass(frozen=True, slots=True)
+class PerCore:
+    """What a name holds after sections have given it different values on the two kinds of core."""
+
+    cube: Value
+    vector: Value
+
+
+def on_core(value: Value, core: Core) -> Value:
+    if type(value) is PerCore:
+        return value.cube if core is Core.cube else value.vector
+    return value
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """What a name holds where paths with irreconcilable values meet. Only reading it is an error."""
+
+    first: str
+    second: str
+
+
+class Call(NamedTuple):
+    node: ast.Call
+    args: tuple[Value, ...]
+    kwargs: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Intrinsic:
+    """A name of the language, such as `system.sync_src`. The translator decides what calling it means."""
+
+    name: str
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        raise KernelTypeError(f"`{self.name}` only has a meaning in a kernel; call it in a @pl.jit function")
+
+    def translate_call(self, translator: Any, call: Call) -> Value:
+        return translator.call_named(self.name, call)
+
+
+@dataclass(frozen=True)
+class Section:
+    """What `with` takes."""
+
+    core: Core
+
+
+_PLAIN: frozenset[Hashable] = frozenset({int, float, bool, str, type(None), Intrinsic})
+
+
+def from_python(value: object) -> Value:
+    """Lists become tuples, and NumPy's numbers Python's."""
+    kind = type(value)
+    if kind in _PLAIN or isinstance(value, Enum):
+        return value
+    if kind is list or kind is tuple:
+        return tuple(map(from_python, value))  # type: ignore[call-overload]
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    if kind.__module__ == "numpy" and kind.__name__ == "bool":
+        return bool(value)
+    return value
+
+
+def is_constant(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    if isinstance(value, Scalar):
+        return value.known is not None
+    return not isinstance(value, SSAValue | Compound)
+
+
+def constant(value: Value, what: str = "this value") -> Any:
+    """The Python object that a value is at compile time."""
+    if not is_constant(value):
+        raise Refusal(
+            f"{what} must be known at compile time, but is {describe(value)}; "
+            "compute it from constants that no loop or run-time branch assigns"
+        )
+    if isinstance(value, tuple) and not hasattr(value, "_fields"):
+        return tuple(map(constant, value))
+    return value.known if isinstance(value, Scalar) else value
+
+
+def describe(value: Value) -> str:
+    """A noun phrase for messages."""
+    if isinstance(value, Scalar):
+        return f"a run-time {value.dtype} scalar"
+    if isinstance(value, SSAValue):
+        return f"a {getattr(value.type, 'NOUN', 'value')} ({value.type})"
+    if isinstance(value, Compound):
+        return f"a {value.NOUN}"
+    if isinstance(value, tuple):
+        return f"a list of {len(value)}" + ("" if is_constant(value) else " with run-time elements")
+    if isinstance(value, Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if value is None or (isinstance(value, int | float) and abs(value) < 1e30):
+        return repr(value)
+    if isinstance(value, str):
+        return repr(value[:40])
+    return getattr(value, "description", None) or f"a Python {type(value).__name__}"
