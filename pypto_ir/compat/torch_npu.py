@@ -8,10 +8,13 @@ from typing import Any, NoReturn
 import torch
 
 from pypto_ir.compat.missing import missing
-from pypto_ir.compat.npu import hif8, profiler
+from pypto_ir.compat.npu import profiler
 from pypto_ir.compat.npu import runtime as npu
 from pypto_ir.compat.npu.tensors import placed_like
 from pypto_ir.diagnostics.misuse import KernelTypeError, UnsupportedError
+from pypto_ir.dialects.tile.elementwise import RoundMode
+from pypto_ir.sim.numerics import convert, widen
+from pypto_ir.target import DType
 
 __all__ = ["Format", "hifloat8", "npu", "profiler"]
 __version__ = torch.__version__
@@ -38,11 +41,12 @@ def npu_dtype_cast(input: Any, dtype: Any, input_dtype: Any = None) -> Any:
         if given is not hifloat8 and not isinstance(given, torch.dtype):
             raise KernelTypeError(f"{given!r} is not a dtype; use one of torch's, or torch_npu.hifloat8")
     if input_dtype is hifloat8:
-        input = placed_like(input, torch.from_numpy(hif8.decode(input.view(torch.uint8).numpy())))
+        input = placed_like(input, torch.from_numpy(widen(input.view(torch.uint8).numpy(), DType.HF8)))
     elif input_dtype is not None:
         input = input.view(input_dtype)
     if dtype is hifloat8:
-        return placed_like(input, torch.from_numpy(hif8.encode(input.detach().float().numpy())))
+        codes = convert(input.detach().float().numpy(), DType.FP32, DType.HF8, RoundMode.CAST_ROUND)
+        return placed_like(input, torch.from_numpy(codes))
     return input.to(dtype)
 
 
