@@ -79,8 +79,9 @@ def _round(digits: int, top_exponent: int, value: float) -> float:
     if not value or not math.isfinite(value):
         return float(value)
     limit = 2.0**top_exponent
-    unit = max(math.frexp(value)[1], 3 - top_exponent) - digits
-    size = math.ldexp(round(math.ldexp(min(abs(value), limit), -unit)), unit)
+    size = min(abs(value), limit)
+    unit = max(math.frexp(size)[1], 3 - top_exponent) - digits
+    size = math.ldexp(round(math.ldexp(size, -unit)), unit)
     return math.copysign(size if size < limit else math.inf, value)
 
 

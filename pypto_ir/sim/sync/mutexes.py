@@ -20,6 +20,8 @@ class _Mutex:
         self.awaited: tuple[Token, ...] = ()
         """The unlocks that the next lock waits for. A token's op is its lock until the unlock is issued."""
         self.held: dict[Lane, Token] = {}
+        self.nested = False
+        """Whether a pipe has locked it twice over, which the deadlock will report."""
         self.explain = self._explain  # bound once, since every lock needs it
 
     def _explain(self, token: Token) -> Stall:
@@ -53,8 +55,11 @@ class Mutexes:
         for mutex in self._named.get(numbers) or self._find(op, numbers):
             for earlier in mutex.awaited:
                 # A pipe's own earlier section is not ordered before this one; but one that is still open hangs it.
-                if earlier.lane is not lane or lane in mutex.held:
-                    lane.queue.append((AWAIT, earlier, op, unit.now, unit.knowledge))
+                if earlier.lane is lane:
+                    if lane not in mutex.held:
+                        continue
+                    mutex.nested = True
+                lane.queue.append((AWAIT, earlier, op, unit.now, unit.knowledge))
             token = mutex.held[lane] = Token(mutex.explain, lane, op)
             mutex.awaited = (token,)
 
@@ -67,8 +72,9 @@ class Mutexes:
             lane.queue.append((FIRE, token, op, unit.now, unit.knowledge))
 
     def _unlock_without_lock(self, op: MutexOp, lane: Lane, mutex: _Mutex) -> Token:
-        message = f"{lane} unlocks {mutex.title}, which it does not hold; lock it on {lane.pipe} first"
-        self._log.at_ops("leftover", message, op)
+        if not mutex.nested:
+            message = f"{lane} unlocks {mutex.title}, which it does not hold; lock it on {lane.pipe} first"
+            self._log.at_ops("leftover", message, op)
         token = Token(mutex.explain, lane, op)
         mutex.awaited = (*(earlier for earlier in mutex.awaited if earlier.lane is not lane), token)
         return token
