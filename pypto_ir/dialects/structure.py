@@ -87,11 +87,11 @@ def as_exit(op: Operation | None) -> Exit | None:
 def value_flows(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Each (source, merged) pair under `root` where control flow passes a value on unchanged."""
     for op in root.walk():
-        if loop := as_loop(op):
+        if op.regions and (loop := as_loop(op)):
             yield from zip(loop.inits, loop.carried, strict=True)
             if loop.bounds is not None:
                 yield from zip(loop.carried, op.results, strict=True)
-        elif (leaving := as_exit(op)) and leaving.destination is not None:
+        elif op.next_op is None and (leaving := as_exit(op)) and leaving.destination is not None:
             loop = as_loop(leaving.destination) if leaving.jump is Jump.REPEAT else None
             yield from zip(leaving.values, loop.carried if loop else leaving.destination.results, strict=True)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeVar
 
-from xdsl.dialects.builtin import ArrayAttr, IndexType, IntAttr
-from xdsl.ir import Attribute, OpResult, SSAValue, SSAValues
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntAttr, i32
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -50,23 +51,26 @@ class DeclaredOp(IRDLOperation):
 
     def __init__(self, *args: Any, result_types: Sequence[Attribute] | None = None, **kwargs: Any) -> None:
         given = dict(zip((param.name for param in self.PARAMS), args, strict=False), **kwargs)
-        operands: list[Any] = []
+        segments: list[Sequence[SSAValue]] = []
         properties: dict[str, Attribute] = {}
         for param in self.PARAMS:
             value = given.pop(param.name) if param.required else given.pop(param.name, param.default)
             stated = param.required or (value is not None and value != param.default)
             if isinstance(param, OperandParam):
-                operands.append(value)
+                segments.append(_segment(param, value))
             elif isinstance(param, IndexParam):
                 dynamic: list[SSAValue] = []
                 if stated:
                     properties[param.name], dynamic = param.split(value)
-                operands.append(dynamic)
+                segments.append(dynamic)
             elif isinstance(param, OptionParam) and stated:
                 properties[param.name] = param.encode(value)
         if given or len(args) > len(self.PARAMS):
             raise TypeError(f"{self.name} takes only {', '.join(param.name for param in self.PARAMS)}")
-        super().__init__(operands=operands, properties=properties, result_types=[()])
+        if self.get_irdl_definition().options:
+            properties[AttrSizedOperandSegments.attribute_name] = _segment_sizes(tuple(map(len, segments)))
+        # IRDL's general builder would take several times as long, and building ops is most of compiling.
+        Operation.__init__(self, operands=[value for segment in segments for value in segment], properties=properties)
         types = self.infer_result_types() if result_types is None else result_types
         if types is None:
             raise TypeError(f"{self.name} needs result_types")
@@ -129,6 +133,22 @@ class DeclaredOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         return syntax.parse_declared(cls, parser)
+
+
+def _segment(param: OperandParam, value: Any) -> Sequence[SSAValue]:
+    if value is None and not param.required:
+        return ()
+    if isinstance(value, SSAValue):
+        return (value,)
+    values = [value] if value is None or isinstance(value, Operation) else list(value)
+    if None in values or (len(values) != 1 and not param.variadic):
+        raise ValueError(f"`{param.name}` cannot be {value!r}")
+    return [SSAValue.get(item) for item in values]
+
+
+@cache
+def _segment_sizes(sizes: tuple[int, ...]) -> Attribute:
+    return DenseArrayBase.from_list(i32, sizes)
 
 
 def _verify_operand(param: OperandParam, actual: Attribute) -> None:
