@@ -11,19 +11,13 @@ from pypto_ir.dialects.system.control import RegionOp
 from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
 
 
-def alternatives(op: Operation) -> tuple[SSAValue, ...]:
-    """The values among which an op picks its result at run time; empty for any other op."""
-    if isinstance(op, ChooseOp):
-        return tuple(op.values)
-    return (op.lhs, op.rhs) if isinstance(op, arith.SelectOp) else ()
-
-
 def merges(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Each (source, merged) pair under `root` where control flow or a run-time choice passes a value on."""
     yield from value_flows(root)
     for op in root.walk():
-        for value in alternatives(op):
-            yield value, op.results[0]
+        if type(op) in (ChooseOp, arith.SelectOp):
+            for value in op.values if isinstance(op, ChooseOp) else op.operands[1:]:
+                yield value, op.results[0]
 
 
 def _defines(value: SSAValue) -> bool:

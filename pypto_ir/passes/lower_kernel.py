@@ -1,5 +1,8 @@
 """lower-kernel: the one pipeline that `@pl.jit`, `pypto-run` and `pypto-opt` share."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -28,5 +31,18 @@ class LowerKernelPass(ModulePass):
         ]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for stage in self.stages():
-            stage.apply(ctx, op)
+        with _collector_paused():
+            for stage in self.stages():
+                stage.apply(ctx, op)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's cycle collector keeps rescanning the growing IR, which doubles the time that a large kernel takes."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
 
-from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import IssueOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.structure import as_exit, as_loop
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
+from pypto_ir.dialects.system.scalars import UndefinedOp
 from pypto_ir.dialects.types import INDEX, GroupType
 from pypto_ir.passes.convert_to_interp.emitter import Emitter
 from pypto_ir.passes.convert_to_interp.fields import Descriptors
@@ -38,7 +38,6 @@ class _Converter:
     def __init__(self, kernel: KernelOp, core: CoreOp) -> None:
         self._kernel, self._core = kernel, core
         self._plan = Plan(core, kernel.body.block.args)
-        self._origins = Origins(core)
         self._ops = list(core.body.block.ops)
         self._emitter = Emitter(core)
         self._state = State(self._emitter)
@@ -72,7 +71,7 @@ class _Converter:
                 if value in self._descriptors.fields:
                     if isinstance(value.type, GroupType):
                         raise refuse(op, f"{op.name} cannot take a whole group; pass one of its tiles")
-                    if not self._origins.of(value):
+                    if isinstance(value.owner, UndefinedOp):
                         cause = f"an operand of this {op.name} is not defined on the {self._core.core} core"
                         raise refuse(op, f"{cause}; make it outside the other core's section")
                     user.operands[place] = self._descriptors.operand(value)

@@ -17,6 +17,7 @@ from pypto_ir.passes.convert_to_interp.plan import Plan
 from pypto_ir.passes.convert_to_interp.state import State
 from pypto_ir.passes.support.editing import discard, replace
 from pypto_ir.target import DType, Layout
+from pypto_ir.target.layouts import BLOCK_BYTES
 
 
 class Descriptors:
@@ -73,6 +74,13 @@ class Descriptors:
         if table := self._plan.family(value).changing:
             self._state.write(table, handle, [known(entry) for entry in row])
 
+    def _bind_nothing(self, value: SSAValue) -> None:
+        """A value that is undefined on this path lies outside its memory, so that using it faults."""
+        first, *others = self._plan.fixed_fields(value)
+        if first is None:
+            first = -BLOCK_BYTES if isinstance(value.type, TileType) else 0
+        self.bind(value, [first, *(fixed or 0 for fixed in others)])
+
     def _answer(self, op: Operation, value: Index) -> None:
         replace(op, [self._emitter.value(value)])
 
@@ -107,7 +115,7 @@ class Descriptors:
 
     @lower.register
     def _undefined(self, op: UndefinedOp) -> None:
-        self.bind(op.result, [fixed or 0 for fixed in self._plan.fixed_fields(op.result)])
+        self._bind_nothing(op.result)
 
     @lower.register
     def _choose(self, op: ChooseOp) -> None:
@@ -153,7 +161,8 @@ class Descriptors:
         emitter, family = self._emitter, self._plan.family(op.group)
         (first,), depth, position = self.fields[op.group], descriptors.group_depth(op.group), self._position(op)
         if not family.addresses:
-            raise refuse(op, "this group is not defined on this core; make it outside the other core's section")
+            self._bind_nothing(op.result)
+            return
         if isinstance(first, int):
             slots = slice(first, first + depth)
             handle = emitter.add(first, position) if family.changing else 0

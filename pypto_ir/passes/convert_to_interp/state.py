@@ -49,8 +49,11 @@ class State:
             if old is None or old[place] != value:
                 self._emitter.emit(SetCellOp(cells, handle, self._emitter.value(value)))
         # A handle that is only known at run time may be any other.
-        others = {key: rows[key] for key in rows if isinstance(key, int)} if isinstance(handle, int) else {}
-        self._known[table] = {**others, handle: tuple(row)}
+        others: dict[Index, tuple[Index, ...]] = {
+            key: rows[key] for key in rows if type(key) is int and type(handle) is int
+        }
+        others[handle] = tuple(row)
+        self._known[table] = others
 
     def forget(self, tables: Collection[Table]) -> None:
         for table in tables:

@@ -77,7 +77,7 @@ class _Checker:
             elif is_structure(op):
                 for body in bodies(op):
                     self.check_block(body, cores)
-            elif op.regions or not (only_computes(type(op)) or isinstance(op, MUTATORS) or as_exit(op)):
+            elif op.regions or not (only_computes(op) or isinstance(op, MUTATORS) or as_exit(op)):
                 raise refuse(op, f"the effects of {op.name} are unknown; use tile, vf, system, pipe, arith and scf ops")
 
     def _check_section(self, op: SectionOp | CoreOp, cores: tuple[Core, ...]) -> None:

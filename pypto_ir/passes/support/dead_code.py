@@ -18,9 +18,13 @@ from pypto_ir.passes.support.editing import bodies, discard, program_ops
 from pypto_ir.passes.support.families import MUTATORS, REFERENCE_TYPES, Families
 
 
+def only_computes(op: Operation) -> bool:
+    """Whether nothing but its results shows that an op ran."""
+    return _class_only_computes(type(op))
+
+
 @cache
-def only_computes(kind: type[Operation]) -> bool:
-    """Whether nothing but its results shows that an op of this class ran."""
+def _class_only_computes(kind: type[Operation]) -> bool:
     if issubclass(kind, Instruction) or kind.has_trait(MemoryWriteEffect):
         return False
     # xDSL leaves a few arith ops without traits.
@@ -66,7 +70,7 @@ class _Liveness:
             for carried, result in zip(loop.carried, op.results, strict=True):
                 self._needs[carried].append(result)
                 self._needs[result].append(carried)
-        return not (only_computes(type(op)) or is_structure(op))
+        return not (only_computes(op) or is_structure(op))
 
     def _inputs(self, op: Operation) -> Sequence[SSAValue]:
         if not op.regions:

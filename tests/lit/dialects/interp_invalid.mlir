@@ -1,0 +1,51 @@
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics | filecheck %s
+
+// CHECK: error: interp.program: a program needs a system.core
+interp.program @k() kind = vector {}
+
+// -----
+
+interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
+  system.core vector {
+    %t = interp.tile 0, [8, 64] : !tile.buf<8x64xfp32, Vec, ND>
+    // CHECK: error: interp.issue: tile.load runs on MTE2; issue it there
+    interp.issue V tile.load %t, %x, [0, 0]
+  }
+}
+
+// -----
+
+interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
+  system.core vector {
+    // CHECK: error: system.block is not an instruction
+    interp.issue S system.block
+  }
+}
+
+// -----
+
+interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
+  system.core vector {
+    // CHECK: error: interp.tile: a valid shape has two sizes
+    %t = interp.tile 0, [8] : !tile.buf<8x64xfp32, Vec, ND>
+  }
+}
+
+// -----
+
+interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
+  system.core vector {
+    // CHECK: error: interp.tensor: the ranks differ
+    %v = interp.tensor 0, [64, 64], [1] : !tile.tensor<64x64xfp32>
+  }
+}
+
+// -----
+
+interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
+  system.core vector {
+    %v = interp.tensor 0, [64, 64], [64, 1] : !tile.tensor<64x64xfp32>
+    // CHECK: error: interp.address: it takes a program argument
+    %a = interp.address %v
+  }
+}
