@@ -49,7 +49,8 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     if dtype in _ML_DTYPES_NAMES:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, _ML_DTYPES_NAMES[dtype]))
+        extension: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _ML_DTYPES_NAMES[dtype]))
+        return extension
     if dtype is DType.BOOL or (dtype.is_int() and dtype.width >= 8):
         return np.dtype(dtype.value)
     return np.dtype(_NUMPY_NAMES.get(dtype, "uint8"))
@@ -73,11 +74,11 @@ def _hf8_magnitude(bits: int) -> float:
 @cache
 def value_table(dtype: DType) -> Array:
     """The widened value of every bit pattern of a narrow dtype."""
-    codes = np.arange(1 << dtype.width, dtype=np.uint16 if dtype.width == 16 else np.uint8)
+    codes: Array = np.arange(1 << dtype.width, dtype=np.uint16 if dtype.width == 16 else np.uint8)
     if dtype is DType.INT4:
         return (codes.astype(np.int8) ^ 8) - 8
     if dtype is DType.FP4E1M2:
-        return (np.where(codes < 8, 0.25, -0.25) * (codes & 7)).astype(np.float32)
+        return np.array([sign * quarters / 4 for sign in (1.0, -1.0) for quarters in range(8)], np.float32)
     if dtype is DType.HF8:
         magnitudes = [_hf8_magnitude(bits) for bits in range(128)]
         return np.array([*magnitudes, math.nan, *(-value for value in magnitudes[1:])], np.float32)
@@ -91,7 +92,7 @@ _LOOKED_UP = frozenset(FLOAT_FORMATS) - {DType.FP32, DType.BF16} | {DType.INT4}
 def widen(values: Array, dtype: DType) -> Array:
     """Stored values in the form to compute in; `values` itself if they already are."""
     if dtype in _LOOKED_UP:
-        codes = values.view(np.uint16 if dtype is DType.FP16 else np.uint8)
+        codes: Array = values.view(np.uint16 if dtype is DType.FP16 else np.uint8)
         if codes.ndim == 2 and codes.strides[0] < codes.strides[1]:
             return value_table(dtype).take(codes.T, mode="wrap").T  # `take` is fast only in memory order
         return value_table(dtype).take(codes, mode="wrap")

@@ -7,9 +7,9 @@ from pypto_ir.sim.numerics import Array
 
 def divide(dividend: Array, divisor: Array) -> Array:
     """Integers round toward zero. The device leaves their division by zero open; here it gives 0."""
-    if dividend.dtype.kind == "f":
-        return np.divide(dividend, divisor)
-    return np.floor_divide(dividend - np.fmod(dividend, divisor), divisor)
+    is_float = dividend.dtype.kind == "f"
+    quotient: Array = dividend / divisor if is_float else (dividend - np.fmod(dividend, divisor)) // divisor
+    return quotient
 
 
 def relu(values: Array) -> Array:

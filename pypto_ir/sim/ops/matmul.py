@@ -7,6 +7,7 @@ from pypto_ir.dialects.tile.matmul import MatmulAccOp, MatmulOp
 from pypto_ir.sim.numerics import Array, narrow, widen
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import Area, TileView
+from pypto_ir.target.costs import matmul_cycles
 
 _EXACT_DEPTH = 1024
 """fp32 holds any sum of this many int8 products exactly."""
@@ -14,10 +15,11 @@ _EXACT_DEPTH = 1024
 
 def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
     (m, k), n = lhs.valid, rhs.valid_cols
-    machine.spend(machine.target.costs.matmul_cycles(m, k, n, lhs.dtype))
+    machine.spend(matmul_cycles(m, k, n, lhs.dtype))
     left, right = lhs.read_widened((m, k)), rhs.read_widened((k, n))
     if left.dtype.kind == "f":
-        return left @ right
+        product: Array = left @ right
+        return product
     carrier = np.float32 if k <= _EXACT_DEPTH else np.float64  # BLAS has no integers
     return (left.astype(carrier) @ right.astype(carrier)).astype(np.int32)
 

@@ -5,12 +5,27 @@ from collections.abc import Callable
 import numpy as np
 
 from pypto_ir.dialects.tile import reduction as ops
-from pypto_ir.sim.numerics import Array
+from pypto_ir.sim.numerics import Array, narrow
 from pypto_ir.sim.ops.arithmetic import divide
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
 
-_FOLDS: dict[type[ops.ReduceOp], np.ufunc] = {ops.ReduceSumOp: np.add, ops.ReduceMaxOp: np.maximum}
+
+def _sum(src: TileView, dim: int) -> Array:
+    values = src.read_widened(src.valid)
+    if dim == 0:
+        return np.add.reduce(values, axis=1, keepdims=True)
+    # The device adds rows to the first in pairs and rounds at each step, which shows in 16-bit floats.
+    paired = 1 + (len(values) - 1) // 2 * 2
+    terms = np.concatenate([values[:1], values[1:paired:2] + values[2:paired:2], values[paired:]])
+    return np.add.reduce(narrow(terms, src.dtype), axis=0, keepdims=True)
+
+
+def _maximum(src: TileView, dim: int) -> Array:
+    return np.maximum.reduce(src.read_widened(src.valid), axis=1 - dim, keepdims=True)
+
+
+_FOLDS: dict[type[ops.ReduceOp], Callable[[TileView, int], Array]] = {ops.ReduceSumOp: _sum, ops.ReduceMaxOp: _maximum}
 _EXPANSIONS: dict[type[ops.ExpandOp], Callable[[Array, Array], Array]] = {
     ops.ExpandSubOp: np.subtract,
     ops.ExpandDivOp: divide,
@@ -21,7 +36,7 @@ _EXPANSIONS: dict[type[ops.ExpandOp], Callable[[Array, Array], Array]] = {
 def reduce(machine: Machine, op: ops.ReduceOp, out: TileView, src: TileView, tmp: TileView) -> None:
     if 0 in src.valid:
         return
-    result = _FOLDS[type(op)].reduce(src.read_widened(src.valid), axis=1 - op.dim, keepdims=True)
+    result = _FOLDS[type(op)](src, op.dim)
     tmp.poison(src.valid_area, out.area(*result.shape))
     out.write_narrowed(result)
 

@@ -1,0 +1,36 @@
+"""A core that only records what it is told, for tests of views and semantics without the scheduler."""
+
+from itertools import product
+
+import numpy as np
+
+from pypto_ir.sim.memory import Buffer
+from pypto_ir.target import ASCEND950, Space
+
+
+def bytes_of(region):
+    starts = product(*(range(0, count * stride, stride) for count, stride in region.steps))
+    return {region.start + sum(start) + byte for start in starts for byte in range(region.run)}
+
+
+class RecordingMachine:
+    target = ASCEND950
+
+    def __init__(self, size=1 << 16):
+        self.size, self.buffers, self.reads, self.writes = size, {}, {}, {}
+
+    def buffer(self, space, subblock=0):
+        key = space, subblock if space is Space.Vec else 0
+        if key not in self.buffers:
+            data = np.random.default_rng(len(self.buffers)).integers(0, 256, self.size, np.uint8)
+            self.buffers[key] = Buffer(space, f"{space} {subblock}", data)
+        return self.buffers[key]
+
+    def reading(self, buffer, region, label):
+        self.reads.setdefault(buffer, set()).update(bytes_of(region))
+
+    def writing(self, buffer, region, label, atomic=False):
+        self.writes.setdefault(buffer, set()).update(bytes_of(region))
+
+    def spend(self, cycles):
+        pass

@@ -1,0 +1,161 @@
+"""Declarations against the hardware's pipe table, and against what the semantics really touch.
+
+Passes trust both, so every tile instruction must have a sample here.
+"""
+
+import math
+
+import numpy as np
+import pytest
+from support.machine import RecordingMachine
+from xdsl.ir import SSAValue
+from xdsl.utils.test_value import create_ssa_value
+
+from pypto_ir.dialects import tile as tile_dialect
+from pypto_ir.dialects.declaration import OptionParam
+from pypto_ir.dialects.instruction import ByteRange, Element, Instruction, Window
+from pypto_ir.dialects.tile import element, elementwise, matmul, movement, reduction, transfer
+from pypto_ir.dialects.tile.copies import STPhase
+from pypto_ir.dialects.types import INDEX, TensorSpec, TensorType, TileSpec, TileType
+from pypto_ir.sim.semantics import semantics_of
+from pypto_ir.sim.views import TensorView, TileView
+from pypto_ir.target import ASCEND950, DType, Layout, Space
+
+SLOT = 1 << 14
+
+
+def tile(rows, cols, space="Vec", layout=None, dtype="fp32", compact=0):
+    layout = Layout(layout or ASCEND950.memories[Space(space)].default_layout)
+    return create_ssa_value(TileType(TileSpec(rows, cols, DType(dtype), Space(space), layout, compact=compact)))
+
+
+def tensor(*shape, dtype="fp32"):
+    return create_ssa_value(TensorType(TensorSpec(shape, DType(dtype))))
+
+
+def vecs(count):
+    return [tile(24, 40) for _ in range(count)]
+
+
+def factors(m=32, k=16, n=32):
+    return tile(m, k, "Left", dtype="fp16", compact=1), tile(k, n, "Right", dtype="fp16")
+
+
+Move, Insert, Load, Store = movement.MoveOp, movement.InsertOp, transfer.LoadOp, transfer.StoreOp
+BINARY = (elementwise.AddOp, elementwise.SubOp, elementwise.MulOp, elementwise.DivOp, elementwise.MaximumOp)
+LINES = {0: (24, 1, "Vec", "DN"), 1: (1, 40)}
+SAMPLES = [
+    ("MTE2", Load(tile(8, 16), tensor(3, 20, 40), [1, 2, 3])),
+    ("MTE2", Load(tile(16, 8, "Mat", "ZN"), tensor(20, 2, 40), [1, 1, 1], order=(2, 0), in_tiles=True)),
+    ("MTE2", Load(tile(1, 16), tensor(64), [2], in_tiles=True)),
+    ("MTE3", Store(tensor(20, 40), tile(8, 16), [2, 3], atomic=transfer.AtomicType.AtomicAdd)),
+    ("FIX", Store(tensor(40, 40, dtype="fp16"), tile(20, 32, "Acc"), [2, 3])),
+    ("V", Move(*vecs(2))),
+    ("V", Move(tile(24, 40, layout="NZ"), tile(24, 40))),
+    ("V", Move(tile(32, 40, layout="NZ", compact=2), tile(32, 40))),
+    ("V", Move(tile(33, 40, layout="NZ", compact=2), tile(32, 40))),
+    ("V", Move(tile(8, 16), tile(24, 40), [3, 8])),
+    ("MTE3", Move(tile(24, 40, "Mat"), tile(24, 40))),
+    ("MTE3", Move(tile(32, 48, "Mat"), tile(16, 16, layout="NZ"), [16, 8])),
+    ("MTE3", Insert(tile(16, 32, "Mat", "ZN"), tile(32, 16, layout="NZ"), [0, 0])),
+    ("V", Insert(tile(24, 40), tile(8, 16), [3, 8])),
+    ("FIX", Insert(tile(32, 48, "Mat", dtype="fp16"), tile(16, 16, "Acc"), [16, 16])),
+    ("MTE1", Move(tile(32, 16, "Left"), tile(32, 40, "Mat"), [0, 32])),
+    ("MTE1", Move(tile(32, 16, "Right"), tile(32, 16, "Mat"))),
+    ("MTE1", Move(tile(1, 32, "Bias"), tile(1, 32, "Mat", dtype="fp16"))),
+    ("FIX", Move(tile(1, 16, "Scaling", dtype="int64"), tile(1, 16, "Mat", "ND", "int64"))),
+    *(("FIX", Move(tile(32, 48), tile(32, 48, "Acc"), acc_to_vec_mode=way)) for way in [None, *movement.AccToVecMode]),
+    *(("V", kind(*vecs(3))) for kind in BINARY),
+    ("V", elementwise.AddOp(tile(24, 40), tile(8, 16), create_ssa_value(INDEX))),
+    *(("V", kind(*vecs(2))) for kind in (elementwise.ReluOp, elementwise.ExpOp)),
+    ("V", elementwise.CastOp(tile(24, 48, dtype="fp16"), tile(24, 40))),
+    *(
+        ("V", kind(tile(*line), *vecs(2), dim=dim))
+        for kind in (reduction.ReduceSumOp, reduction.ReduceMaxOp)
+        for dim, line in LINES.items()
+    ),
+    ("V", reduction.ReduceSumOp(tile(8, 1, layout="DN"), *vecs(2))),
+    *(
+        ("V", kind(*vecs(2), tile(*line), dim=dim))
+        for kind in (reduction.ExpandSubOp, reduction.ExpandDivOp)
+        for dim, line in LINES.items()
+    ),
+    ("M", matmul.MatmulOp(tile(32, 32, "Acc"), *factors(), tile(1, 32, "Bias"))),
+    ("M", matmul.MatmulOp(tile(16, 32, "Acc"), *factors())),
+    ("M", matmul.MatmulAccOp(tile(32, 32, "Acc"), tile(32, 32, "Acc"), *factors())),
+    *(("S", element.GetValOp(container, 9)) for container in (tile(8, 8), tensor(4, 4))),
+    *(("S", element.SetValOp(container, 9, create_ssa_value(INDEX))) for container in (tile(8, 8), tensor(4, 4))),
+]
+each_sample = pytest.mark.parametrize(("pipe", "op"), SAMPLES, ids=[op.name for _, op in SAMPLES])
+
+
+def test_every_instruction_has_a_sample():
+    declared = {kind for kind in tile_dialect.dialect().operations if issubclass(kind, Instruction)}
+    assert declared == {type(op) for _, op in SAMPLES}
+
+
+@each_sample
+def test_pipe(pipe, op):
+    op.verify()
+    assert op.pipe() == pipe
+
+
+def make_view(machine, value, address, shrink):
+    spec = value.type.data
+    if isinstance(value.type, TileType):
+        return TileView(machine, spec, address, *(max(size - shrink, 1) for size in spec.shape), "t")
+    strides = tuple(math.prod(spec.shape[axis + 1 :]) for axis in range(len(spec.shape)))
+    return TensorView(machine, machine.buffer(Space.DDR), address, (0, machine.size), spec, spec.shape, strides, "x")
+
+
+def allowed_bytes(effect, view):
+    base, size = view.address if isinstance(view, TileView) else view.offset, view.dtype.nbytes()
+    match effect.part:
+        case Window(offsets, scales, extents):
+            box = np.indices(extents).reshape(len(extents), -1).T + np.multiply(offsets, scales)
+            return {base + at * size + byte for at in (box @ view.strides).tolist() for byte in range(size)}
+        case Element(at):
+            return set(range(base + at * size, base + (at + 1) * size))
+        case ByteRange(start, stop):
+            return set(range(base + start, base + stop))
+    return set(range(base, base + view.spec.footprint))
+
+
+@each_sample
+@pytest.mark.parametrize("shrink", [0, 3])
+def test_effects_bound_what_is_announced_and_that_bounds_what_changes(pipe, op, shrink):
+    machine = RecordingMachine(size=5 * SLOT)
+    views = {value: make_view(machine, value, i * SLOT, shrink) for i, (_, value) in enumerate(op.memory_operands())}
+    memories = [machine.buffer(space, subblock) for space in Space for subblock in (0, 1)]
+    before = {buffer: buffer.data.copy() for buffer in memories}
+    given = [getattr(op, param.name) for param in op.PARAMS if not isinstance(param, OptionParam)]
+    with np.errstate(all="ignore"):
+        semantics_of(type(op))(machine, op, *(views.get(x, 2) if isinstance(x, SSAValue) else x for x in given))
+
+    assert machine.reads or machine.writes
+    for buffer, data in before.items():
+        assert set(np.flatnonzero(buffer.data != data).tolist()) <= machine.writes.get(buffer, set())
+    for effect in op.effects():
+        for subblock in effect.subblocks or (0,):
+            for happens, announced in ((effect.reads, machine.reads), (effect.writes, machine.writes)):
+                if happens:
+                    left = announced.get(machine.buffer(effect.space, subblock), set())
+                    left -= allowed_bytes(effect, views[effect.value])
+    assert not any(machine.reads.values()) and not any(machine.writes.values())
+
+
+@pytest.mark.parametrize(("m", "n", "ordered"), [(48, 48, False), (32, 80, True), (128, 128, True)])
+def test_only_large_accumulations_follow_in_pipe(m, n, ordered):
+    acc = tile(m, n, "Acc")
+    assert matmul.MatmulAccOp(acc, acc, *factors(m=m, n=n)).follows_in_pipe(ASCEND950) is ordered
+
+
+@pytest.mark.parametrize(("phase", "final"), [("Unspecified", None), ("Partial", False), ("Final", True)])
+def test_phases_use_the_flag_of_the_acc_tile(phase, final):
+    acc = tile(32, 32, "Acc")
+    for op in (
+        matmul.MatmulOp(acc, *factors(), phase=matmul.AccPhase[phase]),
+        Store(tensor(32, 32), acc, [0, 0], phase=STPhase[phase]),
+        Move(tile(32, 32), acc, phase=STPhase[phase]),
+    ):
+        assert op.unit_flag() == (None if final is None else (acc, final))
