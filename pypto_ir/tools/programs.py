@@ -49,7 +49,7 @@ def run_file(
         LowerKernelPass().apply(context, module)
         (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
         bound = bind_program(program, values, source_of(program))
-        launch.run(program(bound), block_dim, current_settings())
+        launch.run(program, bound, block_dim, current_settings())
     for name, file in outputs.items():
         stream = BytesIO()
         np.save(stream, _storable(values[name]), allow_pickle=False)
