@@ -22,7 +22,7 @@ def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: A
         "scalar-order": "and only the order of issue separates them",
     }[kind]
     mend = _mend_in_core(target, a, b) if a.agent.core is b.agent.core else _mend_across_cores(buffer, a, b)
-    who = f"{_deed(a)}, then {_VERBS[b.mode]} {b.label}" if a.agent is b.agent else f"{_deed(a)} and {_deed(b)}"
+    who = f"{_deed(a)} and then {_action(b)}" if a.agent is b.agent else f"{_deed(a)} and {_deed(b)}"
     return f"{who}: both touch {shared}, {cause}; {mend}", (_place(buffer, first), _place(buffer, second))
 
 
@@ -44,8 +44,13 @@ def uninitialised(buffer: Buffer, read: Access) -> Text:
     )
 
 
+def _action(party: Party) -> str:
+    label = party.label if " " in party.label else f"`{party.label}`"  # a name, rather than a description
+    return f"{_VERBS[party.mode]} {label}"
+
+
 def _deed(party: Party) -> str:
-    return f"{party.agent.pipe} of {party.agent.core.title} {_VERBS[party.mode]} {party.label}"
+    return f"{party.agent.pipe} of {party.agent.core.title} {_action(party)}"
 
 
 def _place(buffer: Buffer, access: Access) -> SourceLocation:
