@@ -13,6 +13,7 @@ from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.structure import as_exit, constant_of
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
+from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.tile.descriptors import AllocationOp, MakeGroupOp, ReinterpretOp
 from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, TensorType, TileSpec, TileType, tile_spec
 from pypto_ir.passes.support.dead_code import is_structure, only_computes
@@ -24,7 +25,7 @@ from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 def check_kernel(kernel: KernelOp, kind: KernelKind) -> None:
     for argument, name in zip(kernel.body.block.args, kernel.arg_names, strict=True):
-        if not isinstance(argument.type, (TensorType, PointerType, *SCALAR_TYPES)):
+        if not isinstance(argument.type, (TensorType, PointerType, CellsType, *SCALAR_TYPES)):
             raise refuse(
                 kernel, f"a launch cannot pass `{name.data}`, a {argument.type}; use a tensor, pointer or scalar"
             )

@@ -71,3 +71,7 @@ func.func @result_of_another_type(%n: index, %f: f32, %more: i1) {
   }
   func.return
 }
+
+// An array field of tiling data arrives as cells.
+// CHECK: @tiling({{.*}}) kind = hybrid
+system.kernel @tiling(%sizes: !system.cells<4 of index>) {}
