@@ -17,11 +17,10 @@ def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
     (m, k), n = lhs.valid, rhs.valid_cols
     machine.spend(matmul_cycles(m, k, n, lhs.dtype))
     left, right = lhs.read_widened((m, k)), rhs.read_widened((k, n))
-    if left.dtype.kind == "f":
-        product: Array = left @ right
-        return product
-    carrier = np.float32 if k <= _EXACT_DEPTH else np.float64  # BLAS has no integers
-    return (left.astype(carrier) @ right.astype(carrier)).astype(np.int32)
+    is_int = left.dtype.kind != "f"
+    carrier = np.float64 if is_int and k > _EXACT_DEPTH else np.float32  # BLAS has no integers
+    product: Array = left.astype(carrier, copy=False) @ right.astype(carrier, copy=False)
+    return product.astype(np.int32) if is_int else product
 
 
 def _result_area(acc: TileView, product: Array) -> Area:
