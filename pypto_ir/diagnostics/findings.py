@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,16 @@ from typing import Any
 from xdsl.utils.exceptions import DiagnosticException
 
 _EXCERPT_WIDTH = 160
+
+
+def _source_line(file: str, line: int) -> str:
+    """A location in IR text may name anything: a pipe, or a path that this locale cannot spell."""
+    if file in linecache.cache:
+        return linecache.getline(file, line)
+    for path in (file, os.fsdecode(file.encode(errors="surrogateescape"))):
+        if os.path.isfile(path):
+            return linecache.getline(path, line)
+    return ""
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,7 @@ class SourceLocation:
         return replace(self, note=note)
 
     def excerpt(self) -> str:
-        text = linecache.getline(self.file, self.line).strip()
+        text = _source_line(self.file, self.line).strip()
         return text if len(text) <= _EXCERPT_WIDTH else text[: _EXCERPT_WIDTH - 3] + "..."
 
 

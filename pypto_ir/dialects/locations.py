@@ -11,7 +11,9 @@ _Op = TypeVar("_Op", bound=Operation)
 
 
 def file_location(file: str, line: int, column: int = 1) -> FileLineColLoc:
-    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+    # Python keeps the bytes of a path that the locale cannot decode as surrogates, which IR text cannot hold.
+    name = file if file.isascii() else file.encode(errors="surrogateescape").decode(errors="replace")
+    return FileLineColLoc(StringAttr(name), IntAttr(line), IntAttr(column))
 
 
 def located(op: _Op, origin: Operation | LocationAttr) -> _Op:

@@ -12,7 +12,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects as get_xdsl_dialects
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
@@ -24,7 +24,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.lexing import Lexer
-from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.locations import file_location, refuse
 
 MAX_TEXT_SIZE = 64 << 20
 MAX_NESTING = 200
@@ -165,7 +165,6 @@ class _Parser(Parser):
         self.ssa_values = _Scopes()
         self.op_start = 0
         self._input = Input(text, filename)
-        self._file = StringAttr(filename.encode(errors="replace").decode())
         self._first_line = first_line
         self._line_starts = [0, *(match.end() for match in re.finditer("\n(?=.)", text, re.DOTALL))]
         self._depth = 0
@@ -177,9 +176,8 @@ class _Parser(Parser):
         row = bisect_right(self._line_starts, position) - 1
         return row + self._first_line, position - self._line_starts[row] + 1
 
-    def _location(self, position: int) -> FileLineColLoc:
-        line, column = self.place(position)
-        return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+    def _location(self, position: int) -> LocationAttr:
+        return file_location(self._input.name, *self.place(position))
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
         # The first token is read only here, since reading it can fail.

@@ -17,7 +17,10 @@ _INTERRUPTED, _CLOSED_PIPE = 130, 141
 def exit_status(command: Callable[[], int]) -> int:
     """Run a command so that bad input, Ctrl-C and a closed pipe end it without a traceback."""
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+        # Findings quote source lines, which the locale may be unable to spell.
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding == "ascii":
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+        elif isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
             stream.reconfigure(errors="backslashreplace")
     try:
         try:

@@ -5,6 +5,7 @@ import pytest
 
 from pypto_ir.tools.opt import main
 
+ASCII_LOCALE = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 SCRIPT = """\
 import os
 import pypto_pro.language as pl
@@ -101,8 +102,19 @@ def test_top_level_launches_give_variants_even_if_one_fails(tool, tmp_path):
 
 def test_a_script_is_imported_and_its_output_kept_out_of_the_ir(tool, tmp_path):
     (tmp_path / "两 kernels.py").write_bytes(b"\xef\xbb\xbf" + SCRIPT.replace("\n", "\r\n").encode())
-    result = tool("opt", "两 kernels.py", "--kernel", "second", "--sync", "complete", env={**os.environ, "LC_ALL": "C"})
+    flags = ["--kernel", "second", "--sync", "complete", "--print-debuginfo"]
+    result = tool("opt", "两 kernels.py", *flags, env=ASCII_LOCALE)
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith("builtin.module {\n  system.kernel @second(")
     assert "sync = complete" in result.stdout and "@first" not in result.stdout and "chatter" not in result.stdout
     assert "native chatter" in result.stderr
+    assert '\\E4\\B8\\A4 kernels.py":12:' in result.stdout
+
+
+def test_an_error_quotes_its_line_in_any_locale(tool, tmp_path):
+    (tmp_path / "核.py").write_text("lock()  # 锁", encoding="utf-8")
+    pieces = [f'pipe.mutex_lock ALL, [0] loc("{name}":1:1)' for name in ("核.py", "a\\00b")]
+    flags = ["--split-input-file", "--verify-diagnostics"]
+    result = tool("opt", *flags, input="\n// -----\n".join(pieces), env=ASCII_LOCALE)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.startswith("核.py:1: error:") and "1 | lock()  # 锁" in result.stdout
