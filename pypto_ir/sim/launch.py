@@ -14,7 +14,7 @@ from xdsl.ir import Attribute
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.interp import ProgramOp
-from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.debug import PrintingOp
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
@@ -29,7 +29,6 @@ from pypto_ir.sim.lanes import Observer
 from pypto_ir.sim.report import FindingLog, LaunchReport, record, record_launches
 from pypto_ir.sim.scalar_unit import Budget, ScalarUnit
 from pypto_ir.sim.scheduler import Scheduler, Thread
-from pypto_ir.sim.semantics import Fault
 from pypto_ir.sim.sync.signals import Switchboard
 from pypto_ir.target import Core, KernelKind
 
@@ -113,8 +112,8 @@ def _simulate(chip: Chip, compiled: _Compiled, values: Sequence[Any], budget: in
     try:
         with np.errstate(all="ignore"):
             ended = scheduler.run()
-    except Fault as fault:
-        chip.log.stop(fault.kind, fault.message, source_of(fault.where))
+    except KernelError as error:
+        chip.log.findings += error.findings
         return
     finally:
         report.cycles = math.ceil(scheduler.cycles)

@@ -122,8 +122,8 @@ class ScalarUnit:
         if self._budget.spent > self._budget.limit:
             raise Fault(
                 "deadlock",
-                f"the kernel has not ended after {self._budget.limit:,} loop trips, and {self.core.title} is in this "
-                "loop; check what should end it, or raise the `budget` option",
+                f"the kernel has not ended after {self._budget.limit:,} loop trips, and is still in this loop; "
+                "check what should end it, or raise the `budget` option",
             )
         for lane in self.others:
             if len(lane.queue) > _LONGEST_BACKLOG:

@@ -10,6 +10,10 @@ from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from xdsl.ir import Operation
+
+from pypto_ir.diagnostics import Finding, KernelError
+from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.codegen import CoreProgram
 from pypto_ir.sim.cores import Chip
 from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane
@@ -27,6 +31,11 @@ class Thread(NamedTuple):
     generator: Iterator[None]
 
 
+def _stop(fault: Fault, lane: Lane, op: Operation) -> KernelError:
+    place = source_of(fault.where or op).noted(f"on {lane}")
+    return KernelError([Finding(fault.kind, "error", fault.message, (place,))])
+
+
 class Scheduler:
     def __init__(self, chip: Chip, threads: Sequence[Thread]) -> None:
         self._chip, self._costs = chip, COSTS[chip.target.name]
@@ -41,7 +50,7 @@ class Scheduler:
         return max(max(lane.free, lane.done) for core in self._chip.cores for lane in core.lanes.values())
 
     def run(self) -> bool:
-        """Go on until no lane can. True if every core has ended; a `Fault` leaves with its op."""
+        """Go on until no lane can. True if every core has ended. A `Fault` leaves as a `KernelError`."""
         ready, due, advance = self._chip.ready, self._due, self._advance
         for lane in self._threads:
             lane.wake()
@@ -110,8 +119,7 @@ class Scheduler:
         try:
             unit.core.finished = next(generator, True) is True
         except Fault as fault:
-            fault.where = fault.where or program.op_that_raised(fault)
-            raise
+            raise _stop(fault, lane, program.op_that_raised(fault)) from None
         lane.free = unit.now
         for other in unit.others:
             if other.queue and not other.active and not other.blocked:
@@ -132,8 +140,7 @@ class Scheduler:
             result = semantics(core, op, *arguments)
             agent.end()
         except Fault as fault:
-            fault.where = fault.where or op
-            raise
+            raise _stop(fault, lane, op) from None
 
         unit = self._scalars[core]
         if lane is unit.lane:

@@ -73,7 +73,7 @@ class Flags:
             mend = f"{op.set_pipe} can signal {', '.join(waiters)}" if waiters else "name two of its own pipes"
             raise Fault("event-id", f"a {core.core} core has no flag {op.set_pipe} -> {op.wait_pipe}; {mend}")
         if number not in range(core.target.event_ids):
-            raise Fault("event-id", f"the event id is {number} on {core.title}; use 0..{core.target.event_ids - 1}")
+            raise Fault("event-id", f"the event id is {number}; use 0..{core.target.event_ids - 1}")
         pair[number] = _Flag(core.lanes[op.set_pipe], core.lanes[op.wait_pipe], number)
         return pair[number]
 

@@ -41,7 +41,7 @@ class Mutexes:
         core, wanted = self._unit.core, [number for number in dict.fromkeys(numbers) if number != -1]
         for number in wanted if op.automatic else numbers:
             if number not in range(core.target.mutex_ids):
-                raise Fault("event-id", f"the mutex id is {number} on {core.title}; use 0..{core.target.mutex_ids - 1}")
+                raise Fault("event-id", f"the mutex id is {number}; use 0..{core.target.mutex_ids - 1}")
         found = tuple(
             self._mutexes.get(number) or self._mutexes.setdefault(number, _Mutex(number)) for number in wanted
         )

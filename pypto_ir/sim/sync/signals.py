@@ -161,7 +161,7 @@ class Signals:
         picks_half = mode is CrossCoreSyncMode.UNICAST_BLOCK and core.core is Core.cube
         ids = target.signal_ids * (target.vector_cores_per_block if picks_half else 1)
         if number not in range(ids):
-            raise Fault("event-id", f"the cross-core event id is {number} on {core.title}; use 0..{ids - 1}")
+            raise Fault("event-id", f"the cross-core event id is {number}; use 0..{ids - 1}")
         half, number = divmod(number, target.signal_ids)
         title, mend = f"cross-core event {number}", "give each wait one set_cross_core with the same id, on every path"
         if mode in (CrossCoreSyncMode.INTER_BLOCK, CrossCoreSyncMode.INTER_SUBBLOCK):

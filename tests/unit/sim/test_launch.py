@@ -197,3 +197,9 @@ def test_printf_agrees_with_c(conversion, capsys):
 def test_printf_checks_its_format(text, cause):
     with pytest.raises(KernelError, match=cause):
         Program("%v: index", vector=f'interp.issue S system.printf "{text}", args = [%v]')
+
+
+def test_a_fault_names_its_core_and_pipe():
+    body = MAKE + "%row = system.block\ninterp.issue MTE2 tile.load %t, %x, [%row, 0]"
+    (finding,) = Program(f"%x: {MATRIX}", vector=body).findings(matrix(10), blocks=4)
+    assert (finding.kind, finding.locations[0].note) == ("out-of-bounds", "on MTE2 of Vec 3")
