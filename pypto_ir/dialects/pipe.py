@@ -5,7 +5,8 @@ from enum import StrEnum
 from functools import cache
 from typing import Any, Self
 
-from xdsl.ir import Dialect
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
+from xdsl.ir import Dialect, Operation
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -33,6 +34,19 @@ class SyncCoreType(StrEnum):
 class SyncAllMode(StrEnum):
     HARD = "HARD"
     SOFT = "SOFT"
+
+
+PRECEDES, FOLLOWS = "pipe.precedes", "pipe.follows"
+"""Attributes of instructions and signals that state a dependence which no memory of the core shows.
+
+Each lists numbers. An op that follows a number must wait for all earlier ops that precede it.
+"""
+
+
+def stated_order(op: Operation, attribute: str) -> list[int]:
+    numbers = op.attributes.get(attribute)
+    entries = numbers.data if isinstance(numbers, ArrayAttr) else ()
+    return [entry.value.data for entry in entries if isinstance(entry, IntegerAttr)]
 
 
 class SyncOp(DeclaredOp):

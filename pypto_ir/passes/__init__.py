@@ -10,6 +10,8 @@ _NAMES = (
     "legalize-kernel",
     "split-sections",
     "insert-mutex",
+    "insert-sync",
+    "assign-event-ids",
     "convert-to-interp",
     "lower-kernel",
 )

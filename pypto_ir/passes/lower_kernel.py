@@ -9,8 +9,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
 from pypto_ir.passes.convert_to_interp import ConvertToInterpPass
 from pypto_ir.passes.insert_mutex import InsertMutexPass
+from pypto_ir.passes.insert_sync import InsertSyncPass
 from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
 
@@ -27,6 +29,8 @@ class LowerKernelPass(ModulePass):
             LegalizeKernelPass(),
             SplitSectionsPass(),
             InsertMutexPass(),
+            InsertSyncPass(),
+            AssignEventIdsPass(),
             ConvertToInterpPass(),
         ]
 

@@ -1,0 +1,135 @@
+"""The memory that each visit of an instruction accesses."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.analysis.outline import Step
+from pypto_ir.analysis.places import Place
+from pypto_ir.analysis.tracking import period_of
+from pypto_ir.analysis.unfolding import Unfolding, Visit
+from pypto_ir.analysis.windows import Patch, Windows
+from pypto_ir.dialects.instruction import ByteRange, Effect, Element, Instruction, Window
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.system.kernel import EntryOp
+from pypto_ir.dialects.types import tile_spec
+from pypto_ir.target import Layout, Pipe, Space
+
+_MAX_RING_IN_GM = 4
+
+
+class Access(NamedTuple):
+    """Equal accesses of different instructions are one: the pipe finishes the later only after the earlier."""
+
+    memory: Hashable
+    """A `Space`; (`Space.Vec`, subblock) as the cube core sees it; or the argument behind a tensor."""
+    where: range | Patch
+    pipe: Pipe
+    writes: bool
+    atomic: bool = False
+    phased: bool = False
+    in_order: bool = False
+    """Whether the pipe orders it after its own earlier instructions."""
+    loops: tuple[Step, ...] = ()
+    """For a patch that moves, the loops around its instruction."""
+
+
+class Accesses:
+    """Make it before unfolding, so that it can demand the tiles that instructions use."""
+
+    def __init__(self, entry: EntryOp, unfolding: Unfolding) -> None:
+        self.windows = Windows(entry, unfolding.origins)
+        self._target, self._unfolding = entry.target, unfolding
+        self._effects: dict[Step, Sequence[Effect]] = {}
+        self._remainders: dict[tuple[Step, Effect], list[SSAValue]] = defaultdict(list)
+        for step in unfolding.outline.steps:
+            if isinstance(step.op, Instruction):
+                self._effects[step] = step.op.effects()
+        in_gm = [(step, effect) for step, effects in self._effects.items() for effect in effects if _is_gm(effect)]
+        self._written = {memory for _, effect in in_gm if effect.writes for memory in self._memories(effect)}
+        for step, effect in in_gm:
+            if step.body.loops and self._memories(effect) & self._written:
+                self._remainders[step, effect] = _short_remainders(_offsets(effect.part))
+                unfolding.demand(self._remainders[step, effect], step)
+        for step, effects in self._effects.items():
+            tiles = [effect.value for effect in effects if isinstance(effect.value, SSAValue) and not _is_gm(effect)]
+            unfolding.demand(tiles, step)
+
+    def _memories(self, effect: Effect) -> frozenset[SSAValue]:
+        assert isinstance(effect.value, SSAValue)
+        return self.windows.memories(effect.value)
+
+    def of(self, visit: Visit) -> Iterator[Access]:
+        """Reads of a tensor that this body never writes are left out."""
+        step, op = visit.step, visit.step.op
+        if not isinstance(op, Instruction):
+            return
+        pipe, flag, in_order = op.pipe(), op.unit_flag(), op.follows_in_pipe(self._target)
+        for effect in self._effects[step]:
+            space = effect.space
+            if space is Space.DDR:
+                for memory in self._memories(effect) & self._written:
+                    patch, loops = self._patch(visit, effect)
+                    yield Access(memory, patch, pipe, effect.writes, effect.atomic, False, in_order, loops)
+                continue
+            phased = flag is not None and space is Space.Acc
+            memories = [space] if effect.subblocks is None else [(space, subblock) for subblock in effect.subblocks]
+            for where in self._ranges(visit, effect):
+                yield from (Access(each, where, pipe, effect.writes, False, phased, in_order) for each in memories)
+
+    def _patch(self, visit: Visit, effect: Effect) -> tuple[Patch, tuple[Step, ...]]:
+        assert isinstance(effect.value, SSAValue) and not isinstance(effect.part, ByteRange)
+        integer = self._unfolding.evaluator.integer
+        values = ((value, integer(visit.valuation, value)) for value in self._remainders[visit.step, effect])
+        known = frozenset((value, number) for value, number in values if number is not None)
+        is_fixed = not isinstance(effect.value.owner, Operation) and not _offsets(effect.part)
+        return Patch(effect.value, effect.part, known), () if is_fixed else visit.step.body.loops
+
+    def _ranges(self, visit: Visit, effect: Effect) -> list[range]:
+        capacity, part = self._target.memories[effect.space].capacity, effect.part
+        if isinstance(effect.value, Space):
+            places = [Place(0, 0, capacity)]
+        elif isinstance(place := self._unfolding.evaluator.value(visit.valuation, effect.value), Place):
+            places = [place]
+        else:
+            places = sorted(self._unfolding.places.of(effect.value))
+        if isinstance(part, Element) and isinstance(effect.value, SSAValue):
+            spec, offset = tile_spec(effect.value), constant_of(part.offset)
+            if offset is not None and spec.layout is Layout.ND:
+                part = ByteRange(offset * spec.dtype.width // 8, spec.dtype.nbytes(offset + 1))
+        if not isinstance(part, ByteRange):
+            return [range(place.address, place.stop) for place in places]
+        return [
+            range(
+                0 if part.start is None else place.address + part.start,
+                capacity if part.stop is None else place.address + place.slack + part.stop,
+            )
+            for place in places
+        ]
+
+
+def _is_gm(effect: Effect) -> bool:
+    return effect.space is Space.DDR
+
+
+def _offsets(part: Window | Element | ByteRange | None) -> list[SSAValue]:
+    """The run-time values among a part's offsets."""
+    offsets = part.offsets if isinstance(part, Window) else (part.offset,) if isinstance(part, Element) else ()
+    return [offset for offset in offsets if isinstance(offset, SSAValue)]
+
+
+def _short_remainders(offsets: list[SSAValue]) -> list[SSAValue]:
+    found, seen, pending = [], set(offsets), list(offsets)
+    while pending:
+        value = pending.pop()
+        if (period := period_of(value.owner)) is not None and period <= _MAX_RING_IN_GM:
+            found.append(value)
+        elif isinstance(value.owner, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+            pending += [operand for operand in value.owner.operands if operand not in seen]
+            seen.update(pending)
+    return found

@@ -1,0 +1,93 @@
+"""What is known of an integer: its value, or its remainder by a small modulus."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from math import gcd
+from typing import NamedTuple
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Operation
+
+
+class Known(NamedTuple):
+    value: int
+    modulus: int = 0
+    """0 for exactly `value`."""
+
+    def reduced(self, modulus: int) -> Known:
+        return _known(self.value, gcd(self.modulus, modulus))
+
+    def plus(self, other: Known) -> Known:
+        return _known(self.value + other.value, gcd(self.modulus, other.modulus))
+
+
+UNKNOWN = Known(0, 1)
+
+
+def _known(value: int, modulus: int) -> Known:
+    return Known(value % modulus, modulus) if modulus else Known(value)
+
+
+def truncating_division(lhs: int, rhs: int) -> int:
+    return abs(lhs) // abs(rhs) * (1 if (lhs < 0) == (rhs < 0) else -1)
+
+
+_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+_EXACT: dict[type[Operation], Callable[[int, int], int]] = {
+    arith.AndIOp: operator.and_,
+    arith.OrIOp: operator.or_,
+    arith.XOrIOp: operator.xor,
+    arith.MinSIOp: min,
+    arith.MaxSIOp: max,
+}
+_CONGRUENT = (arith.AddiOp, arith.SubiOp, arith.MuliOp, arith.DivSIOp, arith.RemSIOp)
+FOLDABLE: tuple[type[Operation], ...] = (*_EXACT, *_CONGRUENT, arith.CmpiOp)
+
+
+def low_bits_modulus(mask: int | None) -> int | None:
+    """The `m` for which `x & mask` is `x mod m`."""
+    return mask + 1 if mask is not None and mask > 0 and mask & (mask + 1) == 0 else None
+
+
+def fold(op: Operation, lhs: Known, rhs: Known, natural: bool) -> list[Known]:
+    """The possible results of a binary op. `natural` says that `lhs` is not negative."""
+    if isinstance(op, arith.DivSIOp | arith.RemSIOp):
+        return _divide(isinstance(op, arith.RemSIOp), lhs, rhs, natural)
+    result = _fold_total(op, lhs, rhs)
+    return [Known(result.value & 1) if op.results[0].type == i1 and not result.modulus else result]
+
+
+def _fold_total(op: Operation, lhs: Known, rhs: Known) -> Known:
+    if isinstance(op, arith.AddiOp | arith.SubiOp):
+        return lhs.plus(rhs if isinstance(op, arith.AddiOp) else Known(-rhs.value, rhs.modulus))
+    if isinstance(op, arith.MuliOp):
+        modulus = gcd(lhs.modulus * rhs.modulus, lhs.modulus * rhs.value, rhs.modulus * lhs.value)
+        return _known(lhs.value * rhs.value, modulus)
+    if rhs.modulus:
+        return UNKNOWN
+    if lhs.modulus:
+        period = low_bits_modulus(rhs.value) if isinstance(op, arith.AndIOp) else None
+        return Known(lhs.value % period) if period and lhs.modulus % period == 0 else UNKNOWN
+    if isinstance(op, arith.CmpiOp):
+        predicate = op.predicate.value.data
+        is_modelled = predicate < 2 or (predicate < len(_COMPARISONS) and op.lhs.type != i1)
+        return Known(int(_COMPARISONS[predicate](lhs.value, rhs.value))) if is_modelled else UNKNOWN
+    return Known(_EXACT[type(op)](lhs.value, rhs.value))
+
+
+def _divide(is_remainder: bool, lhs: Known, rhs: Known, natural: bool) -> list[Known]:
+    divisor = rhs.value
+    if rhs.modulus or divisor <= 0 or lhs.modulus % divisor:
+        return [UNKNOWN]
+    if not lhs.modulus:
+        quotient = truncating_division(lhs.value, divisor)
+        return [Known(lhs.value - quotient * divisor if is_remainder else quotient)]
+    quotient, remainder = divmod(lhs.value, divisor)
+    # Division truncates, so a negative dividend's quotient is one higher.
+    corrections = (0,) if natural or not remainder else (0, 1)
+    if is_remainder:
+        return [Known(remainder - correction * divisor) for correction in corrections]
+    return [_known(quotient + correction, lhs.modulus // divisor) for correction in corrections]

@@ -1,0 +1,108 @@
+"""A body reduced to what matters for ordering: instructions, sync, and the control flow around them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from xdsl.ir import Block, Operation
+
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.pipe import SyncOp
+from pypto_ir.dialects.structure import Branch, Exit, Jump, Loop, as_branch, as_exit, as_loop
+from pypto_ir.dialects.system.control import ScopeOp, SectionOp
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """An instruction, a sync op, an exit, or an op with bodies. A body's last step is always its exit."""
+
+    op: Operation | None
+    """None for the end of a body that has no terminator."""
+    body: Body
+    index: int
+    number: int
+    """Its place in the text. The steps inside it have the numbers up to `last`."""
+    scalars: list[Operation]
+    """The ops between the previous step and this one."""
+    last: int = 0
+    bodies: list[Body] = field(default_factory=list)
+    loop: Loop | None = None
+    branch: Branch | None = None
+    exit: Exit | None = None
+    destination: Step | None = None
+    """The step that an exit goes to the end of, or repeats; None when it ends the program."""
+    escapes: list[Step] = field(default_factory=list)
+    """The exits inside it that leave its own body as well."""
+
+    @property
+    def following(self) -> Step:
+        return self.body.steps[self.index + 1]
+
+    def holds(self, other: Step) -> bool:
+        return self.number <= other.number <= self.last
+
+
+@dataclass(eq=False, slots=True)
+class Body:
+    block: Block | None
+    """None for the missing `else` of an `scf.if`."""
+    owner: Step | None
+    depth: int
+    loops: tuple[Step, ...]
+    """The loops around it, outermost first."""
+    steps: list[Step] = field(default_factory=list)
+
+
+class Outline:
+    """Sections count as plain scopes, so an unsplit kernel is outlined in the order of its text."""
+
+    def __init__(self, block: Block) -> None:
+        self.steps: list[Step] = []
+        self.bodies: list[Body] = []
+        self.step_at: dict[Operation, Step] = {}
+        """For a step's op, that step; for a scalar op, the next one."""
+        self.top = self._add_body(block, None)
+
+    def _add_body(self, block: Block | None, owner: Step | None) -> Body:
+        loops = () if owner is None else (*owner.body.loops, owner) if owner.loop else owner.body.loops
+        body = Body(block, owner, 0 if owner is None else owner.body.depth + 1, loops)
+        self.bodies.append(body)
+        scalars: list[Operation] = []
+        for op in block.ops if block else ():
+            if isinstance(op, Instruction | SyncOp):
+                self._add_step(op, body, scalars)
+            elif op.regions:
+                self._add_compound(self._add_step(op, body, scalars), op)
+            elif (leaving := as_exit(op)) is not None:
+                self._add_exit(self._add_step(op, body, scalars), leaving)
+                return body
+            else:
+                scalars.append(op)
+                continue
+            scalars = []
+        end = Exit(Jump.RETURN, None, ()) if owner is None else Exit(Jump.FALL, owner.op, ())
+        self._add_exit(self._add_step(None, body, scalars), end)
+        return body
+
+    def _add_step(self, op: Operation | None, body: Body, scalars: list[Operation]) -> Step:
+        step = Step(op, body, len(body.steps), len(self.steps), scalars, len(self.steps))
+        body.steps.append(step)
+        self.steps.append(step)
+        self.step_at.update(dict.fromkeys(scalars if op is None else (*scalars, op), step))
+        return step
+
+    def _add_compound(self, step: Step, op: Operation) -> None:
+        step.loop, step.branch = as_loop(op), as_branch(op)
+        if not (step.loop or step.branch or isinstance(op, ScopeOp | SectionOp)):
+            raise refuse(op, f"the control flow of {op.name} is unknown; run legalize-kernel, or use system.for and if")
+        step.bodies = [self._add_body(region.first_block, step) for region in op.regions]
+        step.last = len(self.steps) - 1
+
+    def _add_exit(self, step: Step, leaving: Exit) -> None:
+        step.exit = leaving
+        step.destination = None if leaving.destination is None else self.step_at[leaving.destination]
+        around = step.body.owner
+        while around is not None and around is not step.destination:
+            around.escapes.append(step)
+            around = around.body.owner

@@ -1,0 +1,97 @@
+"""Where in on-chip memory a tile value may lie."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.tile.descriptors import (
+    AllocationOp,
+    DerivedTileOp,
+    GroupAccessOp,
+    MakeGroupOp,
+    ReinterpretOp,
+    SetValidShapeOp,
+    SlotOp,
+    SubviewOp,
+)
+from pypto_ir.dialects.types import tile_spec
+from pypto_ir.target import Layout
+
+
+class Place(NamedTuple):
+    """One slot of an allocation, or a part of one."""
+
+    address: int
+    """The lowest that the tile's address can be."""
+    slack: int
+    """How much higher it can be, for a subview with run-time bounds."""
+    stop: int
+    mutex_ids: tuple[int, ...] = ()
+
+
+class Places:
+    def __init__(self, root: Operation, origins: Origins) -> None:
+        self._origins = origins
+        self._reshaped = {
+            origin for op in root.walk() if isinstance(op, SetValidShapeOp) for origin in origins.of(op.tile)
+        }
+        self._places: dict[SSAValue, frozenset[Place]] = {}
+        self._slots: dict[Operation, tuple[Place, ...]] = {}
+        self._deriving: set[SSAValue] = set()
+
+    def slots(self, op: AllocationOp) -> tuple[Place, ...]:
+        if op not in self._slots:
+            addresses = op.slot_addresses()
+            if addresses is None:
+                raise refuse(op, "this tile has no address yet; give it one, or run plan-memory first")
+            ids = (op.mutex_ids if isinstance(op, MakeGroupOp) else ()) or [()] * len(addresses)
+            size = op.slot_bytes()
+            self._slots[op] = tuple(Place(at, 0, at + size, own) for at, own in zip(addresses, ids, strict=True))
+        return self._slots[op]
+
+    def of(self, tile: SSAValue) -> frozenset[Place]:
+        if tile not in self._places:
+            self._places[tile] = frozenset(place for origin in self._origins.of(tile) for place in self._own(origin))
+        return self._places[tile]
+
+    def _own(self, origin: SSAValue) -> list[Place]:
+        op = origin.owner
+        if isinstance(op, AllocationOp):
+            return list(self.slots(op))
+        if isinstance(op, GroupAccessOp):
+            groups = [group.owner for group in self._origins.of(op.group)]
+            position = constant_of(op.position) if isinstance(op, SlotOp) else None
+            chosen = slice(None) if position is None else slice(position, position + 1)
+            return [place for group in groups if isinstance(group, AllocationOp) for place in self.slots(group)[chosen]]
+        if isinstance(op, DerivedTileOp) and origin not in self._deriving:
+            self._deriving.add(origin)
+            sources = self.of(op.source)
+            self._deriving.remove(origin)
+            return [self.derive(op, place) for place in sources]
+        # A tile from outside, or a view of itself around a loop, can be anywhere.
+        return [Place(0, _ANYWHERE, _ANYWHERE)]
+
+    def derive(self, op: DerivedTileOp, source: Place) -> Place:
+        spec = tile_spec(op.result)
+        if isinstance(op, ReinterpretOp):
+            return source._replace(stop=source.address + source.slack + spec.footprint)
+        if not isinstance(op, SubviewOp):
+            return source
+        pitches = (spec.cols, 1) if spec.layout is Layout.ND else (1, spec.rows)
+        starts, stops = ([constant_of(bound) for bound in bounds] for bounds in (op.starts, op.stops))
+        skipped = sum((start or 0) * pitch for start, pitch in zip(starts, pitches, strict=True))
+        address = source.address + skipped * spec.dtype.width // 8
+        slack = max(source.stop - address, 0) if None in starts else source.slack
+        if op.result in self._reshaped:
+            return Place(address, slack, address + slack + spec.footprint, source.mutex_ids)
+        lasts = [(size if stop is None else stop) - 1 for stop, size in zip(stops, spec.shape, strict=True)]
+        end = source.address + source.slack + spec.dtype.nbytes(lasts[0] * pitches[0] + lasts[1] * pitches[1] + 1)
+        return Place(address, slack, end, source.mutex_ids)
+
+
+_ANYWHERE = 1 << 32

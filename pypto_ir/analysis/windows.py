@@ -1,0 +1,168 @@
+"""Whether two accesses to GM can touch the same bytes. What cannot be shown apart may overlap.
+
+Accesses are taken to stay inside their tensor on every axis, as the language demands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+from xdsl.dialects import arith
+from xdsl.ir import Block, Operation, SSAValue
+
+from pypto_ir.analysis.index_forms import IndexForms
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.analysis.polynomials import Polynomial, Symbols
+from pypto_ir.dialects.instruction import Element, Window
+from pypto_ir.dialects.structure import Loop
+from pypto_ir.dialects.system.kernel import EntryOp
+from pypto_ir.dialects.tile.descriptors import AddPointerOp, MakePointerOp, MakeTensorOp, SetStrideOp
+from pypto_ir.dialects.types import dtype_of, tensor_spec
+from pypto_ir.target import Layout
+
+
+class Patch(NamedTuple):
+    """The part of a tensor that an instruction accesses."""
+
+    tensor: SSAValue
+    part: Window | Element | None
+    known: frozenset[tuple[SSAValue, int]] = frozenset()
+    """Values in the offsets that are fixed on this visit, such as the `i % 2` of a workspace ring."""
+
+
+_Box = list[tuple[Polynomial, Polynomial]]
+"""The start and the extent on each axis."""
+
+
+class Windows:
+    def __init__(self, entry: EntryOp, origins: Origins) -> None:
+        self._origins = origins
+        self._symbols = Symbols()
+        self._forms: dict[tuple[Operation | None, frozenset[tuple[SSAValue, int]]], IndexForms] = {}
+        arguments = entry.body.block.args
+        self._shared: dict[SSAValue, SSAValue] = {
+            arguments[position]: arguments[group[0]] for group in entry.setting("overlapping") for position in group
+        }
+        self._restrided = {
+            origin for op in entry.walk() if isinstance(op, SetStrideOp) for origin in origins.of(op.tensor)
+        }
+
+    def memories(self, value: SSAValue) -> frozenset[SSAValue]:
+        """The arguments whose memory a tensor may view, with one standing for each group that overlaps."""
+        found, seen, pending = set[SSAValue](), set[SSAValue](), [value]
+        while pending:
+            for origin in self._origins.of(pending.pop()) - seen:
+                seen.add(origin)
+                if isinstance(origin.owner, MakeTensorOp | MakePointerOp | AddPointerOp):
+                    pending.append(origin.owner.operands[0])
+                else:
+                    found.add(self._shared.get(origin, origin))
+        return frozenset(found)
+
+    def may_overlap(self, earlier: Patch, later: Patch, trips_back: Loop | None) -> bool:
+        """For patches of one memory. `earlier` ran in an earlier trip of `trips_back`, or else in the same trips."""
+        with_known = (self._at(trips_back, earlier.known), self._at(None, later.known))
+        views = [with_known] + [(self._at(trips_back), self._at(None))] * bool(earlier.known or later.known)
+        return not any(self._apart(earlier, then, later, now) for then, now in views)
+
+    def _at(self, loop: Loop | None, known: frozenset[tuple[SSAValue, int]] = frozenset()) -> IndexForms:
+        key = (loop and loop.op, known)
+        if key not in self._forms:
+            self._forms[key] = IndexForms(self._symbols, loop, dict(known))
+        return self._forms[key]
+
+    def _apart(self, earlier: Patch, then: IndexForms, later: Patch, now: IndexForms) -> bool:
+        if earlier.tensor is later.tensor and not then.differs_from_present(earlier.tensor):
+            first, second = self._boxes(earlier, then, later, now)
+            return self._boxes_apart(first, second) or self._cells_apart(first, second)
+        spans = self._span(earlier.tensor, then), self._span(later.tensor, now)
+        if spans[0] is None or spans[1] is None or spans[0][0] is not spans[1][0]:
+            return False
+        return self._boxes_apart(spans[0][1], spans[1][1])
+
+    def _boxes(self, earlier: Patch, then: IndexForms, later: Patch, now: IndexForms) -> tuple[_Box, _Box]:
+        if earlier.part is None or later.part is None or not self._is_dense(earlier.tensor, now):
+            return [], []
+        if type(earlier.part) is type(later.part):
+            return _box(earlier.part, then), _box(later.part, now)
+        shape = tensor_spec(earlier.tensor).shape
+        return _flattened(_box(earlier.part, then), shape), _flattened(_box(later.part, now), shape)
+
+    def _boxes_apart(self, first: _Box, second: _Box) -> bool:
+        return any(self._separated(a, b) for a, b in zip(first, second, strict=False))
+
+    def _separated(self, a: tuple[Polynomial, Polynomial], b: tuple[Polynomial, Polynomial]) -> bool:
+        proves = self._symbols.proves_nonnegative
+        return proves(b[0] - a[0] - a[1]) or proves(a[0] - b[0] - b[1])
+
+    def _cells_apart(self, first: _Box, second: _Box) -> bool:
+        """Two cells of a grid that is walked as `(t // n, t % n)` differ whenever their `t` does."""
+        for (row_a, row_b), (col_a, col_b) in permutations(zip(first, second, strict=False), 2):
+            rows = self._grid_operands(row_a, row_b, arith.DivSIOp)
+            if rows is not None and rows == self._grid_operands(col_a, col_b, arith.RemSIOp):
+                one = Polynomial.of(1)
+                return self._separated((rows[0], one), (rows[1], one))
+        return False
+
+    def _grid_operands(
+        self, a: tuple[Polynomial, Polynomial], b: tuple[Polynomial, Polynomial], kind: type[Operation]
+    ) -> tuple[Polynomial, Polynomial, Polynomial] | None:
+        """`(s, t, n)` if the starts differ by `pitch * (kind(s, n) - kind(t, n))`, with room for the extents."""
+        terms = sorted((a[0] - b[0]).terms, key=lambda term: -term[1])
+        if len(terms) != 2 or terms[0][1] != -terms[1][1] or any(len(product) != 1 for product, _ in terms):
+            return None
+        s, t = (self._symbols.keys[product[0]] for product, _ in terms)
+        if not (isinstance(s, tuple) and isinstance(t, tuple) and s[0] is t[0] is kind and s[2] == t[2]):
+            return None
+        fits = all(self._symbols.proves_nonnegative(extent * -1 + terms[0][1]) for extent in (a[1], b[1]))
+        return (s[1], t[1], s[2]) if fits else None
+
+    def _is_dense(self, tensor: SSAValue, forms: IndexForms) -> bool:
+        """Whether different indices are different elements."""
+        if tensor in self._restrided or self._origins.of(tensor) != {tensor}:
+            return False
+        op = tensor.owner
+        if tensor_spec(tensor).layout is not Layout.ND:
+            return False
+        if not isinstance(op, MakeTensorOp) or op.stride is None:
+            return True
+        strides = [*map(forms.of, op.stride), Polynomial.of(1)]
+        sizes = [*map(forms.of, op.shape[1:]), Polynomial.of(1)]
+        proves = self._symbols.proves_nonnegative
+        return all(proves(strides[axis] - strides[axis + 1] * size) for axis, size in enumerate(sizes))
+
+    def _span(self, tensor: SSAValue, forms: IndexForms) -> tuple[SSAValue, _Box] | None:
+        """The argument that a made tensor lies in, and the bits of it that the tensor covers."""
+        op = tensor.owner
+        if not isinstance(op, MakeTensorOp) or not self._is_dense(tensor, forms):
+            return None
+        extent = forms.of(op.shape[0]) * dtype_of(tensor).width
+        for factor in op.shape[1:] if op.stride is None else op.stride[:1]:
+            extent *= forms.of(factor)
+        start, source = Polynomial.of(0), op.source
+        while isinstance(step := source.owner, MakeTensorOp | MakePointerOp | AddPointerOp):
+            if isinstance(step, AddPointerOp):
+                start += forms.of(step.offset) * dtype_of(source).width
+            source = step.operands[0]
+        is_argument = isinstance(source.owner, Block) and isinstance(source.owner.parent_op(), EntryOp)
+        return (source, [(start, extent)]) if is_argument else None
+
+
+def _box(part: Window | Element, forms: IndexForms) -> _Box:
+    if isinstance(part, Element):
+        return [(forms.of(part.offset), Polynomial.of(1))]
+    return [(forms.of(offset) * scale, Polynomial.of(extent)) for offset, scale, extent in zip(*part, strict=True)]
+
+
+def _flattened(box: _Box, shape: Sequence[int | None]) -> _Box:
+    """The range of flat offsets around a box; nothing if that takes a size which is not known."""
+    if len(box) == 1:
+        return box
+    start, last = box[0][0], box[0][0] + box[0][1] - 1
+    for (offset, extent), size in zip(box[1:], shape[1:], strict=True):
+        if size is None:
+            return []
+        start, last = start * size + offset, last * size + offset + extent - 1
+    return [(start, last - start + 1)]

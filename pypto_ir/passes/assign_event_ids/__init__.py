@@ -1,0 +1,127 @@
+"""assign-event-ids: give each symbolic event its ids, by lifetime, around the author's own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from pypto_ir.analysis.knowledge import Flag
+from pypto_ir.analysis.valuations import EventSlot
+from pypto_ir.diagnostics import SourceLocation, remark
+from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.locations import located, refuse, source_of
+from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncDstOp
+from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, kernels
+from pypto_ir.dialects.system.scalars import LookupOp
+from pypto_ir.passes.assign_event_ids.lifetimes import Lifetimes, event_of
+from pypto_ir.passes.assign_event_ids.relief import merge_closest, replace_by_barriers
+from pypto_ir.target import Pipe
+
+_CAREFUL_ROUNDS = 12
+"""Each relief changes the lifetimes, so they are found anew. After this many rounds, each relieves twice as much."""
+
+
+@dataclass(frozen=True)
+class AssignEventIdsPass(ModulePass):
+    """Replace symbolic events by ids. Where too few are free, merge events, and as a last resort use a barrier."""
+
+    name = "assign-event-ids"
+
+    budget: int = 8
+    """How many ids each pair of pipes may use."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.budget <= 8:
+            raise ValueError(f"budget={self.budget} is not a number of event ids; use 1 to 8")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            if not kernel.cores() and any(isinstance(inner, EventOp) for inner in kernel.walk()):
+                raise refuse(kernel, "assign-event-ids works on one core at a time; run split-sections first")
+            fallbacks = [place for core in kernel.cores() for place in self._assign(kernel, core)]
+            if fallbacks:
+                cause = f"{len(fallbacks)} flag(s) found no free event id, and became bar_all, first here"
+                remark(f"{cause}; the kernel is right but slower, so keep fewer hand-overs open at once", fallbacks[0])
+
+    def _assign(self, kernel: KernelOp, core: CoreOp) -> list[SourceLocation]:
+        """Returns where barriers replace flags."""
+        fallbacks: list[SourceLocation] = []
+        rounds = 0
+        while events := _events(core):
+            ids, shortages = self._colour(kernel, Lifetimes(core))
+            if not shortages:
+                _write_ids(events, ids)
+                break
+            rounds += 1
+            order = {op: place for place, op in enumerate(core.walk())}
+            for number, rivals in list(shortages.items())[: 1 << max(rounds - _CAREFUL_ROUNDS, 0)]:
+                if number not in events:
+                    continue
+                merged = merge_closest([events[rival] for rival in rivals if rival in events], order)
+                if not merged:
+                    waits = [op for op in events[number] if isinstance(op, SyncDstOp)]
+                    fallbacks.append(source_of((waits or events[number])[0]))
+                    replace_by_barriers(events.pop(number))
+                for rival in rivals:
+                    if rival in events and any(events[rival] is ops for ops in merged):
+                        del events[rival]
+        for op in [op for op in core.walk() if isinstance(op, EventOp)]:
+            if op.result.first_use is not None:
+                raise refuse(
+                    op, "a symbolic event is used by something other than a flag; pass it to sync ops directly"
+                )
+            Rewriter.erase_op(op)
+        return fallbacks
+
+    def _colour(self, kernel: KernelOp, lifetimes: Lifetimes) -> tuple[dict[EventSlot, int], dict[int, list[int]]]:
+        """The ids, and for each event that got none, itself and the events that hold them, latest first."""
+        neighbours: dict[Flag, set[Flag]] = defaultdict(set)
+        for one, other in lifetimes.clashes():
+            neighbours[one].add(other)
+            neighbours[other].add(one)
+        ids: dict[EventSlot, int] = {}
+        shortages: dict[int, list[int]] = {}
+        for flag in lifetimes.flags:
+            source, target, name = flag
+            if not isinstance(name, EventSlot):
+                continue
+            names = [other[2] for other in neighbours[flag]]
+            taken = {ids.get(other) if isinstance(other, EventSlot) else other for other in names}
+            # Some library instructions use id 0 between V and S. Others reserve 6 and 7, which come last anyway.
+            usable = range(int({source, target} == {Pipe.V, Pipe.S}), kernel.target.event_ids)[: self.budget]
+            free = [] if None in names or name in names else [number for number in usable if number not in taken]
+            if free:
+                ids[name] = free[0]
+            elif name.number not in shortages:
+                holders = {other.number for other in names if other in ids and isinstance(other, EventSlot)}
+                rivals = [] if name in names else sorted(holders - {name.number}, reverse=True)
+                shortages[name.number] = [name.number, *rivals]
+        return ids, shortages
+
+
+def _events(core: CoreOp) -> dict[int, list[FlagOp]]:
+    found: dict[int, list[FlagOp]] = defaultdict(list)
+    for op in core.walk():
+        if isinstance(op, FlagOp) and (event := event_of(op)) is not None:
+            found[event.number].append(op)
+    return found
+
+
+def _write_ids(events: dict[int, list[FlagOp]], ids: dict[EventSlot, int]) -> None:
+    for number, ops in events.items():
+        for op in ops:
+            event = event_of(op)
+            assert event is not None
+            # A slot that no path reaches has no id, and any will do.
+            table = [ids.get(EventSlot(number, slot), 0) for slot in range(event.slots)]
+            chosen: Index = table[event.slot] if isinstance(event.slot, int) else event.slot
+            if not isinstance(event.slot, int) and table != list(range(event.slots)):
+                lookup = located(LookupOp(table, event.slot), op)
+                Rewriter.insert_op(lookup, InsertPoint.before(op))
+                chosen = lookup.result
+            Rewriter.replace_op(op, op.rebuilt(event_id=chosen))

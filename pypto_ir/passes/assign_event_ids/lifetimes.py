@@ -1,0 +1,99 @@
+"""Which flags of a core cannot share an id."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pypto_ir.analysis.hazards import bits_of, unfold_with_ids
+from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, share_tokens, solve
+from pypto_ir.analysis.unfolding import Unfolding, Visit
+from pypto_ir.analysis.valuations import EventSlot
+from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncSrcOp
+from pypto_ir.dialects.system.kernel import CoreOp
+from pypto_ir.target import Pipe
+
+
+def event_of(op: object) -> EventOp | None:
+    """The symbolic event of a set or a wait."""
+    owner = op.operands[0].owner if isinstance(op, FlagOp) and op.operands else None
+    return owner if isinstance(owner, EventOp) else None
+
+
+class Lifetimes:
+    """A flag lives from its set until the setting pipe knows that its wait has happened.
+
+    The facts are the flags' waits, and one more lane says which flags are down in program order.
+    """
+
+    def __init__(self, core: CoreOp) -> None:
+        unfolding = Unfolding(core)
+        unfold_with_ids(unfolding)
+        written = WrittenSync(unfolding)
+        self.flags: dict[Flag, int] = {}
+        """Each flag's number, in the order of the text. An author's id that is not known stands for all ids."""
+        self._flags_at = {
+            visit: [self.flags.setdefault(flag, len(self.flags)) for flag in _possible(written.flag(visit), visit)]
+            for visit in unfolding.visits
+            if isinstance(visit.step.op, FlagOp)
+        }
+        self._listed = list(self.flags)
+        self._of_pair: dict[tuple[Pipe, Pipe], int] = defaultdict(int)
+        waits_of: dict[Pipe, int] = defaultdict(int)
+        for (source, target, _), number in self.flags.items():
+            self._of_pair[source, target] |= 1 << number
+            waits_of[target] |= 1 << number
+        tokens = self._give_tokens(written)
+        self._lanes = Lanes(len(self.flags), tokens, waits_of)
+        self._down_offset = self._lanes.everything.bit_length()
+        self._written = written
+        self._in_the_way = [0] * len(self.flags)
+        solve(unfolding, self._lanes.everything | ((1 << len(self.flags)) - 1) << self._down_offset, self._run, False)
+
+    def _give_tokens(self, written: WrittenSync) -> int:
+        """Symbolic events are many but short-lived, so they share tokens."""
+        numbers: dict[int, list[int]] = defaultdict(list)
+        slots: dict[int, int] = {}
+        for visit in self._flags_at:
+            if (event := event_of(visit.step.op)) is not None:
+                numbers[event.number].append(visit.step.number)
+                slots[event.number] = event.slots
+        spans = [(min(steps), max(steps), slots[event]) for event, steps in numbers.items()]
+        firsts, tokens = share_tokens(spans, len(written.tokens))
+        first_of = dict(zip(numbers, firsts, strict=True))
+        for flag in self.flags:
+            if isinstance(flag[2], EventSlot):
+                written.tokens[flag] = first_of[flag[2].number] + flag[2].slot
+        return tokens
+
+    def _run(self, visit: Visit, state: int) -> int:
+        lanes, op = self._lanes, visit.step.op
+        down, state = state >> self._down_offset, state & lanes.everything
+        transfers: list[Transfer] = self._written.transfers(visit, lanes)
+        numbers = self._flags_at.get(visit, ())
+        if isinstance(op, SyncSrcOp):
+            live = self._of_pair[op.set_pipe, op.wait_pipe] & ~(down & lanes.known_to(op.set_pipe, state))
+            for number in numbers:
+                self._in_the_way[number] |= live
+                down &= ~(1 << number)
+        else:
+            transfers += [lanes.start(1 << number) for number in numbers]
+            if len(numbers) == 1 and self._listed[numbers[0]][2] is not None:
+                down |= 1 << numbers[0]
+        for transfer in transfers:
+            state = transfer(state)
+        return state | down << self._down_offset
+
+    def clashes(self) -> Iterator[tuple[Flag, Flag]]:
+        """Each (set, other) such that the other flag, which may be the same one, can be live at the set."""
+        for flag, live in zip(self._listed, self._in_the_way, strict=True):
+            for number in bits_of(live):
+                yield flag, self._listed[number]
+
+
+def _possible(flag: Flag, visit: Visit) -> list[Flag]:
+    event = event_of(visit.step.op)
+    if flag[2] is not None or event is None:
+        return [flag]
+    slots = [event.slot] if isinstance(event.slot, int) else range(event.slots)
+    return [(flag[0], flag[1], EventSlot(event.number, slot)) for slot in slots]

@@ -1,0 +1,45 @@
+"""insert-sync: order every hazard between the pipes of a core. `docs/sync.md` describes the method."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_ir.analysis.hazards import Hazards
+from pypto_ir.diagnostics import remark
+from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
+from pypto_ir.passes.insert_sync.emission import Emitter
+from pypto_ir.passes.insert_sync.explanation import explain
+from pypto_ir.passes.insert_sync.planning import Planner
+
+
+@dataclass(frozen=True)
+class InsertSyncPass(ModulePass):
+    """Add the flags, on symbolic events, and the barriers that a kernel lacks, unless its `sync` is `keep`."""
+
+    name = "insert-sync"
+
+    explain: bool = False
+    """Give a remark for each pair and barrier: its two lines, the bytes and the hazard."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            if kernel.setting("sync") is SyncMode.keep:
+                continue
+            if not kernel.cores():
+                raise refuse(kernel, "insert-sync works on one core at a time; run split-sections first")
+            for core in kernel.cores():
+                self._synchronise(kernel, core)
+
+    def _synchronise(self, kernel: KernelOp, core: CoreOp) -> None:
+        hazards = Hazards(kernel, core)
+        planner = Planner(hazards, kernel.target.flag_pairs[core.core])
+        plan = planner.plan()
+        if planner.gave_up_pruning:
+            message = "this kernel is too tangled to look for every surplus flag; its sync is safe, but may be slow"
+            remark(message, source_of(kernel))
+        for planned in sorted(plan, key=lambda each: each.reason.target.number) if self.explain else ():
+            explain(planned, hazards, kernel)
+        Emitter(core).emit(plan)

@@ -1,0 +1,147 @@
+"""A first plan: a handover or a barrier for each hazard, each as weak as its hazard allows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from pypto_ir.analysis.hazards import Hazards, aged, bits_of, pipe_of
+from pypto_ir.analysis.outline import Body, Step
+from pypto_ir.analysis.unfolding import Visit
+from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Barrier, Handover, Position, Reason
+from pypto_ir.target import Pipe
+
+_SOURCES_MEASURED = 6
+"""How many earlier steps get a lead of their own before one handover covers all the rest."""
+_SEARCH_BUDGET = 1_500_000
+
+
+class Candidates:
+    """Hazards between steps of different bodies are handled in the innermost body that holds both."""
+
+    def __init__(self, hazards: Hazards, unordered: Iterable[tuple[Visit, int]]) -> None:
+        self._hazards, self._visits_of = hazards, hazards.unfolding.visits_of
+        steps = hazards.unfolding.outline.steps
+        self._lacking = {visit.number: bits for visit, bits in unordered}
+        self._touched = [0] * len(steps)
+        self._needed: list[dict[Pipe, int]] = [{} for _ in steps]
+        """By step number, counting the steps inside: the accesses made, and those that each pipe must wait for."""
+        self._search_left = _SEARCH_BUDGET
+        for visit in hazards.unfolding.visits:
+            self._touched[visit.step.number] |= hazards.touches[visit.number]
+            if visit.number in self._lacking and (pipe := pipe_of(visit.step)) is not None:
+                self._add_need(visit.step, pipe, self._own_bits(self._lacking[visit.number]))
+        for step in reversed(steps):
+            if (owner := step.body.owner) is not None:
+                self._touched[owner.number] |= self._touched[step.number]
+                for pipe, bits in self._needed[step.number].items():
+                    self._add_need(owner, pipe, bits)
+
+    def _add_need(self, step: Step, pipe: Pipe, bits: int) -> None:
+        self._needed[step.number][pipe] = self._needed[step.number].get(pipe, 0) | bits
+
+    def _own_bits(self, bits: int) -> int:
+        return sum({1 << self._hazards.own_bit[self._hazards.access_of[bit]] for bit in bits_of(bits)})
+
+    def barriers(self) -> Iterator[Barrier]:
+        for step in self._hazards.unfolding.outline.steps:
+            if not step.bodies:
+                for pipe, bits in self._needed[step.number].items():
+                    if own := bits & self._hazards.of_pipe[pipe]:
+                        yield Barrier(pipe, Reason(step, step, own))
+
+    def handovers(self) -> Iterator[Handover]:
+        for body in self._hazards.unfolding.outline.bodies:
+            yield from _undominated(list(self._in_body(body)))
+
+    def _in_body(self, body: Body) -> Iterator[Handover]:
+        before: dict[int, list[int]] = defaultdict(list)
+        anywhere: dict[int, list[int]] = defaultdict(list)
+        for step in body.steps if body.loops else ():
+            for bit in bits_of(self._touched[step.number]):
+                anywhere[bit].append(step.index)
+        for step in body.steps:
+            for target, needed in self._needed[step.number].items():
+                for source, facts in self._hazards.of_pipe.items():
+                    if source is not target and (bits := needed & facts):
+                        earlier = _latest(before, bits)
+                        yield from self._from_sources([body.steps[at] for at in earlier], step, source, target, bits)
+                        later = [body.steps[at] for at in _latest(anywhere, bits) if at > step.index]
+                        later += [step] * self._crosses_arms(step, target, bits)
+                        yield from self._from_sources(later, step, source, target, bits)
+            for bit in bits_of(self._touched[step.number]):
+                before[bit].append(step.index)
+
+    def _crosses_arms(self, step: Step, target: Pipe, bits: int) -> bool:
+        """Whether one arm of a branch in a loop depends on what the other did in an earlier trip."""
+        if step.branch is None or not step.body.loops:
+            return False
+        return any(
+            self._touched[writer.number] & self._needed[reader.number].get(target, 0) & bits
+            for one, other in (step.bodies, step.bodies[::-1])
+            for writer in one.steps
+            for reader in other.steps
+        )
+
+    def _from_sources(
+        self, sources: list[Step], step: Step, source: Pipe, target: Pipe, bits: int
+    ) -> Iterator[Handover]:
+        """`sources` are all before `step` or all not, latest first. One with the least lead covers those behind it."""
+        for count, origin in enumerate(sources, 1):
+            least = int(origin.index >= step.index)
+            reason = Reason(origin, step, bits & self._touched[origin.number])
+            lead = least if count == _SOURCES_MEASURED else self._lead(reason, target, least)
+            yield Handover(source, target, Position(origin.following, EARLY), Position(step, LATE), lead, reason)
+            if lead == least:
+                return
+
+    def _lead(self, reason: Reason, target: Pipe, least: int) -> int:
+        """How many more times than `least` control passes the wait before the hazard can arise, plus `least`."""
+        origin, step, bits = reason
+        hazards, visits_of = self._hazards, self._visits_of
+        if not step.body.loops or self._search_left < 0:
+            return least
+        inside = [visit for number in range(origin.number, origin.last + 1) for visit in visits_of[number]]
+        moves = any(hazards.access_of[bit].loops for bit in bits_of(bits))
+        if not moves and len(inside) == origin.last + 1 - origin.number and len(visits_of[step.number]) == 1:
+            return least
+        nest, seen = step.body.loops[0], dict[Visit, int]()
+        frontier = [(visit, touched) for visit in inside if (touched := hazards.touches[visit.number] & bits)]
+        frontier = [(successor, touched) for visit, touched in frontier for successor in visit.successors]
+        for passes in range(MAX_LEAD + 1 - least):
+            pending, frontier = frontier, []
+            while pending:
+                visit, facts = pending.pop()
+                if not passes and visit.step is step:
+                    frontier.append((visit, facts))
+                elif (facts := facts & ~seen.get(visit, 0)) and nest.holds(visit.step):
+                    self._search_left -= 1
+                    if passes and step.holds(visit.step) and self._is_hit(visit, facts, target):
+                        return passes - 1 + least
+                    # What follows the origin before the wait is passed must be looked at again after it.
+                    seen[visit] = seen.get(visit, 0) | facts
+                    ageing = hazards.ageing_at(visit.step)
+                    facts = facts if ageing is None else aged(facts, ageing)
+                    for successor in visit.successors:
+                        (frontier if successor.step is step else pending).append((successor, facts))
+            if not passes:
+                seen.clear()
+        return MAX_LEAD - 1 + least
+
+    def _is_hit(self, visit: Visit, facts: int, target: Pipe) -> bool:
+        return bool(facts & self._lacking.get(visit.number, 0)) and pipe_of(visit.step) is target
+
+
+def _latest(indices: dict[int, list[int]], bits: int) -> list[int]:
+    recent = {index for bit in bits_of(bits) for index in indices.get(bit, ())[-_SOURCES_MEASURED:]}
+    return sorted(recent, reverse=True)[:_SOURCES_MEASURED]
+
+
+def _undominated(handovers: list[Handover]) -> Iterator[Handover]:
+    """Of one body's handovers, drop each for which another of equal lead sets no earlier and waits no later."""
+    latest_set: dict[tuple[Pipe, Pipe, int], int] = {}
+    for handover in sorted(handovers, key=lambda each: (each.wait_at.step.index, -each.set_at.step.index)):
+        key = handover.source, handover.target, handover.lead
+        if handover.set_at.step.index > latest_set.get(key, -1):
+            latest_set[key] = handover.set_at.step.index
+            yield handover

@@ -1,0 +1,142 @@
+"""Sync that is planned but not yet in the IR: handovers between pipes, barriers, and the sites of their ops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pypto_ir.analysis.outline import Body, Step
+from pypto_ir.target import Pipe
+
+MAX_LEAD = 4
+"""How many trips a pipe may run ahead of another. Deeper rings gain little and cost an id for each slot."""
+
+Rank = tuple[float, ...]
+"""Orders the sync ops between two steps. Negative ranks stay with the step before."""
+
+EARLY: Rank = (-2,)
+LATE: Rank = (2,)
+RELAYED: Rank = (3,)
+LAST: Rank = (4,)
+_PRIMING: Rank = (5,)
+_EXITING: Rank = (6,)
+_DRAINING: Rank = (-3,)
+
+
+class Position(NamedTuple):
+    """A point just before a step."""
+
+    step: Step
+    rank: Rank
+
+    @property
+    def order(self) -> tuple[int, Rank]:
+        return self.step.number, self.rank
+
+    def beside(self, side: int) -> Position:
+        return Position(self.step, (*self.rank[:-1], self.rank[-1] + side / 4))
+
+
+class Reason(NamedTuple):
+    """A hazard: the steps that hold its two instructions, and the bits of the earlier one's accesses."""
+
+    source: Step
+    target: Step
+    bits: int
+
+
+@dataclass(eq=False)
+class Handover:
+    """A set and a wait in one body, so that every pass through the body runs one of each.
+
+    The wait of pass `k + lead` takes the set of pass `k`. So `lead` sets are made before the outermost loop, and as
+    many waits after it. The ids of `slots` flags are used in turn.
+    """
+
+    source: Pipe
+    target: Pipe
+    set_at: Position
+    wait_at: Position
+    lead: int
+    reason: Reason
+    slots: int = 0
+    acknowledges: Handover | None = None
+    """Set for one that exists only so that another's id is free again in time."""
+    is_live: bool = True
+    sites: list[Site] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sites = self._place_sites()
+        self.slots = self.slots or self.depth
+
+    @property
+    def body(self) -> Body:
+        return self.set_at.step.body
+
+    @property
+    def sets_first(self) -> bool:
+        return self.set_at.order < self.wait_at.order
+
+    @property
+    def depth(self) -> int:
+        """The most flags that it has raised at once."""
+        return self.lead + self.sets_first
+
+    @property
+    def span(self) -> tuple[int, int]:
+        numbers = [site.at.step.number for site in self.sites]
+        return min(numbers), max(numbers)
+
+    def _place_sites(self) -> list[Site]:
+        set_site = Site(self, self.set_at, True, self.lead - (not self.sets_first))
+        wait_site = Site(self, self.wait_at, False)
+        first, second = (set_site, wait_site) if self.sets_first else (wait_site, set_site)
+        sites = [first, second]
+        # An exit between the two runs the second on its way out, in the order that the bodies would have.
+        rank = (*_EXITING, -self.body.depth, second.at.step.number, *second.at.rank)
+        for step in self.body.steps[first.at.step.index : second.at.step.index]:
+            sites += [second._replace(at=Position(leaving, rank)) for leaving in step.escapes]
+        if self.lead:
+            nest = self.body.loops[0]
+            ends = [
+                Position(nest.following, _DRAINING),
+                *(Position(leaving, (*_EXITING, 1)) for leaving in nest.escapes),
+            ]
+            for turn in range(self.lead):
+                sites.append(Site(self, Position(nest, _PRIMING), True, turn, turn))
+                sites += [Site(self, end, False, 0, turn) for end in ends]
+        return sites
+
+
+@dataclass(eq=False)
+class Barrier:
+    pipe: Pipe
+    reason: Reason
+    is_live: bool = True
+
+    @property
+    def sites(self) -> list[Site]:
+        return [Site(self, Position(self.reason.target, LAST), False)]
+
+
+class Site(NamedTuple):
+    """One op of a handover, or a barrier."""
+
+    owner: Handover | Barrier
+    at: Position
+    is_set: bool
+    raised: int = 0
+    """For a set, how many of the handover's flags are up already."""
+    turn: int | None = None
+    """For priming and draining, which of the `lead` ops it is."""
+
+
+def sites_by_step(plan: list[Handover | Barrier]) -> dict[Step, list[Site]]:
+    """The sites before each step, in the order that they run."""
+    found: dict[Step, list[Site]] = {}
+    for planned in plan:
+        for site in planned.sites:
+            found.setdefault(site.at.step, []).append(site)
+    for sites in found.values():
+        sites.sort(key=lambda site: site.at.rank)
+    return found

@@ -1,0 +1,117 @@
+"""From hazards to a lean plan: propose generously, remove all that the rest implies, then make ids safe to reuse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pypto_ir.analysis.hazards import Hazards
+from pypto_ir.analysis.knowledge import WrittenSync
+from pypto_ir.analysis.outline import Step
+from pypto_ir.passes.insert_sync.candidates import Candidates
+from pypto_ir.passes.insert_sync.checking import Checker
+from pypto_ir.passes.insert_sync.plan import MAX_LEAD, RELAYED, Barrier, Handover, Position
+from pypto_ir.target import Pipe
+
+Plan = list[Handover | Barrier]
+
+_WORK_PER_STEP = 1_500
+_WORK_FLOOR = 1_500_000
+
+
+class Planner:
+    def __init__(self, hazards: Hazards, legal_pairs: frozenset[tuple[Pipe, Pipe]]) -> None:
+        self._hazards, self._legal_pairs = hazards, legal_pairs
+        self._written = WrittenSync(hazards.unfolding)
+        self._work_left = _WORK_FLOOR + _WORK_PER_STEP * len(hazards.unfolding.outline.steps)
+
+    @property
+    def gave_up_pruning(self) -> bool:
+        return self._work_left < 0
+
+    def plan(self) -> Plan:
+        unordered = [(visit, bits) for visit, _, bits in self._check([]).unmet()]
+        if not unordered:
+            return []
+        candidates = Candidates(self._hazards, unordered)
+        handovers = [legal for handover in candidates.handovers() for legal in self._legalised(handover)]
+        plan: Plan = [*handovers, *candidates.barriers()]
+        plan = self._pruned(plan, self._check(plan))
+        if any(isinstance(planned, Handover) and planned.body.loops for planned in plan):
+            plan = self._with_safe_reuse(plan)
+        return plan
+
+    def _check(self, plan: Plan, reuse: bool = False) -> Checker:
+        return Checker(self._hazards, self._written, plan, reuse)
+
+    def _legalised(self, handover: Handover) -> Iterator[Handover]:
+        """Two pipes that have no flag between them go through a third."""
+        source, target = handover.source, handover.target
+        if (source, target) in self._legal_pairs:
+            yield handover
+            return
+        relay = next(pipe for pipe in Pipe if {(source, pipe), (pipe, target)} <= self._legal_pairs)
+        onward = Position(handover.wait_at.step, RELAYED)
+        yield replace(handover, target=relay)
+        yield Handover(relay, target, onward, onward.beside(2), 0, handover.reason)
+
+    def _pruned(self, plan: Plan, checker: Checker) -> Plan:
+        for visit, _, _ in checker.unmet():
+            raise AssertionError(f"insert-sync left a hazard unordered at {visit.step.op}")
+        for planned in sorted(plan, key=_removal_order):
+            if checker.work > self._work_left:
+                break
+            checker.try_removing(planned)
+        self._work_left -= checker.work
+        return [planned for planned in plan if planned.is_live]
+
+    def _with_safe_reuse(self, plan: Plan) -> Plan:
+        """An id may be set again only after its last wait. Use more ids where rings overlap trips, else acknowledge."""
+        depths: dict[Step, int] = {}
+        for planned in plan:
+            if isinstance(planned, Handover) and planned.depth > 1:
+                nest = planned.body.loops[0]
+                depths[nest] = max(depths.get(nest, 1), planned.depth)
+        checker = self._check(plan, reuse=True)
+        while growing := [each for each in _unsafe(checker) if each.slots < _most_slots(each, depths)]:
+            for handover in growing:
+                handover.slots += 1
+            checker = self._check(plan, reuse=True)
+        if not (unsafe := _unsafe(checker)):
+            return plan
+        for handover in unsafe:
+            ack = _acknowledgement(handover, depths.get(handover.body.loops[0], 1))
+            plan += self._legalised(ack)
+        checker = self._check(plan, reuse=True)
+        # What is still unsafe has no legal flag back. assign-event-ids sees that too, and falls back to a barrier.
+        return plan if _unsafe(checker) else self._pruned(plan, checker)
+
+
+def _unsafe(checker: Checker) -> list[Handover]:
+    return list(dict.fromkeys(owner for _, owner, _ in checker.unmet() if isinstance(owner, Handover)))
+
+
+def _most_slots(handover: Handover, depths: dict[Step, int]) -> int:
+    return min(depths.get(handover.body.loops[0], 0) + 1, MAX_LEAD + 1)
+
+
+def _acknowledgement(handover: Handover, ring_depth: int) -> Handover:
+    """The handover back, set just after this one's wait and awaited just before its set. Each keeps the other safe."""
+    handover.slots = max(handover.depth, min(ring_depth, MAX_LEAD))
+    return Handover(
+        handover.target,
+        handover.source,
+        handover.wait_at.beside(1),
+        handover.set_at.beside(-1),
+        handover.slots - handover.lead,
+        handover.reason,
+        handover.slots,
+        acknowledges=handover,
+    )
+
+
+def _removal_order(planned: Handover | Barrier) -> tuple[int, ...]:
+    """Barriers are cheaper than handovers. A handover around a loop or a branch is coarser than those inside."""
+    if isinstance(planned, Barrier):
+        return 2, planned.reason.target.number
+    return int(planned.acknowledges is None), planned.body.depth, -planned.lead, planned.wait_at.step.number
