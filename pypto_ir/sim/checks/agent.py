@@ -112,9 +112,10 @@ class Agent(Timeline):
         suspects: dict[Party, None] = {}
         for other_mode in CONFLICTS[mode]:
             skipped = exempt if other_mode else self.slot
-            for other, time in site.around[other_mode].items():
-                if other.slot != skipped and time > known[other.slot]:
-                    suspects[other] = None
+            if times := site.around[other_mode]:
+                for other, time in times.items():
+                    if other.slot != skipped and time > known[other.slot]:
+                        suspects[other] = None
             for large in site.larger:
                 for other, time in large.own[other_mode].items():
                     if other.slot != skipped and time > known[other.slot]:

@@ -47,9 +47,9 @@ class Site:
         self.shared = False
         """Whether `region` is only a bound on several, which `note` tells apart."""
         self.stored = False
-        """Whether all its bytes are marked as written."""
+        """Whether a write here can tell the check for uninitialised reads nothing new."""
         self.written = False
-        """Whether some are known to be."""
+        """Whether a read here is sure to pass that check."""
 
     def note(self, party: Party, region: Region, time: int) -> None:
         """Remember which part of a shared site an access touched."""
@@ -125,6 +125,8 @@ class History:
         self._relatives: dict[tuple[int, ...], int | _Family] = {}
         self._index: SpatialIndex[Site] = SpatialIndex()
         self._written = np.zeros(len(buffer.data) if self.on_chip else 0, np.uint8)
+        self._unmarked: list[Region] = []
+        """Written, but not yet in `_written`, which is needed only when a tile is read in another shape."""
 
     def defer(self, party: Party, region: Region, time: int) -> None:
         assert self.deferred is not None
@@ -165,12 +167,16 @@ class History:
         return site
 
     def mark_written(self, site: Site, region: Region) -> None:
-        if self.on_chip:
+        site.stored = site.written = not (site.shared and self.on_chip)
+        if not site.stored:
             bytes_in(self._written, region)[...] = 1
-        site.stored = not site.shared
+        elif self.on_chip:
+            self._unmarked.append(region)
 
     def is_written(self, site: Site, region: Region) -> bool:
         """Whether any byte of the region has been."""
+        while self._unmarked:
+            bytes_in(self._written, self._unmarked.pop())[...] = 1
         found = not self.on_chip or bool(self._written[region.start] or bytes_in(self._written, region).any())
         site.written = found and not (site.shared and self.on_chip)
         return found
