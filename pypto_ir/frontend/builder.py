@@ -90,7 +90,7 @@ class Builder:
             taken.append(op)
             op = op.prev_op
         for op in taken:
-            op.detach()
+            self.block.detach_op(op)
         return taken[::-1]
 
     def roll_back(self, mark: Operation | None) -> None:

@@ -9,8 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from xdsl.dialects.builtin import CallSiteLoc, IntAttr, LocationAttr, StringAttr
-from xdsl.dialects.builtin import FileLineColLoc as FileLocation
+from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, LocationAttr
 from xdsl.ir import SSAValue
 
 from pypto_ir.diagnostics import KernelError
@@ -63,7 +62,7 @@ class Context:
         frame, place = self.frame, (node.lineno, node.col_offset)
         location = frame.locations.get(place)
         if location is None:
-            location = FileLocation(StringAttr(frame.definition.file), IntAttr(place[0]), IntAttr(place[1] + 1))
+            location = FileLineColLoc(frame.definition.location.filename, IntAttr(place[0]), IntAttr(place[1] + 1))
             if frame.caller is not None:
                 location = CallSiteLoc(location, frame.caller)
             frame.locations[place] = location

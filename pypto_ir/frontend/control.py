@@ -91,7 +91,7 @@ class ControlFlow(Context):
         for op, env in edges if merging.slot_types(tuple(templates.values())) else ():
             block = op.parent
             assert block is not None
-            op.detach()
+            block.detach_op(op)
             with self.builder.inside(block):
                 op.operands = self._passed(templates, env)
             block.add_op(op)
@@ -129,8 +129,7 @@ class ControlFlow(Context):
         # Both arms exit. A block has to end in an exit itself, so the second arm follows the branch.
         self.builder.emit(control.IfOp(condition, (), Region(first)))
         for op in list(second.ops):
-            op.detach()
-            self.builder.block.add_op(op)
+            self.builder.block.add_op(second.detach_op(op))
         return False
 
     def section(self, core: Core, body: Body, is_live: IsLive) -> None:
@@ -163,10 +162,14 @@ class ControlFlow(Context):
         before = {key: value for key, value in self.env.items() if key not in assigned or is_live(key)}
         templates: Environment = {key: self._widened(value) for key, value in before.items() if key in assigned}
         location, jumps = self.builder.location, len(self.jumps)
+
+        def is_carried(key: Hashable) -> bool:
+            return is_live(key) if key in before else escapes(key)
+
         for _ in range(_MAX_ATTEMPTS):
             block, edges, head = self._loop_body(bounds is not None, body, before, templates, location)
             edges += self.take_jumps(jumps, control.LoopExitOp)
-            wider = self._wider(templates, before, head, edges, lambda key: (is_live if key in head else escapes)(key))
+            wider = self._wider(templates, before, head, edges, is_carried)
             if not wider:
                 break
             templates |= wider

@@ -36,13 +36,31 @@ from pypto_ir.frontend.values import (
 from pypto_ir.target import DType
 
 _PYTHON_OPERATORS: dict[object, Callable[..., Any]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
-    **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow, ast.MatMult: operator.matmul},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.LShift: operator.lshift, ast.RShift: operator.rshift, "min": min, "max": max},
-    **{ast.UAdd: operator.pos, ast.USub: operator.neg, ast.Invert: operator.invert, ast.Not: operator.not_},
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
-    **{ast.Gt: operator.gt, ast.GtE: operator.ge},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    "min": min,
+    "max": max,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 _TERNARY = "if"
 """The environment's key for a ternary's value, which no variable can have."""
@@ -213,8 +231,9 @@ class Expressions(ControlFlow):
         if not is_constant(value):
             return scalars.unary(self.builder, kind, value)
         folded = run_python(_PYTHON_OPERATORS[kind], constant(value))
-        keeps_dtype = isinstance(value, Scalar) and value.dtype is not DType.BOOL
-        return scalars.convert(self.builder, folded, value.dtype) if keeps_dtype else folded
+        if isinstance(value, Scalar) and value.dtype is not DType.BOOL:
+            return scalars.convert(self.builder, folded, value.dtype)
+        return folded
 
     def expression_Compare(self, node: ast.Compare) -> Value:
         values = [self.evaluate(part) for part in (node.left, *node.comparators)]
@@ -296,7 +315,7 @@ class Expressions(ControlFlow):
             if isinstance(so_far, bool):
                 result = self.evaluate(term)
             elif _can_fault(term):
-                arms = (lambda: decisive), (lambda term=term: self.test(term))  # type: ignore[misc]
+                arms = (lambda: decisive), (lambda term=term: self.test(term))
                 result = self.ternary(so_far, *(arms if decisive else arms[::-1]))
             else:
                 result = self._logical(ast.BitOr if decisive else ast.BitAnd, so_far, self.test(term))

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
-from pypto_ir.dialects.locations import file_location, located
+from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.kernel import SETTINGS, KernelOp
 from pypto_ir.dialects.types import INDEX, PointerType, TensorSpec, TensorType
 from pypto_ir.frontend import scalars
@@ -65,7 +65,7 @@ class _Job:
     ) -> None:
         self.function, self.definition, self.parameters = function, definition, parameters
         self.frame_locals, self.constants, self.settings = frame_locals, constants, settings
-        self.location = file_location(definition.file, definition.node.lineno, definition.node.col_offset + 1)
+        self.location = definition.location
         self.arg_names: list[str] = []
 
     def module(self, name: str) -> ModuleOp:

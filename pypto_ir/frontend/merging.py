@@ -141,7 +141,7 @@ def fill(builder: Builder, slot: Slot, value: Value) -> SSAValue:
         if slot.dtype is not None:
             return builder.constant(0, slot.type)
         return builder.hoisted(("undefined", slot.type), lambda: UndefinedOp(result_types=[slot.type]))
-    return value if slot.dtype is None else scalars.convert(builder, value, slot.dtype).ssa  # type: ignore[no-any-return]
+    return value if slot.dtype is None else scalars.convert(builder, value, slot.dtype).ssa
 
 
 def flatten(builder: Builder, template: Value, value: Value) -> list[SSAValue]:

@@ -102,7 +102,7 @@ def wrap_result(ssa: SSAValue) -> Value:
 def to_index(builder: Builder, value: Value) -> Index:
     if isinstance(value, Scalar) and not is_float(value.dtype):
         return convert(builder, value, INT64).ssa if value.known is None else signed_64(int(value.known))
-    if isinstance(value, int):
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return signed_64(int(value))
     raise Refusal(f"an integer is needed here, not {describe(value)}; pass an integer")
 

@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 from types import FunctionType
 from typing import Any
 
+from pypto_ir.dialects.locations import file_location
 from pypto_ir.frontend.liveness import Liveness, names_in
 from pypto_ir.frontend.values import Refusal
 from pypto_ir.target import Core
@@ -29,6 +30,7 @@ def spelled_section(node: ast.With) -> Core | None:
 class Definition:
     def __init__(self, file: str, node: ast.FunctionDef) -> None:
         self.file, self.node = file, node
+        self.location = file_location(file, node.lineno, node.col_offset + 1)
         self._assigned: dict[ast.stmt, set[str]] = {}
 
     def assigned_in(self, loop: ast.stmt) -> set[str]:
@@ -58,7 +60,7 @@ def _definitions(file: str, text: str) -> dict[tuple[str, int], Definition]:
         warnings.simplefilter("ignore")  # Python has already shown them, when it compiled the file
         tree = ast.parse(text.removeprefix("\ufeff"), file)
     return {
-        (node.name, min(part.lineno for part in (node, *node.decorator_list))): Definition(file, node)
+        (node.name, min([node.lineno, *(it.lineno for it in node.decorator_list)])): Definition(file, node)
         for node in statements_in(tree)
         if isinstance(node, ast.FunctionDef)
     }

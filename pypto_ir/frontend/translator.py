@@ -147,8 +147,8 @@ class Translator(Expressions):
         if not callable(callee):
             raise Refusal(f"{describe(callee)} cannot be called; call a function or an op")
         function, args = callee, call.args
-        if isinstance(function, MethodType):
-            function, args = function.__func__, (function.__self__, *args)
+        if isinstance(callee, MethodType):
+            function, args = callee.__func__, (callee.__self__, *args)
         function = inspect.unwrap(function) if not isinstance(function, type) else function
         if not isinstance(function, FunctionType):
             return self.call_python(callee, call)

@@ -7,7 +7,6 @@ a `Compound`.
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum
 from numbers import Integral, Real
@@ -120,7 +119,7 @@ class Section:
     core: Core
 
 
-_PLAIN: frozenset[Hashable] = frozenset({int, float, bool, str, type(None), Intrinsic})
+_PLAIN: frozenset[type] = frozenset({int, float, bool, str, type(None), Intrinsic})
 
 
 def from_python(value: object) -> Value:

@@ -23,9 +23,25 @@ _VECTOR_NAMES = ("Vf", "vector_function")
 globals().update(_CONSTANTS)
 
 __all__ = [
-    *("DYNAMIC", "STATIC", "Input", "Output", "Ptr", "Scalar", "Tensor", "Tile", "TileType"),
-    *("DataType", "MemorySpace", "PipeType", "TensorLayout"),
-    *("inline", "jit", "mutex", "pipeline", "simt", "system"),
+    "DYNAMIC",
+    "STATIC",
+    "DataType",
+    "Input",
+    "MemorySpace",
+    "Output",
+    "PipeType",
+    "Ptr",
+    "Scalar",
+    "Tensor",
+    "TensorLayout",
+    "Tile",
+    "TileType",
+    "inline",
+    "jit",
+    "mutex",
+    "pipeline",
+    "simt",
+    "system",
 ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
@@ -27,14 +28,24 @@ def section_cube(tr: ProTranslator) -> Section:
     return Section(Core.cube)
 
 
+def _truncated(tr: ProTranslator, bound: Value) -> Value:
+    if not scalars.is_float(scalars.dtype_of(bound)):
+        return bound
+    whole = scalars.convert(tr.builder, bound, DType.INT64)
+    return whole if whole.known is None else whole.known
+
+
 @builtin("range")
 def counted_range(tr: ProTranslator, *bounds: Value) -> Range:
     if not 1 <= len(bounds) <= 3:
         raise Refusal(f"there are {len(bounds)} arguments; pass (stop), (start, stop) or (start, stop, step)")
-    for bound in bounds:
-        if scalars.is_float(scalars.dtype_of(bound)):
-            raise Refusal(f"a bound is {describe(bound)}; pass integers, and divide with `//`")
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    given = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    start, stop, step = (_truncated(tr, bound) for bound in given)
+    if stop is not given[1]:
+        # The device compares its integer counter with the float, so a stop of 2.5 allows a trip at 2.
+        short = tr.compare(ast.Gt, tr.binary(ast.Mult, tr.binary(ast.Sub, given[1], stop), step), 0)
+        direction = tr.binary("max", tr.binary("min", step, 1), -1)
+        stop = tr.binary(ast.Add, stop, tr.binary(ast.Mult, short, direction))
     if is_constant(step) and constant(step) == 0:
         raise Refusal("the step is 0, so the loop would never end; give another step")
     return Range(None, (start, stop, step))
