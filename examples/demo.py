@@ -1,7 +1,10 @@
 """A kernel with no sync at all: the race that it has, the flags that the compiler adds, and the checked result."""
 
+import contextlib
+import io
+
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 import pypto_ir
 import pypto_ir.language as pl
@@ -9,6 +12,7 @@ from pypto_ir.dialects import pipe
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.parsing import make_context
+from pypto_ir.dialects.structure import as_loop
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 
 ROWS, COLS, BLOCKS = 32, 256, 8
@@ -30,14 +34,18 @@ def add_relu(x: Matrix, y: Matrix, out: Matrix):
             pl.store(out, total, [row, 0])
 
 
-def show_schedule(module: ModuleOp) -> None:
-    """Each instruction with its pipe and source line, and the sync around it."""
-    for op in module.walk():
-        if isinstance(op, pipe.SyncOp):
-            print(f"    + {str(op).split(' {')[0]}")
-        elif isinstance(op, Instruction):
-            source = source_of(op)
-            print(f"  {op.pipe():<5} line {source.line}: {source.excerpt()}")
+def show_schedule(op: Operation, indent: str = "") -> None:
+    """Each loop and instruction as its source line, with the sync around it."""
+    if isinstance(op, pipe.SyncOp):
+        print(f"  + {indent}{op}")
+    elif isinstance(op, Instruction):
+        print(f"    {indent}{source_of(op).excerpt()}  # on {op.pipe()}")
+    elif as_loop(op):
+        print(f"    {indent}{source_of(op).excerpt()}")
+        indent += "    "
+    for region in op.regions:
+        for inner in region.ops:
+            show_schedule(inner, indent)
 
 
 def main() -> None:
@@ -46,7 +54,8 @@ def main() -> None:
 
     print(f"1. add_relu on {BLOCKS} vector cores, as written: nothing orders its pipes.\n")
     try:
-        add_relu[None, BLOCKS](x, y, out)
+        with contextlib.redirect_stderr(io.StringIO()):  # its warnings, which would bury the race
+            add_relu[None, BLOCKS](x, y, out)
     except pypto_ir.KernelError as error:
         races = [finding for finding in error.findings if finding.kind == "race"]
         print(f"{races[0]}\n\n... and {len(races) - 1} more races.\n")
