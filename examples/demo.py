@@ -37,7 +37,7 @@ def add_relu(x: Matrix, y: Matrix, out: Matrix):
 def show_schedule(op: Operation, indent: str = "") -> None:
     """Each loop and instruction as its source line, with the sync around it."""
     if isinstance(op, pipe.SyncOp):
-        print(f"  + {indent}{op}")
+        print(f"  + {indent}{op!s}")
     elif isinstance(op, Instruction):
         print(f"    {indent}{source_of(op).excerpt()}  # on {op.pipe()}")
     elif as_loop(op):
