@@ -57,7 +57,9 @@ def _shifted(offsets: _Offsets, by: Interval) -> _Offsets:
 
 class _Walk:
     def __init__(self, body: Block) -> None:
-        self.pointers = {arg: arg.index for arg in body.args if isinstance(arg.type, UBPointerType)}
+        self.pointers: dict[SSAValue | None, int] = {
+            arg: arg.index for arg in body.args if isinstance(arg.type, UBPointerType)
+        }
         self.values: dict[SSAValue, _Offsets] = {}
         self.touched: Footprint = {}
         self._passed: dict[tuple[Operation | None, bool], list[Sequence[SSAValue]]] = {}
@@ -119,7 +121,10 @@ class _Walk:
     def _access(self, op: AccessOp) -> None:
         if self._probing or (span := op.span(self.bound)) is None:
             return
-        for origin, interval in _shifted(self.offsets(op.tile), span).items():
+        offsets = self.offsets(op.tile)
+        if not offsets.keys() <= self.pointers.keys():
+            offsets = self.unknown(op.tile)
+        for origin, interval in _shifted(offsets, span).items():
             key = (self.pointers[origin], op.ROLE)
             self.touched[key] = interval.hull(self.touched.get(key, interval))
 

@@ -96,6 +96,10 @@ def _outside_ub(kind: Attribute) -> str | None:
     return None
 
 
+def _byte_range(span: Interval) -> ByteRange:
+    return ByteRange(None if span.low == -inf else int(span.low), None if span.high == inf else int(span.high) + 1)
+
+
 def parameter_type(value: SSAValue) -> Attribute:
     """The type that an operand of a call has inside the function."""
     return UBPointerType(value.type.dtype) if isinstance(value.type, TileType) else value.type
@@ -128,14 +132,8 @@ class CallOp(Instruction):
         if function is None:
             return [Effect(tile, Role.UPDATE, ByteRange(None, None)) for _, tile in self.memory_operands()]
         bounds = tuple(ANY if isinstance(value.type, TileType) else known_interval(value) for value in inputs)
-        return [
-            Effect(
-                inputs[place],
-                role,
-                ByteRange(None if low == -inf else int(low), None if high == inf else int(high) + 1),
-            )
-            for (place, role), (low, high) in function.footprint(bounds).items()
-        ]
+        touched = function.footprint(bounds)
+        return [Effect(inputs[place], role, _byte_range(span)) for (place, role), span in touched.items()]
 
     def check(self) -> None:
         if self._module() is None:

@@ -14,6 +14,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.structure import as_branch, as_exit, as_loop, constant_of
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp
+from pypto_ir.dialects.tile.descriptors import ValidDimOp
+from pypto_ir.dialects.types import tile_spec
 
 _SEARCH_DEPTH = 32
 
@@ -106,6 +108,8 @@ def result_interval(op: Operation, bound: Callable[[Index], Interval]) -> Interv
         return ANY
     if (constant := constant_of(op.results[0])) is not None:
         return exactly(constant)
+    if isinstance(op, ValidDimOp):
+        return Interval(0, tile_spec(op.tile).shape[op.axis])
     if rule := _BINARY.get(type(op)):
         return rule(*map(bound, op.operands)).unless_wrapped()
     choices = op.table if isinstance(op, LookupOp) else alternatives(op)

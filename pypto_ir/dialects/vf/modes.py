@@ -57,8 +57,10 @@ class DataCopyMode(Enum):
     DATA_BLOCK_COPY = auto()
 
 
-class Distribution(Enum):
+class _Distribution:
     """How bytes in UB map to lanes. A `_B16` suffix fixes the lane width; otherwise it is the register's."""
+
+    name: str
 
     @property
     def form(self) -> str:
@@ -69,7 +71,7 @@ class Distribution(Enum):
         return int(bits) // 8 if bits else {"UNPK4": 1, "PACK4": 4}.get(form, default)
 
 
-class LoadDist(Distribution):
+class LoadDist(_Distribution, Enum):
     NORM = auto()
     BRC = auto()
     BRC_B8 = auto()
@@ -95,7 +97,7 @@ class LoadDist(Distribution):
     DINTLV_B32 = auto()
 
 
-class StoreDist(Distribution):
+class StoreDist(_Distribution, Enum):
     NORM = auto()
     NORM_B8 = auto()
     NORM_B16 = auto()

@@ -1,0 +1,134 @@
+"""What the lowering of one op works with.
+
+A register is a vector of integers as wide as its lanes, whatever its dtype. A mask is a vector of 256 bytes that are
+0 or 1. An `index` is an i64, and an f16 or bf16 scalar is the f32 that equals it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import IndexType, IntegerType, bf16, f16, f32, f64
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, RegisterType, UBPointerType, lane_bytes, lane_count
+from pypto_ir.sim.native import numerics
+from pypto_ir.sim.native.builder import F32, F64, I8, I64, Builder, Type, Value, constant, integer, like, vector, zero
+from pypto_ir.sim.native.memory import POINTER, UnifiedBuffer
+from pypto_ir.target import DType
+
+MASK = vector(I8, REGISTER_BYTES)
+SCALAR_FLOATS: dict[Attribute, DType] = {f16: DType.FP16, bf16: DType.BF16, f32: DType.FP32}
+
+
+class Unsupported(Exception):
+    """Its text is what has no native form."""
+
+
+def native_type(kind: Attribute) -> Type:
+    if isinstance(kind, RegisterType):
+        return vector(integer(8 * lane_bytes(kind.data)), lane_count(kind.data))
+    if isinstance(kind, MaskType | UBPointerType):
+        return MASK if isinstance(kind, MaskType) else POINTER
+    if isinstance(kind, IndexType):
+        return I64
+    if isinstance(kind, IntegerType) and 0 < kind.width.data <= 64:
+        return integer(kind.width.data)
+    if kind in SCALAR_FLOATS or kind == f64:
+        return F64 if kind == f64 else F32
+    raise Unsupported(f"a value of type {kind}")
+
+
+class Lowering(Builder):
+    """The builder that lowerings are given. `e[value]` is the native form of an operand or an index parameter."""
+
+    ub: UnifiedBuffer
+
+    def __init__(self, block: Any, has_half: bool) -> None:
+        super().__init__(block)
+        self.has_half = has_half
+        self.values: dict[SSAValue, Value] = {}
+
+    def __getitem__(self, value: Index) -> Value:
+        return constant(I64, value) if isinstance(value, int) else self.values[value]
+
+    def fail_if(self, condition: Value, kind: str, message: str, number: Value) -> None:
+        """Stop with a fault at the current op. `{}` in `message` stands for `number`, an i64."""
+        raise NotImplementedError
+
+    def decode(self, bits: Value, dtype: DType) -> Value:
+        """Lanes as numbers to compute with: fp32 for every float dtype."""
+        return numerics.widen(self, bits, dtype, self.has_half) if dtype.is_float() else bits
+
+    def encode(self, numbers: Value, dtype: DType) -> Value:
+        return numerics.narrow(self, numbers, dtype, self.has_half) if dtype.is_float() else numbers
+
+    def rounded(self, numbers: Value, dtype: DType) -> Value:
+        return self.decode(self.encode(numbers, dtype), dtype)
+
+    def bits(self, value: SSAValue, dtype: DType) -> Value:
+        """A register's bytes as lanes of `dtype`, or a scalar converted to `dtype` in every lane."""
+        if isinstance(value.type, RegisterType):
+            return self.lanes(self[value], 8 * lane_bytes(dtype))
+        return self.splat(self.encode(self._converted(value, dtype), dtype), lane_count(dtype))
+
+    def numbers(self, value: SSAValue, dtype: DType) -> Value:
+        return self.decode(self.bits(value, dtype), dtype)
+
+    def _converted(self, value: SSAValue, dtype: DType) -> Value:
+        scalar = self[value]
+        if scalar.type in (F32, F64):
+            if dtype.is_float():
+                return self.fptrunc(scalar, F32)
+            return numerics.to_integer(self, scalar, dtype.width, dtype.is_signed())
+        wide = self.resize(scalar, 64, signed=scalar.type.width > 1)
+        return self.sitofp(wide, F32) if dtype.is_float() else self.resize(wide, dtype.width)
+
+    def active(self, mask: SSAValue, width: int) -> Value:
+        """An i1 for each lane of `width` bytes."""
+        return self.compare(self.op("and_", self.lanes(self[mask], 8 * width), 1), "!=", 0)
+
+    def mask_of(self, active: Value) -> Value:
+        """The inverse of `active`."""
+        return self.lanes(self.zext(active, like(active, integer(8 * REGISTER_BYTES // active.type.count))), 8)
+
+    def masked(self, bits: Value, mask: SSAValue | None, target: SSAValue | None = None) -> Value:
+        """A register whose inactive lanes are those of `target`, or else zero."""
+        if mask is None:
+            return bits
+        inactive = zero(bits.type) if target is None else self[target]
+        return self.select(self.active(mask, REGISTER_BYTES // bits.type.count), bits, inactive)
+
+
+Lower = Callable[[Lowering, Any], Any]
+"""`f(e, op)` returns the op's result, a tuple of several, or None. A register may have lanes of any width."""
+
+_F = TypeVar("_F", bound=Lower)
+_REGISTERED: dict[type[Operation], Lower] = {}
+
+
+def lowers(*kinds: type[Operation]) -> Callable[[_F], _F]:
+    """Register the lowering of ops, or of a base class of them."""
+
+    def register(function: _F) -> _F:
+        _REGISTERED.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+@cache
+def _load_families() -> None:
+    package = import_module("pypto_ir.sim.native.ops")
+    for module in iter_modules(package.__path__):
+        import_module(f"{package.__name__}.{module.name}")
+
+
+def lowering_of(kind: type[Operation]) -> Lower | None:
+    _load_families()
+    return next((_REGISTERED[base] for base in kind.__mro__ if base in _REGISTERED), None)

@@ -1,0 +1,179 @@
+"""Checked and recorded access to UB. No other generated code reads or writes the simulator's memory.
+
+Each pointer argument has two bitmaps, with a bit for each byte of UB: what was read through it and what was written.
+When the function ends, their runs of set bits are listed and the bitmaps are cleared again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from pypto_ir.sim.native.builder import I1, I8, I64, PTR, Builder, Value, bit_width, constant, integer, vector
+
+SLACK_BYTES = 1024
+"""What must follow UB in the host's memory, so that a whole register can be moved wherever its first byte is valid."""
+
+POINTER = ir.LiteralStructType([I64, I64])
+"""A byte address in UB, and the number of the pointer argument that it was derived from."""
+
+READ, WRITE = 0, 1
+
+# Appends `tag`, then each position where the bits change, for the words of `map` that cover low..high.
+LIST_RUNS = """
+declare i64 @llvm.cttz.i64(i64, i1)
+define ptr @list_runs(ptr %map, i64 %low, i64 %high, i32 %tag, ptr %start) noinline optsize {
+entry:
+  %first = lshr i64 %low, 6
+  %last = lshr i64 %high, 6
+  %untouched = icmp uge i64 %low, %high
+  br i1 %untouched, label %done, label %begin
+begin:
+  store i32 %tag, ptr %start
+  %tagged = getelementptr i32, ptr %start, i64 1
+  br label %word
+word:
+  %place = phi i64 [%first, %begin], [%next, %advance]
+  %carry = phi i64 [0, %begin], [%top, %advance]
+  %out = phi ptr [%tagged, %begin], [%end, %advance]
+  %cell = getelementptr i64, ptr %map, i64 %place
+  %bits = load i64, ptr %cell
+  store i64 0, ptr %cell
+  %doubled = shl i64 %bits, 1
+  %before = or i64 %doubled, %carry
+  %changes = xor i64 %bits, %before
+  br label %search
+search:
+  %left = phi i64 [%changes, %word], [%fewer, %found]
+  %end = phi ptr [%out, %word], [%longer, %found]
+  %none = icmp eq i64 %left, 0
+  br i1 %none, label %advance, label %found
+found:
+  %bit = call i64 @llvm.cttz.i64(i64 %left, i1 true)
+  %base = shl i64 %place, 6
+  %position = or i64 %base, %bit
+  %entry32 = trunc i64 %position to i32
+  store i32 %entry32, ptr %end
+  %longer = getelementptr i32, ptr %end, i64 1
+  %below = sub i64 %left, 1
+  %fewer = and i64 %left, %below
+  br label %search
+advance:
+  %top = lshr i64 %bits, 63
+  %next = add i64 %place, 1
+  %more = icmp ult i64 %place, %last
+  br i1 %more, label %word, label %done
+done:
+  %result = phi ptr [%start, %entry], [%end, %advance]
+  ret ptr %result
+}
+"""
+
+
+def bitmap_bytes(capacity: int) -> int:
+    return (capacity + SLACK_BYTES) // 512 * 64
+
+
+class Access(NamedTuple):
+    """What a failed check needs to explain itself."""
+
+    size: int
+    alignment: int
+    direction: int
+
+
+class UnifiedBuffer:
+    """`fail_if(condition, access, pointer)` must leave the function when `condition` holds."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        data: Value,
+        bitmaps: Value,
+        capacity: int,
+        pointers: int,
+        fail_if: Callable[[Value, Access, Value], None],
+    ) -> None:
+        self._b, self._data, self._bitmaps, self._capacity, self._fail_if = builder, data, bitmaps, capacity, fail_if
+        self.maps = 2 * max(1, pointers)
+        table = ir.ArrayType(I64, self.maps)
+        self._lows = builder.variable(table, ir.Constant(table, [capacity] * self.maps))
+        self._highs = builder.variable(table, ir.Constant(table, None))
+
+    def advanced(self, pointer: Value, nbytes: Value) -> Value:
+        b = self._b
+        return b.insert_value(pointer, b.add(b.extract_value(pointer, 0), nbytes), 0)
+
+    def load(self, pointer: Value, size: int, alignment: int, enabled: Value | None = None) -> Value:
+        """A vector of `size` bytes, which are arbitrary unless `enabled`.
+
+        Only the first must be in UB: a small tile at its end is loaded as a whole register too.
+        """
+        b, access = self._b, Access(size, alignment, READ)
+        bits = constant(integer(size), -1)
+        address = self._checked(pointer, access, I64(1), enabled)
+        self._record(pointer, address, access, bits if enabled is None else b.where(enabled, bits, 0))
+        return b.read(b.offset(self._data, address), vector(I8, size))
+
+    def store(self, pointer: Value, lanes: Value, alignment: int, active: Value | None = None) -> None:
+        """Store a vector. `active` is one i1 for all of it, or one for each lane; what is inactive is not accessed."""
+        b, size = self._b, bit_width(lanes.type) // 8
+        access, bits = Access(size, alignment, WRITE), constant(integer(size), -1)
+        enabled, extent = active, I64(size)
+        if active is not None and active.type == I1:
+            bits = b.where(active, bits, 0)
+        elif active is not None:
+            each_byte = b.lanes(b.sext(active, lanes.type), 8)
+            bits = b.bitcast(b.compare(each_byte, "<", 0), integer(size))
+            enabled = b.compare(bits, "!=", 0)
+            extent = b.sub(extent, b.resize(b.intrinsic("ctlz", bits, I1(0)), 64))
+        address = self._checked(pointer, access, extent, enabled)
+        self._record(pointer, address, access, bits)
+        place = b.offset(self._data, address)
+        b.write(place, lanes if active is None else b.select(active, lanes, b.read(place, lanes.type)))
+
+    def _checked(self, pointer: Value, access: Access, extent: Value, enabled: Value | None) -> Value:
+        """An address whose `extent` bytes are in UB. An access that is not `enabled` cannot fail, and gets any."""
+        b = self._b
+        address = b.extract_value(pointer, 0)
+        outside = b.compare(address, ">", b.sub(I64(self._capacity), extent), signed=False)
+        wrong = b.or_(outside, b.compare(b.op("and_", address, access.alignment - 1), "!=", 0))
+        self._fail_if(wrong if enabled is None else b.and_(wrong, enabled), access, pointer)
+        return address if enabled is None else b.where(wrong, 0, address)
+
+    def _record(self, pointer: Value, address: Value, access: Access, bits: Value) -> None:
+        b = self._b
+        reads = b.op("mul", b.extract_value(pointer, 1), 2)
+        number = b.op("add", reads, access.direction)
+        for table, name, end in (
+            (self._lows, "umin", address),
+            (self._highs, "umax", b.op("add", address, access.size)),
+        ):
+            cell = b.gep(table, [I64(0), number])
+            b.store(b.intrinsic(name, b.load(cell), end), cell)
+        if access.alignment % 8 or access.size % 8:
+            bits = b.resize(bits, (access.size + 14) // 8 * 8)
+            bits = b.shl(bits, b.resize(b.op("and_", address, 7), bit_width(bits.type)))
+        bits = b.lanes(bits, 32 if bit_width(bits.type) % 32 == 0 else 8)
+        place = b.offset(self._bitmap(number), b.op("lshr", address, 3))
+        if access.direction == READ:
+            # What the function wrote itself is not an input, and its write already stands for it in a race.
+            bits = b.and_(bits, b.op("xor", b.read(b.offset(place, bitmap_bytes(self._capacity)), bits.type), -1))
+        b.write(place, b.or_(b.read(place, bits.type), bits))
+
+    def _bitmap(self, number: Value) -> Value:
+        return self._b.offset(self._bitmaps, self._b.op("mul", number, bitmap_bytes(self._capacity)))
+
+    def list_runs(self, out: Value) -> Value:
+        """Write 32-bit numbers to `out`, and return their end.
+
+        For each bitmap that was used there is `~number`, and then the start and stop of each run.
+        """
+        b = self._b
+        function = ir.Function(b.module, ir.FunctionType(PTR, [PTR, I64, I64, integer(32), PTR]), "list_runs")
+        for number in range(self.maps):
+            low, high = (b.load(b.gep(table, [I64(0), I64(number)])) for table in (self._lows, self._highs))
+            out = b.call(function, [self._bitmap(I64(number)), low, high, integer(32)(~number), out])
+        return out

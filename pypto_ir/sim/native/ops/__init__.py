@@ -1,0 +1,1 @@
+"""What each register op does, one module for each family of the `vf` dialect. All of them are loaded."""
