@@ -106,7 +106,7 @@ def arith_source(
     if not isinstance(op, arith.SelectOp) and not all(width_of(kind) or kind in ROUNDINGS for kind in types):
         return None
     if isinstance(op, arith.BitcastOp):
-        return [f"{results[0]} = {name_of(partial(arithmetic.reinterpret, *types))}({operands[0]})"]
+        return [f"{results[0]} = {name_of(partial(arithmetic.reinterpret, types[0], types[1]))}({operands[0]})"]
     templates = _EXACT.get(type(op)) or _TO_BE_FITTED.get(type(op))
     if isinstance(op, arith.CmpiOp):
         templates = [_INTEGER_PREDICATES[arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]]]

@@ -140,7 +140,7 @@ def _segment(param: OperandParam, value: Any) -> Sequence[SSAValue]:
         return ()
     if isinstance(value, SSAValue):
         return (value,)
-    values = [value] if value is None or isinstance(value, Operation) else list(value)
+    values: list[Any] = [value] if value is None or isinstance(value, Operation) else list(value)
     if None in values or (len(values) != 1 and not param.variadic):
         raise ValueError(f"`{param.name}` cannot be {value!r}")
     return [SSAValue.get(item) for item in values]
