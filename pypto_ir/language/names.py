@@ -24,7 +24,7 @@ def declared_names(prefix: str) -> dict[str, object]:
     return found
 
 
-_INTERNAL_MODULES = (".parameters", ".structure", ".kernel")
+_INTERNAL_MODULES = (".parameters", ".structure", ".kernel", ".registers")
 """Their enums describe the IR, and are no part of the language."""
 
 

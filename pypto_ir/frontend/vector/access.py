@@ -1,0 +1,127 @@
+"""`vf.load_align` and `vf.store_align`, whose arguments choose among several ops and ways of addressing."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from xdsl.ir import BlockArgument
+
+from pypto_ir.dialects.declaration import DeclaredOp
+from pypto_ir.dialects.vf import memory
+from pypto_ir.dialects.vf.modes import DataCopyMode, LoadDist
+from pypto_ir.dialects.vf.registers import MaskType, RegisterType, lane_bytes
+from pypto_ir.frontend.binding import bind_arguments, create
+from pypto_ir.frontend.pro.registry import builtin
+from pypto_ir.frontend.pro.storage import has_type
+from pypto_ir.frontend.values import Refusal, Value, constant, describe
+from pypto_ir.frontend.vector.translator import Pointer, VectorTranslator
+from pypto_ir.target.layouts import BLOCK_BYTES
+
+
+def _pointer(tile: Value) -> Pointer:
+    if not isinstance(tile, Pointer):
+        raise Refusal(f"`tile` is {describe(tile)}; pass a tile, or `tile + offset`")
+    return tile
+
+
+def addressed(tr: VectorTranslator, tile: Value, offset: Value, post_update: Value) -> Pointer:
+    """Where an access goes. With `post_update`, that is the pointer's cursor, which then moves on by `offset`."""
+    pointer, offset = _pointer(tile), 0 if offset is None else offset
+    if isinstance(offset, tuple):
+        if len(offset) != 2:
+            raise Refusal(f"the offset is {describe(offset)}; pass a number of elements, or [row, col]")
+        offset = tr.binary(ast.Add, tr.binary(ast.Mult, offset[0], pointer.attribute("shape")[1]), offset[1])
+    if not constant(post_update, "`post_update`"):
+        return tr.advanced(pointer, offset)
+    key = "cursor", _expression(tr, pointer)
+    cursor = tr.env.get(key, 0)
+    pointer = tr.advanced(pointer, cursor)
+    tr.env[key] = tr.binary(ast.Add, cursor, offset)
+    return pointer
+
+
+def _expression(tr: VectorTranslator, pointer: Pointer) -> object:
+    """What tells one cursor from another: the tile if it is passed as it is, or else how the pointer is written."""
+    ssa, node = pointer.parts[0], tr.current_call.node
+    if isinstance(ssa, BlockArgument) and ssa.block is tr.builder.entry:
+        return ssa.index
+    written = node.args[0] if node.args else next((it.value for it in node.keywords if it.arg == "tile"), node)
+    return tr.frame.caller, ast.dump(written)
+
+
+def _addressed_in_blocks(tr: VectorTranslator, tile: Value, repeat_stride: Value, post_update: Value) -> Pointer:
+    moves = constant(post_update, "`post_update`") and repeat_stride is not None
+    per_block = BLOCK_BYTES // lane_bytes(_pointer(tile).attribute("dtype"))
+    return addressed(tr, tile, tr.binary(ast.Mult, repeat_stride, per_block) if moves else 0, post_update)
+
+
+def _copies_blocks(mode: Value, dist: Value) -> bool:
+    if mode is not None and not isinstance(mode, DataCopyMode):
+        raise Refusal(f"`data_copy_mode` is {describe(mode)}; pass DataCopyMode's NORM or DATA_BLOCK_COPY")
+    blocks = mode not in (None, DataCopyMode.NORM)
+    if blocks and dist is not None and getattr(dist, "form", None) != "NORM":
+        raise Refusal("a block copy has no distribution; remove `dist` or `data_copy_mode`")
+    return blocks
+
+
+def _emit(tr: VectorTranslator, op: type[DeclaredOp], pointer: Pointer, **arguments: Any) -> Value:
+    call = tr.current_call._replace(args=pointer.parts, kwargs=arguments)
+    results = create(tr.builder, op, **bind_arguments(tr.builder, op, {}, call)).results
+    return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+@builtin("vf.load_align")
+def load_align(
+    tr: VectorTranslator,
+    tile: Value,
+    offset: Value = None,
+    dist: Value = None,
+    dtype: Value = None,
+    post_update: Value = False,
+    block_stride: Value = 1,
+    repeat_stride: Value = None,
+    data_copy_mode: Value = None,
+) -> Value:
+    old, *others = tr.targets(tr.current_call)
+    if has_type(old, MaskType):
+        return _emit(tr, memory.LoadMaskOp, addressed(tr, tile, offset, post_update), dist=dist)
+    if dtype is None and has_type(old, RegisterType) and old.type.data != _pointer(tile).attribute("dtype"):
+        dtype = old.type.data
+    if _copies_blocks(data_copy_mode, dist):
+        pointer = _addressed_in_blocks(tr, tile, repeat_stride, post_update)
+        return _emit(tr, memory.LoadBlocksOp, pointer, preg=offset, block_stride=block_stride, dtype=dtype)
+    if others and dist is None:
+        dist = LoadDist[f"DINTLV_B{min(32, 8 * lane_bytes(_pointer(tile).attribute('dtype')))}"]
+    return _emit(tr, memory.LoadAlignOp, addressed(tr, tile, offset, post_update), dist=dist, dtype=dtype)
+
+
+@builtin("vf.store_align")
+def store_align(
+    tr: VectorTranslator,
+    tile: Value,
+    src: Value,
+    *args: Value,
+    preg: Value = None,
+    offset: Value = None,
+    dist: Value = None,
+    data_copy_mode: Value = None,
+    block_stride: Value = 1,
+    repeat_stride: Value = None,
+    post_update: Value = False,
+) -> Value:
+    rest = list(args)
+    second = rest.pop(0) if rest and has_type(rest[0], RegisterType) else None
+    preg = rest.pop(0) if rest and has_type(rest[0], MaskType) else preg
+    blocks = _copies_blocks(data_copy_mode, dist)
+    if len(rest) > (2 if blocks else 1) or (second is not None and (blocks or has_type(src, MaskType))):
+        usage = "mask, block_stride, repeat_stride" if blocks else "mask, offset"
+        raise Refusal(f"there are too many positional arguments; pass (tile, src, {usage})")
+    if blocks:
+        block_stride, repeat_stride = (*rest, *(block_stride, repeat_stride)[len(rest) :])
+        pointer = _addressed_in_blocks(tr, addressed(tr, tile, offset, False), repeat_stride, post_update)
+        return _emit(tr, memory.StoreBlocksOp, pointer, src=src, preg=preg, block_stride=block_stride)
+    pointer = addressed(tr, tile, rest[0] if rest else offset, post_update)
+    if has_type(src, MaskType):
+        return _emit(tr, memory.StoreMaskOp, pointer, src=src, dist=dist)
+    return _emit(tr, memory.StoreAlignOp, pointer, src=src, preg=preg, second=second, dist=dist)

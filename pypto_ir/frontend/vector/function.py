@@ -1,0 +1,105 @@
+"""A decorated function, and how a call of it becomes a `vf.func` and a `vf.call`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, update_wrapper
+from types import FunctionType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from xdsl.ir import Region
+
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError
+from pypto_ir.dialects.locations import file_location, located, refuse
+from pypto_ir.dialects.vf.function import CallOp, FuncOp, runs_in_vector_function
+from pypto_ir.frontend.binding import create
+from pypto_ir.frontend.pro.translator import SIMT_REFUSAL, ProTranslator
+from pypto_ir.frontend.source import definition_of
+from pypto_ir.frontend.values import Call, Intrinsic, Value
+from pypto_ir.frontend.vector.pruning import prune_unread
+from pypto_ir.frontend.vector.translator import VectorTranslator
+
+
+@dataclass
+class _Specialisation:
+    source: FunctionType
+    op: FuncOp
+    calls: list[CallOp]
+
+
+_SPECIALISATIONS: WeakKeyDictionary[ProTranslator, list[_Specialisation]] = WeakKeyDictionary()
+
+
+class VectorFunction:
+    def __init__(self, function: FunctionType) -> None:
+        update_wrapper(self, function)
+        self._function = function
+
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        raise KernelTypeError(f"`{self._function.__name__}` is a vector function; call it in a @pl.jit function")
+
+    def translate_call(self, translator: ProTranslator, call: Call) -> Value:
+        if isinstance(translator, VectorTranslator):
+            return translator.inline(self._function, call.args, call.kwargs)
+        inner = VectorTranslator(translator)
+        keywords = {name: inner.imported(value) for name, value in call.kwargs.items()}
+        inner.inline(self._function, [inner.imported(value) for value in call.args], keywords)
+        body = Region(inner.builder.entry)
+        prune_unread(body)
+        inner.builder.finish()
+        for op in body.walk():
+            if not runs_in_vector_function(op):
+                raise refuse(op, f"{op.name} cannot run in a vector function; move it to the kernel")
+        made = self._specialisation(translator, body)
+        made.calls.append(create(translator.builder, CallOp, made.op.sym_name.data, list(inner.inputs)))
+        return None
+
+    def _specialisation(self, translator: ProTranslator, body: Region) -> _Specialisation:
+        """Calls whose constants lead to the same body share one function."""
+        known = _SPECIALISATIONS.setdefault(translator, [])
+        # A loop's body may be translated more than once, and the earlier attempts' calls are taken back.
+        for unused in [it for it in known if all(call.parent is None for call in it.calls)]:
+            known.remove(unused)
+            translator.symbols.remove(unused.op)
+        for made in known:
+            if made.source is self._function and made.op.body.is_structurally_equivalent(body):
+                return made
+        taken = {made.op.sym_name.data for made in known}
+        # The suffix also keeps it apart from a kernel of the same name.
+        name = next(it for n in range(len(taken) + 1) if (it := f"{self._function.__name__}.{n}") not in taken)
+        definition = definition_of(self._function)
+        op = located(FuncOp(name, body), file_location(definition.file, definition.node.lineno))
+        translator.symbols.append(op)
+        known.append(_Specialisation(self._function, op, []))
+        return known[-1]
+
+
+def vector_function(
+    function: Callable[..., Any] | None = None, *, mode: str = "simd", max_threads: int | None = None
+) -> Any:
+    """Mark a function whose body computes on registers. A kernel's call of it is one instruction on V."""
+    if mode == "simt" or max_threads is not None:
+        raise UnsupportedError(SIMT_REFUSAL)
+    if mode != "simd":
+        raise KernelValueError(f'there is no mode {mode!r}; use "simd"')
+    if function is None:
+        return partial(vector_function, mode=mode)
+    plain = inspect.unwrap(function)
+    if not isinstance(plain, FunctionType):
+        raise KernelTypeError("pl.vector_function takes a function; put it above a `def`")
+    return VectorFunction(plain)
+
+
+class _RegisterOps:
+    """The register ops. A kernel may also write `vf.add` without importing anything."""
+
+    def __getattr__(self, name: str) -> Intrinsic:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return Intrinsic(f"vf.{name}")
+
+
+Vf = _RegisterOps()
