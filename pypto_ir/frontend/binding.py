@@ -67,6 +67,12 @@ def create(
     return builder.emit(op)
 
 
+def create_from(builder: Builder, op_class: type[_Declared], **values: Value) -> _Declared:
+    """As `create`, from values of the language."""
+    params = [param for param in op_class.PARAMS if param.name in values]
+    return create(builder, op_class, **_converted(builder, params, values))
+
+
 def call_declared(builder: Builder, name: str, call: Call) -> Value:
     """Emit the first op of this spelling whose parameters take the arguments, and give its results."""
     mismatches: list[Mismatch] = []
@@ -90,8 +96,11 @@ def bind_arguments(
 ) -> dict[str, Any]:
     """The arguments of the op's constructor."""
     params = [param for param in op_class.PARAMS if param.name not in fixed]
-    given = _match(params, call)
-    arguments = dict(fixed)
+    return {**fixed, **_converted(builder, params, _match(params, call))}
+
+
+def _converted(builder: Builder, params: Sequence[Param], given: Mapping[str, Value]) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
     for place, param in enumerate(params, 1):
         value = given.get(param.name)
         if value is not None:

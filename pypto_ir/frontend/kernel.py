@@ -24,6 +24,7 @@ from pypto_ir.frontend.signature import Parameter, Tiling
 from pypto_ir.frontend.source import Definition, definition_of, spelled_section, statements_in
 from pypto_ir.frontend.translator import UnexpectedSection
 from pypto_ir.frontend.values import Record, Refusal, Scalar, Value
+from pypto_ir.passes.lower_kernel import collector_paused
 from pypto_ir.target import TARGETS, Core, DType, KernelKind
 
 
@@ -44,7 +45,8 @@ def translate_kernel(
     try:
         definition = definition_of(plain)
         job = _Job(plain, definition, parameters, frame_locals or {}, constants or {}, kernel_settings)
-        return job.module(name)
+        with collector_paused():
+            return job.module(name)
     except Refusal as refusal:
         raise invalid(str(refusal), SourceLocation(plain.__code__.co_filename, plain.__code__.co_firstlineno)) from None
 

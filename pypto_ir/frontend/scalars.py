@@ -107,6 +107,10 @@ def to_index(builder: Builder, value: Value) -> Index:
     raise Refusal(f"an integer is needed here, not {describe(value)}; pass an integer")
 
 
+def from_index(index: Index) -> Value:
+    return index if isinstance(index, int) else Scalar(index, INT64)
+
+
 def to_operand(builder: Builder, value: Value) -> SSAValue:
     """A scalar as an instruction takes it: an `index` or a float."""
     dtype = dtype_of(value)

@@ -152,19 +152,23 @@ class Translator(Expressions):
         function = inspect.unwrap(function) if not isinstance(function, type) else function
         if not isinstance(function, FunctionType):
             return self.call_python(callee, call)
-        if not is_constant((*call.args, *call.kwargs.values())):
-            return self.inline(function, args, call.kwargs)
-        if isinstance(call.node.func, ast.Attribute):  # most likely a library's function
+        call = call._replace(args=args)
+        if is_constant((*args, *call.kwargs.values())) and self.constants.keys().isdisjoint(function.__code__.co_names):
+            return self._call_on_constants(function, call)
+        return self.inline(function, args, call.kwargs)
+
+    def _call_on_constants(self, function: FunctionType, call: Call) -> Value:
+        """The function may be plain Python that computes a constant, with statements that a kernel does not have."""
+        if isinstance(call.node.func, ast.Attribute):  # most likely a library's
             with suppress(Refusal):
-                return self.call_python(callee, call)
+                return self.call_python(function, call)
         try:
             with self.undone_on(KernelError, Refusal):
-                return self.inline(function, args, call.kwargs)
+                return self.inline(function, call.args, call.kwargs)
         except (KernelError, Refusal):
-            # It may be plain Python that computes a constant with statements that a kernel does not have.
             self.at(call.node)
             with suppress(Refusal):
-                if (result := self.call_python(callee, call)) is not None:
+                if (result := self.call_python(function, call)) is not None:
                     return result
             raise
 

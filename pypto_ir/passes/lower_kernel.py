@@ -35,13 +35,13 @@ class LowerKernelPass(ModulePass):
         ]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        with _collector_paused():
+        with collector_paused():
             for stage in self.stages():
                 stage.apply(ctx, op)
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Python's cycle collector keeps rescanning the growing IR, which doubles the time that a large kernel takes."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -221,6 +221,18 @@ class ValidDimOp(AxisQueryOp):
 
 
 @declare
+class CursorOp(DeclaredOp):
+    """The position of the slot under a group's cursor."""
+
+    name = "tile.cursor"
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+    traits = traits_def(MemoryReadEffect())
+
+    group = operand(GroupType)
+
+
+@declare
 class MutexIdOp(DeclaredOp):
     """The mutex id at `position` among those of a tile's slot, or -1 if it has fewer."""
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pypto_ir.dialects import pipe as pipes
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.frontend import scalars
-from pypto_ir.frontend.binding import bind_arguments, create
+from pypto_ir.frontend.binding import create_from
 from pypto_ir.frontend.pro.registry import builtin
-from pypto_ir.frontend.values import Call, Range, Refusal, Section, Value, constant, describe, is_constant
+from pypto_ir.frontend.values import Range, Refusal, Section, Value, constant, describe, is_constant
 from pypto_ir.target import Core, DType
 
 if TYPE_CHECKING:
@@ -83,10 +83,6 @@ builtin("min")(partial(_extreme, "min"))
 builtin("max")(partial(_extreme, "max"))
 
 
-def _emit(tr: ProTranslator, op: type[DeclaredOp], **kwargs: Any) -> None:
-    create(tr.builder, op, **bind_arguments(tr.builder, op, {}, Call(tr.current_call.node, (), kwargs)))
-
-
 def _mutex(
     op: type[DeclaredOp],
     tr: ProTranslator,
@@ -99,7 +95,7 @@ def _mutex(
     """`max_mutex_id` and `mutex_ids` only tell the device's compiler which run-time ids to expect."""
     if constant(mode, "`mode`") != 0:
         raise Refusal(f"mode={describe(mode)} is not modelled; use the default, 0")
-    _emit(tr, op, pipe=pipe, mutex_ids=mutex_id if isinstance(mutex_id, tuple) else (mutex_id,))
+    create_from(tr.builder, op, pipe=pipe, mutex_ids=mutex_id if isinstance(mutex_id, tuple) else (mutex_id,))
 
 
 builtin("system.mutex_lock", "mutex.mutex_lock")(partial(_mutex, pipes.MutexLockOp))
@@ -115,4 +111,4 @@ def sync_all(tr: ProTranslator, workspaces: Value = None, *, core_type: Value = 
     counts = [item for item in given if scalars.is_number(item)]
     if len(counts) > 1:
         raise Refusal("the workspaces hold more than one core count; give at most one integer")
-    _emit(tr, pipes.SyncAllOp, core_type=core_type, mode=mode, used_cores=counts[0] if counts else None)
+    create_from(tr.builder, pipes.SyncAllOp, core_type=core_type, mode=mode, used_cores=counts[0] if counts else None)

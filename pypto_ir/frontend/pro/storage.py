@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import SSAValue
 
+from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import (
     GroupSpec,
@@ -20,7 +21,7 @@ from pypto_ir.dialects.types import (
 )
 from pypto_ir.dialects.types import TileType as BufferType
 from pypto_ir.frontend import scalars
-from pypto_ir.frontend.binding import create
+from pypto_ir.frontend.binding import create, create_from
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.tile_type import TileType
 from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
@@ -33,9 +34,18 @@ _MAX_DEPTH = 1024
 
 
 class GroupView(Compound):
-    """A reinterpreted group. `form` is the type of its tiles; its one part is the group whose cursor it shares."""
+    """A reinterpreted group. `parts` are the group whose cursor it shares, then its own tile for each slot."""
 
     NOUN = "reinterpreted tile group"
+
+    def tile(self, tr: ProTranslator, accessor: type[descriptors.GroupAccessOp], *position: Index) -> Value:
+        group, *tiles = self.parts
+        create(tr.builder, accessor, group, *position)
+        if position:
+            return tr.subscript(tuple(tiles), scalars.from_index(position[0]))
+        cursor = scalars.wrap_result(tr.builder.emit(descriptors.CursorOp(group)).result)
+        under_cursor = tiles[-1:] + tiles[:-1] if accessor is descriptors.PreviousOp else tiles
+        return tr.subscript(tuple(under_cursor), cursor)
 
 
 def has_type(value: Value, *kinds: type) -> bool:
@@ -53,7 +63,7 @@ def _spec(tr: ProTranslator, tile_type: Value) -> TileSpec:
 def _typed(value: Value, kind: type, name: str) -> Any:
     """A constant of that class, or None."""
     value = constant(value, f"`{name}`")
-    if value is not None and type(value) is not kind:
+    if value is not None and not isinstance(value, kind):
         raise Refusal(f"`{name}` is {describe(value)}; pass a constant {kind.__name__}")
     return value
 
@@ -61,9 +71,9 @@ def _typed(value: Value, kind: type, name: str) -> Any:
 def _integers(value: Value, name: str) -> tuple[int, ...]:
     value = constant(value, f"`{name}`")
     items = tuple(value) if isinstance(value, tuple | range) else (value,)
-    if not items or not all(type(item) is int for item in items):
+    if not items or not all(isinstance(item, int) for item in items):
         raise Refusal(f"`{name}` holds {describe(value)}; pass integers")
-    return items
+    return tuple(map(int, items))
 
 
 @builtin("make_tile")
@@ -108,7 +118,7 @@ def reinterpret(
     source = tile.parts[0] if isinstance(tile, GroupView) else tile
     if not has_type(source, BufferType, GroupType):
         raise Refusal(f"{describe(tile)} cannot be reinterpreted; pass a tile or a tile group")
-    old = tile.form if isinstance(tile, GroupView) else tile_spec(source)
+    old = tile_spec(tile.parts[1] if isinstance(tile, GroupView) else tile)
     dtype, layout = _typed(dtype, DType, "dtype") or old.dtype, _typed(layout, Layout, "layout") or old.layout
     sizes = (old.rows, old.cols * old.dtype.width // dtype.width) if shape is None else _integers(shape, "shape")
     if len(sizes) != 2:
@@ -116,11 +126,20 @@ def reinterpret(
     valid = old.valid if sizes == old.shape else (-1, -1)
     spec = replace(old, rows=sizes[0], cols=sizes[1], dtype=dtype, layout=layout, valid=valid)
     spec.verify()
-    return GroupView(spec, (source,)) if has_type(source, GroupType) else reinterpreted(tr, source, spec)
+
+    def view(of: SSAValue) -> SSAValue:
+        return create(tr.builder, descriptors.ReinterpretOp, of, result_types=[BufferType(spec)]).result
+
+    if not has_type(source, GroupType):
+        return view(source)
+    slots = (tr.builder.emit(descriptors.SlotOp(source, k)).result for k in range(descriptors.group_depth(source)))
+    return GroupView(None, (source, *map(view, slots)))
 
 
-def reinterpreted(tr: ProTranslator, tile: SSAValue, spec: TileSpec) -> SSAValue:
-    return create(tr.builder, descriptors.ReinterpretOp, tile, result_types=[BufferType(spec)]).result
+@builtin("set_validshape")
+def set_validshape(tr: ProTranslator, tile: Value, shape: Value) -> None:
+    for target in tile.parts[1:] if isinstance(tile, GroupView) else (tile,):
+        create_from(tr.builder, descriptors.SetValidShapeOp, tile=target, shape=shape)
 
 
 def _element_type(source: Value, dtype: Value) -> DType:

@@ -17,7 +17,7 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
-from pypto_ir.frontend.pro.storage import GroupView, has_type, reinterpreted
+from pypto_ir.frontend.pro.storage import GroupView, has_type
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
 from pypto_ir.frontend.translator import Translator
 from pypto_ir.frontend.values import UNBOUND, Call, Intrinsic, Record, Refusal, Scalar, Value, describe, is_constant
@@ -43,6 +43,12 @@ class _Accessor:
         if call.args or call.kwargs:
             raise Refusal(f"`{self.name}` takes no arguments; index the group to get a particular tile")
         return translator.group_tile(self.group, _ACCESSORS[self.name])
+
+
+def _unsupported(name: str, known: list[str]) -> Refusal:
+    close = difflib.get_close_matches(name, known, 1, cutoff=0.75)
+    mend = f"did you mean `{close[0]}`?" if close else "`dir(pl)` lists what is"
+    return Refusal(f"`pl.{name}` is not supported; {mend}")
 
 
 class ProTranslator(Translator):
@@ -98,8 +104,7 @@ class ProTranslator(Translator):
             return found.translate_call(self, call)
         if name in spellings():
             return self.call_op(name, call)
-        close = difflib.get_close_matches(name, known_names(), 1)
-        raise Refusal(f"`pl.{name}` is not supported; " + (f"did you mean `{close[0]}`?" if close else "remove it"))
+        raise _unsupported(name, known_names())
 
     def call_op(self, name: str, call: Call) -> Value:
         result = call_declared(self.builder, name, call)
@@ -159,6 +164,8 @@ class ProTranslator(Translator):
             return value.get(self, name)
         if name in _ACCESSORS and (isinstance(value, GroupView) or has_type(value, GroupType)):
             return _Accessor(value, name)
+        if isinstance(value, ModuleType) and "OP_PREFIX" in vars(value) and not hasattr(value, name):
+            raise _unsupported(value.OP_PREFIX + name, [value.OP_PREFIX + known for known in dir(value)])
         if name == "dtype" and has_type(value, TileType, TensorType, PointerType):
             return dtype_of(value)
         if name == "shape" and has_type(value, TileType):
@@ -191,11 +198,9 @@ class ProTranslator(Translator):
 
     # Subscripts
 
-    def group_tile(
-        self, group: Value, accessor: type[descriptors.GroupAccessOp], *position: int | SSAValue
-    ) -> SSAValue:
+    def group_tile(self, group: Value, accessor: type[descriptors.GroupAccessOp], *position: int | SSAValue) -> Value:
         if isinstance(group, GroupView):
-            return reinterpreted(self, self.group_tile(group.parts[0], accessor, *position), group.form)
+            return group.tile(self, accessor, *position)
         return create(self.builder, accessor, group, *position).result
 
     def subscript(self, value: Value, index: Value) -> Value:
@@ -258,6 +263,10 @@ class ProTranslator(Translator):
 
     def is_none(self, value: Value) -> Value:
         absent = super().is_none(value)
+        if has_type(value, TensorType) and isinstance(value, BlockArgument) and self.frame.is_kernel:
+            # A launch may pass None for it. In a helper, the test asks whether the caller passed a tensor.
+            value = create(self.builder, descriptors.MakePointerOp, value, result_types=[PointerType(dtype_of(value))])
+            value = value.result
         if has_type(value, PointerType):
             return scalars.wrap_result(self.builder.emit(descriptors.IsNullOp(value)).result)
         return absent

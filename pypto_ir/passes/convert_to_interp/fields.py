@@ -142,13 +142,13 @@ class Descriptors:
             self._state.write(cursors, first, [depth - 1])
         self.bind(op.result, [first])
 
-    def _position(self, op: descriptors.GroupAccessOp) -> Index:
+    def _position(self, op: descriptors.GroupAccessOp | descriptors.CursorOp) -> Index:
         if isinstance(op, descriptors.SlotOp):
             return known(op.position)
         (first,), depth = self.fields[op.group], descriptors.group_depth(op.group)
         cursors = self._plan.family(op.group).cursors if depth > 1 else None
         (cursor,) = self._state.read(cursors, first) if cursors else (depth - 1,)
-        if isinstance(op, descriptors.CurrentOp):
+        if isinstance(op, descriptors.CurrentOp | descriptors.CursorOp):
             return cursor
         advances = isinstance(op, descriptors.NextOp)
         position = self._emitter.binary(arith.RemSIOp, self._emitter.add(cursor, 1 if advances else depth - 1), depth)
@@ -209,6 +209,10 @@ class Descriptors:
     @lower.register
     def _valid_dim(self, op: descriptors.ValidDimOp) -> None:
         self._answer(op, self._valid(op.tile)[op.axis])
+
+    @lower.register
+    def _cursor(self, op: descriptors.CursorOp) -> None:
+        self._answer(op, self._position(op))
 
     @lower.register
     def _mutex_id(self, op: descriptors.MutexIdOp) -> None:

@@ -65,6 +65,7 @@ def refusal(*lines):
         (["pl.TileType(shape=[8], dtype=pl.DT_FP32)"], "a tile has two"),
         (["pl.make_tile(pl.TileType(shape=[0, 8], dtype=pl.DT_FP32), addr=0)"], "cannot be 0x8"),
         (["pl.ad(t, t, t)"], "did you mean `add`"),
+        (["a = pl.NoSuchMode.ON"], "`pl.NoSuchMode` is not supported"),
         (["pl.add(t, t)"], "`rhs` is missing"),
         (["pl.add(t, t, u)"], "dtypes differ"),
         (["pl.add(t, x, t)"], "`lhs` is a tensor"),

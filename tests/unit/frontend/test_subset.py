@@ -229,6 +229,15 @@ def test_tiling_pointers_and_views():
     assert run(kernel, data, None, Tiling(3, 0.5, [True, False], [0, 1, 5])) == [115, 8, 1, 0, 1]
 
 
+def test_a_tensor_argument_may_be_none():
+    @pl.jit
+    def kernel(out: Out, bias: Out):
+        with pl.section_vector():
+            out[0] = 1 if bias is None else bias[0]
+
+    assert (run(kernel, None), run(kernel, np.full(16, 5))) == ([1], [5])
+
+
 def next_power_of_two(size):
     power = 1
     for _ in range(size):
