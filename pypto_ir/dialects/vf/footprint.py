@@ -103,8 +103,8 @@ class _Walk:
 
     def _result(self, op: Operation, result: SSAValue) -> _Offsets:
         if isinstance(op, AddPointerOp):
-            step = exactly(lane_bytes(element_of(op.tile)))
-            return _shifted(self.offsets(op.tile), self.bound(op.offset).times(step))
+            width = exactly(lane_bytes(element_of(op.tile)))
+            return _shifted(self.offsets(op.tile), self.bound(op.offset).times(width))
         if isinstance(op, RegisterOp) and isinstance(result.type, MaskType):
             return {None: Interval(0, op.mask_reach(self.bound))}
         if choices := alternatives(op):

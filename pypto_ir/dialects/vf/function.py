@@ -85,9 +85,9 @@ class _SymbolParam(OptionParam):
         return SymbolRefAttr(value)
 
     def decode(self, attribute: Attribute) -> str:
-        if not isinstance(attribute, SymbolRefAttr):
+        if not isinstance(attribute, SymbolRefAttr) or attribute.nested_references:
             raise ValueError(f"{attribute} is not a valid {self.name}")
-        return attribute.string_value()
+        return attribute.root_reference.data
 
 
 def _outside_ub(kind: Attribute) -> str | None:

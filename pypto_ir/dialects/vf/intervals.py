@@ -66,7 +66,7 @@ def _truncated_quotient(a: Interval, b: Interval) -> Interval:
 
 
 def _remainder(a: Interval, b: Interval) -> Interval:
-    largest = max(abs(b.low), abs(b.high), 1) - 1
+    largest = inf if b.low <= 0 <= b.high else max(abs(b.low), abs(b.high)) - 1
     return Interval(max(min(a.low, 0), -largest), min(max(a.high, 0), largest))
 
 
@@ -109,7 +109,8 @@ def result_interval(op: Operation, bound: Callable[[Index], Interval]) -> Interv
     if (constant := constant_of(op.results[0])) is not None:
         return exactly(constant)
     if isinstance(op, ValidDimOp):
-        return Interval(0, tile_spec(op.tile).shape[op.axis])
+        # A tail computed as `size - offset` can be negative.
+        return Interval(high=tile_spec(op.tile).shape[op.axis])
     if rule := _BINARY.get(type(op)):
         return rule(*map(bound, op.operands)).unless_wrapped()
     choices = op.table if isinstance(op, LookupOp) else alternatives(op)

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttrib
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import IsolatedFromAbove, Pure
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, operand, option, optional_operand, require
 from pypto_ir.dialects.declaration.syntax import parse_enum
@@ -106,6 +106,14 @@ class RegisterOp(DeclaredOp):
 
     COST: ClassVar[Cost] = Cost()
     DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
+
+    def verify_(self) -> None:
+        holder = self.parent_op()
+        while holder is not None and not holder.has_trait(IsolatedFromAbove):
+            holder = holder.parent_op()
+        is_inside = holder is None or holder.dialect_name() == self.dialect_name()
+        require(is_inside, f"{self.name} works on registers; move it into a vf.func")
+        super().verify_()
 
     def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
         """For an op that makes a mask: a bound on its highest set bit, plus one. `bound` gives that of a mask too."""

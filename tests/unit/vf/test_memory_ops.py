@@ -92,7 +92,11 @@ def test_first_element_ignores_the_mask(core):
 def test_blocks(core):
     core.ub[2048:2080].view(np.uint32)[:] = [1, 0, 1 << 31, 6, 0, 0, 0, 16]
     before, enabled = core.ub.reshape(-1, 32).copy(), np.array([0, 2, 3, 7])
-    body = "%m = vf.load_mask %mask\n%r = vf.load_blocks %src, %m, 2\nvf.store_blocks %out, %r, %m, %n\nvf.store_align %mask, %r"
+    body = """
+      %m = vf.load_mask %mask
+      %r = vf.load_blocks %src, %m, 2
+      vf.store_blocks %out, %r, %m, %n
+      vf.store_align %mask, %r"""
     call(function(body), SOURCE, MASK, OUT, 5, core=core)
     expected = before.copy()
     expected[64:72] = 0
@@ -177,5 +181,9 @@ def test_loops_are_announced_as_one_region():
 
 
 def test_reading_back_its_own_write_is_not_an_input():
-    body = "%r = vf.full %n, dtype = fp32\n%m = vf.update_mask 8\nvf.store_align %out, %r, preg = %m\n%x = vf.load_align %out"
+    body = """
+      %r = vf.full %n, dtype = fp32
+      %m = vf.update_mask 8
+      vf.store_align %out, %r, preg = %m
+      %x = vf.load_align %out"""
     assert call(function(body), SOURCE, MASK, OUT, 0).reads == [("out", Region(4096 + 32, 224))]

@@ -147,7 +147,11 @@ def test_select(rng, dtype):
 
 def test_select_between_masks(rng):
     (a, b), masks = random_sources(rng, "uint8"), random_masks(rng)
-    body = "%all = vf.create_mask dtype = uint8\n%x = vf.lt %a, %b, %all\n%y = vf.gt %a, %s, %all\n%r = vf.select %x, %y, %m"
+    body = """
+      %all = vf.create_mask dtype = uint8
+      %x = vf.lt %a, %b, %all
+      %y = vf.gt %a, %s, %all
+      %r = vf.select %x, %y, %m"""
     np.testing.assert_array_equal(apply(body, "uint8", [a, b], masks, "mask", 9), np.where(masks, a < b, a > 9))
 
 
