@@ -4,13 +4,17 @@ verify-sync must not use this module, so that it cannot share a mistake with the
 
 A state is one integer, cut into lanes of one bit for each fact. There is a lane for each pipe and for each token
 that sync carries between pipes. A bit is 1 when nothing is outstanding of that fact, so paths meet by `&`.
+
+A token's lane holds what its taker would know after taking it. So where the taker knows a fact on one path, and the
+token carries it on the other, the fact survives their meeting.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
+from itertools import accumulate, permutations
 
 from pypto_ir.analysis.hazards import aged
 from pypto_ir.analysis.unfolding import Unfolding, Visit
@@ -20,45 +24,75 @@ from pypto_ir.target import Pipe
 
 Transfer = Callable[[int], int]
 
+Token = tuple[Pipe, int]
+"""The pipe that will take a token, and its number among that pipe's."""
+
 UNREACHED = -1
-_PIPES: tuple[Pipe, ...] = tuple(pipe for pipe in Pipe if pipe is not Pipe.ALL)
-_LANE_OF = {pipe: lane for lane, pipe in enumerate(_PIPES)}
+_NARROW = 256
+"""Up to this many facts, multiplying copies a lane faster than shifting does."""
+
+
+class Tokens:
+    """Hands out tokens, and reuses those of spans of the text that have ended."""
+
+    def __init__(self, taken: Mapping[Pipe, int] = {}) -> None:
+        self.counts: dict[Pipe, int] = defaultdict(int, taken)
+
+    def take(self, pipe: Pipe, count: int = 1) -> Token:
+        self.counts[pipe] += count
+        return pipe, self.counts[pipe] - count
+
+    def share(self, spans: Sequence[tuple[int, int, Pipe, int]]) -> list[Token]:
+        """For each `(start, stop, pipe, count)`, the first of that many adjacent tokens."""
+        firsts: dict[int, Token] = {}
+        busy: list[tuple[int, int, Token]] = []
+        free: dict[tuple[Pipe, int], list[Token]] = defaultdict(list)
+        for index in sorted(range(len(spans)), key=spans.__getitem__):
+            start, stop, pipe, count = spans[index]
+            while busy and busy[0][0] < start:
+                _, size, token = heappop(busy)
+                free[token[0], size].append(token)
+            firsts[index] = free[pipe, count].pop() if free[pipe, count] else self.take(pipe, count)
+            heappush(busy, (stop, count, firsts[index]))
+        return [firsts[index] for index in range(len(spans))]
 
 
 class Lanes:
-    """Builds the transfer functions over states with `width` facts and `tokens` tokens."""
+    """Builds the transfer functions over states of `width` facts. A pipe's tokens lie just above its own lane."""
 
-    def __init__(self, width: int, tokens: int, facts_of: Mapping[Pipe, int]) -> None:
+    def __init__(self, width: int, tokens: Tokens, facts_of: Mapping[Pipe, int]) -> None:
         self.width = width = max(width, 1)
-        self._count = len(_PIPES) + tokens
         self._lane = (1 << width) - 1
         self._facts_of = facts_of
-        self.everything = (1 << width * self._count) - 1
-        self._ones = self.everything // self._lane
-        self._without: dict[int, int] = {}
+        self._sizes = {pipe: 1 + tokens.counts[pipe] for pipe in Pipe if pipe is not Pipe.ALL}
+        starts = accumulate(self._sizes.values(), initial=0)
+        self._offsets: dict[Pipe, int] = {pipe: start * width for pipe, start in zip(self._sizes, starts, strict=False)}
+        self.everything = (1 << width * sum(self._sizes.values())) - 1
+        self.in_every_lane = self._copier(sum(self._sizes.values()))
+        self._in_lanes_of: dict[Pipe, Transfer] = {pipe: self._copier(size) for pipe, size in self._sizes.items()}
+        self._all_but: dict[int, int] = {}
 
-    def initial(self, empty_tokens: Sequence[int]) -> int:
-        state = self.everything
-        for token in empty_tokens:
-            state &= self._all_but(token)
-        return state
+    def _copier(self, count: int) -> Transfer:
+        """Repeats one lane's bits `count` times."""
+        width, mask = self.width, (1 << self.width * count) - 1
+        if width <= _NARROW:
+            return (mask // self._lane).__mul__
 
-    def in_every_lane(self, facts: int) -> int:
-        return self._ones << facts.bit_length() - 1 if facts and not facts & facts - 1 else self._ones * facts
+        def copy(facts: int) -> int:
+            for doubling in range((count - 1).bit_length()):
+                facts |= facts << (width << doubling)
+            return facts & mask
 
-    def known_to(self, pipe: Pipe, state: int) -> int:
-        return state >> self.offset(pipe) & self._lane
+        return copy
 
     def offset(self, pipe: Pipe) -> int:
-        return _LANE_OF[pipe] * self.width
+        return self._offsets[pipe]
 
-    def _token_offset(self, token: int) -> int:
-        return (len(_PIPES) + token) * self.width
+    def known_to(self, pipe: Pipe, state: int) -> int:
+        return state >> self._offsets[pipe] & self._lane
 
-    def _all_but(self, token: int) -> int:
-        if token not in self._without:
-            self._without[token] = self.everything ^ self._lane << self._token_offset(token)
-        return self._without[token]
+    def _token_offset(self, token: Token) -> int:
+        return self._offsets[token[0]] + (1 + token[1]) * self.width
 
     def start(self, facts: int) -> Transfer:
         """New work, which no pipe and no token knows to have finished."""
@@ -69,37 +103,39 @@ class Lanes:
         spread, everything = (self.in_every_lane(ageing[0]), self.in_every_lane(ageing[1])), self.everything
         return lambda state: everything ^ aged(everything ^ state, spread)
 
-    def publish(self, pipe: Pipe, token: int) -> Transfer:
+    def publish(self, pipe: Pipe, token: Token) -> Transfer:
         """The token takes all that the pipe knows, and all of the pipe's own work."""
-        source, target, lane = self.offset(pipe), self._token_offset(token), self._lane
-        others, own = self._all_but(token), self._facts_of.get(pipe, 0)
-        return lambda state: state & others | (state >> source & lane | own) << target
+        source, taker, target, lane = (
+            self._offsets[pipe],
+            self._offsets[token[0]],
+            self._token_offset(token),
+            self._lane,
+        )
+        if target not in self._all_but:
+            self._all_but[target] = self.everything ^ lane << target
+        others, own = self._all_but[target], self._facts_of.get(pipe, 0)
+        return lambda state: state & others | ((state >> source | state >> taker) & lane | own) << target
 
-    def learn(self, pipe: Pipe, token: int) -> Transfer:
-        source, target, lane = self._token_offset(token), self.offset(pipe), self._lane
+    def learn(self, token: Token) -> Transfer:
+        pipe, source, lane = token[0], self._token_offset(token), self._lane
         if pipe is not Pipe.S:
-            return lambda state: state | (state >> source & lane) << target
+            copy, target = self._in_lanes_of[pipe], self._offsets[pipe]
+            return lambda state: state | copy(state >> source & lane) << target
         # S issues everything that follows, so all pipes learn with it. Only a flag vouches for S's own accesses.
-        every_pipe = sum(1 << self.offset(other) for other in _PIPES)
         passed = lane & ~self._facts_of.get(Pipe.S, 0)
-        return lambda state: state | (state >> source & passed) * every_pipe
+        return lambda state: state | self.in_every_lane(state >> source & passed)
 
-    def dequeue(self, first: int, count: int) -> Transfer:
-        """Drop token `first` of a queue of `count`, and move the others up."""
-        if count == 1:
-            others = self._all_but(first)
-            return lambda state: state & others
-        width, offset = self.width, self._token_offset(first)
-        queue = ((1 << width * count) - 1) << offset
-        others, behind = self.everything ^ queue, queue & self._all_but(first)
-        return lambda state: state & others | (state & behind) >> width
+    def dequeue(self, first: Token, count: int) -> Transfer:
+        """In a queue of `count` tokens, each takes the place of the one before."""
+        width = self.width
+        front = ((1 << width * (count - 1)) - 1) << self._token_offset(first)
+        others = self.everything ^ front
+        return lambda state: state & others | state >> width & front
 
     def barrier(self, pipe: Pipe) -> Transfer:
         if pipe is Pipe.ALL:
-            finished = (1 << self.width * len(_PIPES)) - 1
-        else:
-            finished = self._facts_of.get(pipe, 0) << self.offset(pipe)
-        return lambda state: state | finished
+            return self.everything.__or__
+        return (self._in_lanes_of[pipe](self._facts_of.get(pipe, 0)) << self._offsets[pipe]).__or__
 
 
 Flag = tuple[Pipe, Pipe, int | EventSlot | None]
@@ -107,26 +143,33 @@ Flag = tuple[Pipe, Pipe, int | EventSlot | None]
 
 
 class WrittenSync:
-    """The flags, mutexes and barriers that a body holds, with a token for each flag and mutex."""
+    """The flags, mutexes and barriers that a body holds. A mutex has a token for each two pipes that use it."""
 
     def __init__(self, unfolding: Unfolding) -> None:
         self._evaluator = unfolding.evaluator
-        self.tokens: dict[Hashable, int] = {}
-        self._unlockers: dict[int, dict[Pipe, None]] = defaultdict(dict)
+        self.tokens = Tokens()
+        self.flag_tokens: dict[Flag, Token] = {}
+        users: dict[int, dict[Pipe, None]] = defaultdict(dict)
         for visit in unfolding.visits:
             op = visit.step.op
-            if isinstance(op, FlagOp) and isinstance((flag := self.flag(visit))[2], int):
-                self.tokens.setdefault(flag, len(self.tokens))
+            if isinstance(op, FlagOp):
+                if isinstance((flag := self.flag(visit))[2], int) and flag not in self.flag_tokens:
+                    self.flag_tokens[flag] = self.tokens.take(op.wait_pipe)
             elif isinstance(op, MutexOp):
                 for mutex in self._mutexes(op, visit):
-                    self._unlockers[mutex][op.pipe] = None
-                    self.tokens.setdefault((mutex, op.pipe), len(self.tokens))
+                    users[mutex][op.pipe] = None
+        # A pipe's own earlier section does not order it.
+        self._mutex_tokens = {
+            mutex: [(unlocker, self.tokens.take(locker)) for unlocker, locker in permutations(pipes, 2)]
+            for mutex, pipes in users.items()
+        }
 
     def flag(self, visit: Visit) -> Flag:
         op = visit.step.op
         assert isinstance(op, FlagOp)
-        value = self._evaluator.value(visit.valuation, op.event_id)
-        number = value if isinstance(value, EventSlot) else self._evaluator.integer(visit.valuation, op.event_id)
+        event_id = op.event_id
+        value = self._evaluator.value(visit.valuation, event_id)
+        number = value if isinstance(value, EventSlot) else self._evaluator.integer(visit.valuation, event_id)
         return op.set_pipe, op.wait_pipe, number
 
     def _mutexes(self, op: MutexOp, visit: Visit) -> list[int]:
@@ -136,23 +179,13 @@ class WrittenSync:
     def transfers(self, visit: Visit, lanes: Lanes) -> list[Transfer]:
         """Sync with an id that is not known is passed over, which only loses knowledge."""
         op = visit.step.op
-        if isinstance(op, FlagOp):
-            token = self.tokens.get(self.flag(visit))
-            if token is None:
-                return []
-            return [
-                lanes.publish(op.set_pipe, token) if isinstance(op, SyncSrcOp) else lanes.learn(op.wait_pipe, token)
-            ]
-        if isinstance(op, MutexLockOp):
-            # A pipe's own earlier section does not order it.
-            return [
-                lanes.learn(op.pipe, self.tokens[mutex, pipe])
-                for mutex in self._mutexes(op, visit)
-                for pipe in self._unlockers[mutex]
-                if pipe is not op.pipe
-            ]
+        if isinstance(op, FlagOp) and (token := self.flag_tokens.get(self.flag(visit))) is not None:
+            return [lanes.publish(op.set_pipe, token) if isinstance(op, SyncSrcOp) else lanes.learn(token)]
         if isinstance(op, MutexOp):
-            return [lanes.publish(op.pipe, self.tokens[mutex, op.pipe]) for mutex in self._mutexes(op, visit)]
+            edges = [edge for mutex in self._mutexes(op, visit) for edge in self._mutex_tokens[mutex]]
+            if isinstance(op, MutexLockOp):
+                return [lanes.learn(token) for _, token in edges if token[0] is op.pipe]
+            return [lanes.publish(op.pipe, token) for unlocker, token in edges if unlocker is op.pipe]
         if isinstance(op, BarrierOp | SyncAllOp):
             return [lanes.barrier(op.pipe if isinstance(op, BarrierOp) else Pipe.ALL)]
         return []
@@ -182,24 +215,3 @@ def solve(
                     queued.add(place)
                     heappush(pending, place)
     return states
-
-
-def share_tokens(spans: Sequence[tuple[int, int, int]], first_token: int) -> tuple[list[int], int]:
-    """Give each `(start, stop, count)` that many adjacent tokens, reusing those of spans that have ended.
-
-    Returns each span's first token, and one past the highest token used.
-    """
-    firsts = [0] * len(spans)
-    busy: list[tuple[int, int, int]] = []
-    free: dict[int, list[int]] = defaultdict(list)
-    for index in sorted(range(len(spans)), key=spans.__getitem__):
-        start, stop, count = spans[index]
-        while busy and busy[0][0] < start:
-            _, size, token = heappop(busy)
-            free[size].append(token)
-        if not free[count]:
-            free[count].append(first_token)
-            first_token += count
-        firsts[index] = free[count].pop()
-        heappush(busy, (stop, count, firsts[index]))
-    return firsts, first_token

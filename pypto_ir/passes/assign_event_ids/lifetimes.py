@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pypto_ir.analysis.hazards import bits_of, unfold_with_ids
-from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, share_tokens, solve
+from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, solve
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.valuations import EventSlot
 from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncSrcOp
@@ -43,28 +43,22 @@ class Lifetimes:
         for (source, target, _), number in self.flags.items():
             self._of_pair[source, target] |= 1 << number
             waits_of[target] |= 1 << number
-        tokens = self._give_tokens(written)
-        self._lanes = Lanes(len(self.flags), tokens, waits_of)
+        self._give_tokens(written)
+        self._lanes = Lanes(len(self.flags), written.tokens, waits_of)
         self._down_offset = self._lanes.everything.bit_length()
         self._written = written
         self._in_the_way = [0] * len(self.flags)
         solve(unfolding, self._lanes.everything | ((1 << len(self.flags)) - 1) << self._down_offset, self._run, False)
 
-    def _give_tokens(self, written: WrittenSync) -> int:
+    def _give_tokens(self, written: WrittenSync) -> None:
         """Symbolic events are many but short-lived, so they share tokens."""
-        numbers: dict[int, list[int]] = defaultdict(list)
-        slots: dict[int, int] = {}
+        steps: dict[int, list[int]] = defaultdict(list)
         for visit in self._flags_at:
             if (event := event_of(visit.step.op)) is not None:
-                numbers[event.number].append(visit.step.number)
-                slots[event.number] = event.slots
-        spans = [(min(steps), max(steps), slots[event]) for event, steps in numbers.items()]
-        firsts, tokens = share_tokens(spans, len(written.tokens))
-        first_of = dict(zip(numbers, firsts, strict=True))
-        for flag in self.flags:
-            if isinstance(flag[2], EventSlot):
-                written.tokens[flag] = first_of[flag[2].number] + flag[2].slot
-        return tokens
+                steps[event.number].append(visit.step.number)
+        slots = {flag: steps[flag[2].number] for flag in self.flags if isinstance(flag[2], EventSlot)}
+        tokens = written.tokens.share([(numbers[0], numbers[-1], flag[1], 1) for flag, numbers in slots.items()])
+        written.flag_tokens.update(zip(slots, tokens, strict=True))
 
     def _run(self, visit: Visit, state: int) -> int:
         lanes, op = self._lanes, visit.step.op

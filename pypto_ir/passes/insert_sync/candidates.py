@@ -54,6 +54,15 @@ class Candidates:
         for body in self._hazards.unfolding.outline.bodies:
             yield from _undominated(list(self._in_body(body)))
 
+    def on_the_spot(self) -> Iterator[Handover]:
+        """Handovers that are set just before they are awaited, which is slow but orders everything."""
+        for step in self._hazards.unfolding.outline.steps:
+            for target, needed in () if step.bodies else self._needed[step.number].items():
+                for source, facts in self._hazards.of_pipe.items():
+                    if source is not target and needed & facts:
+                        reason = Reason(step, step, needed & facts)
+                        yield Handover(source, target, Position(step, EARLY), Position(step, LATE), 0, reason)
+
     def _in_body(self, body: Body) -> Iterator[Handover]:
         before: dict[int, list[int]] = defaultdict(list)
         anywhere: dict[int, list[int]] = defaultdict(list)

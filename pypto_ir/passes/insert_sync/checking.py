@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 
 from pypto_ir.analysis.hazards import Hazards, pipe_of
-from pypto_ir.analysis.knowledge import Lanes, Transfer, WrittenSync, share_tokens, solve
+from pypto_ir.analysis.knowledge import Lanes, Tokens, Transfer, WrittenSync, solve
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.passes.insert_sync.plan import MAX_LEAD, Barrier, Handover, Site, sites_by_step
@@ -27,7 +27,8 @@ class Checker:
         self._hazards, self._unfolding = hazards, hazards.unfolding
         self._sites = sites_by_step(plan)
         handovers = [planned for planned in plan if isinstance(planned, Handover)]
-        firsts, tokens = share_tokens([(*each.span, each.depth) for each in handovers], len(written.tokens))
+        tokens = Tokens(written.tokens.counts)
+        firsts = tokens.share([(*each.span, each.target, each.depth) for each in handovers])
         self._token = dict(zip(handovers, firsts, strict=True))
         facts_of = defaultdict(int, hazards.of_pipe)
         self._first_wait: dict[Handover, int] = {}
@@ -40,7 +41,7 @@ class Checker:
         }
         self._programs = [self._program(visit, written) for visit in self._unfolding.visits]
         self.work = 0
-        self._states = solve(self._unfolding, lanes.initial(range(len(written.tokens), tokens)), self._run)
+        self._states = solve(self._unfolding, lanes.everything, self._run)
 
     def _number_waits(self, handovers: list[Handover], facts_of: dict[Pipe, int]) -> int:
         """Loop nests run one after another, so they share these facts. Returns the number of all facts."""
@@ -68,10 +69,11 @@ class Checker:
             if first_wait is not None and site.turn is None:
                 newest_needed = lanes.offset(owner.source) + first_wait + owner.slots - site.raised - 1
                 yield owner, 1 << newest_needed, None
-            yield None, 0, lanes.publish(owner.source, token + site.raised)
+            yield None, 0, lanes.publish(owner.source, (owner.target, token[1] + site.raised))
             return
-        yield owner, 0, lanes.learn(owner.target, token)
-        yield None, 0, lanes.dequeue(token, owner.depth)
+        yield owner, 0, lanes.learn(token)
+        if owner.depth > 1:
+            yield None, 0, lanes.dequeue(token, owner.depth)
         if first_wait is not None and site.turn is None:
             waits = lanes.in_every_lane(((1 << _WAITS_KEPT) - 1) << first_wait)
             others, older = lanes.everything ^ waits, waits >> 1 & waits

@@ -21,11 +21,13 @@ def explain(planned: Handover | Barrier, hazards: Hazards, entry: EntryOp) -> No
     source, target, _ = planned.reason
     if isinstance(planned, Barrier):
         title, waiting = f"barrier on {planned.pipe}", planned.pipe
-        earlier = sorted(hazards.unfolding.visits, key=lambda visit: (visit.step.number < target.number, visit.number))
     else:
         title, waiting = f"{planned.source} -> {planned.target}", (planned.acknowledges or planned).target
         title += f", {planned.lead} trip{'s' * (planned.lead > 1)} ahead" * bool(planned.lead)
-        earlier = _inside(source, hazards)
+    in_source = {visit: None for visit in _inside(source, hazards) if source is not target}
+    earlier = sorted(
+        hazards.unfolding.visits, key=lambda visit: (visit in in_source, visit.step.number < target.number)
+    )
     later = sorted(_inside(target, hazards), key=lambda visit: pipe_of(visit.step) is not waiting)
     first, second, bit = next(
         (first, second, bit)

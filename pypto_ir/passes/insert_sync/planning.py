@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pypto_ir.analysis.hazards import Hazards
@@ -34,9 +34,13 @@ class Planner:
         if not unordered:
             return []
         candidates = Candidates(self._hazards, unordered)
-        handovers = [legal for handover in candidates.handovers() for legal in self._legalised(handover)]
-        plan: Plan = [*handovers, *candidates.barriers()]
-        plan = self._pruned(plan, self._check(plan))
+        plan: Plan = [*self._legalised(candidates.handovers()), *candidates.barriers()]
+        checker = self._check(plan)
+        # Where paths meet, the check can lose an order that holds on each. What it cannot see, we do not rely on.
+        if unseen := [(visit, bits) for visit, _, bits in checker.unmet()]:
+            plan += self._legalised(Candidates(self._hazards, unseen).on_the_spot())
+            checker = self._check(plan)
+        plan = self._pruned(plan, checker)
         if any(isinstance(planned, Handover) and planned.body.loops for planned in plan):
             plan = self._with_safe_reuse(plan)
         return plan
@@ -44,20 +48,19 @@ class Planner:
     def _check(self, plan: Plan, reuse: bool = False) -> Checker:
         return Checker(self._hazards, self._written, plan, reuse)
 
-    def _legalised(self, handover: Handover) -> Iterator[Handover]:
+    def _legalised(self, handovers: Iterable[Handover]) -> Iterator[Handover]:
         """Two pipes that have no flag between them go through a third."""
-        source, target = handover.source, handover.target
-        if (source, target) in self._legal_pairs:
-            yield handover
-            return
-        relay = next(pipe for pipe in Pipe if {(source, pipe), (pipe, target)} <= self._legal_pairs)
-        onward = Position(handover.wait_at.step, RELAYED)
-        yield replace(handover, target=relay)
-        yield Handover(relay, target, onward, onward.beside(2), 0, handover.reason)
+        for handover in handovers:
+            source, target = handover.source, handover.target
+            if (source, target) in self._legal_pairs:
+                yield handover
+                continue
+            relay = next(pipe for pipe in Pipe if {(source, pipe), (pipe, target)} <= self._legal_pairs)
+            onward = Position(handover.wait_at.step, RELAYED)
+            yield replace(handover, target=relay)
+            yield Handover(relay, target, onward, onward.beside(2), 0, handover.reason)
 
     def _pruned(self, plan: Plan, checker: Checker) -> Plan:
-        for visit, _, _ in checker.unmet():
-            raise AssertionError(f"insert-sync left a hazard unordered at {visit.step.op}")
         for planned in sorted(plan, key=_removal_order):
             if checker.work > self._work_left:
                 break
@@ -80,8 +83,7 @@ class Planner:
         if not (unsafe := _unsafe(checker)):
             return plan
         for handover in unsafe:
-            ack = _acknowledgement(handover, depths.get(handover.body.loops[0], 1))
-            plan += self._legalised(ack)
+            plan += self._legalised([_acknowledgement(handover, depths.get(handover.body.loops[0], 1))])
         checker = self._check(plan, reuse=True)
         # What is still unsafe has no legal flag back. assign-event-ids sees that too, and falls back to a barrier.
         return plan if _unsafe(checker) else self._pruned(plan, checker)
