@@ -245,6 +245,13 @@ class _Parser(Parser):
             self.raise_error(f"Operation {name} is not registered; {mend}", self.op_start)
         return kind
 
+    def parse_argument(self, *, expect_type: bool = True) -> Any:
+        # xDSL prints a block argument with its location, but does not read that back.
+        argument = super().parse_argument(expect_type=expect_type)
+        if isinstance(argument, Parser.Argument):
+            argument.location = self.parse_optional_location()
+        return argument
+
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
         self._first_uses.setdefault(operand.operand_name, operand.span)
         return super().resolve_operand(operand, type)
