@@ -76,12 +76,19 @@ class ControlFlow(Context):
         changed: dict[Hashable, None] = {}
         for edge in edges:
             changed.update((key, None) for key, value in edge.env.items() if value is not before.get(key, UNBOUND))
-        self.env = {key: value for key, value in before.items() if key not in changed}
+        self.env = self._without(before, changed)
         return {
             key: merging.join(self.builder, [edge.env.get(key, UNBOUND) for edge in edges])
             for key in changed
             if is_live(key)
         }
+
+    def _without(self, env: Environment, keys: Collection[Hashable]) -> Environment:
+        """Forget the running cores' values of `keys`. In a section, the other kind of core still needs its own."""
+        kept = {key: value for key, value in env.items() if key not in keys}
+        if self.core is not None and self.frame.shared:
+            kept.update((key, self.for_this_core(UNBOUND, env[key])) for key in keys if key in env)
+        return kept
 
     def _passed(self, templates: Environment, env: Environment) -> list[SSAValue]:
         flat = (merging.flatten(self.builder, template, env.get(key, UNBOUND)) for key, template in templates.items())
@@ -159,8 +166,9 @@ class ControlFlow(Context):
         What a loop carries has to be known before its body is translated. The guess is the bound names that it
         assigns, with their present types; if the body shows that to be too little, it is translated again.
         """
-        before = {key: value for key, value in self.env.items() if key not in assigned or is_live(key)}
-        templates: Environment = {key: self._widened(value) for key, value in before.items() if key in assigned}
+        carried = {key: value for key, value in self.env.items() if key in assigned and is_live(key)}
+        before = self._without(self.env, sorted(set(assigned) - carried.keys()))
+        templates: Environment = {key: self._widened(value) for key, value in carried.items()}
         location, jumps = self.builder.location, len(self.jumps)
 
         def is_carried(key: Hashable) -> bool:

@@ -57,10 +57,9 @@ def same(first: Value, second: Value) -> bool:
         return True
     if (parts := _parts(first)) is not None:
         return _form(first) == _form(second) and all(map(same, parts, _parts(second) or ()))
-    if type(first) is not type(second):
+    if type(first) is not type(second) or hasattr(first, "__array__"):  # an array's `==` gives no bool
         return False
-    # An array's `==` gives no bool, and 0.0 is not -0.0.
-    return repr(first) == repr(second) if isinstance(first, float) else (first == second) is True
+    return repr(first) == repr(second) if isinstance(first, float) else bool(first == second)  # 0.0 is not -0.0
 
 
 def _slot(value: Value) -> Slot | None:

@@ -21,7 +21,7 @@ from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import DiffersByCore, Frame, usable
 from pypto_ir.frontend.control import Body, IsLive
 from pypto_ir.frontend.expressions import Expressions, run_python
-from pypto_ir.frontend.source import definition_of, outer_scopes
+from pypto_ir.frontend.source import definition_of, outer_scopes, statements_in
 from pypto_ir.frontend.values import (
     Call,
     PerCore,
@@ -159,7 +159,8 @@ class Translator(Expressions):
 
     def _call_on_constants(self, function: FunctionType, call: Call) -> Value:
         """The function may be plain Python that computes a constant, with statements that a kernel does not have."""
-        if isinstance(call.node.func, ast.Attribute):  # most likely a library's
+        # A dotted name is most likely a library's, and an inlined `while` could not give a constant.
+        if isinstance(call.node.func, ast.Attribute) or _has_while(function):
             with suppress(Refusal):
                 return self.call_python(function, call)
         try:
@@ -348,6 +349,12 @@ class Translator(Expressions):
         self.written_sections.add(opened.core)
         self.section(opened.core, partial(self.statements, node.body), self._live_after(node))
         return True
+
+
+def _has_while(function: FunctionType) -> bool:
+    with suppress(Refusal):
+        return any(isinstance(node, ast.While) for node in statements_in(definition_of(function).node))
+    return False
 
 
 def _hidden(env: Mapping[Hashable, Value]) -> dict[Hashable, Value]:

@@ -65,7 +65,7 @@ def _typed(value: Value, kind: type, name: str) -> Any:
     value = constant(value, f"`{name}`")
     if value is not None and not isinstance(value, kind):
         raise Refusal(f"`{name}` is {describe(value)}; pass a constant {kind.__name__}")
-    return value
+    return None if value is None else kind(value)
 
 
 def _integers(value: Value, name: str) -> tuple[int, ...]:

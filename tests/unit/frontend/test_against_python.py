@@ -90,7 +90,7 @@ def run_as_python(text, core, subblock, subblocks, out, n):
     define("from __future__ import annotations\n" + text, pl=plain)["kernel"](out, n)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(60))
 def test_each_core_computes_what_python_does(seed):
     program = Program(seed)
     text = program.text()

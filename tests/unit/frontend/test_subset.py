@@ -246,14 +246,21 @@ def next_power_of_two(size):
     return power
 
 
+def digits(number):
+    count = 0
+    while number:
+        number, count = number // 10, count + 1
+    return count
+
+
 def test_plain_python_may_compute_a_constant():
     @pl.jit
     def kernel(out: Out):
-        tile = pl.make_tile(pl.TileType(shape=[1, next_power_of_two(19)], dtype=pl.DT_FP32), addr=0)
+        tile = pl.make_tile(pl.TileType(shape=[digits(123), next_power_of_two(19)], dtype=pl.DT_FP32), addr=0)
         with pl.section_vector():
-            out[0] = tile.shape[1]
+            out[0], out[1] = tile.shape
 
-    assert run(kernel) == [32]
+    assert run(kernel) == [3, 32]
 
 
 def test_factories_see_their_locals_as_of_decoration():
@@ -283,6 +290,21 @@ def test_a_name_holds_its_own_constant_on_each_kind_of_core():
             out[8] = tile.shape[1]
 
     assert run(kernel) == [8, 16]
+
+
+def test_a_name_that_one_kind_of_core_is_done_with_survives_on_the_other():
+    @pl.jit
+    def kernel(out: Out, n: pl.DT_INT64):
+        first, second = n + 1, n + 2
+        with pl.section_cube():
+            if n > 0:
+                first = 0
+            for second in pl.range(n):
+                pass
+        with pl.section_vector():
+            out[0], out[1] = first, second
+
+    assert run(kernel, 3) == [4, 5]
 
 
 def in_vector_section():
