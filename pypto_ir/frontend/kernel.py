@@ -11,6 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region
 
+from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.kernel import SETTINGS, KernelOp
@@ -24,7 +25,6 @@ from pypto_ir.frontend.signature import Parameter, Tiling
 from pypto_ir.frontend.source import Definition, definition_of, spelled_section, statements_in
 from pypto_ir.frontend.translator import UnexpectedSection
 from pypto_ir.frontend.values import Record, Refusal, Scalar, Value
-from pypto_ir.passes.lower_kernel import collector_paused
 from pypto_ir.target import TARGETS, Core, DType, KernelKind
 
 

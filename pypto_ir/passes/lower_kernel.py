@@ -1,14 +1,12 @@
 """lower-kernel: the one pipeline that `@pl.jit`, `pypto-run` and `pypto-opt` share."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from pypto_ir.collector import collector_paused
 from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
 from pypto_ir.passes.convert_to_interp import ConvertToInterpPass
 from pypto_ir.passes.insert_mutex import InsertMutexPass
@@ -38,15 +36,3 @@ class LowerKernelPass(ModulePass):
         with collector_paused():
             for stage in self.stages():
                 stage.apply(ctx, op)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Python's cycle collector keeps rescanning the growing IR, which doubles the time that a large kernel takes."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
