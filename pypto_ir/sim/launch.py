@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Attribute
 
+from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
@@ -30,6 +31,8 @@ from pypto_ir.sim.report import FindingLog, LaunchReport, record, record_launche
 from pypto_ir.sim.scalar_unit import Budget, ScalarUnit
 from pypto_ir.sim.scheduler import Scheduler, Thread
 from pypto_ir.sim.sync.signals import Switchboard
+from pypto_ir.sim.trace.outputs import finish_recording, start_recording
+from pypto_ir.sim.trace.progress import progress_bar
 from pypto_ir.target import Core, KernelKind
 
 __all__ = ["HostArray", "LaunchReport", "record_launches", "run"]
@@ -110,7 +113,7 @@ def _simulate(chip: Chip, compiled: _Compiled, values: Sequence[Any], budget: in
         threads.append(Thread(unit, code, code.start(unit, *private)))
     scheduler = Scheduler(chip, threads)
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), progress_bar(report.kernel, chip):
             ended = scheduler.run()
     except KernelError as error:
         chip.log.findings += error.findings
@@ -133,6 +136,7 @@ def _write_printed_text(chip: Chip) -> None:
     sys.stdout.flush()
 
 
+@collector_paused()  # around the whole call, so that the first collection afterwards frees the chip
 def run(
     program: ProgramOp,
     arguments: Sequence[object],
@@ -143,6 +147,7 @@ def run(
     """Launch a verified program, which must not change afterwards. Raises `KernelError` if any finding is an error.
 
     A tensor or a pointer is given as a `HostArray` or None, a scalar as a number, and cells as a list.
+    An `observer` takes the place of the profile and the trace.
     """
     per_block = program.target.vector_cores_per_block if program.kind is KernelKind.vector else 1
     report = LaunchReport(program.sym_name.data, min(block_dim, settings.cores * per_block))
@@ -154,7 +159,8 @@ def run(
     except KernelError as error:
         report.findings = error.findings
         raise
-    chip, checker = _build_chip(program, arguments, report.block_num, settings, observer)
+    recording = None if observer else start_recording(settings.profile)
+    chip, checker = _build_chip(program, arguments, report.block_num, settings, observer or recording)
     report.findings = chip.log.findings
     try:
         _simulate(chip, compiled, values, settings.budget, report)
@@ -166,6 +172,8 @@ def run(
         for finding in report.findings:
             if finding.severity != "error":
                 print(finding, file=sys.stderr)
+        if recording is not None:
+            finish_recording(recording, settings.profile, chip, report)
     if errors := [finding for finding in report.findings if finding.severity == "error"]:
         raise KernelError(errors)
     return report
