@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pypto_ir.target import TARGETS
@@ -24,6 +24,7 @@ class Settings:
     fill: str = "zero"
     budget: int = 10_000_000
     """How many loop trips the cores of one launch may make in all, before it counts as never ending."""
+    profile: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -32,6 +33,8 @@ class Settings:
         for name in ("cores", "budget"):
             if type(getattr(self, name)) is not int or getattr(self, name) < 1:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use a positive integer")
+        if type(self.profile) is not bool:
+            raise ValueError(f"profile={self.profile!r} is not valid; use True or False")
 
 
 # Process-wide rather than a context variable, so that a script's threads see the command line's options too.
@@ -43,12 +46,7 @@ def current_settings() -> Settings:
 
 
 @contextmanager
-def options(**changes: Any) -> Iterator[Settings]:
-    """Change the given options for the launches inside the `with` block."""
-    known = [field.name for field in fields(Settings)]
-    for name in changes:
-        if name not in known:
-            raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
+def changed_settings(**changes: Any) -> Iterator[Settings]:
     _stack.append(replace(_stack[-1], **changes))
     try:
         yield _stack[-1]

@@ -39,8 +39,12 @@ class SourceLocation:
     def noted(self, note: str) -> SourceLocation:
         return replace(self, note=note)
 
+    def text(self) -> str:
+        """The whole line; empty if the file cannot be read."""
+        return _source_line(self.file, self.line)
+
     def excerpt(self) -> str:
-        text = _source_line(self.file, self.line).strip()
+        text = self.text().strip()
         return text if len(text) <= _EXCERPT_WIDTH else text[: _EXCERPT_WIDTH - 3] + "..."
 
 

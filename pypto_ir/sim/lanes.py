@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from xdsl.ir import Operation
@@ -29,10 +29,14 @@ Entry = tuple[int, Any, Any, float, Any]
 class Observer(Protocol):
     """Learns where a launch's time goes."""
 
-    def instruction(self, lane: Lane, op: Operation, start: float, end: float) -> None: ...
+    def instruction(self, lane: Lane, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
+        """It holds its pipe until `lane.free`, which is before `end` if its latency overlaps what follows."""
 
     def wait(self, lane: Lane, op: Operation, start: float, end: float, released_by: Token) -> None:
-        """`start` equals `end` for a wait that did not stall. `released_by` has the set's lane, op and time."""
+        """`start` equals `end` for a wait that did not stall. `released_by` has the set's lane, op and time.
+
+        A barrier that stalls is released by its own lane. S at a full queue has the instruction that made room as `op`.
+        """
 
 
 class Lane:
@@ -92,6 +96,11 @@ class Token:
         lane = self.lane
         self.time = max(lane.free, lane.done)
         self.clock = lane.agent.release()
+        return self
+
+    def at(self, time: float) -> Token:
+        """For a stall that no set ends, which only an `Observer` hears of."""
+        self.time = time
         return self
 
     def take(self, lane: Lane, op: Operation) -> None:

@@ -124,8 +124,7 @@ def _simulate(chip: Chip, compiled: _Compiled, values: Sequence[Any], budget: in
         report_deadlock(units, chip.log)
         return
     for unit in units:
-        unit.flags.report_leftovers()
-        unit.mutexes.report_leftovers()
+        unit.report_leftovers()
     switchboard.report_leftovers()
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.ir import Operation
@@ -11,6 +11,7 @@ from pypto_ir.dialects.pipe import BarrierOp
 from pypto_ir.sim.cores import CoreState
 from pypto_ir.sim.lanes import AWAIT, FIRE, PAUSE, RUN, STEP, Lane, Step, Token
 from pypto_ir.sim.operands import Operands
+from pypto_ir.sim.polling import PollWatch
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.sim.sync.flags import Flags
 from pypto_ir.sim.sync.mutexes import Mutexes
@@ -18,7 +19,6 @@ from pypto_ir.sim.sync.phases import UnitFlags
 from pypto_ir.sim.sync.signals import Signals, Switchboard
 from pypto_ir.sim.timing import Prepared
 from pypto_ir.target import Pipe
-from pypto_ir.target.costs import COSTS
 
 _TRIPS_BETWEEN_PAUSES = 256
 _LONGEST_BACKLOG = 4096
@@ -30,10 +30,13 @@ class Budget:
 
     limit: int
     spent: int = 0
+    polls: PollWatch = field(default_factory=PollWatch)
 
 
 class _Barrier(Step):
     def attempt(self, lane: Lane, op: Operation) -> bool:
+        if lane.done > lane.free and (observer := lane.core.observer):
+            observer.wait(lane, op, lane.free, lane.done, Token(None, lane, op).at(lane.done))
         lane.free = max(lane.free, lane.done)
         lane.agent.barrier()
         return True
@@ -67,7 +70,7 @@ class ScalarUnit:
         self.full: Lane | None = None
         """The lane that took the last instruction, if it had no room for it."""
         self.fuel = min(_TRIPS_BETWEEN_PAUSES, budget.limit + 1)
-        self._issue_cycles = COSTS[core.target.name].issue
+        self._issue_cycles = core.target.costs.issue
 
     def put(self, lane: Lane, kind: int, held: object, op: object) -> None:
         lane.queue.append((kind, held, op, self.now, self.knowledge))
@@ -125,6 +128,7 @@ class ScalarUnit:
                 f"the kernel has not ended after {self._budget.limit:,} loop trips, and is still in this loop; "
                 "check what should end it, or raise the `budget` option",
             )
+        self._budget.polls.note(self.core, loop, self.fuel, self._budget.limit)
         for lane in self.others:
             if len(lane.queue) > _LONGEST_BACKLOG:
                 step = _CatchUp(self.lane)
@@ -133,6 +137,11 @@ class ScalarUnit:
         self.now += self.fuel * self._issue_cycles
         self.put(self.lane, PAUSE, None, loop)
         return self.fuel
+
+    def report_leftovers(self) -> None:
+        self.flags.report_leftovers()
+        self.mutexes.report_leftovers()
+        self._unit_flags.report_leftovers(self.core.chip.log)
 
     def checked(self, lane: Lane | None, op: Any) -> Lane:
         """The lane that a sync op names, which this kind of core may lack."""

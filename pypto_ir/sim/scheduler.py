@@ -16,11 +16,10 @@ from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.codegen import CoreProgram
 from pypto_ir.sim.cores import Chip
-from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane
+from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane, Token
 from pypto_ir.sim.scalar_unit import ScalarUnit
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.sim.timing import Bus
-from pypto_ir.target.costs import COSTS
 
 
 class Thread(NamedTuple):
@@ -38,7 +37,7 @@ def _stop(fault: Fault, lane: Lane, op: Operation) -> KernelError:
 
 class Scheduler:
     def __init__(self, chip: Chip, threads: Sequence[Thread]) -> None:
-        self._chip, self._costs = chip, COSTS[chip.target.name]
+        self._chip, self._costs = chip, chip.target.costs
         self._threads = {thread.unit.lane: thread for thread in threads}
         self._scalars = {thread.unit.core: thread.unit for thread in threads}
         self._bus = Bus(self._costs)
@@ -134,7 +133,8 @@ class Scheduler:
         op, semantics, start_cycles, cycles_per_byte = prepared
         core, agent, start = lane.core, lane.agent, lane.free
         core.op, core.agent, core.cycles = op, agent, None
-        core.bytes_written = core.largest_read = core.gm_bytes = 0
+        core.bytes_written = core.largest_read = 0
+        core.gm_accesses.clear()
         try:
             agent.begin(op, order)
             result = semantics(core, op, *arguments)
@@ -147,19 +147,20 @@ class Scheduler:
             core.result = result
         if core.cycles is not None:
             lane.free = end = start + core.cycles
-        elif core.gm_bytes and lane is not unit.lane:
-            lane.free = self._bus.transfer(start, core.gm_bytes, self._costs.gm_core_bandwidth[core.core])
-            end = lane.free + self._costs.gm_latency
+        elif core.gm_accesses and lane is not unit.lane:
+            lane.free, end = self._bus.transfer(start, core.gm_accesses)
         else:
             lane.free = end = start + start_cycles + cycles_per_byte * max(core.bytes_written, core.largest_read)
         if end > lane.done:
             lane.done = end
         if core.observer is not None:
-            core.observer.instruction(lane, op, start, end)
+            core.observer.instruction(lane, op, start, end, arguments)
 
         lane.instructions -= 1
         if unit.full is lane:
             unit.full = None
             if start > unit.lane.free:
+                if core.observer is not None:
+                    core.observer.wait(unit.lane, op, unit.lane.free, start, Token(None, lane, op).at(start))
                 unit.lane.free = start
             unit.lane.wake()

@@ -5,9 +5,9 @@ import linecache
 import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
+from pypto_ir.diagnostics.files import file_error
 
 STDIN = "<stdin>"
 # As a shell reports SIGINT and SIGPIPE.
@@ -49,10 +49,6 @@ def version_text(command: str) -> str:
     return f"{command} {version('pypto-ir')} (xDSL {version('xdsl')})"
 
 
-def file_error(action: str, path: str, error: OSError) -> KernelError:
-    return invalid(f"cannot {action} this file: {error.strerror or error}; check the path", SourceLocation(path, 0))
-
-
 def read_input(path: str, limit: int) -> bytes:
     """The bytes of a file, or of standard input for `STDIN`. Reading stops just past `limit`."""
     try:
@@ -73,39 +69,3 @@ def read_ir(path: str, limit: int) -> bytes:
     data = read_input(path, limit)
     linecache.cache[path] = (len(data), None, data.decode("utf-8-sig", "replace").split("\n"), path)
     return data
-
-
-def check_writable(path: str) -> None:
-    """Refuse, before a long run, an output that could not be written after it."""
-    if os.path.isdir(path):
-        raise invalid("cannot write this file: it is a folder; name a file", SourceLocation(path, 0))
-    if not os.path.isdir(os.path.dirname(os.path.abspath(path))):
-        raise invalid("cannot write this file: its folder does not exist; create it", SourceLocation(path, 0))
-
-
-def write_output(path: str, data: bytes) -> None:
-    """Replace a file all at once, so that a failure leaves what was there."""
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            # A device or a pipe must be written to, not replaced.
-            with open(path, "wb") as stream:
-                stream.write(data)
-        else:
-            _replace(os.path.realpath(path), data)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise file_error("write", path, error) from None
-
-
-def _replace(path: str, data: bytes) -> None:
-    draft = os.path.join(os.path.dirname(path), f".pypto-{os.urandom(6).hex()}")
-    try:
-        with open(draft, "xb") as stream:
-            stream.write(data)
-        with suppress(FileNotFoundError):
-            os.chmod(draft, os.stat(path).st_mode)
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)

@@ -16,7 +16,9 @@ from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from pypto_ir.configuration import options
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
+from pypto_ir.diagnostics.files import check_writable, write_output
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.parsing import (
@@ -28,8 +30,8 @@ from pypto_ir.dialects.parsing import (
     verify_module,
 )
 from pypto_ir.passes import get_all_passes
-from pypto_ir.settings import CHOICES, options
-from pypto_ir.tools.console import STDIN, check_writable, read_input, read_ir, version_text, write_output
+from pypto_ir.settings import CHOICES
+from pypto_ir.tools.console import STDIN, read_input, read_ir, version_text
 from pypto_ir.tools.kernels import configure_kernels, functions_to_kernels, select_kernel
 
 _SEPARATOR = "// -----"

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from pypto_ir.diagnostics import SourceLocation, invalid
+from pypto_ir.diagnostics.files import check_writable, file_error, write_output
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest, verify_module
@@ -19,7 +20,7 @@ from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings
 from pypto_ir.sim import launch
 from pypto_ir.sim.numerics import numpy_dtype
-from pypto_ir.tools.console import check_writable, file_error, read_ir, write_output
+from pypto_ir.tools.console import read_ir
 from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
 
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import argparse
 import atexit
-import json
-import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from pypto_ir.settings import CHOICES, Settings, options
-from pypto_ir.tools.console import STDIN, check_writable, exit_status, version_text, write_output
+from pypto_ir.configuration import options
+from pypto_ir.settings import CHOICES, Settings
+from pypto_ir.tools.console import STDIN, exit_status, version_text
 
 _USAGE = """\
 %(prog)s [OPTIONS] SCRIPT.py [ARGS]
@@ -22,6 +21,7 @@ _EPILOG = """\
 examples:
   pypto-run add.py                            run a script unchanged, and report races and deadlocks
   pypto-run --sync replace add.py             drop its in-core sync and let the compiler place it
+  pypto-run --profile --trace t.html add.py   show where its time goes
   pypto-run --report runs.json -m pytest      run a test suite and record every launch
   pypto-run add.mlir --block-dim 8 --arg x=x.npy --arg y=y.npy --save out=out.npy
 
@@ -68,6 +68,8 @@ def _argument_parser() -> argparse.ArgumentParser:
     for name, text in _COUNT_HELP.items():
         parser.add_argument(f"--{name}", type=_count, metavar="N", help=f"{text} (default: {getattr(Settings, name)})")
     parser.add_argument("--report", metavar="FILE", help="write each launch's cycles and findings as JSON")
+    parser.add_argument("--trace", metavar="FILE", help="write the timeline: .html for a browser, .json for Perfetto")
+    parser.add_argument("--profile", action="store_true", help="print each launch's pipe use and costliest waits")
     ir = parser.add_argument_group("for FILE.mlir, or - for IR on standard input")
     ir.add_argument("--kernel", metavar="NAME", help="the kernel to launch, if the file has several")
     ir.add_argument("--block-dim", type=_count, metavar="N", help="blocks to launch (default: 1)")
@@ -93,30 +95,13 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
-@contextmanager
-def _reporting(path: str | None) -> Iterator[None]:
-    if path is None:
-        yield
-        return
-    from pypto_ir.sim.launch import record_launches
-
-    check_writable(path)
-    path = os.path.abspath(path)  # The script may change its folder.
-    with record_launches() as launches:
-        try:
-            yield
-        finally:
-            report = {"launches": [launch.to_json() for launch in launches]}
-            write_output(path, json.dumps(report, indent=2).encode() + b"\n")
-
-
 def _run(args: argparse.Namespace) -> int:
     given = {name: value for name in (*_CHOICE_HELP, *_COUNT_HELP) if (value := getattr(args, name)) is not None}
     # The options last as long as the process: a script's threads may outlive its last line.
     lifetime = ExitStack()
-    lifetime.enter_context(options(**given))
+    lifetime.enter_context(options(profile=args.profile, **given))
     atexit.register(lifetime.close)
-    with _reporting(args.report):
+    with options(trace=args.trace, report=args.report):
         if args.is_ir:
             from pypto_ir.tools.programs import run_file
 

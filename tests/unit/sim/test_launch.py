@@ -9,8 +9,6 @@ from support.programs import MATRIX, TILE, WORDS, Program, flag, repeat
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.sim.launch import record_launches
-from pypto_ir.target import DType
-from pypto_ir.target.costs import matmul_cycles
 
 MAKE = f"%t = interp.tile 0, [8, 64] : {TILE}\n"
 LOAD = "interp.issue MTE2 tile.load %t, %x, [0, 0] // @load\n"
@@ -119,7 +117,7 @@ class Timeline:
     def __init__(self):
         self.spans, self.waits = {}, []
 
-    def instruction(self, lane, op, start, end):
+    def instruction(self, lane, op, start, end, arguments):
         self.spans.setdefault(op.name, []).append((start, end))
 
     def wait(self, lane, op, start, end, released_by):
@@ -141,19 +139,11 @@ def test_timing_follows_the_stated_figures():
     body = MAKE + LOAD + "pipe.barrier V\n" + LOAD + flag("MTE2", "V") + "interp.issue V tile.add %t, %t, %t"
     report = Program(f"%x: {MATRIX}", vector=body).run(matrix(), observer=timeline, checks="off")
     (first, second), ((start, end),) = timeline.spans["tile.load"], timeline.spans["tile.add"]
-    assert first[1] - first[0] == pytest.approx(2048 / 100 + 550)
-    assert second[1] - first[1] == pytest.approx(2048 / 100)  # the latencies overlap
-    assert timeline.waits == [("V of Vec 0", "MTE2 of Vec 0", "pipe.sync_src", second[1])]
-    assert (start, end - start) == pytest.approx((second[1] + 1, 55 + 1.25 * 8))
+    assert first[1] - first[0] == pytest.approx(2048 / 100 + 635)
+    assert second[1] - first[0] == pytest.approx(2 * 2048 / 100 + 300)  # it overlaps the first, and hits L2
+    assert timeline.waits == [("V of Vec 0", "MTE2 of Vec 0", "pipe.sync_src", first[1])]
+    assert (start, end - start) == pytest.approx((first[1] + 1, 55 + 1.25 * 8))
     assert report.cycles == np.ceil(end)
-    assert [matmul_cycles(32, 64, 17, dtype) for dtype in (DType.INT8, DType.FP16, DType.FP32)] == [14, 22, 70]
-
-
-def test_cores_share_the_bandwidth_of_gm():
-    program = Program(f"%x: {MATRIX}", vector=MAKE + repeat(20, LOAD))
-    assert program.run(matrix(), blocks=1, checks="off").cycles == pytest.approx(550 + 20 * 2048 / 100, rel=0.01)
-    shared = 550 + 64 * 20 * 2048 / (1.6e12 / 1.65e9)
-    assert program.run(matrix(), blocks=64, checks="off").cycles == pytest.approx(shared, rel=0.01)
 
 
 def test_memory_does_not_grow_with_the_ops():

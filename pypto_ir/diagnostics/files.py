@@ -1,0 +1,46 @@
+"""Writing output files, and the errors of files."""
+
+import os
+from contextlib import suppress
+
+from pypto_ir.diagnostics.findings import KernelError, SourceLocation, invalid
+
+
+def file_error(action: str, path: str, error: OSError) -> KernelError:
+    return invalid(f"cannot {action} this file: {error.strerror or error}; check the path", SourceLocation(path, 0))
+
+
+def check_writable(path: str) -> None:
+    """Refuse, before a long run, an output that could not be written after it."""
+    if os.path.isdir(path or os.curdir):
+        raise invalid("cannot write this file: it is a folder; name a file", SourceLocation(path, 0))
+    if not os.path.isdir(os.path.dirname(os.path.abspath(path))):
+        raise invalid("cannot write this file: its folder does not exist; create it", SourceLocation(path, 0))
+
+
+def write_output(path: str, data: bytes) -> None:
+    """Replace a file all at once, so that a failure leaves what was there."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            # A device or a pipe must be written to, not replaced.
+            with open(path, "wb") as stream:
+                stream.write(data)
+        else:
+            _replace(os.path.realpath(path), data)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise file_error("write", path, error) from None
+
+
+def _replace(path: str, data: bytes) -> None:
+    draft = os.path.join(os.path.dirname(path), f".pypto-{os.urandom(6).hex()}")
+    try:
+        with open(draft, "xb") as stream:
+            stream.write(data)
+        with suppress(FileNotFoundError):
+            os.chmod(draft, os.stat(path).st_mode)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)

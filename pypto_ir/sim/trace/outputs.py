@@ -1,0 +1,99 @@
+"""The report and trace files, each of which covers the launches of a `with` block."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from pypto_ir.diagnostics import SourceLocation, invalid
+from pypto_ir.diagnostics.files import check_writable, write_output
+from pypto_ir.sim.cores import Chip
+from pypto_ir.sim.report import LaunchReport, record_launches
+from pypto_ir.sim.trace.picture import Picture, picture_of
+from pypto_ir.sim.trace.profile import Profile
+from pypto_ir.sim.trace.timeline import Timeline
+
+MOST_EVENTS_OF_A_LAUNCH = 150_000
+MOST_EVENTS_OF_A_TRACE = 400_000
+
+_traces: list[list[Picture]] = []
+
+
+@contextmanager
+def writing(trace: str | None = None, report: str | None = None) -> Iterator[None]:
+    """Refuses at once a file that it could not write at the end."""
+    for path in (trace, report):
+        if path is not None:
+            check_writable(path)
+    if trace and report and os.path.realpath(trace) == os.path.realpath(report):
+        raise invalid("the trace and the report would be one file; give each its own", SourceLocation(trace, 0))
+    with ExitStack() as block:
+        # The paths are made absolute because the script may change its folder.
+        if trace is not None:
+            block.enter_context(_tracing(os.path.abspath(trace), _format_for(trace)))
+        if report is not None:
+            block.enter_context(_reporting(os.path.abspath(report)))
+        yield
+
+
+@contextmanager
+def _reporting(path: str) -> Iterator[None]:
+    with record_launches() as launches:
+        try:
+            yield
+        finally:
+            report = {"launches": [launch.to_json() for launch in launches]}
+            write_output(path, json.dumps(report, indent=2).encode() + b"\n")
+
+
+def _format_for(path: str) -> Callable[[Sequence[Picture]], bytes]:
+    if path.lower().endswith(".json"):
+        from pypto_ir.sim.trace.perfetto import perfetto_json
+
+        return perfetto_json
+    if path.lower().endswith(".html"):
+        from pypto_ir.sim.trace.page import html_page
+
+        return html_page
+    message = "a trace's name must tell its format; end it with .html for a browser, or .json for Perfetto"
+    raise invalid(message, SourceLocation(path, 0))
+
+
+@contextmanager
+def _tracing(path: str, render: Callable[[Sequence[Picture]], bytes]) -> Iterator[None]:
+    pictures: list[Picture] = []
+    _traces.append(pictures)
+    try:
+        yield
+    finally:
+        _traces[:] = [trace for trace in _traces if trace is not pictures]
+        write_output(path, render(pictures))
+
+
+def _room(trace: Sequence[Picture]) -> int:
+    used = sum(len(picture["events"]) for picture in trace)
+    return max(0, min(MOST_EVENTS_OF_A_LAUNCH, MOST_EVENTS_OF_A_TRACE - used))
+
+
+def start_recording(profile: bool) -> Profile | None:
+    """The observer that a launch needs, if any."""
+    if _traces:
+        return Timeline(max(map(_room, _traces)))
+    return Profile() if profile else None
+
+
+def finish_recording(recording: Profile, profile: bool, chip: Chip, report: LaunchReport) -> None:
+    stopped = not all(core.finished and not any(lane.queue for lane in core.lanes.values()) for core in chip.cores)
+    if isinstance(recording, Timeline):
+        picture = picture_of(recording, chip, report, stopped)
+        events = picture["events"]
+        for trace in _traces:
+            # Of nested traces, the outer one may be full before the inner one.
+            lost = len(recording.events) - _room(trace)
+            cut = {"events": events[: _room(trace)], "dropped": picture["dropped"] + lost, "critical": []}
+            trace.append(picture | cut if lost > 0 else picture)
+    if profile:
+        sys.stderr.write(recording.text(chip, report, stopped))

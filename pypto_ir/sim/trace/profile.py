@@ -1,0 +1,146 @@
+"""Totals of a launch by pipe and by source line. Their size depends on the program, not on how long it runs."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.ir import Operation
+
+from pypto_ir.diagnostics import SourceLocation
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import source_of
+from pypto_ir.sim.cores import Chip
+from pypto_ir.sim.lanes import Lane, Token
+from pypto_ir.sim.report import LaunchReport
+from pypto_ir.target import Pipe
+from pypto_ir.target.costs import COSTS
+
+_LISTED_WAITS = 5
+_BAR_WIDTH = 24
+# Below this share, speeding up the busiest pipe gains less than overlapping the pipes would.
+_SATURATED = 0.7
+
+
+class Utilisation(NamedTuple):
+    """One pipe over the cores of one kind, in shares of the launch's cycles."""
+
+    pipe: str
+    mean: float
+    peak: float
+    busiest: str
+
+
+class CostlyWait(NamedTuple):
+    """The stalls of one pipe at one line."""
+
+    pipe: str
+    place: SourceLocation
+    cycles: float
+    """The mean over the cores of that kind."""
+    stalls: int
+    awaited: str
+    """The pipe that held it up longest."""
+    awaited_place: SourceLocation
+
+
+def fills_queue(lane: Lane, op: Operation) -> bool:
+    """Whether a stall is that of S at an instruction that found no room in its pipe's queue."""
+    return lane.pipe is Pipe.S and isinstance(op, Instruction)
+
+
+def _kind(lane: Lane) -> str:
+    return f"{lane.core.core} {lane.pipe}"
+
+
+def _short(place: SourceLocation) -> str:
+    """A helper's line says little without the kernel's line that called it."""
+    text = os.path.basename(str(place))
+    return f"{text} (from line {place.callers[-1].line})" if place.callers else text
+
+
+class Profile:
+    """An `Observer`."""
+
+    def __init__(self) -> None:
+        self.busy: defaultdict[Lane, float] = defaultdict(float)
+        self.busy_at: defaultdict[Operation, float] = defaultdict(float)
+        self.stalls: dict[tuple[Lane, Operation, Lane, Operation], list[float]] = {}
+        """Cycles and count, by the wait and the set that ended it."""
+
+    def instruction(self, lane: Lane, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
+        held = lane.free - start
+        self.busy[lane] += held
+        self.busy_at[op] += held
+
+    def wait(self, lane: Lane, op: Operation, start: float, end: float, released_by: Token) -> None:
+        # A full queue only shows that S runs ahead, which costs nothing.
+        if end > start and not fills_queue(lane, op):
+            total = self.stalls.setdefault((lane, op, released_by.lane, released_by.op), [0.0, 0])
+            total[0] += end - start
+            total[1] += 1
+
+    def utilisation(self, chip: Chip, cycles: int) -> list[Utilisation]:
+        """Of each pipe that ran an instruction."""
+        kinds: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        for core in chip.cores:
+            for lane in core.lanes.values():
+                kinds[_kind(lane)][core.title] = self.busy.get(lane, 0.0) / max(cycles, 1)
+        return [
+            Utilisation(kind, sum(shares.values()) / len(shares), peak, max(shares, key=shares.__getitem__))
+            for kind, shares in kinds.items()
+            if (peak := max(shares.values()))
+        ]
+
+    def costliest_waits(self, chip: Chip) -> list[CostlyWait]:
+        cores = Counter(core.core for core in chip.cores)
+        causes: defaultdict[tuple[str, SourceLocation], defaultdict[tuple[str, SourceLocation], float]]
+        causes = defaultdict(lambda: defaultdict(float))
+        counts: Counter[tuple[str, SourceLocation]] = Counter()
+        for (lane, op, setter, set_op), (cycles, count) in self.stalls.items():
+            key = _kind(lane), source_of(op)
+            awaited = str(setter.pipe) if setter.core is lane.core else f"{setter.pipe} of a {setter.core.core} core"
+            causes[key][awaited, source_of(set_op)] += cycles / cores[lane.core.core]
+            counts[key] += int(count)
+        waits = [
+            CostlyWait(*key, sum(shares.values()), counts[key], *max(shares, key=shares.__getitem__))
+            for key, shares in causes.items()
+        ]
+        return sorted(waits, key=lambda wait: -wait.cycles)
+
+    def text(self, chip: Chip, report: LaunchReport, stopped: bool) -> str:
+        return "".join(f"{line}\n" for line in self._lines(chip, report, stopped))
+
+    def _lines(self, chip: Chip, report: LaunchReport, stopped: bool) -> Iterator[str]:
+        microseconds = report.cycles / COSTS[chip.target.name].clock_mhz
+        yield (
+            f"{report.kernel}: {'stopped after ' if stopped else ''}{report.cycles:,} modelled cycles "
+            f"({microseconds:,.2f} us), block_num {report.block_num}"
+        )
+        pipes = self.utilisation(chip, report.cycles)
+        if pipes:
+            yield f"  {'pipe':<12} {'busy':>5}  {'':<{_BAR_WIDTH}}  busiest core"
+        for row in pipes:
+            bar = "#" * round(row.mean * _BAR_WIDTH)
+            yield f"  {row.pipe:<12} {row.mean:>5.0%}  {bar:.<{_BAR_WIDTH}}  {row.peak:>4.0%} {row.busiest}"
+        yield f"  bottleneck: {bottleneck(pipes)}"
+        waits = self.costliest_waits(chip)[:_LISTED_WAITS]
+        if waits:
+            yield "  costliest waits, in cycles per core:"
+        for wait in waits:
+            yield (
+                f"  {wait.cycles:>10,.0f} {wait.cycles / max(report.cycles, 1):>4.0%}  {_short(wait.place)}: "
+                f"{wait.pipe} waits for {wait.awaited} at {_short(wait.awaited_place)}"
+            )
+            if excerpt := (wait.place, *wait.place.callers)[-1].excerpt():
+                yield f"{'':>19}| {excerpt}"
+
+
+def bottleneck(pipes: Sequence[Utilisation]) -> str:
+    if not pipes:
+        return "none, since no instruction ran"
+    top = max(pipes, key=lambda row: row.peak)
+    busiest = f"{top.pipe}, busy {top.peak:.0%} of the time on {top.busiest}"
+    return busiest if top.peak >= _SATURATED else f"waits and latency; the busiest pipe is {busiest}"
