@@ -73,7 +73,7 @@ class MoveOp(TileCopyOp):
     """Copy a tile to another, changing layout as the data path does.
 
     With `offset`, take the destination's valid shape from there in the source; or, if the source is the smaller tile,
-    act as `insert`.
+    act as `insert`. Either way the region has to fit. Without `offset`, only what both declared shapes hold is copied.
     """
 
     name = "tile.move"

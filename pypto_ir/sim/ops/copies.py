@@ -80,15 +80,28 @@ def move(machine: Machine, op: MoveOp, dst: TileView, src: TileView, offset: Seq
     if to_vector_core and mode in (AccToVecMode.DualModeSplitM, AccToVecMode.DualModeSplitN):
         _split(op, dst, src, row, col)
         return
-    rows, cols = _moved_shape(dst, src, extracts=offset is not None)
+    rows, cols = _moved_shape(dst, src) if offset is None else _extracted_shape(op, dst, src, offset)
     rows, cols = min(rows, source.rows - row, spec.rows), min(cols, source.cols - col, spec.cols)
     subblock = int(to_vector_core and mode is AccToVecMode.SingleModeVec1)
     area = dst.area(rows, cols, pitch=op.imposed_pitch(dst.valid_rows), subblock=subblock, seen_as=spec)
     area.write(_take(op, dst, src, rows, cols, row, col))
 
 
-def _moved_shape(dst: TileView, src: TileView, extracts: bool) -> tuple[int, int]:
-    if extracts or src.spec.space is Space.Mat:
+def _extracted_shape(op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int]) -> tuple[int, int]:
+    (row, col), (rows, cols), source = offset, dst.valid, src.spec
+    if op.written_as.shape != dst.spec.shape:
+        rows, cols = cols, rows
+    if rows and cols and (row + rows > source.rows or col + cols > source.cols):
+        raise Fault(
+            "out-of-bounds",
+            f"{rows}x{cols} elements at {list(offset)} reach past {src.name}, which is {source.rows}x{source.cols}; "
+            "change the offset or the destination's valid shape",
+        )
+    return rows, cols
+
+
+def _moved_shape(dst: TileView, src: TileView) -> tuple[int, int]:
+    if src.spec.space is Space.Mat:
         return dst.valid
     if src.spec.space is dst.spec.space:
         return min(src.valid_rows, dst.valid_rows), min(src.valid_cols, dst.valid_cols)

@@ -103,6 +103,45 @@ def test_an_offset_is_a_position_in_the_larger_tile():
     refused(kernel, x, 14, match=r"3x5 elements at \[14, 24\] do not fit", kind="out-of-bounds")
 
 
+def test_an_extracted_region_has_to_lie_in_its_source():
+    @pl.jit(auto_sync=True)
+    def kernel(x: Matrix, out: Matrix, row: pl.DT_INT64, col: pl.DT_INT64):
+        with pl.section_vector():
+            small = fit(tile([8, 16], F32, 1), out)
+            pl.move(small, fetch(tile([16, 32], F32, 0), x), offset=[row, col])
+            pl.store(out, small, [0, 0])
+
+    x, out = sample((16, 32), F32), np.zeros((3, 8), np.float32)
+    kernel(x, out, 13, 24)
+    assert_array_equal(out, x[13:, 24:])
+    for corner in (14, 24), (13, 25):
+        refused(kernel, x, out, *corner, match="3x8 elements at .* reach past", kind="out-of-bounds")
+
+
+@pytest.mark.parametrize("offset", [None, (0, 0)])
+def test_a_whole_tile_reaches_l1_transposed(offset):
+    @pl.jit(auto_sync=True)
+    def kernel(x: Matrix, identity: Matrix, out: Matrix):
+        staged = tile([48, 32], F32, 0, Space.Mat, pl.ZN)
+        with pl.section_vector():
+            fractal = tile([32, 48], F32, 1, Space.Vec, pl.NZ)
+            pl.move(fractal, fetch(tile([32, 48], F32, 0), x))
+            pl.move(staged, fractal, offset)
+            pl.system.set_cross_core(pipe=pl.PipeType.MTE3, event_id=0)
+        with pl.section_cube():
+            left, acc = tile([48, 32], F32, 0, Space.Left), tile([48, 32], F32, 0, Space.Acc)
+            right = tile([32, 32], F32, 0, Space.Right)
+            pl.move(right, fetch(tile([32, 32], F32, 1, Space.Mat), identity))
+            pl.system.wait_cross_core(pipe=pl.PipeType.MTE1, event_id=0)
+            pl.move(left, staged)
+            pl.matmul(acc, left, right)
+            pl.store(out, acc, [0, 0])
+
+    x, out = sample((32, 48), F32), np.zeros((48, 32), np.float32)
+    kernel(x, np.eye(32, dtype=np.float32), out)
+    assert_array_equal(out, x.T)
+
+
 @pytest.mark.parametrize("way", ["NZ", "transposed", "ND"])
 def test_ub_reaches_l1_as_bytes(way):
     """Each vector core inserts half of `x`; a product with the identity shows what the cube core then reads."""
