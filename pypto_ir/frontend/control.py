@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.system import control
 from pypto_ir.dialects.types import INDEX
 from pypto_ir.frontend import merging, scalars
 from pypto_ir.frontend.builder import Builder
-from pypto_ir.frontend.context import Context, Environment, name_value
+from pypto_ir.frontend.context import Context, Environment, Frame, name_value
 from pypto_ir.frontend.values import UNBOUND, Refusal, Value, on_core
 from pypto_ir.target import Core
 
@@ -38,6 +40,8 @@ class ControlFlow(Context):
         """The breaks, continues and early returns whose destination is still being translated."""
         self.maybe_none: set[SSAValue] = set()
         """Merged values that were None on some path."""
+        self.probed: Frame | None = None
+        """The call whose statements are skipped if refused, because only the types that they assign are wanted."""
 
     def jump(self, exit_op: control.ExitOp) -> None:
         self.jumps.append(Edge(self.builder.emit(exit_op), dict(self.env)))
@@ -174,8 +178,16 @@ class ControlFlow(Context):
         def is_carried(key: Hashable) -> bool:
             return is_live(key) if key in before else escapes(key)
 
+        attempt = partial(self._loop_body, bounds is not None, body, before, templates, location)
         for _ in range(_MAX_ATTEMPTS):
-            block, edges, head = self._loop_body(bounds is not None, body, before, templates, location)
+            try:
+                block, edges, head = attempt()
+            except KernelError:
+                del self.jumps[jumps:]
+                if not (seeded := self._probe(attempt, templates)):
+                    raise
+                templates |= seeded
+                continue
             edges += self.take_jumps(jumps, control.LoopExitOp)
             wider = self._wider(templates, before, head, edges, is_carried)
             if not wider:
@@ -190,6 +202,24 @@ class ControlFlow(Context):
         op = control.ForOp(bounds[0], bounds[1], bounds[2], inits, region) if bounds else control.LoopOp(inits, region)
         self.env = before
         self._receive(templates, self.builder.emit(op).results, [before, *(edge.env for edge in edges)])
+
+    def _probe(
+        self, attempt: Callable[[], tuple[Block, list[Edge], Environment]], templates: Environment
+    ) -> Environment:
+        """Templates for what enters a loop as None. The body may use such a name above the line that gives its type."""
+        seeds = {key for key, template in templates.items() if merging.holds_none(template)}
+        if not seeds:
+            return {}
+        outer, self.probed, jumps = self.probed, self.frame, len(self.jumps)
+        try:
+            block, edges, head = attempt()
+        finally:
+            self.probed = outer
+        edges += self.take_jumps(jumps, control.LoopExitOp)
+        seeded = self._wider(templates, {}, head, edges, seeds.__contains__)
+        block.drop_all_references()
+        del self.jumps[jumps:]
+        return seeded
 
     def _widened(self, value: Value) -> Value:
         return self.for_this_core(merging.widen(value if self.core is None else on_core(value, self.core)), value)

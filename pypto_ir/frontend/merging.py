@@ -71,6 +71,10 @@ def _slot(value: Value) -> Slot | None:
     return Slot(value.type) if isinstance(value, SSAValue) else None
 
 
+def holds_none(value: Value) -> bool:
+    return value is None or any(map(holds_none, _parts(value) or ()))
+
+
 def widen(value: Value) -> Value:
     """The template of a value that a loop may change."""
     if (parts := _parts(value)) is not None:

@@ -182,16 +182,22 @@ class Translator(Expressions):
     # Statements. Each says whether control can reach its end.
 
     def statements(self, body: Sequence[ast.stmt]) -> bool:
-        for node in body:
-            try:
-                self.at(node)
-                method = getattr(self, "statement_" + type(node).__name__, self._unsupported)
-                if not (method(node) if isinstance(node, ast.Return) else self._per_core(partial(method, node))):
-                    return False
-            except (Refusal, VerifyException) as error:
-                raise self.error(str(error)) from None
-            except RecursionError:
-                raise self.error("this is nested too deeply; split it into several statements") from None
+        translate = self._statement_unless_refused if self.frame is self.probed else self._statement
+        return all(map(translate, body))
+
+    def _statement(self, node: ast.stmt) -> bool:
+        try:
+            self.at(node)
+            method: Callable[[ast.stmt], bool] = getattr(self, "statement_" + type(node).__name__, self._unsupported)
+            return method(node) if isinstance(node, ast.Return) else self._per_core(partial(method, node))
+        except (Refusal, VerifyException) as error:
+            raise self.error(str(error)) from None
+        except RecursionError:
+            raise self.error("this is nested too deeply; split it into several statements") from None
+
+    def _statement_unless_refused(self, node: ast.stmt) -> bool:
+        with suppress(KernelError), self.undone_on(KernelError):
+            return self._statement(node)
         return True
 
     def _per_core(self, body: Body) -> bool:

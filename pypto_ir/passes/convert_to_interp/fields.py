@@ -89,10 +89,23 @@ class Descriptors:
             return self._emitter.binary(arith.DivSIOp, elements, 8 // dtype.width)
         return self._emitter.multiply(elements, dtype.nbytes())
 
+    def _free_handle(self, value: SSAValue) -> Index:
+        """One of the value's handles that nothing from an earlier trip of a loop still holds."""
+        emitter, first = self._emitter, self._plan.handles[value]
+        held = [emitter.value(self.fields[survivor][1]) for survivor in self._plan.survivors.get(value, ())]
+        free: Index = first + len(held)
+        for candidate in range(first, first + len(held)):
+            choice: Index = candidate
+            for handle in held:
+                taken = emitter.emit(arith.CmpiOp(handle, emitter.value(candidate), "eq")).result
+                choice = emitter.select(taken, free, choice)
+            free = choice
+        return free
+
     def _define_tile(
         self, tile: SSAValue, address: Index, valid: Sequence[Index], source: SSAValue | None = None
     ) -> None:
-        handle = self._plan.handles[tile]
+        handle = self._free_handle(tile)
         ids = [-1] * self._plan.mutex_count if source is None else self.fields[source][4:]
         self._change(tile, handle, valid)
         self.bind(tile, [address, handle, *valid, *ids], source)
@@ -104,7 +117,7 @@ class Descriptors:
             strides = [1]
             for size in shape[:0:-1]:
                 strides = [self._emitter.multiply(size, strides[0]), *strides]
-        handle = self._plan.handles[tensor]
+        handle = self._free_handle(tensor)
         self._change(tensor, handle, strides)
         self.bind(tensor, [address, handle, *map(known, shape), *map(known, strides)])
 

@@ -8,11 +8,12 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.origins import merges
 from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.structure import as_loop
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import GroupType, PointerType, TensorType, tensor_spec, tile_spec
 from pypto_ir.passes.convert_to_interp.state import Table
-from pypto_ir.passes.support.editing import program_ops
+from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import Families
 
 
@@ -49,6 +50,11 @@ class Plan:
         self._by_head: defaultdict[SSAValue, Family] = defaultdict(Family)
         self.handles: dict[SSAValue, int] = {}
         """Of each value that defines descriptors; for a group, of its first slot."""
+        self.survivors: dict[SSAValue, list[SSAValue]] = {}
+        """For a value made in a loop, the carried values that may still hold what an earlier trip made there.
+
+        It has one more handle for each of them, so that one of its handles is always free.
+        """
         self.written_in: defaultdict[Operation, set[Table]] = defaultdict(set)
         """The tables that the regions of an op may write."""
         self.mutex_count = max((op.position + 1 for op in ops if isinstance(op, descriptors.MutexIdOp)), default=0)
@@ -59,6 +65,8 @@ class Plan:
             self._note_definition(op)
         for op in ops:
             self._note_mutation(op)
+        for value in list(self.handles):
+            self._note_survivors(value)
         for op in ops:
             self._note_writes(op)
 
@@ -107,6 +115,21 @@ class Plan:
         elif isinstance(op, descriptors.NextOp) and descriptors.group_depth(op.group) > 1:
             family = self.family(op.group)
             family.cursors = family.cursors or _table(family, "cursor")
+
+    def _note_survivors(self, value: SSAValue) -> None:
+        family = self.family(value)
+        if not family.changing or isinstance(value.type, GroupType) or not isinstance(value.owner, Operation):
+            return
+        carried: list[SSAValue] = []
+        parent = value.owner.parent_op()
+        while parent is not None:
+            if as_loop(parent):
+                carried += [held for body in bodies(parent) for held in body.args if held.type == value.type]
+            parent = parent.parent_op()
+        if survivors := [held for held in carried if self.family(held) is family]:
+            self.survivors[value] = survivors
+            self._register(value, [None] * (len(survivors) + 1))
+            family.changing.rows = len(family.addresses)
 
     def _note_writes(self, op: Operation) -> None:
         if isinstance(op, descriptors.SetValidShapeOp | descriptors.SetStrideOp):
