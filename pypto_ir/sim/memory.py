@@ -52,7 +52,10 @@ class Region(NamedTuple):
 
     @property
     def stop(self) -> int:
-        return self.start + self.run + sum((count - 1) * stride for count, stride in self.steps)
+        start, run, steps = self
+        for count, stride in steps:
+            start += (count - 1) * stride
+        return start + run
 
     @property
     def nbytes(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
@@ -15,7 +15,8 @@ from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.target import Pipe
 
 
-class _Statement(NamedTuple):
+@dataclass(slots=True)
+class _Statement:
     """What an agent keeps for each op."""
 
     source: SourceLocation
@@ -100,26 +101,27 @@ class Agent(Timeline):
             self._caches.clean(self, buffer, region)
 
     def _enrol(self, mode: int, label: str) -> Party:
-        source, line, _, parties = self._statement
-        party = parties[mode][label] = Party(self, self.slot, mode, label, source, line, next(self._judge.serials))
+        statement, serial = self._statement, next(self._judge.serials)
+        party = Party(self, self.slot, mode, label, statement.source, statement.line, serial)
+        statement.parties[mode][label] = party
         return party
 
     def _access(self, buffer: Buffer, site: Site, party: Party, region: Region) -> None:
         """Compare clocks only. Bytes are left to the judge, for the rare party that the clocks do not clear."""
-        known, mode = self.known, party.mode
+        known, mode, own, around = self.known, party.mode, self.slot, site.around
         # Within a pipe, only two writes can go wrong.
-        exempt = self.slot if mode == READ or self._statement.follows else -1
+        exempt = own if mode == READ or self._statement.follows else -1
         suspects: dict[Party, None] = {}
         for other_mode in CONFLICTS[mode]:
-            skipped = exempt if other_mode else self.slot
-            if times := site.around[other_mode]:
-                for other, time in times.items():
-                    if other.slot != skipped and time > known[other.slot]:
+            if times := around[other_mode]:
+                for other in times:
+                    if times[other] > known[other.slot] and other.slot != (exempt if other_mode else own):
                         suspects[other] = None
-            for large in site.larger:
-                for other, time in large.own[other_mode].items():
-                    if other.slot != skipped and time > known[other.slot]:
-                        suspects[other] = None
+            if site.larger:
+                for large in site.larger:
+                    for other, time in large.own[other_mode].items():
+                        if time > known[other.slot] and other.slot != (exempt if other_mode else own):
+                            suspects[other] = None
         if suspects and (contest := self._judge.examine(buffer, site, Access(party, region, self.time), suspects)):
             self._contests.append(contest)
         record(site, party, region, self.time)

@@ -50,7 +50,7 @@ class _NullAgent(Agent):
     __slots__ = ()
 
     def release(self) -> Clock:
-        return self._clock
+        return self._issued
 
     issued = release
 

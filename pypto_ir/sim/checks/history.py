@@ -12,8 +12,10 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pypto_ir.sim.checks.accesses import ADD, WRITE, Access, Party
 from pypto_ir.sim.checks.geometry import bytes_in, overlap
@@ -124,9 +126,13 @@ class History:
         self._lines: dict[int, _Line] = {}
         self._relatives: dict[tuple[int, ...], int | _Family] = {}
         self._index: SpatialIndex[Site] = SpatialIndex()
-        self._written = np.zeros(len(buffer.data) if self.on_chip else 0, np.uint8)
+        self._size = len(buffer.data)
         self._unmarked: list[Region] = []
         """Written, but not yet in `_written`, which is needed only when a tile is read in another shape."""
+
+    @cached_property
+    def _written(self) -> NDArray[np.uint8]:
+        return np.zeros(self._size, np.uint8)
 
     def defer(self, party: Party, region: Region, time: int) -> None:
         assert self.deferred is not None

@@ -55,6 +55,9 @@ class SpatialIndex(Generic[_T]):
         found: dict[_T, None] = {}
         for (pitch, tall, wide), cells in self._grids.items():
             top, bottom, left, right = _box(region, pitch)
+            first = top >> tall, left >> wide
+            if first == (bottom >> tall, right >> wide) and first not in cells:
+                continue  # as for each new window of a regular tiling
             rows, columns = range(top >> tall, (bottom >> tall) + 1), range(left >> wide, (right >> wide) + 1)
             keys: Iterable[tuple[int, int]] = product(rows, columns)
             if len(rows) * len(columns) > len(cells):

@@ -33,6 +33,7 @@ _TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
 }
 _TO_EVEN = (RoundMode.CAST_NONE, RoundMode.CAST_RINT)
 _NATIVE_FLOATS = (DType.FP16, DType.BF16, DType.FP32)
+_AS_COMPUTED = {dtype: numpy_dtype(dtype) for dtype in (DType.FP32, DType.INT32)}
 _WORTH_A_TABLE = 512
 """Below this many elements, NumPy's own narrowing is quicker."""
 
@@ -61,6 +62,8 @@ def _to_fp16(values: Array) -> Array:
 
 def narrow(values: Array, dtype: DType) -> Array:
     """The stored form of computed values: floats round to nearest even, and integers wrap."""
+    if values.dtype is _AS_COMPUTED.get(dtype):
+        return values
     if dtype is DType.FP16 and values.size >= _WORTH_A_TABLE and values.dtype == np.float32:
         return _to_fp16(values)
     if dtype.width >= 16 or dtype is DType.INT8 or dtype is DType.UINT8:

@@ -86,14 +86,15 @@ def value_table(dtype: DType) -> Array:
         return codes.view(numpy_dtype(dtype)).astype(np.float32)
 
 
+_FP16, _BF16 = DType.FP16, DType.BF16  # an enum's attribute is slow to look up
 _LOOKED_UP = frozenset(FLOAT_FORMATS) - {DType.FP32, DType.BF16} | {DType.INT4}
 
 
 def widen(values: Array, dtype: DType) -> Array:
     """Stored values in the form to compute in; `values` itself if they already are."""
     if dtype in _LOOKED_UP:
-        codes: Array = values.view(np.uint16 if dtype is DType.FP16 else np.uint8)
+        codes: Array = values.view(np.uint16 if dtype is _FP16 else np.uint8)
         if codes.ndim == 2 and codes.strides[0] < codes.strides[1]:
             return value_table(dtype).take(codes.T, mode="wrap").T  # `take` is fast only in memory order
         return value_table(dtype).take(codes, mode="wrap")
-    return values.astype(np.float32) if dtype is DType.BF16 else values
+    return values.astype(np.float32) if dtype is _BF16 else values

@@ -10,12 +10,19 @@ from pypto_ir.sim.semantics import Machine
 from pypto_ir.sim.views.placement import Placement
 from pypto_ir.target import DType
 
+_new_tuple = tuple.__new__  # skips the Python code of a named tuple's constructor
+
 
 class Area:
     """Its maker has checked the bounds. Values come and go in stored form, as 2-D arrays.
 
     `transposed` says that `placement` is that of the transposed rectangle, and `skew` is as for `place`.
     """
+
+    __slots__ = (
+        *("_array", "_base", "_pieces", "_placement", "_skew", "_transposed"),
+        *("buffer", "dtype", "label", "machine", "regions"),
+    )
 
     def __init__(
         self,
@@ -30,13 +37,14 @@ class Area:
     ) -> None:
         self.machine, self.buffer, self.dtype, self.label = machine, buffer, dtype, label
         self._base, self._placement, self._transposed, self._skew = base, placement, transposed, skew
-        self.regions = [Region(base + start, run, steps) for start, run, steps in placement.regions]
+        self.regions: list[Region] = []
+        for start, run, steps in placement.regions:
+            self.regions.append(_new_tuple(Region, (base + start, run, steps)))
         self._array: Array | None = None
         self._pieces: list[tuple[tuple[slice, slice], Array]] = []
-        if strides := placement.strides:
-            rows, cols = placement.rows, placement.cols
-            start = base + rows.start * strides[0] + cols.start * strides[1]
-            array = np.ndarray((len(rows), len(cols)), numpy_dtype(dtype), buffer.data, start, strides)
+        if placement.grid:
+            corner, shape, strides = placement.grid
+            array = np.ndarray(shape, numpy_dtype(dtype), buffer.data, base + corner, strides)
             self._array = array.T if transposed else array
         for piece in placement.pieces:
             runs = np.ndarray(piece.shape, piece.run, buffer.data, base + piece.start, piece.strides)
@@ -50,8 +58,12 @@ class Area:
 
     def write(self, values: Array) -> None:
         """`values` has the area's shape, and may overlap it. Another dtype of the same size is copied as bits."""
-        self.announce_write()
-        self._store(values)
+        for region in self.regions:
+            self.machine.writing(self.buffer, region, self.label, False)
+        if (array := self._array) is not None and values.dtype is array.dtype:
+            array[...] = values
+        else:
+            self._store(values)
 
     def add_atomically(self, values: Array) -> None:
         self.announce_write(atomic=True)
@@ -82,7 +94,7 @@ class Area:
 
     def _store(self, values: Array) -> None:
         if (array := self._array) is not None:
-            array[...] = values if values.dtype is array.dtype else values.view(array.dtype)
+            array[...] = values.view(array.dtype)
             return
         if self._transposed:
             values = values.T

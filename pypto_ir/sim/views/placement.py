@@ -32,8 +32,8 @@ class Placement(NamedTuple):
     regions: tuple[Region, ...]
     start: int
     stop: int
-    strides: tuple[int, int] | None
-    """Set when the rectangle is one strided array of elements."""
+    grid: tuple[int, tuple[int, int], tuple[int, int]] | None
+    """The first element's offset, the shape and the strides, when the rectangle is one strided array of elements."""
     pieces: tuple[Piece, ...]
     """Otherwise these make it up, unless elements are packed two to a byte."""
 
@@ -91,6 +91,7 @@ def place(rows: range, cols: range, down: Axis, across: Axis, width: int, skew: 
             regions.append(region)
             pieces.append(Piece(high.part, wide.part, start, shape, strides, np.dtype((np.void, wide.length * size))))
     linear = width >= 8 and down.size == across.size == 1
+    corner = (rows.start * down.inner + cols.start * across.inner) * size
     return Placement(
         rows,
         cols,
@@ -99,6 +100,6 @@ def place(rows: range, cols: range, down: Axis, across: Axis, width: int, skew: 
         tuple(regions),
         min((region.start for region in regions), default=0),
         max((region.stop for region in regions), default=0),
-        (down.inner * size, across.inner * size) if linear and regions else None,
+        (corner, (len(rows), len(cols)), (down.inner * size, across.inner * size)) if linear and regions else None,
         () if linear else tuple(pieces),
     )

@@ -32,7 +32,7 @@ class TensorView:
     ) -> None:
         self.machine, self.buffer, self.offset, self.limit = machine, buffer, offset, limit
         self.spec, self.shape, self.strides, self.label = spec, shape, strides, label
-        self.dtype = spec.dtype
+        self.dtype, self._width = spec.dtype, spec.dtype.width
         self._placements: dict[tuple[object, ...], Placement] = {}
 
     @property
@@ -42,7 +42,7 @@ class TensorView:
 
     def window(self, offsets: Sequence[int], axes: tuple[int | None, int | None], shape: tuple[int, int]) -> Area:
         """A matrix of `shape` from `offsets`, whose rows and columns run along `axes`. None is an axis of size 1."""
-        base, bits = divmod(sum(map(mul, offsets, self.strides)) * self.dtype.width, 8)
+        base, bits = divmod(sum(map(mul, offsets, self.strides)) * self._width, 8)
         key = (axes, shape, bits)
         if (placement := self._placements.get(key)) is None:
             placement = self._placements[key] = self._place(axes, shape, bits // 4)
@@ -52,7 +52,7 @@ class TensorView:
 
     def flat(self, start: int, count: int) -> Area:
         """One row of elements as they lie in memory, from element `start`, whatever the strides."""
-        base, bits = divmod(start * self.dtype.width, 8)
+        base, bits = divmod(start * self._width, 8)
         placement = place(range(1), range(count), Axis.linear(0), Axis.linear(1), self.dtype.width, bits // 4)
         if (area := self._area(base, placement, bits // 4)) is None:
             raise self._outside(f"element {start + count - 1 if start >= 0 else start}", "the offset")
