@@ -85,7 +85,8 @@ class CoreState:
         self.agent: Agent
         self.result: Any = None
         self.cycles: float | None = None
-        self.bytes_written = self.largest_read = self.gm_bytes = 0
+        self.bytes_written = self.largest_read = 0
+        self.gm_accesses: list[tuple[Buffer, Region, bool]] = []
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         buffer = self._buffers.get((space, subblock))
@@ -102,16 +103,18 @@ class CoreState:
         owner = self if memory.owner is self.core else owners[place]
         if owner is not self or subblock:
             return owner.buffer(space)
-        data = np.zeros(memory.capacity + _SLACK, np.uint8)[: memory.capacity]
+        capacity = memory.capacity
+        if memory.owner is None and len(owners) == 1:  # a core that runs alone gets only its own share
+            capacity //= 1 + self.target.vector_cores_per_block
+        data = np.zeros(capacity + _SLACK, np.uint8)[:capacity]
         if byte := _FILL_BYTES[self.chip.fill]:
             data.fill(byte)
         return Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)
 
     def reading(self, buffer: Buffer, region: Region, label: str) -> None:
-        nbytes = region.nbytes
         if buffer.space is _GM:
-            self.gm_bytes += nbytes
-        elif nbytes > self.largest_read:
+            self.gm_accesses.append((buffer, region, False))
+        elif (nbytes := region.nbytes) > self.largest_read:
             self.largest_read = nbytes
         self.agent.reading(buffer, region, label)
 
@@ -119,10 +122,13 @@ class CoreState:
         if buffer.space is _GM:
             if buffer in self.chip.memory.guarded:
                 self.chip.memory.check_writable(buffer, region)
-            self.gm_bytes += region.nbytes
+            self.gm_accesses.append((buffer, region, True))
         else:
             self.bytes_written += region.nbytes
         self.agent.writing(buffer, region, label, atomic)
+
+    def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
+        self.agent.clean_cache(buffer, region)
 
     def report(self, kind: str, message: str, *where: Any) -> None:
         self.chip.log.at_ops(kind, message, *(where or (self.op,)))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.sim.l2 import L2
+from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.semantics import Semantics
 from pypto_ir.target import Pipe, Target
-from pypto_ir.target.costs import COSTS, Costs
+from pypto_ir.target.costs import Costs
 
 
 class Prepared(NamedTuple):
@@ -21,25 +24,39 @@ class Prepared(NamedTuple):
 
 
 def prepare(op: Instruction, semantics: Semantics, target: Target) -> Prepared:
-    costs, pipe = COSTS[target.name], op.pipe()
+    costs, pipe = target.costs, op.pipe()
     if pipe is Pipe.S:
         return Prepared(op, semantics, costs.scalar_access if op.effects() else costs.issue, 0)
     if pipe is Pipe.V:
         start, per_register = costs.vector.get(op.name.rpartition(".")[2], costs.default_vector)
         return Prepared(op, semantics, start, per_register / target.register_bytes)
     route = op.route()
-    bandwidth = costs.route_bandwidths.get(route) if route else None
-    return Prepared(op, semantics, costs.issue, 1 / (bandwidth or costs.default_bandwidth))
+    start, bandwidth = costs.copies.get(route, costs.default_copy) if route else costs.default_copy
+    return Prepared(op, semantics, start, 1 / bandwidth)
 
 
 class Bus:
-    """The way to GM. It serves all cores' transfers in the order in which they start."""
+    """The way to GM. L2 and DRAM each serve all cores' transfers in the order in which they start."""
 
     def __init__(self, costs: Costs) -> None:
-        self._bandwidth = costs.gm_chip_bandwidth
-        self._free = 0.0
+        self._l2, self._dram = costs.l2, costs.dram
+        self._cache = L2(costs.l2_bytes, costs.l2_line_bytes)
+        self._l2_free = self._dram_free = 0.0
 
-    def transfer(self, start: float, nbytes: int, core_bandwidth: float) -> float:
-        """When the last byte has left."""
-        self._free = max(self._free, start) + nbytes / self._bandwidth
-        return max(self._free, start + nbytes / core_bandwidth)
+    def transfer(self, start: float, accesses: Iterable[tuple[Buffer, Region, bool]]) -> tuple[float, float]:
+        """When the pipe is free again, and when the transfer is complete. An access's flag is whether it writes."""
+        l2, dram = self._l2, self._dram
+        free, latency = start, l2.latency
+        for buffer, region, writes in accesses:
+            if not (nbytes := region.nbytes):
+                continue
+            fetched, written_back = self._cache.access(buffer, region, writes)
+            missed = min(fetched, nbytes)
+            self._l2_free = max(self._l2_free, start) + nbytes / l2.chip_bandwidth
+            free = max(free + missed / dram.pipe_bandwidth + (nbytes - missed) / l2.pipe_bandwidth, self._l2_free)
+            if fetched or written_back:
+                self._dram_free = max(self._dram_free, start) + (fetched + written_back) / dram.chip_bandwidth
+                free = max(free, self._dram_free)
+            if fetched:
+                latency = dram.latency
+        return free, free + latency

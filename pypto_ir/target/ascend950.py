@@ -2,10 +2,40 @@
 
 from itertools import permutations
 
+from pypto_ir.target.costs import COSTS, CopyCost, Costs, MemoryLevel, VectorCost
+from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import Layout
 from pypto_ir.target.machine import ROUTES, Core, Memory, Pipe, Space, Target
 
 _KIB = 1024
+_MHZ = 1650
+_TB_PER_SECOND = 1e6 / _MHZ
+
+# docs/machine.md gives the basis of each figure. Those marked as fitted come from benchmarks/timing.
+_L1_TO_L0 = CopyCost(start=39, bandwidth=256)  # the start is fitted
+_COSTS = Costs(
+    clock_mhz=_MHZ,
+    issue=1,
+    sync=1,
+    scalar_access=10,
+    l2=MemoryLevel(pipe_bandwidth=100, chip_bandwidth=5 * _TB_PER_SECOND, latency=300),  # the latency is fitted
+    dram=MemoryLevel(pipe_bandwidth=100, chip_bandwidth=1.45 * _TB_PER_SECOND, latency=635),  # the last two are fitted
+    l2_bytes=128 * _KIB * _KIB,
+    l2_line_bytes=512,
+    copies={(Space.Mat, Space.Left): _L1_TO_L0, (Space.Mat, Space.Right): _L1_TO_L0},
+    default_copy=CopyCost(start=1, bandwidth=128),
+    vector={
+        "mul": VectorCost(56, 1.19),
+        "exp": VectorCost(63, 1.97),
+        "div": VectorCost(63, 1.97),
+        "cast": VectorCost(52, 1.32),
+    },
+    default_vector=VectorCost(55, 1.25),
+    vector_function_start=23 + 12,
+    vector_function_ports={"compute": 2, "load": 2, "store": 1},
+    matmul_start=6,
+    matmul_steps={DType.FP32: 2},
+)
 
 # The cube core has no MTE3 queue, yet the language accepts flags that name it.
 _CUBE_WAITERS = {
@@ -41,4 +71,7 @@ ASCEND950 = Target(
         Core.vector: frozenset(permutations((Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3), 2)),
     },
     in_order_pipes=frozenset({Pipe.S, Pipe.V}),
+    costs=_COSTS,
 )
+
+COSTS[ASCEND950.name] = _COSTS

@@ -1,4 +1,4 @@
-"""What work costs, in cycles. These are a model's figures, taken from public manuals and not from a device."""
+"""The vocabulary of a target's timing model. Times are in cycles, and bandwidths in bytes a cycle."""
 
 from __future__ import annotations
 
@@ -8,12 +8,28 @@ from typing import NamedTuple
 
 from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import BLOCK_BYTES, FRACTAL_ROWS
-from pypto_ir.target.machine import Core, Space
+from pypto_ir.target.machine import Space
 
 
 class VectorCost(NamedTuple):
     start: float
     per_register: float
+
+
+class CopyCost(NamedTuple):
+    start: float
+    bandwidth: float
+
+
+class MemoryLevel(NamedTuple):
+    """L2 or DRAM, as a transfer sees it."""
+
+    pipe_bandwidth: float
+    """What one pipe of one core can draw."""
+    chip_bandwidth: float
+    """Shared by all cores."""
+    latency: float
+    """From a transfer's last byte to its completion. The pipe's next transfer does not wait for it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,48 +40,28 @@ class Costs:
     sync: float
     scalar_access: float
     """An instruction on S that reads or writes memory."""
-    gm_latency: float
-    """From a transfer's last byte to its completion. The next transfer does not wait for it."""
-    gm_core_bandwidth: Mapping[Core, float]
-    """In bytes a cycle, like every bandwidth here."""
-    gm_chip_bandwidth: float
-    """Shared by all cores."""
-    route_bandwidths: Mapping[tuple[Space, Space], float]
-    default_bandwidth: float
+    l2: MemoryLevel
+    dram: MemoryLevel
+    l2_bytes: int
+    l2_line_bytes: int
+    copies: Mapping[tuple[Space, Space], CopyCost]
+    """By (source, destination), for copies within the chip."""
+    default_copy: CopyCost
     vector: Mapping[str, VectorCost]
     """By the last part of the op's name."""
     default_vector: VectorCost
+    vector_function_start: int
+    """With its drain."""
+    vector_function_ports: Mapping[str, int]
+    """How many register ops of each kind can start in one cycle."""
+    matmul_start: float
+    matmul_steps: Mapping[DType, float]
+    """The cycles for one pair of fractals, where they are not 1."""
+
+    def matmul(self, m: int, k: int, n: int, dtype: DType) -> float:
+        depth = BLOCK_BYTES * 8 // dtype.width
+        steps = -(-m // FRACTAL_ROWS) * -(-n // FRACTAL_ROWS) * -(-k // depth)
+        return self.matmul_start + steps * self.matmul_steps.get(dtype, 1)
 
 
-_MHZ = 1650
-
-ASCEND950_COSTS = Costs(
-    clock_mhz=_MHZ,
-    issue=1,
-    sync=1,
-    scalar_access=10,
-    gm_latency=550,
-    gm_core_bandwidth={Core.cube: 100, Core.vector: 100},
-    gm_chip_bandwidth=1.6e6 / _MHZ,
-    route_bandwidths={(Space.Mat, Space.Left): 256, (Space.Mat, Space.Right): 256},
-    default_bandwidth=128,
-    vector={
-        "mul": VectorCost(56, 1.19),
-        "exp": VectorCost(63, 1.97),
-        "div": VectorCost(63, 1.97),
-        "cast": VectorCost(52, 1.32),
-    },
-    default_vector=VectorCost(55, 1.25),
-)
-
-COSTS = {"ascend950": ASCEND950_COSTS}
-"""By the target's name."""
-
-_MATMUL_START = 6
-
-
-def matmul_cycles(m: int, k: int, n: int, dtype: DType) -> int:
-    """The cube unit multiplies one pair of fractals a step; a step of fp32 takes two cycles."""
-    depth = BLOCK_BYTES * 8 // dtype.width
-    steps = -(-m // FRACTAL_ROWS) * -(-n // FRACTAL_ROWS) * -(-k // depth)
-    return _MATMUL_START + steps * (2 if dtype is DType.FP32 else 1)
+COSTS: dict[str, Costs] = {}

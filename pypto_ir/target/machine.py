@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pypto_ir.target.layouts import Layout
+
+if TYPE_CHECKING:
+    from pypto_ir.target.costs import Costs
 
 
 class Core(StrEnum):
@@ -98,6 +101,7 @@ class Target:
     """The legal (set, wait) pipes of a flag."""
     in_order_pipes: frozenset[Pipe]
     """Pipes whose instructions never overlap one another, and so need no barrier."""
+    costs: Costs
     vector_cores_per_block: int = 2
     event_ids: int = 8
     mutex_ids: int = 32

@@ -73,7 +73,7 @@ def effects(text):
 @cache
 def _compiled(text, processor):
     function = next(op for op in parse(text).walk() if isinstance(op, FuncOp))
-    return function, NativeFunction(function, CAPACITY, processor)
+    return function, NativeFunction(function, CAPACITY, TARGETS["ascend950"].costs, processor)
 
 
 def call(text, *arguments, core=None, processor=None):

@@ -22,6 +22,7 @@ from pypto_ir.sim.native.builder import F64, I64, PTR, Value, zero
 from pypto_ir.sim.native.lowering import Lowering, Unsupported, lowering_of, native_type
 from pypto_ir.sim.native.memory import LIST_RUNS, POINTER, Access, UnifiedBuffer
 from pypto_ir.sim.semantics import Fault
+from pypto_ir.target.costs import Costs
 
 FUEL = 1 << 24
 """The loop trips that one call may take. Filling all of UB byte by byte takes a sixtieth of that."""
@@ -52,7 +53,7 @@ class _Join(NamedTuple):
 
 
 class Emitter(Lowering):
-    def __init__(self, function: FuncOp, capacity: int, has_half: bool) -> None:
+    def __init__(self, function: FuncOp, capacity: int, costs: Costs, has_half: bool) -> None:
         run = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [PTR] * 4), "run")
         for parameter in run.args:
             parameter.add_attribute("noalias")
@@ -64,7 +65,8 @@ class Emitter(Lowering):
         self._op: Operation = function
         self._joins: dict[tuple[Operation | None, bool], _Join] = {}
         self._fuel = self.variable(I64, I64(FUEL))
-        self._port_use = {port: self.variable(I64, I64(0)) for port in timing.PORT_COUNTS}
+        self._port_counts = timing.port_counts(costs)
+        self._port_use = {port: self.variable(I64, I64(0)) for port in self._port_counts}
         try:
             pointers = self._read_arguments(function.body.block.args)
             self.ub = UnifiedBuffer(self, data, bitmaps, capacity, pointers, self._fail_access)
@@ -100,7 +102,7 @@ class Emitter(Lowering):
     def _finish(self, runs: Value) -> None:
         self.position_at_end(self._exit)
         busiest = I64(0)
-        for port, count in timing.PORT_COUNTS.items():
+        for port, count in self._port_counts.items():
             cycles = self.op("udiv", self.op("add", self.load(self._port_use[port]), count - 1), count)
             busiest = self.intrinsic("umax", busiest, cycles)
         self.write(self._word(Frame.BUSY_CYCLES), busiest)

@@ -21,6 +21,7 @@ from pypto_ir.sim.native.runs import touches
 from pypto_ir.sim.native.timing import fixed_cycles
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.target import Space
+from pypto_ir.target.costs import Costs
 
 _RESULTS = struct.Struct(f"{Frame.ARGUMENTS:d}q")
 _WORD_MASK = 2**64 - 1
@@ -55,14 +56,14 @@ def _address_with_slack(data: NDArray[np.uint8]) -> int | None:
 
 
 class NativeFunction:
-    def __init__(self, function: FuncOp, capacity: int, processor: Processor | None = None) -> None:
+    def __init__(self, function: FuncOp, capacity: int, costs: Costs, processor: Processor | None = None) -> None:
         """`capacity` is that of UB."""
         processor = processor or host()
-        emitter = Emitter(function, capacity, processor.has_half)
+        emitter = Emitter(function, capacity, costs, processor.has_half)
         self._code = compile_module(emitter.text(), processor)
         self._checks, self._capacity = emitter.checks, capacity
         self._bitmaps_bytes = emitter.ub.maps * bitmap_bytes(capacity)
-        self._fixed_cycles = fixed_cycles(function)
+        self._fixed_cycles = fixed_cycles(function, costs)
         kinds = function.body.block.arg_types
         self._pointers = [place for place, kind in enumerate(kinds) if isinstance(kind, UBPointerType)]
         self._integers = [place for place, kind in enumerate(kinds) if isinstance(kind, IndexType | IntegerType)]

@@ -5,9 +5,11 @@ from collections import Counter
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_ir.dialects.vf.registers import Port, RegisterOp
+from pypto_ir.target.costs import Costs
 
-_START_AND_DRAIN = 23 + 12
-PORT_COUNTS = {Port.COMPUTE: 2, Port.LOAD: 2, Port.STORE: 1}
+
+def port_counts(costs: Costs) -> dict[Port, int]:
+    return {port: costs.vector_function_ports[port.name.lower()] for port in Port}
 
 
 def port_use(block: Block) -> Counter[Port]:
@@ -19,7 +21,7 @@ def port_use(block: Block) -> Counter[Port]:
     return use
 
 
-def fixed_cycles(function: Operation) -> int:
+def fixed_cycles(function: Operation, costs: Costs) -> int:
     """Trips of a loop overlap, so the latency of a chain of dependent ops is paid only once."""
     ready: dict[SSAValue, int] = {}
     longest = 0
@@ -31,4 +33,4 @@ def fixed_cycles(function: Operation) -> int:
         done += op.COST.latency if isinstance(op, RegisterOp) else 0
         ready.update(dict.fromkeys(op.results, done))
         longest = max(longest, done)
-    return _START_AND_DRAIN + longest
+    return costs.vector_function_start + longest

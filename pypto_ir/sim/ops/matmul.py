@@ -7,7 +7,6 @@ from pypto_ir.dialects.tile.matmul import MatmulAccOp, MatmulOp
 from pypto_ir.sim.numerics import Array, narrow, widen
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import Area, TileView
-from pypto_ir.target.costs import matmul_cycles
 
 _EXACT_DEPTH = 1024
 """fp32 holds any sum of this many int8 products exactly."""
@@ -15,7 +14,7 @@ _EXACT_DEPTH = 1024
 
 def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
     (m, k), n = lhs.valid, rhs.valid_cols
-    machine.spend(matmul_cycles(m, k, n, lhs.dtype))
+    machine.spend(machine.target.costs.matmul(m, k, n, lhs.dtype))
     left, right = lhs.read_widened((m, k)), rhs.read_widened((k, n))
     is_int = left.dtype.kind != "f"
     carrier = np.float64 if is_int and k > _EXACT_DEPTH else np.float32  # BLAS has no integers

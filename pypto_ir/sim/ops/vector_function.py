@@ -23,5 +23,6 @@ def _compiled(machine: Machine, op: CallOp) -> Any:
     if function is None:
         raise Fault("invalid", f"there is no vf.func @{op.callee}; define it in this module")
     if "_native" not in vars(function):
-        vars(function)["_native"] = NativeFunction(function, machine.target.memories[Space.Vec].capacity)
+        target = machine.target
+        vars(function)["_native"] = NativeFunction(function, target.memories[Space.Vec].capacity, target.costs)
     return vars(function)["_native"]

@@ -1,13 +1,9 @@
 """Flags, barriers, mutexes and phases: each fault beside its nearest right neighbour."""
 
-import dataclasses
-import random
-
 import numpy as np
 import pytest
+from support.costs import scramble_costs
 from support.programs import MATRIX, TILE, Program, flag, repeat
-
-from pypto_ir.target.costs import ASCEND950_COSTS, COSTS, VectorCost
 
 LOAD = "interp.issue MTE2 tile.load %t, %x, [0, 0] // @load\n"
 STORE = "interp.issue MTE3 tile.store %out, %t, [0, 0] // @store\n"
@@ -31,11 +27,7 @@ def locked(pipe, body, ids="[3]"):
 def scrambled_costs(request, monkeypatch):
     """No finding may depend on timing."""
     if request.param is not None:
-        rng = random.Random(request.param)
-        numbers = ("issue", "sync", "scalar_access", "gm_latency", "gm_chip_bandwidth", "default_bandwidth")
-        changes = {name: 10 ** rng.uniform(-2, 4) for name in numbers}
-        costs = dataclasses.replace(ASCEND950_COSTS, default_vector=VectorCost(rng.random(), rng.random()), **changes)
-        monkeypatch.setitem(COSTS, "ascend950", costs)
+        scramble_costs(monkeypatch, request.param)
 
 
 @pytest.mark.parametrize(

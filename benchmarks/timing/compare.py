@@ -1,0 +1,105 @@
+"""Print predicted against measured times for the Ascend 950, as the table of docs/machine.md.
+
+Usage: python benchmarks/timing/compare.py [CASE ...]
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from matmuls import matmul_gelu_kernel, matmul_kernel
+from streaming import add_kernel, gelu_by_tile_ops, gelu_in_registers, gelu_kernel
+
+import pypto_ir
+from pypto_ir.sim.launch import run
+from pypto_ir.target import ASCEND950
+
+N = 8192
+HALF, FLOAT = np.float16, np.float32
+
+
+class Case(NamedTuple):
+    kernel: Callable
+    blocks: int
+    arrays: list
+    """The shape and dtype of each argument. No time depends on their values."""
+    measured: dict[str, float]
+    """Published microseconds: the total, and the mean time for which a core's pipe was busy."""
+    scale: int = 1
+    """How many times more work the measured kernel does."""
+    fitted: bool = False
+
+
+def product(m, k, n, result):
+    return [((m, k), HALF), ((n, k), HALF), ((m, n), result)]
+
+
+ROW_PER_CORE = (64, N * N // 64)
+ADD, GELU = [(ROW_PER_CORE, HALF)] * 3, [(ROW_PER_CORE, FLOAT)] * 2
+MATMUL_TIMES = {"total": 2572, "M": 2565, "MTE1": 828, "MTE2": 1874, "FIX": 222}
+
+# Which cases are fitted was settled before any was run. Do not tune a figure on the others.
+CASES = {
+    "matmul": Case(matmul_kernel(256), 32, product(N // 8, N, N, HALF), MATMUL_TIMES, scale=8, fitted=True),
+    "add-one-core": Case(
+        add_kernel(4096, 1), 1, [((1, N * N // 16), HALF)] * 3, {"total": 8924, "V": 943}, scale=16, fitted=True
+    ),
+    "add-double-buffered": Case(add_kernel(21120, 2), 64, ADD, {"total": 248, "V": 11.0}, fitted=True),
+    "add-small-tiles": Case(add_kernel(4096, 1), 64, ADD, {"total": 310}),
+    "add-large-tiles": Case(add_kernel(21760, 1), 64, ADD, {"total": 252}),
+    "gelu-tile-ops": Case(gelu_kernel(gelu_by_tile_ops), 64, GELU, {"total": 352, "V": 147.9}),
+    "gelu-registers": Case(gelu_kernel(gelu_in_registers), 64, GELU, {"total": 349, "V": 66.3}),
+    "matmul-gelu-gm": Case(matmul_gelu_kernel(True), 32, product(N // 8, N, N, FLOAT), {"total": 2607}, scale=8),
+    "matmul-gelu-ub": Case(matmul_gelu_kernel(False), 32, product(N // 8, N, N, FLOAT), {"total": 2574}, scale=8),
+    "gemm-ar": Case(matmul_kernel(128, drains=True), 32, product(5504, 6144, 1536, HALF), {"total": 323.2}),
+}
+
+
+class BusyTimes:
+    """For each lane, the cycles in which it had an instruction under way."""
+
+    def __init__(self):
+        self._busy, self._until = Counter(), Counter()
+
+    def instruction(self, lane, op, start, end, arguments):
+        if end > self._until[lane]:
+            self._busy[lane] += end - max(start, self._until[lane])
+            self._until[lane] = end
+
+    def wait(self, *_):
+        pass
+
+    def mean(self, pipe):
+        return np.mean([cycles for lane, cycles in self._busy.items() if lane.pipe == pipe])
+
+
+def predict(case):
+    """Microseconds, under the keys of `case.measured`."""
+    busy = BusyTimes()
+    with pypto_ir.options(checks="off"), patch("pypto_ir.language.variant.run", partial(run, observer=busy)):
+        report = case.kernel[None, case.blocks](*(np.zeros(*array) for array in case.arrays))
+    cycles = {figure: report.cycles if figure == "total" else busy.mean(figure) for figure in case.measured}
+    return {figure: count * case.scale / ASCEND950.costs.clock_mhz for figure, count in cycles.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; all by default")
+    names = parser.parse_args().cases or list(CASES)
+    if unknown := [name for name in names if name not in CASES]:
+        parser.error(f"there is no case {unknown[0]}; use one of {', '.join(CASES)}")
+    print("| Case | Figure | Measured, µs | Predicted, µs | Error | Half |\n|---|---|--:|--:|--:|---|")
+    for name in names:
+        case = CASES[name]
+        for figure, predicted in predict(case).items():
+            measured, half = case.measured[figure], "fitted" if case.fitted else "held out"
+            error = f"{predicted / measured - 1:+.1%}"
+            print(f"| {name} | {figure} | {measured} | {predicted:.1f} | {error} | {half} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Which lines of GM are in L2. It holds no data: only times depend on it.
+
+The cache is fully associative, write-back, and first in, first out. One byte for each line of GM says in which
+generation the line came in and whether it is dirty. When the newest generation is full, the oldest one leaves.
+"""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pypto_ir.sim.memory import Buffer, Region
+
+_GENERATIONS = 32
+_ABSENT, _DIRTY = 0, 0x80
+
+
+@lru_cache(maxsize=512)
+def _lines(line_bytes: int, start: int, run: int, steps: tuple[tuple[int, int], ...]) -> slice | NDArray[np.intp]:
+    """The lines that a region touches, each once."""
+    if all(stride <= line_bytes for _, stride in steps):
+        return slice((Region(start, run, steps).stop - 1) // line_bytes + 1)
+    offsets = np.append(np.arange(start, start + run, line_bytes), start + run - 1)
+    for count, stride in steps:
+        offsets = np.add.outer(np.arange(count) * stride, offsets)
+    return np.unique(offsets // line_bytes)
+
+
+@cache
+def _marks_after(generation: int, writes: bool) -> bytes:
+    """A table from a line's mark to its mark after an access."""
+    return bytes((mark or generation) | (_DIRTY if writes else 0) for mark in range(256))
+
+
+class L2:
+    def __init__(self, capacity: int, line_bytes: int) -> None:
+        self._line_bytes = line_bytes
+        self._generation_lines = max(1, capacity // line_bytes // _GENERATIONS)
+        self._marks: dict[Buffer, NDArray[np.uint8]] = {}
+        self._generation, self._room = 1, self._generation_lines
+        self._is_full = False
+        self._dirty_share = 0.0
+        """Of the generation that is being replaced. Its write-backs are spread over the lines that replace it."""
+
+    def access(self, buffer: Buffer, region: Region, writes: bool) -> tuple[int, float]:
+        """Bring a region in. Returns the bytes fetched from DRAM, and the bytes written back to make room."""
+        line_bytes, marks = self._line_bytes, self._marks.get(buffer)
+        if marks is None:
+            marks = self._marks[buffer] = np.zeros(buffer.data.size // line_bytes + 1, np.uint8)
+        first, start = divmod(region.start, line_bytes)
+        marks, lines = marks[first:], _lines(line_bytes, start, region.run, region.steps)
+        before = marks[lines].tobytes()
+        missing = before.count(_ABSENT)
+        if missing or writes:
+            marks[lines] = np.frombuffer(before.translate(_marks_after(self._generation, writes)), np.uint8)
+        written_back = missing * line_bytes * self._dirty_share
+        self._room -= missing
+        while self._room <= 0:
+            self._start_generation()
+        return 0 if writes else missing * line_bytes, written_back
+
+    def _start_generation(self) -> None:
+        self._is_full |= self._generation == _GENERATIONS
+        self._generation = self._generation % _GENERATIONS + 1
+        self._room += self._generation_lines
+        if self._is_full:
+            dirty_lines = 0
+            for marks in self._marks.values():
+                leaving = np.flatnonzero(marks & (_DIRTY - 1) == self._generation)
+                dirty_lines += int(np.count_nonzero(marks[leaving] & _DIRTY))
+                marks[leaving] = _ABSENT
+            self._dirty_share = dirty_lines / self._generation_lines

@@ -1,0 +1,54 @@
+"""The kernels that the timing model is judged on compute what they claim to, with no finding."""
+
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pypto_ir
+
+
+@pytest.fixture
+def benchmark_module(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks" / "timing")
+    return import_module
+
+
+def random(dtype, *shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(dtype)
+
+
+def gelu(x):
+    return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+
+def launch(kernel, *arrays):
+    with pypto_ir.options(checks="default"):
+        assert kernel[None, 2](*arrays).findings == []
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_add(benchmark_module, depth):
+    x, y, out = random(np.float16, 3, 2, 600)
+    launch(benchmark_module("streaming").add_kernel(128, depth), x, y, out)
+    np.testing.assert_array_equal(out, x + y)
+
+
+@pytest.mark.parametrize("compute", ["gelu_by_tile_ops", "gelu_in_registers"])
+def test_gelu(benchmark_module, compute):
+    streaming = benchmark_module("streaming")
+    x, out = random(np.float32, 2, 2, 640)
+    launch(streaming.gelu_kernel(getattr(streaming, compute), 128), x, out)
+    np.testing.assert_allclose(out, gelu(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("ending", ["store", "drain", "gelu through GM", "gelu through UB"])
+def test_matmul(benchmark_module, ending):
+    matmuls, fused = benchmark_module("matmuls"), "gelu" in ending
+    a, b = random(np.float16, 64, 768), random(np.float16, 512, 768)
+    out = np.zeros((64, 512), np.float32 if fused else np.float16)
+    kernel = matmuls.matmul_gelu_kernel("GM" in ending, 32) if fused else matmuls.matmul_kernel(32, ending == "drain")
+    launch(kernel, a, b, out)
+    product = a.astype(np.float32) @ b.T.astype(np.float32)
+    np.testing.assert_allclose(out, gelu(product) if fused else product, rtol=1e-3, atol=1e-3)
