@@ -47,6 +47,8 @@ class Accesses:
         self._target, self._unfolding = entry.target, unfolding
         self._effects: dict[Step, Sequence[Effect]] = {}
         self._remainders: dict[tuple[Step, Effect], list[SSAValue]] = defaultdict(list)
+        self._demanded: dict[Step, list[SSAValue]] = defaultdict(list)
+        self._found: dict[tuple[Step, Hashable], list[Access]] = {}
         for step in unfolding.outline.steps:
             if isinstance(step.op, Instruction):
                 self._effects[step] = step.op.effects()
@@ -55,21 +57,29 @@ class Accesses:
         for step, effect in in_gm:
             if step.body.loops and self._memories(effect) & self._written:
                 self._remainders[step, effect] = _short_remainders(_offsets(effect.part))
-                unfolding.demand(self._remainders[step, effect], step)
+                self._demanded[step] += self._remainders[step, effect]
         for step, effects in self._effects.items():
             tiles = [effect.value for effect in effects if isinstance(effect.value, SSAValue) and not _is_gm(effect)]
-            unfolding.demand(tiles, step)
+            self._demanded[step] += tiles
+            unfolding.demand(self._demanded[step], step)
 
     def _memories(self, effect: Effect) -> frozenset[SSAValue]:
         assert isinstance(effect.value, SSAValue)
         return self.windows.memories(effect.value)
 
-    def of(self, visit: Visit) -> Iterator[Access]:
+    def of(self, visit: Visit) -> list[Access]:
         """Reads of a tensor that this body never writes are left out."""
         step, op = visit.step, visit.step.op
-        if not isinstance(op, Instruction):
-            return
-        pipe, flag, in_order = op.pipe(), op.unit_flag(), op.follows_in_pipe(self._target)
+        if isinstance(op, Instruction):
+            value = self._unfolding.evaluator.value
+            key = step, tuple(value(visit.valuation, demanded) for demanded in self._demanded[step])
+            if key not in self._found:
+                self._found[key] = list(self._find(visit, op))
+            return self._found[key]
+        return []
+
+    def _find(self, visit: Visit, op: Instruction) -> Iterator[Access]:
+        step, pipe, flag, in_order = visit.step, op.pipe(), op.unit_flag(), op.follows_in_pipe(self._target)
         for effect in self._effects[step]:
             space = effect.space
             if space is Space.DDR:

@@ -11,7 +11,6 @@ from pypto_ir.analysis.accesses import Access, Accesses
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.windows import Patch
-from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.pipe import FOLLOWS, PRECEDES, FlagOp, MutexOp, SignalOp, stated_order
 from pypto_ir.dialects.structure import Jump
 from pypto_ir.dialects.system.kernel import EntryOp
@@ -26,12 +25,6 @@ def bits_of(mask: int) -> Iterator[int]:
         lowest = mask & -mask
         yield lowest.bit_length() - 1
         mask ^= lowest
-
-
-def pipe_of(step: Step) -> Pipe | None:
-    """The pipe that an instruction or a signal runs on."""
-    op = step.op
-    return op.pipe() if isinstance(op, Instruction) else op.pipe if isinstance(op, SignalOp) else None
 
 
 def unfold_with_ids(unfolding: Unfolding) -> None:
@@ -50,8 +43,8 @@ class Hazards:
     still overlap.
     """
 
-    def __init__(self, entry: EntryOp, root: Operation) -> None:
-        self.unfolding = unfolding = Unfolding(root)
+    def __init__(self, entry: EntryOp, root: Operation, effort: int = 1) -> None:
+        self.unfolding = unfolding = Unfolding(root, effort)
         self._accesses = Accesses(entry, unfolding)
         unfold_with_ids(unfolding)
         self.access_of: list[Access] = []
@@ -77,7 +70,7 @@ class Hazards:
         return self._ageing.get(step.destination)
 
     def _gather(self, visits: list[Visit]) -> list[list[Access]]:
-        made = [list(self._accesses.of(visit)) for visit in visits]
+        made = [self._accesses.of(visit) for visit in visits]
         patches: dict[Hashable, set[Access]] = defaultdict(set)
         for accesses in made:
             for access in accesses:
@@ -139,7 +132,7 @@ class Hazards:
         marked = [
             (visit, op, pipe)
             for visit in self.unfolding.visits
-            if (op := visit.step.op) is not None and op.attributes and (pipe := pipe_of(visit.step)) is not None
+            if (op := visit.step.op) is not None and op.attributes and (pipe := visit.step.pipe) is not None
         ]
         preceding: dict[int, int] = defaultdict(int)
         for visit, op, pipe in marked:

@@ -8,9 +8,10 @@ from xdsl.ir import Block, Operation
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.pipe import SyncOp
+from pypto_ir.dialects.pipe import SignalOp, SyncOp
 from pypto_ir.dialects.structure import Branch, Exit, Jump, Loop, as_branch, as_exit, as_loop
 from pypto_ir.dialects.system.control import ScopeOp, SectionOp
+from pypto_ir.target import Pipe
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +27,8 @@ class Step:
     scalars: list[Operation]
     """The ops between the previous step and this one."""
     last: int = 0
+    pipe: Pipe | None = None
+    """The pipe that an instruction or a signal runs on."""
     bodies: list[Body] = field(default_factory=list)
     loop: Loop | None = None
     branch: Branch | None = None
@@ -71,7 +74,8 @@ class Outline:
         scalars: list[Operation] = []
         for op in block.ops if block else ():
             if isinstance(op, Instruction | SyncOp):
-                self._add_step(op, body, scalars)
+                pipe = op.pipe() if isinstance(op, Instruction) else op.pipe if isinstance(op, SignalOp) else None
+                self._add_step(op, body, scalars).pipe = pipe
             elif op.regions:
                 self._add_compound(self._add_step(op, body, scalars), op)
             elif (leaving := as_exit(op)) is not None:

@@ -23,8 +23,8 @@ from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.structure import Jump, Loop, constant_of
 from pypto_ir.dialects.system.scalars import CellsType
 
-_VISIT_BUDGET = 40_000
-_VISITS_PER_STEP = range(6, 97)
+_VISIT_BUDGET = 12_000
+_VISITS_PER_STEP = range(6, 49)
 
 
 @dataclass(eq=False, slots=True)
@@ -47,9 +47,9 @@ def constant_trips(loop: Loop) -> int | None:
 
 
 class Unfolding:
-    """Call `demand` for the values of interest, then `unfold`."""
+    """Call `demand` for the values of interest, then `unfold`. `effort` scales how large the graph may grow."""
 
-    def __init__(self, root: Operation) -> None:
+    def __init__(self, root: Operation, effort: int = 1) -> None:
         self.outline = Outline(root.regions[0].block)
         self.origins = Origins(root)
         self.places = Places(root, self.origins)
@@ -67,7 +67,7 @@ class Unfolding:
         self.forgotten: dict[Step, set[SSAValue]] = {}
         """The values that were given up at a step to keep the graph small."""
         share = _VISIT_BUDGET // len(self.outline.steps)
-        self._limit = min(max(share, _VISITS_PER_STEP[0]), _VISITS_PER_STEP[-1])
+        self._limit = effort * min(max(share, _VISITS_PER_STEP[0]), _VISITS_PER_STEP[-1])
 
     def demand(self, values: Sequence[Index], step: Step) -> None:
         """Ask that the visits of a step know these integers and tiles, wherever that can be had."""

@@ -77,10 +77,12 @@ class FlagOp(SyncOp):
     set_pipe = option(Pipe)
     wait_pipe = option(Pipe)
     event_id = index()
+    automatic = option(bool, False, doc="Placed by the compiler.")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.set_pipe} -> {self.wait_pipe}, ")
         syntax.print_value(printer, self.event_id)
+        printer.print_string(" automatic" if self.automatic else "")
         printer.print_op_attributes(self.attributes)
 
     @classmethod
@@ -91,6 +93,7 @@ class FlagOp(SyncOp):
         arguments["wait_pipe"] = parse_enum(parser, Pipe)
         parser.parse_punctuation(",")
         arguments["event_id"] = syntax.parse_index(parser)
+        arguments["automatic"] = parser.parse_optional_keyword("automatic") is not None
         return syntax.finish_parsing(cls, parser, arguments, start)
 
 
@@ -151,6 +154,7 @@ class SignalOp(OnePipeOp):
 
     event_id = index()
     sync_mode = option(CrossCoreSyncMode, CrossCoreSyncMode.INTRA_BLOCK)
+    automatic = option(bool, False, doc="Placed by the compiler.")
 
 
 @declare

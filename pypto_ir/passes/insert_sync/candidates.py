@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from pypto_ir.analysis.hazards import Hazards, aged, bits_of, pipe_of
+from pypto_ir.analysis.hazards import Hazards, aged, bits_of
 from pypto_ir.analysis.outline import Body, Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Barrier, Handover, Position, Reason
@@ -13,7 +13,7 @@ from pypto_ir.target import Pipe
 
 _SOURCES_MEASURED = 6
 """How many earlier steps get a lead of their own before one handover covers all the rest."""
-_SEARCH_BUDGET = 1_500_000
+_SEARCH_BUDGET = 400_000
 
 
 class Candidates:
@@ -29,7 +29,7 @@ class Candidates:
         self._search_left = _SEARCH_BUDGET
         for visit in hazards.unfolding.visits:
             self._touched[visit.step.number] |= hazards.touches[visit.number]
-            if visit.number in self._lacking and (pipe := pipe_of(visit.step)) is not None:
+            if visit.number in self._lacking and (pipe := visit.step.pipe) is not None:
                 self._add_need(visit.step, pipe, self._own_bits(self._lacking[visit.number]))
         for step in reversed(steps):
             if (owner := step.body.owner) is not None:
@@ -138,7 +138,7 @@ class Candidates:
         return MAX_LEAD - 1 + least
 
     def _is_hit(self, visit: Visit, facts: int, target: Pipe) -> bool:
-        return bool(facts & self._lacking.get(visit.number, 0)) and pipe_of(visit.step) is target
+        return bool(facts & self._lacking.get(visit.number, 0)) and visit.step.pipe is target
 
 
 def _latest(indices: dict[int, list[int]], bits: int) -> list[int]:

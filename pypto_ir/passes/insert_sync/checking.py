@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from heapq import heappop, heappush
 
-from pypto_ir.analysis.hazards import Hazards, pipe_of
+from pypto_ir.analysis.hazards import Hazards
 from pypto_ir.analysis.knowledge import Lanes, Tokens, Transfer, WrittenSync, solve
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
@@ -83,7 +83,7 @@ class Checker:
         step, lanes = visit.step, self._lanes
         actions = [*self._before.get(step, ()), *((None, 0, each) for each in written.transfers(visit, lanes))]
         touched, conflicts = self._hazards.touches[visit.number], self._hazards.conflicts[visit.number]
-        if (touched or conflicts) and (pipe := pipe_of(step)) is not None:
+        if (touched or conflicts) and (pipe := step.pipe) is not None:
             if touched not in self._starts:
                 self._starts[touched] = lanes.start(touched)
             actions.append((None, conflicts << lanes.offset(pipe), self._starts[touched]))
@@ -99,15 +99,33 @@ class Checker:
                 state = transfer(state)
         return state
 
-    def unmet(self) -> Iterator[tuple[Visit, Handover | Barrier | None, int]]:
-        """Each demand that fails: its visit, the handover whose id is not free, or else the facts that are lacking."""
+    def _unmet(self) -> Iterator[tuple[Visit, Handover | Barrier | None, int, int]]:
+        """Each demand that fails, with its visit and owner before it and the state after it."""
         for visit, state in zip(self._unfolding.visits, self._states, strict=True):
             for owner, demanded, transfer in self._programs[visit.number]:
                 if owner is None or owner.is_live:
                     if state & demanded != demanded:
-                        pipe = pipe_of(visit.step) if owner is None else None
-                        yield visit, owner, 0 if pipe is None else self._lanes.known_to(pipe, demanded & ~state)
+                        yield visit, owner, demanded, state
                     state = state if transfer is None else transfer(state)
+
+    def unordered(self) -> list[tuple[Visit, int]]:
+        """Each visit that may start too early, with the accesses that it does not wait for."""
+        return [
+            (visit, self._lanes.known_to(visit.step.pipe, demanded & ~state))
+            for visit, owner, demanded, state in self._unmet()
+            if owner is None and visit.step.pipe is not None
+        ]
+
+    def slots_lacking(self) -> dict[Handover, int]:
+        """For each handover whose id may not be free in time, how many more would do, if any number does."""
+        lacking: dict[Handover, int] = {}
+        for _, owner, demanded, state in self._unmet():
+            if isinstance(owner, Handover):
+                newest = demanded.bit_length() - 1
+                kept = range(newest, self._lanes.offset(owner.source) + self._first_wait[owner] + _WAITS_KEPT)
+                more = next((bit - newest for bit in kept if state >> bit & 1), _WAITS_KEPT)
+                lacking[owner] = max(lacking.get(owner, 0), more)
+        return lacking
 
     def try_removing(self, planned: Handover | Barrier) -> bool:
         """Remove it if no demand then fails. Knowledge only shrinks, so the change is followed until it dies out."""

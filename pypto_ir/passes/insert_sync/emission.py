@@ -82,7 +82,7 @@ class Emitter:
             # The first op on an id comes before all the others, in their body or in one around it.
             if isinstance(slot, int) and (site.is_set or not owner.lead):
                 self._fixed[owner, slot] = event
-        cursor.add((SyncSrcOp if site.is_set else SyncDstOp)(owner.source, owner.target, event))
+        cursor.add((SyncSrcOp if site.is_set else SyncDstOp)(owner.source, owner.target, event, automatic=True))
 
     def _slot(self, site: Site, handover: Handover, cursor: _Cursor) -> Index:
         if handover.slots == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from pypto_ir.analysis.accesses import Access
-from pypto_ir.analysis.hazards import Hazards, bits_of, pipe_of
+from pypto_ir.analysis.hazards import Hazards, bits_of
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.diagnostics import SourceLocation, remark
@@ -28,7 +28,7 @@ def explain(planned: Handover | Barrier, hazards: Hazards, entry: EntryOp) -> No
     earlier = sorted(
         hazards.unfolding.visits, key=lambda visit: (visit in in_source, visit.step.number < target.number)
     )
-    later = sorted(_inside(target, hazards), key=lambda visit: pipe_of(visit.step) is not waiting)
+    later = sorted(_inside(target, hazards), key=lambda visit: visit.step.pipe is not waiting)
     first, second, bit = next(
         (first, second, bit)
         for second in later
@@ -45,7 +45,7 @@ def explain(planned: Handover | Barrier, hazards: Hazards, entry: EntryOp) -> No
         cause = f"{_HAZARDS[access.writes, clashing[0].writes]} of {_bytes(access, clashing[0], entry)}"
     else:
         cause = "keeps a cross-core signal in order"
-    remark(f"{title}: {cause}", _party(first, access.pipe), _party(second, pipe_of(second.step)))
+    remark(f"{title}: {cause}", _party(first, access.pipe), _party(second, second.step.pipe))
 
 
 def _inside(step: Step, hazards: Hazards) -> list[Visit]:

@@ -30,14 +30,14 @@ class Planner:
         return self._work_left < 0
 
     def plan(self) -> Plan:
-        unordered = [(visit, bits) for visit, _, bits in self._check([]).unmet()]
+        unordered = self._check([]).unordered()
         if not unordered:
             return []
         candidates = Candidates(self._hazards, unordered)
         plan: Plan = [*self._legalised(candidates.handovers()), *candidates.barriers()]
         checker = self._check(plan)
         # Where paths meet, the check can lose an order that holds on each. What it cannot see, we do not rely on.
-        if unseen := [(visit, bits) for visit, _, bits in checker.unmet()]:
+        if unseen := checker.unordered():
             plan += self._legalised(Candidates(self._hazards, unseen).on_the_spot())
             checker = self._check(plan)
         plan = self._pruned(plan, checker)
@@ -75,26 +75,19 @@ class Planner:
             if isinstance(planned, Handover) and planned.depth > 1:
                 nest = planned.body.loops[0]
                 depths[nest] = max(depths.get(nest, 1), planned.depth)
-        checker = self._check(plan, reuse=True)
-        while growing := [each for each in _unsafe(checker) if each.slots < _most_slots(each, depths)]:
-            for handover in growing:
-                handover.slots += 1
-            checker = self._check(plan, reuse=True)
-        if not (unsafe := _unsafe(checker)):
+        acknowledgements = []
+        for handover, more in self._check(plan, reuse=True).slots_lacking().items():
+            ring_depth = depths.get(handover.body.loops[0], 0)
+            if handover.slots + more <= min(ring_depth, MAX_LEAD) + 1:
+                handover.slots += more
+            else:
+                acknowledgements.append(_acknowledgement(handover, ring_depth))
+        if not acknowledgements:
             return plan
-        for handover in unsafe:
-            plan += self._legalised([_acknowledgement(handover, depths.get(handover.body.loops[0], 1))])
+        plan += self._legalised(acknowledgements)
         checker = self._check(plan, reuse=True)
         # What is still unsafe has no legal flag back. assign-event-ids sees that too, and falls back to a barrier.
-        return plan if _unsafe(checker) else self._pruned(plan, checker)
-
-
-def _unsafe(checker: Checker) -> list[Handover]:
-    return list(dict.fromkeys(owner for _, owner, _ in checker.unmet() if isinstance(owner, Handover)))
-
-
-def _most_slots(handover: Handover, depths: dict[Step, int]) -> int:
-    return min(depths.get(handover.body.loops[0], 0) + 1, MAX_LEAD + 1)
+        return plan if checker.slots_lacking() else self._pruned(plan, checker)
 
 
 def _acknowledgement(handover: Handover, ring_depth: int) -> Handover:

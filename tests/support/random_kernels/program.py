@@ -2,6 +2,7 @@
 
 import linecache
 from collections import defaultdict
+from itertools import dropwhile
 
 import numpy as np
 from support.random_kernels.control import BANDS, COINS, MAX_TRIPS, SIDE, TILE_BYTES
@@ -64,12 +65,12 @@ class RandomKernel:
         header = ["@pl.jit(auto_sync=True)", f"def kernel({signature}):"]
         self.source, self.kernel = _define(f"random_{seed}.py", header, kernel_lines, {"pl": pl})
 
-    def compile(self, *replacements, stop_after=None, module=None):
+    def compile(self, *replacements, start_at="legalize-kernel", stop_after=None, module=None):
         """The module after `lower-kernel`, with these passes in the place of those of their names."""
         module = module or self.kernel.to_ir()
         replacing = {each.name: each for each in replacements}
         with collect_remarks() as self.remarks:
-            for stage in LowerKernelPass().stages():
+            for stage in dropwhile(lambda stage: stage.name != start_at, LowerKernelPass().stages()):
                 replacing.get(stage.name, stage).apply(Context(), module)
                 if stage.name == stop_after:
                     break

@@ -1,0 +1,44 @@
+"""Delete the compiler's pairs one at a time."""
+
+from xdsl.dialects.builtin import IntAttr
+
+from pypto_ir.dialects.pipe import FlagOp
+from pypto_ir.passes.assign_event_ids.lifetimes import event_of
+
+_TAG = "test.pair"
+
+
+def without_each_pair(kernel):
+    """For each inserted pair, a copy of the module, with its ids assigned, that lacks all the ops of that pair.
+
+    Nothing if pairs were merged or became barriers, since their ops can then no longer be told apart.
+    """
+    module = kernel.compile(stop_after="insert-sync")
+    flags = [op for op in module.walk() if event_of(op) is not None]
+    for op in flags:
+        op.attributes[_TAG] = IntAttr(event_of(op).number)
+        op.attributes[f"{_TAG}.core"] = _core_of(op).core_name
+    pairs = dict.fromkeys(map(_pair_of, flags))
+    kernel.compile(module=module, start_at="assign-event-ids", stop_after="assign-event-ids")
+    if sum(_TAG in op.attributes for op in module.walk()) != len(flags):
+        return
+    for pair in pairs:
+        mutant = module.clone()
+        for op in [op for op in mutant.walk() if isinstance(op, FlagOp) and _pair_of(op) == pair]:
+            op.detach()
+            op.erase()
+        yield mutant
+
+
+def _core_of(op):
+    return op if op.name == "system.core" else _core_of(op.parent_op())
+
+
+def _pair_of(op):
+    return op.attributes.get(_TAG), op.attributes.get(f"{_TAG}.core")
+
+
+def is_caught(kernel, mutant, cases=40):
+    """Whether some input draws a finding from the simulator."""
+    lowered = kernel.compile(module=mutant.clone(), start_at="convert-to-interp")
+    return any(kernel.launch(lowered, kernel.inputs(case)) for case in range(cases))
