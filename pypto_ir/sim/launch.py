@@ -27,6 +27,7 @@ from pypto_ir.sim.cores import Chip, places
 from pypto_ir.sim.deadlock import report_deadlock
 from pypto_ir.sim.global_memory import GlobalMemory, address_of
 from pypto_ir.sim.lanes import Observer
+from pypto_ir.sim.numerics.blas import one_blas_thread
 from pypto_ir.sim.report import FindingLog, LaunchReport, record, record_launches
 from pypto_ir.sim.scalar_unit import Budget, ScalarUnit
 from pypto_ir.sim.scheduler import Scheduler, Thread
@@ -113,7 +114,7 @@ def _simulate(chip: Chip, compiled: _Compiled, values: Sequence[Any], budget: in
         threads.append(Thread(unit, code, code.start(unit, *private)))
     scheduler = Scheduler(chip, threads)
     try:
-        with np.errstate(all="ignore"), progress_bar(report.kernel, chip):
+        with np.errstate(all="ignore"), one_blas_thread(), progress_bar(report.kernel, chip):
             ended = scheduler.run()
     except KernelError as error:
         chip.log.findings += error.findings
