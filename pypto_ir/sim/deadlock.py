@@ -13,7 +13,7 @@ from pypto_ir.sim.report import FindingLog
 from pypto_ir.sim.scalar_unit import ScalarUnit
 from pypto_ir.sim.sync.signals import list_cores
 
-_CYCLE_MEND = "the waits hold up each other's sets, so move a set ahead of the wait that blocks it"
+_CYCLE_MEND = "the waits form a cycle, so move a set ahead of the wait that blocks it, or add one ahead of the loop"
 
 
 def _stalls(unit: ScalarUnit) -> Iterator[tuple[Lane, Operation, Stall]]:
@@ -50,5 +50,6 @@ def report_deadlock(units: Sequence[ScalarUnit], log: FindingLog) -> None:
     if first.kind != "deadlock":
         log.stop(first.kind, f"{lanes[0]} finds no {first.awaited}: {first.cause}; {first.mend}", place)
         return
-    locations = [place.noted(note) for (_, place, _), note in zip(ordered, notes, strict=True)]
+    # The headline has said it all for the first.
+    locations = [place, *(other.noted(note) for (_, other, _), note in zip(ordered[1:], notes[1:], strict=True))]
     log.stop("deadlock", f"nothing can advance: {notes[0]}; {first.mend or _CYCLE_MEND}", *locations)

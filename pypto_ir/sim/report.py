@@ -61,18 +61,20 @@ class FindingLog:
         self._seen.add(key)
         return new
 
-    def add(self, kind: str, message: str, locations: tuple[SourceLocation, ...]) -> None:
-        """A finding that lets the launch go on."""
+    def add(self, kind: str, message: str, locations: tuple[SourceLocation, ...], doubtful: bool = False) -> None:
+        """A finding that lets the launch go on. A `doubtful` one is a warning by default, whatever its kind."""
         if self.checks == "off" or (kind in _STRICT_ONLY and self.checks != "strict"):
             return
         if self._is_new((kind, frozenset(replace(location, note="") for location in locations))):
-            lenient = self.checks == "warn" or (self.checks == "default" and kind in _WARNINGS)
+            lenient = self.checks == "warn" or (self.checks == "default" and (doubtful or kind in _WARNINGS))
             self.findings.append(Finding(kind, "warning" if lenient else "error", message, locations))
 
-    def at_ops(self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
+    def at_ops(
+        self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = (), doubtful: bool = False
+    ) -> None:
         if self._is_new((kind, ops)):
             noted = zip(ops, notes or ("",) * len(ops), strict=True)
-            self.add(kind, message, tuple(source_of(op).noted(note) for op, note in noted))
+            self.add(kind, message, tuple(source_of(op).noted(note) for op, note in noted), doubtful)
 
     def stop(self, kind: str, message: str, *locations: SourceLocation) -> None:
         """The finding that ends the launch, which is an error whatever the checks."""

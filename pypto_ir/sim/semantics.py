@@ -39,6 +39,9 @@ class Machine(Protocol):
     def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
         """Announce a write that is within bounds, before any byte changes."""
 
+    def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
+        """Announce that the scalar unit writes back the cache lines of `region`, or with None all of them."""
+
     def report(self, kind: str, message: str, *where: Any) -> None:
         """Record a finding that does not stop the launch, at these ops or else at the instruction."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pypto_ir.diagnostics import SourceLocation
-from pypto_ir.sim.checks.accesses import READ, Access, Party
+from pypto_ir.sim.checks.accesses import READ, WRITE, Access, Party
 from pypto_ir.sim.checks.geometry import Runs
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.target import Core, Pipe, Space, Target
@@ -11,54 +11,75 @@ from pypto_ir.target import Core, Pipe, Space, Target
 Text = tuple[str, tuple[SourceLocation, ...]]
 
 _VERBS = ("reads", "writes", "adds atomically to")
+_CAN = ("read", "write", "add atomically to")
+_HAS = ("read", "written", "added to")
 
 
 def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: Access) -> Text:
+    """Says what can go wrong: the second access overtakes the first."""
     a, b = first.party, second.party
-    shared = _bytes(buffer, Runs.of(first.region) & Runs.of(second.region))
-    cause = {
-        "race": "and nothing orders them",
-        "pipe-overlap": f"and instructions of {a.agent.pipe} can overlap",
-        "scalar-order": "and only the order of issue separates them",
-    }[kind]
-    mend = _mend_in_core(target, a, b) if a.agent.core is b.agent.core else _mend_across_cores(buffer, a, b)
-    who = f"{_deed(a)} and then {_action(b)}" if a.agent is b.agent else f"{_deed(a)} and {_deed(b)}"
-    return f"{who}: both touch {shared}, {cause}; {mend}", (_place(buffer, first), _place(buffer, second))
+    one_core, earlier = a.agent.core is b.agent.core, _earlier(a, b)
+    verb = "overwrite" if b.mode == WRITE else _CAN[b.mode]
+    if a.agent is b.agent:
+        whose = f"its own write in {earlier}" if earlier else f"its own write at {_line(a, b)}"
+        overtaken = f"{whose} has finished"
+    else:
+        what = "it" if a.label == b.label else _name(a)
+        overtaken = f"{a.agent.pipe if one_core else _who(a)} has {_HAS[a.mode]} {what}"
+        if one_core and a.source.callers == b.source.callers == () and a.source.line > b.source.line:
+            overtaken += " in an earlier trip"
+    shared = _bytes(buffer, Runs.of(first.region) & Runs.of(second.region), b)
+    doubt = ", if the order of issue does not hold" if kind == "scalar-order" else ""
+    mend = _mend_in_core(target, a, b) if one_core else _mend_across_cores(buffer, a, b)
+    message = f"{_who(b)} can {verb} {_name(b)} before {overtaken} ({shared}){doubt}; {mend}"
+    if a.agent is b.agent:
+        return message, (a.source.noted("the earlier write"), b.source.noted("the later write"))
+    return message, (_place(a, one_core), _place(b, one_core))
 
 
 def shared_line(target: Target, buffer: Buffer, first: Access, second: Access) -> Text:
     a, b, size = first.party, second.party, target.cache_line_bytes
+    start = second.region.start // size * size
     return (
-        f"{_deed(a)} and {_deed(b)} in one {size}-byte cache line, and each core writes back the whole line, which "
-        f"can undo the other's write; keep the cores' elements in separate lines, store them from a tile, or add dcci "
-        f"after {_line(a, b)} and a cross-core signal before {_line(b, a)}",
-        (_place(buffer, first), _place(buffer, second)),
+        f"{a.agent.core.title} and {b.agent.core.title} both write one cache line of {_name(b)} (bytes [{start}, "
+        f"{start + size}) of {buffer.title}), and either can undo the other's write; keep the cores' elements {size} "
+        f"bytes apart, store them from a tile, or put dcci and a cross-core signal between the writes",
+        (_place(a, False), _place(b, False)),
     )
 
 
 def uninitialised(buffer: Buffer, read: Access) -> Text:
+    party = read.party
     return (
-        f"{_deed(read.party)}, but nothing has written any of {_bytes(buffer, Runs.of(read.region))}; "
-        f"load or fill it first, or check its address",
-        (_place(buffer, read),),
+        f"{_who(party)} reads {_name(party)}, which nothing has written "
+        f"({_bytes(buffer, Runs.of(read.region), party)}); write it first, or check its address",
+        (party.source,),
     )
 
 
-def _action(party: Party) -> str:
-    label = party.label if " " in party.label else f"`{party.label}`"  # a name, rather than a description
-    return f"{_VERBS[party.mode]} {label}"
+def _earlier(a: Party, b: Party) -> str:
+    """When a line met itself."""
+    if a.line != b.line:
+        return ""
+    return "an earlier trip" if a.source.callers == b.source.callers else "an earlier call"
 
 
-def _deed(party: Party) -> str:
-    return f"{party.agent.pipe} of {party.agent.core.title} {_action(party)}"
+def _name(party: Party) -> str:
+    return party.label if " " in party.label else f"`{party.label}`"  # a description, or else a name
 
 
-def _place(buffer: Buffer, access: Access) -> SourceLocation:
-    return access.party.source.noted(f"{_deed(access.party)}, {_bytes(buffer, Runs.of(access.region))}")
+def _who(party: Party) -> str:
+    return f"{party.agent.pipe} of {party.agent.core.title}"
 
 
-def _bytes(buffer: Buffer, runs: Runs) -> str:
-    span = f"[{runs.starts[0]}, {runs.stops[-1]}) of {buffer.title}"
+def _place(party: Party, one_core: bool) -> SourceLocation:
+    return party.source.noted(f"{party.agent.pipe if one_core else _who(party)} {_VERBS[party.mode]} {_name(party)}")
+
+
+def _bytes(buffer: Buffer, runs: Runs, subject: Party) -> str:
+    """A memory's core is named only if it is not that of the sentence's subject."""
+    memory = buffer.title.removesuffix(f" of {subject.agent.core.title}")
+    span = f"[{runs.starts[0]}, {runs.stops[-1]}) of {memory}"
     return f"bytes {span}" if len(runs.starts) == 1 else f"{runs.nbytes} bytes in {len(runs.starts)} runs within {span}"
 
 

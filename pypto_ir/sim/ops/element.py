@@ -3,6 +3,7 @@
 import numpy as np
 
 from pypto_ir.dialects.tile.element import GetValOp, SetValOp
+from pypto_ir.sim.data_cache import DataCache
 from pypto_ir.sim.numerics import stored_scalar
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TensorView, TileView
@@ -10,11 +11,15 @@ from pypto_ir.sim.views import TensorView, TileView
 
 @implements(GetValOp)
 def getval(machine: Machine, op: GetValOp, container: TileView | TensorView, offset: int) -> float:
-    element = container.flat(offset, 1).read()[0, 0]
+    area = container.flat(offset, 1)
+    element = area.read()[0, 0]
+    DataCache.of(machine).read(op, area.buffer, area.regions[0], area.label)
     # The scalar unit's integers are signed, so the largest uint64 values wrap.
     return float(element) if container.dtype.is_float() else int(element.astype(np.int64))
 
 
 @implements(SetValOp)
 def setval(machine: Machine, op: SetValOp, container: TileView | TensorView, offset: int, value: float) -> None:
-    container.flat(offset, 1).write(np.array(stored_scalar(value, container.dtype), ndmin=2))
+    area = container.flat(offset, 1)
+    area.write(np.array(stored_scalar(value, container.dtype), ndmin=2))
+    DataCache.of(machine).wrote(area.buffer, area.regions[0])

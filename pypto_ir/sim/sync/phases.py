@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from pypto_ir.sim.lanes import Lane, Stall, Step, Token
+from pypto_ir.sim.report import FindingLog
 from pypto_ir.target import Pipe, Target
 
 
@@ -23,6 +24,15 @@ class UnitFlags:
         mask = (1 << -(-(address + nbytes) // self._unit)) - (1 << address // self._unit)
         return _AwaitTurn(self, mask), _PassTurn(self, mask)
 
+    def report_leftovers(self, log: FindingLog) -> None:
+        for mask, token in self.changes:
+            if mask & self.bits:
+                message = (
+                    f"the unit flag of this Acc tile is still set when {token.lane.core.title} ends, which can stall "
+                    "the next kernel; give the last copy out of the tile the phase Final, or drop the matmul's phase"
+                )
+                log.at_ops("leftover", message, token.op)
+
 
 class _Turn(Step):
     def __init__(self, flags: UnitFlags, mask: int) -> None:
@@ -40,6 +50,9 @@ class _AwaitTurn(_Turn):
         return True
 
     def stall(self, lane: Lane) -> Stall:
+        other = lane.core.lanes[Pipe.FIX if lane.pipe is Pipe.M else Pipe.M]
+        if other.queue and not isinstance(other.queue[0][1], _AwaitTurn):
+            return Stall("its turn at the Acc tile", f"{other.pipe} is stuck")
         if lane.pipe is Pipe.M:
             mend = "give the last copy out of this Acc tile the phase Final"
             return Stall("its Acc tile's unit flag to clear", "no Final copy on FIX has cleared it", mend)

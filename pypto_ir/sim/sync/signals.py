@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.pipe import CrossCoreSyncMode, SignalOp, SyncAllMode, SyncAllOp, SyncCoreType
+from pypto_ir.sim.checks.clocks import Stamp
 from pypto_ir.sim.cores import Chip, CoreState
 from pypto_ir.sim.lanes import STEP, Lane, Stall, Step, Token
 from pypto_ir.sim.semantics import Fault
@@ -22,11 +23,19 @@ _SYNCED_CORES = {
     SyncCoreType.AIC_ONLY: (Core.cube,),
     SyncCoreType.MIX: tuple(Core),
 }
+# The ids that a HARD barrier takes for itself.
+_BARRIER_IDS = {
+    SyncCoreType.AIV_ONLY: {Core.vector: (14,)},
+    SyncCoreType.AIC_ONLY: {Core.cube: (11,)},
+    SyncCoreType.MIX: {Core.cube: (11, 12, 13), Core.vector: (12, 13)},
+}
 
 
 def list_cores(cores: Sequence[CoreState]) -> str:
     titles = [core.title for core in cores]
-    return ", ".join(titles) if len(titles) <= 3 else f"{', '.join(titles[:2])} and {len(titles) - 2} more"
+    if len(titles) > 3:
+        titles[2:] = [f"{len(titles) - 2} more"]
+    return " and ".join(filter(None, (", ".join(titles[:-1]), *titles[-1:])))
 
 
 class _Round:
@@ -34,7 +43,8 @@ class _Round:
 
     def __init__(self) -> None:
         self.sets: dict[CoreState, Token] = {}
-        self.takers: set[CoreState] = set()
+        self.set_at: list[tuple[Stamp, Operation]] = []
+        self.takers: dict[CoreState, tuple[Stamp, Operation]] = {}
         self.stalled: list[Lane] = []
         self.overflowing: list[Lane] = []
 
@@ -48,6 +58,8 @@ class _Channel:
         self.issued_waits: Counter[CoreState] = Counter()
         self.rounds: dict[int, _Round] = {}
         """Those that some waiter has yet to take."""
+        self.unseen_waits: dict[int, list[tuple[Stamp, Operation]]] = {}
+        """By round, the waits that make room for its sets, less those that one of its setters knows of."""
 
     def _next_round(self, counts: Counter[CoreState], core: CoreState) -> int:
         number = counts[core]
@@ -70,15 +82,28 @@ class _Side(Step):
 
 class _Set(_Side):
     def attempt(self, lane: Lane, op: Operation) -> bool:
-        # A set that would overflow is held back, so overflow is reported only if no timing could have avoided it.
+        # A set that would overflow is held back, so overflow is an error only if no timing could have avoided it.
         if oldest := self.channel.rounds.get(self.number - lane.core.target.signal_count_limit):
             oldest.overflowing.append(lane)
             return False
+        self.round.set_at.append((lane.agent.mark(), op))
         self.round.sets[lane.core] = Token(None, lane, op).fire()
+        if unseen := self.channel.unseen_waits.get(self.number):
+            unseen[:] = [wait for wait in unseen if not lane.agent.knows(wait[0])]
         if len(self.round.sets) == len(self.channel.setters):
+            if unseen := self.channel.unseen_waits.pop(self.number, None):
+                self._warn_of_overflow(lane, op, unseen[0][1])
             for waiter in self.round.stalled:
                 waiter.wake()
         return True
+
+    def _warn_of_overflow(self, lane: Lane, op: Operation, wait: Operation) -> None:
+        """Only a warning, since full queues or the kernel's pace may keep the setter back on a device."""
+        message = (
+            f"nothing keeps {lane} from getting over {lane.core.target.signal_count_limit} sets of "
+            f"{self.channel.title} ahead of their waits, which overflows the counter; make it wait for a signal back"
+        )
+        lane.core.chip.log.at_ops("event-id", message, op, wait, notes=("runs ahead", "falls behind"), doubtful=True)
 
     def stall(self, lane: Lane) -> Stall:
         limit = lane.core.target.signal_count_limit
@@ -94,9 +119,11 @@ class _Wait(_Side):
             return False
         for token in sorted(self.round.sets.values(), key=lambda token: -token.time):
             token.take(lane, op)
-        self.round.takers.add(lane.core)
+        self.round.takers[lane.core] = lane.agent.mark(), op
         if len(self.round.takers) == len(self.channel.waiters):
             del self.channel.rounds[self.number]
+            room_for = self.number + lane.core.target.signal_count_limit
+            self.channel.unseen_waits[room_for] = list(self.round.takers.values())
             for setter in self.round.overflowing:
                 setter.wake()
         return True
@@ -114,16 +141,44 @@ class _Wait(_Side):
         return Stall(channel.title, f"the signal of {list_cores(missing)} is held up in its pipe")
 
 
+class _SoleUse(Step):
+    """Follows a wait, and warns if its id is certain to hold a set that was made in another mode."""
+
+    def __init__(self, title: str, number: int, rivals: list[_Channel], waits: dict[_Channel, int]) -> None:
+        self._title, self._number, self._rivals, self._waits = title, number, rivals, waits
+
+    def attempt(self, lane: Lane, op: Operation) -> bool:
+        for rival in self._rivals:
+            if rival.title != self._title and (pending := rival.rounds.get(self._waits.get(rival, 0))):
+                for stamp, setter in pending.set_at:
+                    if lane.agent.knows(stamp):
+                        message = (
+                            f"this takes id {self._number} of {lane.core.title} for another mode while a set of "
+                            f"{rival.title} is pending; wait for that set first, or give it another id"
+                        )
+                        notes = ("uses the id", "still pending")
+                        lane.core.chip.log.at_ops("event-id", message, op, setter, notes=notes, doubtful=True)
+        return True
+
+
 class Switchboard:
     """The channels of a launch."""
 
     def __init__(self, chip: Chip) -> None:
         self._chip = chip
         self._channels: dict[object, _Channel] = {}
+        self.arriving: defaultdict[tuple[CoreState, int], list[_Channel]] = defaultdict(list)
+        """The channels of `set_cross_core` that end at each core and id."""
 
-    def channel(self, title: str, setters: Sequence[CoreState], waiters: Sequence[CoreState], mend: str) -> _Channel:
+    def channel(
+        self, title: str, setters: Sequence[CoreState], waiters: Sequence[CoreState], mend: str, number: int = -1
+    ) -> _Channel:
         key = title, tuple(setters), tuple(waiters)
-        return self._channels.setdefault(key, _Channel(title, setters, waiters, mend))
+        if key not in self._channels:
+            self._channels[key] = _Channel(title, setters, waiters, mend)
+            for waiter in waiters:
+                self.arriving[waiter, number].append(self._channels[key])
+        return self._channels[key]
 
     def report_leftovers(self) -> None:
         for channel in self._channels.values():
@@ -147,8 +202,15 @@ class Signals:
             self._unit.put(self._unit.checked(lane, op), STEP, channel.next_set(self._core), op)
 
     def wait(self, op: SignalOp, lane: Lane | None, number: int) -> None:
-        for channel in self._channels(op.sync_mode, number, False):
-            self._unit.put(self._unit.checked(lane, op), STEP, channel.next_wait(self._core), op)
+        channels, lane = self._channels(op.sync_mode, number, False), self._unit.checked(lane, op)
+        for channel in channels:
+            self._unit.put(lane, STEP, channel.next_wait(self._core), op)
+        self._claim(op, lane, channels[0].title, number % self._core.target.signal_ids)
+
+    def _claim(self, op: Operation, lane: Lane, title: str, number: int) -> None:
+        rivals = self._switchboard.arriving[self._core, number]
+        waits = {rival: rival.issued_waits[self._core] for rival in rivals}
+        self._unit.put(lane, STEP, _SoleUse(title, number, rivals, waits), op)
 
     def _channels(self, mode: CrossCoreSyncMode, number: int, sets: bool) -> list[_Channel]:
         key = mode, number, sets
@@ -171,11 +233,12 @@ class Signals:
                     raise Fault("event-id", f"{mode} joins the vector cores of a block; use it in a vector section")
                 first = peers.index(core) // target.vector_cores_per_block * target.vector_cores_per_block
                 peers = peers[first : first + target.vector_cores_per_block]
-            return [self._switchboard.channel(f"{title} ({mode})", peers, peers, mend)]
+            return [self._switchboard.channel(f"{title} ({mode})", peers, peers, mend, number)]
         # The other two modes share their counters: one for each vector core, direction and id.
         others = [[other] for other in core.chip.blocks[core.block] if other.core is not core.core]
         ends = (others[half : half + 1] if picks_half else others) or [[]]
-        return [self._switchboard.channel(title, *(([core], end) if sets else (end, [core])), mend) for end in ends]
+        pairs = [([core], end) if sets else (end, [core]) for end in ends]
+        return [self._switchboard.channel(title, setters, waiters, mend, number) for setters, waiters in pairs]
 
     def sync_all(self, op: SyncAllOp, used_cores: int) -> None:
         unit, key = self._unit, (op.core_type, op.mode, used_cores)
@@ -185,6 +248,9 @@ class Signals:
         for channel in self._known[key]:
             unit.put(unit.lane, STEP, channel.next_set(self._core), op)
             unit.put(unit.lane, STEP, channel.next_wait(self._core), op)
+            if op.mode is SyncAllMode.HARD:
+                for number in _BARRIER_IDS[op.core_type][self._core.core]:
+                    self._claim(op, unit.lane, channel.title, number)
         unit.resume_pipes(op)
 
     def _join(self, op: SyncAllOp, used_cores: int) -> list[_Channel]:

@@ -28,8 +28,8 @@ def test_race_names_the_lines_in_program_order(bench, load_runs_first):
         step()
     assert bench.found() == [("race", 14, 9)]
     assert bench.findings[0].message == (
-        "MTE2 of Vec 0 writes `x` and V of Vec 0 reads `x`: both touch 48 bytes in 2 runs within [192, 256) of "
-        "UB of Vec 0, and nothing orders them; add sync_src/sync_dst MTE2 -> V after line 14"
+        "V of Vec 0 can read `x` before MTE2 has written it in an earlier trip "
+        "(48 bytes in 2 runs within [192, 256) of UB); add sync_src/sync_dst MTE2 -> V after line 14"
     )
 
 

@@ -111,4 +111,4 @@ def test_phases():
     assert phased("Final", "Final") == []
     assert phased("Partial", "Final") == ["deadlock store"]
     assert phased("Final", "Partial") == ["deadlock matmul"]
-    assert phased("Final", "Unspecified", 1) == ["race matmul store"]
+    assert phased("Final", "Unspecified", 1) == ["race matmul store", "leftover matmul"]
