@@ -88,6 +88,10 @@ class CoreState:
         self.bytes_written = self.largest_read = 0
         self.gm_accesses: list[tuple[Buffer, Region, bool]] = []
 
+    @property
+    def ended(self) -> bool:
+        return self.finished and not any(lane.queue for lane in self.lanes.values())
+
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         buffer = self._buffers.get((space, subblock))
         if buffer is None:

@@ -61,7 +61,7 @@ class Scheduler:
             lane = heappop(due)[2]
             self._execute(lane)
             advance(lane)
-        return all(core.finished and not any(lane.queue for lane in core.lanes.values()) for core in self._chip.cores)
+        return all(core.ended for core in self._chip.cores)
 
     def _advance(self, lane: Lane) -> None:
         """Work through a lane's entries, up to an instruction or a wait that must stall."""

@@ -86,7 +86,7 @@ def start_recording(profile: bool) -> Profile | None:
 
 
 def finish_recording(recording: Profile, profile: bool, chip: Chip, report: LaunchReport) -> None:
-    stopped = not all(core.finished and not any(lane.queue for lane in core.lanes.values()) for core in chip.cores)
+    stopped = not all(core.ended for core in chip.cores)
     if isinstance(recording, Timeline):
         picture = picture_of(recording, chip, report, stopped)
         events = picture["events"]

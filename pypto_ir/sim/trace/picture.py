@@ -16,7 +16,6 @@ from pypto_ir.sim.report import LaunchReport
 from pypto_ir.sim.trace.critical_path import critical_path
 from pypto_ir.sim.trace.profile import bottleneck, fills_queue
 from pypto_ir.sim.trace.timeline import Span, Timeline, Wait
-from pypto_ir.target.costs import COSTS
 
 Picture = dict[str, Any]
 """Its `events` are rows that start with the kind, the lane, the site, the start and the end. Then come, for
@@ -26,7 +25,6 @@ INSTRUCTION, WAIT, FULL_QUEUE, STUCK = range(4)
 
 _CONTEXT_LINES = 2
 _LONGEST_LINE = 240
-_LISTED_WAITS = 8
 
 
 class _Sources:
@@ -77,7 +75,7 @@ def _memories(timeline: Timeline, chip: Chip) -> list[dict[str, Any]]:
 
 
 def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bool) -> Picture:
-    costs, sources = COSTS[chip.target.name], _Sources()
+    costs, sources = chip.target.costs, _Sources()
     every = [lane for core in chip.cores for lane in core.lanes.values()]
     stuck = [lane for lane in every if stopped and lane.blocked and lane.queue]
     shown = {*stuck, *(event.lane for event in timeline.events)}
@@ -114,7 +112,7 @@ def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bo
         "pipes": [row._asdict() for row in pipes],
         "waits": [
             wait._asdict() | {"place": sources.frames(wait.place), "awaited_place": sources.frames(wait.awaited_place)}
-            for wait in timeline.costliest_waits(chip)[:_LISTED_WAITS]
+            for wait in timeline.costliest_waits(chip, pipes)
         ],
         "findings": [
             finding.to_json()

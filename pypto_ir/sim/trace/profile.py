@@ -16,7 +16,6 @@ from pypto_ir.sim.cores import Chip
 from pypto_ir.sim.lanes import Lane, Token
 from pypto_ir.sim.report import LaunchReport
 from pypto_ir.target import Pipe
-from pypto_ir.target.costs import COSTS
 
 _LISTED_WAITS = 5
 _BAR_WIDTH = 24
@@ -94,7 +93,8 @@ class Profile:
             if (peak := max(shares.values()))
         ]
 
-    def costliest_waits(self, chip: Chip) -> list[CostlyWait]:
+    def costliest_waits(self, chip: Chip, pipes: Sequence[Utilisation]) -> list[CostlyWait]:
+        """Pipes with little to do wait longest, so the busiest pipe's costliest wait is listed in any case."""
         cores = Counter(core.core for core in chip.cores)
         causes: defaultdict[tuple[str, SourceLocation], defaultdict[tuple[str, SourceLocation], float]]
         causes = defaultdict(lambda: defaultdict(float))
@@ -108,13 +108,15 @@ class Profile:
             CostlyWait(*key, sum(shares.values()), counts[key], *max(shares, key=shares.__getitem__))
             for key, shares in causes.items()
         ]
-        return sorted(waits, key=lambda wait: -wait.cycles)
+        waits.sort(key=lambda wait: -wait.cycles)
+        own = next((wait for wait in waits if pipes and wait.pipe == _busiest(pipes).pipe), None)
+        return [wait for rank, wait in enumerate(waits) if rank < _LISTED_WAITS or wait is own]
 
     def text(self, chip: Chip, report: LaunchReport, stopped: bool) -> str:
         return "".join(f"{line}\n" for line in self._lines(chip, report, stopped))
 
     def _lines(self, chip: Chip, report: LaunchReport, stopped: bool) -> Iterator[str]:
-        microseconds = report.cycles / COSTS[chip.target.name].clock_mhz
+        microseconds = report.cycles / chip.target.costs.clock_mhz
         yield (
             f"{report.kernel}: {'stopped after ' if stopped else ''}{report.cycles:,} modelled cycles "
             f"({microseconds:,.2f} us), block_num {report.block_num}"
@@ -126,7 +128,7 @@ class Profile:
             bar = "#" * round(row.mean * _BAR_WIDTH)
             yield f"  {row.pipe:<12} {row.mean:>5.0%}  {bar:.<{_BAR_WIDTH}}  {row.peak:>4.0%} {row.busiest}"
         yield f"  bottleneck: {bottleneck(pipes)}"
-        waits = self.costliest_waits(chip)[:_LISTED_WAITS]
+        waits = self.costliest_waits(chip, pipes)
         if waits:
             yield "  costliest waits, in cycles per core:"
         for wait in waits:
@@ -138,9 +140,13 @@ class Profile:
                 yield f"{'':>19}| {excerpt}"
 
 
+def _busiest(pipes: Sequence[Utilisation]) -> Utilisation:
+    return max(pipes, key=lambda row: row.peak)
+
+
 def bottleneck(pipes: Sequence[Utilisation]) -> str:
     if not pipes:
         return "none, since no instruction ran"
-    top = max(pipes, key=lambda row: row.peak)
+    top = _busiest(pipes)
     busiest = f"{top.pipe}, busy {top.peak:.0%} of the time on {top.busiest}"
     return busiest if top.peak >= _SATURATED else f"waits and latency; the busiest pipe is {busiest}"

@@ -21,7 +21,7 @@ _ERASE = "\r\x1b[K"
 def _line(kernel: str, chip: Chip, frame: int) -> str:
     """Nothing says how many trips a loop has left, so a runner sweeps the share of the cores that still work."""
     cores = chip.cores
-    done = sum(core.finished and not any(lane.queue for lane in core.lanes.values()) for core in cores)
+    done = sum(core.ended for core in cores)
     cycles = max(lane.free for core in cores for lane in core.lanes.values())
     filled = "#" * (_BAR_WIDTH * done // len(cores))
     bar = (filled + " " * (frame % max(1, _BAR_WIDTH - len(filled))) + _RUNNER)[:_BAR_WIDTH]

@@ -14,7 +14,7 @@ function light(frames = [], tiles = []) {
 }
 
 function lightChoice() {
-  light(choice?.frames, choice?.tile === undefined ? [] : [choice.tile]);
+  light(choice?.frames, choice?.tiles);
 }
 
 function hover(event, pointer) {
@@ -26,9 +26,9 @@ function hover(event, pointer) {
 /** Choosing the same again, or nothing, shows all events again. */
 function choose(wanted, reveal = true) {
   choice = JSON.stringify(wanted) === JSON.stringify(choice) ? undefined : wanted;
-  const { frames, tile } = choice ?? {};
+  const { frames, tiles } = choice ?? {};
   const sites = new Set(launch.sites.filter((site) => frames?.every((frame) => site.frames.includes(frame))));
-  timeline.chosen = choice && ((event) => sites.has(event.site) || event.tiles.includes(tile));
+  timeline.chosen = choice && ((event) => sites.has(event.site) || event.tiles.some((tile) => tiles?.includes(tile)));
   const first = choice && reveal && launch.events.find(timeline.chosen);
   if (first) timeline.reveal(first);
   timeline.redraw();

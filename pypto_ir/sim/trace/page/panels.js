@@ -1,4 +1,6 @@
-// The views around the timeline. `choose({frames})` or `choose({tile})` picks out the matching events in it.
+// The views around the timeline. `choose({frames})` or `choose({tiles})` picks out the matching events in it.
+
+const SLOT_HEIGHT = 22;
 
 function link(node, choose, choice) {
   node.classList.add("link");
@@ -97,31 +99,45 @@ function showProfile(launch, choose) {
 const tileText = ({ label, type, space, address, bytes }) =>
   `${label || "tile"}: ${type}, ${size(bytes)} at ${hex(address)} in ${space}`;
 
-/** Returns the tiles' boxes, by their number. Tiles that share bytes get a row each. */
+/** The stretches of one memory that tiles take, by address. Tiles that take the very same bytes are one slot. */
+function slotsOf(launch, space) {
+  const slots = new Map();
+  launch.tiles.forEach((tile, number) => {
+    if (tile.space !== space) return;
+    const key = `${tile.address} ${tile.bytes}`;
+    if (!slots.has(key)) slots.set(key, { ...tile, numbers: [] });
+    slots.get(key).numbers.push(number);
+  });
+  return [...slots.values()].sort((a, b) => a.address - b.address);
+}
+
+/** Returns the slots' boxes, by the number of each tile. Slots that overlap get a row each. */
 function showMemories(launch, choose) {
   const boxes = new Map();
   const maps = launch.memories.map(({ space, title, capacity }) => {
-    const tiles = launch.tiles.map((tile, number) => ({ ...tile, number })).filter((tile) => tile.space === space);
     const rowEnds = [];
     let [used, reach] = [0, 0];
-    for (const tile of tiles.sort((a, b) => a.address - b.address)) {
-      const end = tile.address + tile.bytes;
-      const row = [...rowEnds, -Infinity].findIndex((rowEnd) => rowEnd <= tile.address);
+    const slots = slotsOf(launch, space).map(({ address, bytes, numbers }) => {
+      const end = address + bytes;
+      const row = [...rowEnds, -Infinity].findIndex((rowEnd) => rowEnd <= address);
       rowEnds[row] = end;
-      used += Math.max(0, end - Math.max(reach, tile.address));
+      used += Math.max(0, end - Math.max(reach, address));
       reach = Math.max(reach, end);
-      const box = styled(element("div.tile", tile.label), {
-        left: `${(100 * tile.address) / capacity}%`, width: `${(100 * tile.bytes) / capacity}%`, top: `${row * 22}px`,
+      const tiles = numbers.map((number) => launch.tiles[number]);
+      const box = styled(element("div.tile", [...new Set(tiles.map(({ label }) => label))].join(" = ")), {
+        left: `${(100 * address) / capacity}%`, width: `${(100 * bytes) / capacity}%`, top: `${row * SLOT_HEIGHT}px`,
       });
-      box.onpointermove = (pointer) => showTip(pointer, tileText(tile));
+      box.onpointermove = (pointer) => showTip(pointer, ...new Set(tiles.map(tileText)));
       box.onpointerleave = (pointer) => showTip(pointer);
-      box.onclick = () => choose({ tile: tile.number });
-      boxes.set(tile.number, box);
-    }
+      box.onclick = () => choose({ tiles: numbers });
+      for (const number of numbers) boxes.set(number, box);
+      return box;
+    });
+    const names = new Set(slots.map((box) => box.textContent));
     return element("div",
-      element("div.memory-title", element("span", element("b", title), element("span.muted", ` ${space}`)),
+      element("div.memory-title", element("b", title), element("code.muted", [...names].join(", ")),
         element("span.muted", `${size(used)} of ${size(capacity)}`)),
-      styled(element("div.memory", tiles.map(({ number }) => boxes.get(number))), { height: `${rowEnds.length * 22}px` }));
+      styled(element("div.memory", slots), { height: `${rowEnds.length * SLOT_HEIGHT}px` }));
   });
   const note = launch.all_tiles ? "tiles by address" : `only the first ${whole(launch.tiles.length)} tiles`;
   fill("memories", element("h2", "On-chip memory ", element("small", note)), maps);

@@ -1,6 +1,6 @@
 // The lanes, on a canvas that draws only what is in view.
 
-const [GUTTER, MARGIN, RULER, ROW, CORE_GAP, BAR] = [156, 14, 22, 21, 6, 15];
+const [GUTTER, MARGIN, RULER, ROW, CORE_GAP, BAR] = [156, 14, 22, 23, 6, 17];
 const [INK, MUTED, RULE, RED] = ["#1b2430", "#5f6b7a", "#dde2e9", "#d1242f"];
 const FONT = "11px system-ui, sans-serif";
 const MOST_ARROWS = 3000;
@@ -154,7 +154,7 @@ class Timeline {
       this.pen.fillText(lane.core, 12, y + ROW / 2, 56);
       this.pen.font = FONT;
     }
-    this.box(lane.colour, 72, y + 6, 4, 9);
+    this.box(lane.colour, 72, y + 7, 4, 9);
     this.text(lane.pipe, 80, y + ROW / 2, INK);
     if (lane.busy) this.text(percent(lane.busy / this.total), GUTTER - 8, y + ROW / 2, MUTED, "right");
   }
@@ -195,8 +195,8 @@ class Timeline {
       else for (const edge of [y - 1, y + BAR - 1]) this.box(flagged ? RED : INK, left, edge, width, 2);
     }
     if (width < 20) return;
-    const label = this.labels(bar).find((text) => this.pen.measureText(text).width < width - 8);
-    if (label) this.text(label, left + 4, y + BAR / 2 + 1, runs ? "#fff" : "#3d4857");
+    const label = this.labels(bar).find((text) => this.pen.measureText(text).width < width - 5);
+    if (label) this.text(label, left + 3, y + BAR / 2 + 1, runs ? "#fff" : "#3d4857");
   }
 
   /** From the longest to the shortest. */
@@ -208,7 +208,7 @@ class Timeline {
       return [`waits for ${awaited}`, bar.setter.pipe];
     }
     const tile = this.launch.tiles[bar.tiles[0]];
-    return [`${bar.site.op} ${tile?.label ?? ""}`, bar.site.op];
+    return [`${bar.site.op} ${tile?.label ?? ""}`, bar.site.op, bar.site.op.split("_")[0]];
   }
 
   drawArrows(lanes) {
