@@ -121,9 +121,8 @@ class Lanes:
         if pipe is not Pipe.S:
             copy, target = self._in_lanes_of[pipe], self._offsets[pipe]
             return lambda state: state | copy(state >> source & lane) << target
-        # S issues everything that follows, so all pipes learn with it. Only a flag vouches for S's own accesses.
-        passed = lane & ~self._facts_of.get(Pipe.S, 0)
-        return lambda state: state | self.in_every_lane(state >> source & passed)
+        # S issues everything that follows, so all pipes learn with it.
+        return lambda state: state | self.in_every_lane(state >> source & lane)
 
     def dequeue(self, first: Token, count: int) -> Transfer:
         """In a queue of `count` tokens, each takes the place of the one before."""

@@ -70,8 +70,9 @@ class Lifetimes:
             for number in numbers:
                 self._in_the_way[number] |= live
                 down &= ~(1 << number)
-        else:
-            transfers += [lanes.start(1 << number) for number in numbers]
+        elif isinstance(op, FlagOp):
+            # A wait on S is over before any later set is issued.
+            transfers += [lanes.start(1 << number) for number in numbers if op.wait_pipe is not Pipe.S]
             if len(numbers) == 1 and self._listed[numbers[0]][2] is not None:
                 down |= 1 << numbers[0]
         for transfer in transfers:

@@ -49,7 +49,8 @@ class Checker:
         shared: dict[tuple[Pipe, int], int] = {}
         taken: dict[tuple[Step, Pipe], int] = defaultdict(int)
         for handover in handovers:
-            if handover.body.loops:
+            # A wait on S is over before any later set is issued.
+            if handover.body.loops and handover.target is not Pipe.S:
                 key = handover.target, taken[handover.body.loops[0], handover.target]
                 taken[handover.body.loops[0], handover.target] += 1
                 if key not in shared:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 SIDE = 16
 """Every tile is SIDE x SIDE fp32."""
 TILE_BYTES = SIDE * SIDE * 4
-COINS = 61
+COINS = 251
 MAX_TRIPS = 8
 BANDS = 2 * MAX_TRIPS + 2
 """The tensors are this many tiles high, and four wide."""
@@ -61,7 +61,7 @@ class Writer:
 
     def loop(self):
         counter = self.fresh("i")
-        trips = self.random.randint(5, 6) if self.chance(0.15) else f"trips[{self.names % COINS}]"
+        trips = self.random.randint(5, 6) if self.chance(0.15) else f"trips[{self.draw()}]"
         if self.chance(0.8):
             header = self.block(f"for {counter} in pl.range({trips}):", f"for {counter} in range({trips}):")
             advance = []
@@ -84,10 +84,13 @@ class Writer:
                 self.body(self.random.randint(1, 3))
 
     def coin(self):
-        """A run-time condition that differs from trip to trip."""
+        return f"coins[{self.draw()}] != 0"
+
+    def draw(self):
+        """An index into `coins` or `trips` that differs from trip to trip."""
         self.names += 1
         terms = "".join(f" + {counter} * {weight}" for counter, weight in zip(self.counters, (1, 9, 23), strict=False))
-        return f"coins[({self.names * 7}{terms}) % {COINS}] != 0"
+        return f"({self.names * 7}{terms}) % {COINS}"
 
     def window(self):
         """The offsets of a tile in a tensor, as the kernel and as the twin write them."""

@@ -38,7 +38,7 @@ def _pair_of(op):
     return op.attributes.get(_TAG), op.attributes.get(f"{_TAG}.core")
 
 
-def is_caught(kernel, mutant, cases=40):
+def is_caught(kernel, mutant, cases=300):
     """Whether some input draws a finding from the simulator."""
     lowered = kernel.compile(module=mutant.clone(), start_at="convert-to-interp")
     return any(kernel.launch(lowered, kernel.inputs(case)) for case in range(cases))

@@ -79,12 +79,13 @@ class RandomKernel:
     def inputs(self, case):
         """Trip counts and coins of every leaning, so that a few cases between them take most paths."""
         rng = np.random.default_rng([self.seed, case])
-        trips = rng.choice([[0, 1, 2, 3, 7, MAX_TRIPS], [0, 1], [2, 3, 5], [0, 3, 6]][case % 4], COINS)
+        leanings = [[0, 1, 2, 3, 7, MAX_TRIPS], [0, 1], [1, 2, 3], [0, 0, 1, 2, 6], [0, 1, 2]]
+        trips = rng.choice(leanings[case % 5], COINS)
         return {
             **{name: rng.integers(-9, 10, MATRIX).astype(np.float32) for name in "xwy"},
             "p": rng.permutation(np.eye(SIDE, dtype=np.float32)),
             "trips": trips.astype(np.int32),
-            "coins": (rng.random(COINS) < [0.3, 0.6, 0.1][case % 3]).astype(np.int32),
+            "coins": (rng.random(COINS) < [0.3, 0.7, 0.5][case % 3]).astype(np.int32),
         }
 
     def launch(self, module, arguments):
