@@ -1,6 +1,6 @@
 """Print predicted against measured times for the Ascend 950, as the table of docs/machine.md.
 
-Usage: python benchmarks/timing/compare.py [CASE ...]
+Usage: python benchmarks/timing/compare.py [--full] [CASE ...]
 """
 
 import argparse
@@ -25,8 +25,8 @@ HALF, FLOAT = np.float16, np.float32
 class Case(NamedTuple):
     kernel: Callable
     blocks: int
-    arrays: list
-    """The shape and dtype of each argument. No time depends on their values."""
+    arrays: Callable[[int], list]
+    """The shape and dtype of each argument, for a given scale. No time depends on their values."""
     measured: dict[str, float]
     """Published microseconds: the total, and the mean time for which a core's pipe was busy."""
     scale: int = 1
@@ -35,27 +35,30 @@ class Case(NamedTuple):
 
 
 def product(m, k, n, result):
-    return [((m, k), HALF), ((n, k), HALF), ((m, n), result)]
+    return lambda scale: [((m // scale, k), HALF), ((n, k), HALF), ((m // scale, n), result)]
 
 
-ROW_PER_CORE = (64, N * N // 64)
-ADD, GELU = [(ROW_PER_CORE, HALF)] * 3, [(ROW_PER_CORE, FLOAT)] * 2
+def row_per_core(cores, dtype, count):
+    return lambda scale: [((cores, N * N // cores // scale), dtype)] * count
+
+
+ADD, GELU = row_per_core(64, HALF, 3), row_per_core(64, FLOAT, 2)
 MATMUL_TIMES = {"total": 2572, "M": 2565, "MTE1": 828, "MTE2": 1874, "FIX": 222}
 
 # Which cases are fitted was settled before any was run. Do not tune a figure on the others.
 CASES = {
-    "matmul": Case(matmul_kernel(256), 32, product(N // 8, N, N, HALF), MATMUL_TIMES, scale=8, fitted=True),
+    "matmul": Case(matmul_kernel(256, 4), 32, product(N, N, N, HALF), MATMUL_TIMES, scale=8, fitted=True),
     "add-one-core": Case(
-        add_kernel(4096, 1), 1, [((1, N * N // 16), HALF)] * 3, {"total": 8924, "V": 943}, scale=16, fitted=True
+        add_kernel(4096, 1), 1, row_per_core(1, HALF, 3), {"total": 8924, "V": 943}, scale=16, fitted=True
     ),
     "add-double-buffered": Case(add_kernel(21120, 2), 64, ADD, {"total": 248, "V": 11.0}, fitted=True),
     "add-small-tiles": Case(add_kernel(4096, 1), 64, ADD, {"total": 310}),
     "add-large-tiles": Case(add_kernel(21760, 1), 64, ADD, {"total": 252}),
     "gelu-tile-ops": Case(gelu_kernel(gelu_by_tile_ops), 64, GELU, {"total": 352, "V": 147.9}),
     "gelu-registers": Case(gelu_kernel(gelu_in_registers), 64, GELU, {"total": 349, "V": 66.3}),
-    "matmul-gelu-gm": Case(matmul_gelu_kernel(True), 32, product(N // 8, N, N, FLOAT), {"total": 2607}, scale=8),
-    "matmul-gelu-ub": Case(matmul_gelu_kernel(False), 32, product(N // 8, N, N, FLOAT), {"total": 2574}, scale=8),
-    "gemm-ar": Case(matmul_kernel(128, drains=True), 32, product(5504, 6144, 1536, HALF), {"total": 323.2}),
+    "matmul-gelu-gm": Case(matmul_gelu_kernel(256, 4, True), 32, product(N, N, N, FLOAT), {"total": 2607}, scale=8),
+    "matmul-gelu-ub": Case(matmul_gelu_kernel(256, 4, False), 32, product(N, N, N, FLOAT), {"total": 2574}, scale=8),
+    "gemm-ar": Case(matmul_kernel(128, 6, drains=True), 32, product(5504, 6144, 1536, HALF), {"total": 323.2}),
 }
 
 
@@ -81,7 +84,7 @@ def predict(case):
     """Microseconds, under the keys of `case.measured`."""
     busy = BusyTimes()
     with pypto_ir.options(checks="off"), patch("pypto_ir.language.variant.run", partial(run, observer=busy)):
-        report = case.kernel[None, case.blocks](*(np.zeros(*array) for array in case.arrays))
+        report = case.kernel[None, case.blocks](*(np.zeros(*array) for array in case.arrays(case.scale)))
     cycles = {figure: report.cycles if figure == "total" else busy.mean(figure) for figure in case.measured}
     return {figure: count * case.scale / ASCEND950.costs.clock_mhz for figure, count in cycles.items()}
 
@@ -89,12 +92,14 @@ def predict(case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; all by default")
-    names = parser.parse_args().cases or list(CASES)
+    parser.add_argument("--full", action="store_true", help="scale no kernel down; takes minutes")
+    options = parser.parse_args()
+    names = options.cases or list(CASES)
     if unknown := [name for name in names if name not in CASES]:
         parser.error(f"there is no case {unknown[0]}; use one of {', '.join(CASES)}")
     print("| Case | Figure | Measured, µs | Predicted, µs | Error | Half |\n|---|---|--:|--:|--:|---|")
     for name in names:
-        case = CASES[name]
+        case = CASES[name]._replace(scale=1) if options.full else CASES[name]
         for figure, predicted in predict(case).items():
             measured, half = case.measured[figure], "fitted" if case.fitted else "held out"
             error = f"{predicted / measured - 1:+.1%}"

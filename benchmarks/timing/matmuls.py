@@ -58,17 +58,18 @@ def multiply(acc, a, b, row, column):
 
 
 def own_tiles(out, rows, block):
-    """The start and stop of a block's run of output tiles, which are numbered row by row."""
+    """The start and stop of a block's run of output tiles."""
     tiles, blocks = out.shape[0] // rows * (out.shape[1] // BASE_N), pl.get_block_num()
     return tiles * block // blocks, tiles * (block + 1) // blocks
 
 
-def corner(out, rows, tile):
-    across = out.shape[1] // BASE_N
-    return tile // across * rows, tile % across * BASE_N
+def corner(out, rows, across, tile):
+    """Tiles are numbered row by row in panels that are `across` tiles wide. That decides what cores share in L2."""
+    line, down = tile // across, out.shape[0] // rows
+    return line % down * rows, (line // down * across + tile % across) * BASE_N
 
 
-def matmul_kernel(rows, drains=False):
+def matmul_kernel(rows, across, drains=False):
     """Output tiles have `rows` rows. With `drains`, the core waits for each tile's store before it goes on."""
 
     @pl.jit(auto_mutex=False)
@@ -78,7 +79,7 @@ def matmul_kernel(rows, drains=False):
             each_free_flag(signal)
             first, stop = own_tiles(out, rows, pl.get_block_idx())
             for tile in pl.range(first, stop):
-                row, column = corner(out, rows, tile)
+                row, column = corner(out, rows, across, tile)
                 multiply(acc, a, b, row, column)
                 pl.store(out, acc, [row, column])
                 signal(Pipe.FIX, Pipe.M)
@@ -89,7 +90,7 @@ def matmul_kernel(rows, drains=False):
     return matmul
 
 
-def matmul_gelu_kernel(through_gm, rows=256):
+def matmul_gelu_kernel(rows, across, through_gm):
     """Each vector core takes half the rows of a tile, from GM or straight from L0C."""
     half_rows = rows // 2
 
@@ -101,7 +102,7 @@ def matmul_gelu_kernel(through_gm, rows=256):
             each_free_flag(signal)
             first, stop = own_tiles(out, rows, pl.get_block_idx())
             for tile in pl.range(first, stop):
-                row, column = corner(out, rows, tile)
+                row, column = corner(out, rows, across, tile)
                 multiply(acc, a, b, row, column)
                 if tile > first:
                     pl.system.wait_cross_core(pipe=Pipe.FIX, event_id=TAKEN)
@@ -115,7 +116,7 @@ def matmul_gelu_kernel(through_gm, rows=256):
         with pl.section_vector():
             first, stop = own_tiles(out, rows, pl.get_block_idx() // 2)
             for tile in pl.range(first, stop):
-                row, column = corner(out, rows, tile)
+                row, column = corner(out, rows, across, tile)
                 row += pl.get_subblock_idx() * half_rows
                 pl.system.wait_cross_core(pipe=Pipe.MTE2, event_id=READY)
                 if through_gm:

@@ -2,7 +2,7 @@
 
 from itertools import permutations
 
-from pypto_ir.target.costs import COSTS, CopyCost, Costs, MemoryLevel, VectorCost
+from pypto_ir.target.costs import CopyCost, Costs, MemoryLevel, VectorCost
 from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import Layout
 from pypto_ir.target.machine import ROUTES, Core, Memory, Pipe, Space, Target
@@ -73,5 +73,3 @@ ASCEND950 = Target(
     in_order_pipes=frozenset({Pipe.S, Pipe.V}),
     costs=_COSTS,
 )
-
-COSTS[ASCEND950.name] = _COSTS

@@ -62,6 +62,3 @@ class Costs:
         depth = BLOCK_BYTES * 8 // dtype.width
         steps = -(-m // FRACTAL_ROWS) * -(-n // FRACTAL_ROWS) * -(-k // depth)
         return self.matmul_start + steps * self.matmul_steps.get(dtype, 1)
-
-
-COSTS: dict[str, Costs] = {}

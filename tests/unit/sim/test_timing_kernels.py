@@ -46,9 +46,12 @@ def test_gelu(benchmark_module, compute):
 @pytest.mark.parametrize("ending", ["store", "drain", "gelu through GM", "gelu through UB"])
 def test_matmul(benchmark_module, ending):
     matmuls, fused = benchmark_module("matmuls"), "gelu" in ending
-    a, b = random(np.float16, 64, 768), random(np.float16, 512, 768)
-    out = np.zeros((64, 512), np.float32 if fused else np.float16)
-    kernel = matmuls.matmul_gelu_kernel("GM" in ending, 32) if fused else matmuls.matmul_kernel(32, ending == "drain")
+    a, b = random(np.float16, 64, 768), random(np.float16, 1024, 768)
+    out = np.zeros((64, 1024), np.float32 if fused else np.float16)
+    if fused:
+        kernel = matmuls.matmul_gelu_kernel(32, 2, through_gm="GM" in ending)
+    else:
+        kernel = matmuls.matmul_kernel(32, 2, drains=ending == "drain")
     launch(kernel, a, b, out)
     product = a.astype(np.float32) @ b.T.astype(np.float32)
     np.testing.assert_allclose(out, gelu(product) if fused else product, rtol=1e-3, atol=1e-3)
