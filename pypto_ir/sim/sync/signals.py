@@ -24,7 +24,7 @@ _SYNCED_CORES = {
     SyncCoreType.MIX: tuple(Core),
 }
 # The ids that a HARD barrier takes for itself.
-_BARRIER_IDS = {
+_BARRIER_IDS: dict[SyncCoreType, dict[Core, tuple[int, ...]]] = {
     SyncCoreType.AIV_ONLY: {Core.vector: (14,)},
     SyncCoreType.AIC_ONLY: {Core.cube: (11,)},
     SyncCoreType.MIX: {Core.cube: (11, 12, 13), Core.vector: (12, 13)},

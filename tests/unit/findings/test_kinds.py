@@ -226,3 +226,20 @@ def test_severity(name, checks):
     launch, severity = CASES[name].launch(True, checks), SEVERITIES[checks].get(CASES[name].gravity)
     assert [finding.severity for finding in launch.findings] == ([severity] if severity else [])
     assert (launch.error is not None) == (severity == "error")
+
+
+@pytest.mark.parametrize(
+    ("call", "says"),
+    [
+        ("pl.ssbuf_store(a, 0)", "pass a pl.struct"),
+        ("pl.ssbuf_load(note, 6)", "use a multiple of 4"),
+        ("pl.system.dcci(x, [0, 0, 0])", "3 offsets for 2 axes"),
+        ("pl.system.dcci(a, [0, 0])", "give a tile one flat offset"),
+        ("pl.system.dcci(tile(0, space=Space.Mat))", "a tile in Vec"),
+        ("pl.system.sync_all(mode=SOFT)", "needs workspaces"),
+        ("pl.system.sync_all([x, a])", "a HARD one takes none"),
+    ],
+)
+def test_misuse_is_refused_at_its_line(call, says):
+    launch = Launch(vector=f"{NOTE}{call} # @op")
+    assert launch.found == ["invalid op"] and says in launch.findings[0].message

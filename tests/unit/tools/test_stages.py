@@ -24,6 +24,7 @@ def instruction_lines(module):
         ("strided_rows.py", []),
         ("cube_matmul.py", []),
         ("hybrid_round_trip.py", []),
+        ("manual_hybrid.py", []),
         ("register_compare.py", []),
     ],
 )
