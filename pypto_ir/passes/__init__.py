@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 _NAMES = (
     "legalize-kernel",
+    "strip-sync",
     "split-sections",
     "insert-mutex",
     "insert-sync",

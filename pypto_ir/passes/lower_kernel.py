@@ -13,6 +13,7 @@ from pypto_ir.passes.insert_mutex import InsertMutexPass
 from pypto_ir.passes.insert_sync import InsertSyncPass
 from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
+from pypto_ir.passes.strip_sync import StripSyncPass
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class LowerKernelPass(ModulePass):
         """The passes in order. Each reads a kernel's settings from the IR, and leaves alone what it has done."""
         return [
             LegalizeKernelPass(),
+            StripSyncPass(),
             SplitSectionsPass(),
             InsertMutexPass(),
             InsertSyncPass(),

@@ -1,0 +1,42 @@
+"""strip-sync: drop the author's sync within each core, so that insert-sync places it anew."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_ir.diagnostics import remark
+from pypto_ir.dialects.locations import source_of
+from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexOp, SignalOp
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
+from pypto_ir.passes.strip_sync.relays import record_relays
+from pypto_ir.passes.support.editing import discard, program_ops
+
+
+@dataclass(frozen=True)
+class StripSyncPass(ModulePass):
+    """Where `sync` is `replace`, drop flags, barriers and mutexes, and state the orders that other cores rely on."""
+
+    name = "strip-sync"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            if kernel.setting("sync") is SyncMode.replace:
+                _strip(ctx, kernel)
+                kernel.configure(sync=SyncMode.complete)
+
+
+def _strip(ctx: Context, kernel: KernelOp) -> None:
+    ops = program_ops(kernel)
+    if any(isinstance(op, SignalOp) for op in ops) and (unstated := record_relays(ctx, kernel)):
+        remark(
+            "this kernel's own sync is kept and completed, since another core may rely on an order between these lines "
+            "that holds only on some trips or paths; put each cross-core signal on the pipe that uses its data",
+            *map(source_of, unstated),
+        )
+        return
+    for op in ops:
+        if isinstance(op, FlagOp | BarrierOp | MutexOp):
+            discard(op)
+    kernel.configure(auto_mutex=False)
