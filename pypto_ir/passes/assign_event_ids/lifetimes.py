@@ -13,6 +13,9 @@ from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncSrcOp
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.target import Pipe
 
+_EFFORTS = (1, 8)
+"""An event whose slot is forgotten becomes a barrier, so a second, larger unfolding is worth its time."""
+
 
 def event_of(op: object) -> EventOp | None:
     """The symbolic event of a set or a wait."""
@@ -27,8 +30,11 @@ class Lifetimes:
     """
 
     def __init__(self, core: CoreOp) -> None:
-        unfolding = Unfolding(core)
-        unfold_with_ids(unfolding)
+        for effort in _EFFORTS:
+            unfolding = Unfolding(core, effort)
+            unfold_with_ids(unfolding)
+            if not unfolding.forgotten:
+                break
         written = WrittenSync(unfolding)
         self.flags: dict[Flag, int] = {}
         """Each flag's number, in the order of the text. An author's id that is not known stands for all ids."""

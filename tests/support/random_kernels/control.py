@@ -21,6 +21,7 @@ class Writer:
         self.indent = 0
         self.counters = []
         self.names = 0
+        self.statements_left = self.random.choice([8, 12, 12, 16, 16, 24, 40])
 
     def write(self):
         self.declare()
@@ -47,9 +48,13 @@ class Writer:
         return self.random.random() < probability
 
     def body(self, length):
-        for _ in range(length):
+        for place in range(length):
             draw = self.random.random()
-            if draw < 0.3 / (1 + len(self.counters)) and len(self.counters) < 3:
+            self.statements_left -= 1
+            if self.statements_left < 0:
+                if place == 0:
+                    self.simple()
+            elif draw < 0.4 / (1 + len(self.counters)) and len(self.counters) < 3:
                 self.loop()
             elif draw > 0.87 and self.indent < 5:
                 self.branch()
