@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.cores import Chip
-from pypto_ir.sim.lanes import Lane
+from pypto_ir.sim.lanes import AWAIT, STEP, Lane
 from pypto_ir.sim.report import LaunchReport
 from pypto_ir.sim.trace.critical_path import critical_path
 from pypto_ir.sim.trace.profile import bottleneck, fills_queue
@@ -77,7 +77,7 @@ def _memories(timeline: Timeline, chip: Chip) -> list[dict[str, Any]]:
 def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bool) -> Picture:
     costs, sources = chip.target.costs, _Sources()
     every = [lane for core in chip.cores for lane in core.lanes.values()]
-    stuck = [lane for lane in every if stopped and lane.blocked and lane.queue]
+    stuck = [lane for lane in every if lane.queue and not lane.active and lane.queue[0][0] in (AWAIT, STEP)]
     shown = {*stuck, *(event.lane for event in timeline.events)}
     shown.update(event.setter for event in timeline.events if isinstance(event, Wait))
     lanes = {lane: number for number, lane in enumerate(lane for lane in every if lane in shown)}

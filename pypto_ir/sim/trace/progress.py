@@ -41,10 +41,17 @@ def _draw(kernel: str, chip: Chip, terminal: TextIO, ended: threading.Event) -> 
         print(_ERASE, end="", file=terminal, flush=True)
 
 
+def _can_redraw(stream: TextIO) -> bool:
+    try:
+        return stream.isatty() and os.environ.get("TERM") != "dumb"
+    except (AttributeError, ValueError):  # a script has replaced or closed it
+        return False
+
+
 @contextmanager
 def progress_bar(kernel: str, chip: Chip) -> Iterator[None]:
     terminal = sys.stderr
-    if terminal is None or not terminal.isatty() or os.environ.get("TERM") == "dumb":
+    if not _can_redraw(terminal):
         yield
         return
     ended = threading.Event()

@@ -1,6 +1,6 @@
 import json
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from support.traced import ADD, LOAD, SET, STORE, WAIT, launches_of, serial_kern
 import pypto_ir
 from pypto_ir.sim.trace import outputs
 from pypto_ir.sim.trace.picture import INSTRUCTION
+from pypto_ir.sim.trace.timeline import Timeline
 
 double = serial_kernel()
 
@@ -143,3 +144,20 @@ def test_bad_options_are_refused_before_the_run(files, error, message, tmp_path,
     with pytest.raises(error, match=message), pypto_ir.options(**files):
         pytest.fail("the block ran")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("instructions", range(1, 8))
+def test_an_interrupted_launch_is_traced_as_far_as_it_came(instructions, tmp_path, monkeypatch):
+    record, seen = Timeline.instruction, count(1)
+
+    def interrupt(*arguments):
+        record(*arguments)
+        if next(seen) == instructions:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Timeline, "instruction", interrupt)
+    with pytest.raises(KeyboardInterrupt), pypto_ir.options(trace=tmp_path / "t.json"):
+        double(trips=5, blocks=2)
+    found = read_perfetto(tmp_path / "t.json")
+    assert len(found["instruction"]) == instructions and found["launch"][0]["args"]["stopped"]
+    assert {event["name"] for event in found["stuck"]} == {"sync_dst: never released"}

@@ -7,6 +7,7 @@ import sys
 import threading
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.traced import WAIT, launches_of, serial_kernel
@@ -98,3 +99,11 @@ def test_a_failing_test_suite_leaves_its_report_trace_and_profile(tmp_path):
     for launches in json.loads((tmp_path / "r.json").read_text())["launches"], launches_of(tmp_path / "t.html"):
         kinds = {one["kernel"]: [finding["kind"] for finding in one["findings"]] for one in launches}
         assert kinds == {"fine": [], "stuck": ["deadlock"]}
+
+
+def test_a_script_may_replace_stderr_by_something_that_only_writes(monkeypatch):
+    written = []
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=written.append))
+    with pypto_ir.options(profile=True):
+        double()
+    assert written[0].startswith("double: ")

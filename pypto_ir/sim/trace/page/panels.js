@@ -16,8 +16,8 @@ function showNotices(launch, choose) {
   const findings = launch.findings.map(({ severity, kind, message, locations }) =>
     element(`div.notice.${severity}`, element("b", `${severity}: ${kind}: `), message,
       locations.map(({ frames, note }) => link(
-        element("div", element("span.muted", `${placeName(launch, frames)} ${note} `),
-          element("code", launch.lines[frames[0]].text.trim())),
+        element("div", element("span.muted", `${placeName(launch, frames)} `),
+          element("code", launch.lines[frames[0]].text.trim()), note && element("span.muted", ` · ${note}`)),
         choose, { frames }))));
   const cut = launch.dropped > 0 && element("div.notice", element("b", "The trace is cut at its cap. "),
     `It holds the first ${whole(launch.events.length)} events and leaves out ${whole(launch.dropped)}, so there is ` +

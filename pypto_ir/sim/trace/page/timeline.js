@@ -25,8 +25,11 @@ class Timeline {
     });
     byId("lanes-height").style.height = `${top + CORE_GAP}px`;
     Object.assign(this, { launch, hovered: undefined, chosen: undefined, total: Math.max(launch.cycles, 1) });
-    this.scroller.scrollTop = 0;
-    this.look(0, launch.cutAt || this.total);
+    this.look(0, launch.cutAt * 1.15 || this.total);
+    // Of many cores, the one to look at is the one that ends last.
+    const last = launch.findings.length ? undefined : launch.path.at(-1);
+    const room = this.scroller.clientHeight;
+    this.scroller.scrollTop = last?.lane.top > room - ROW ? last.lane.top - room / 2 : 0;
   }
 
   look(from, span) {
@@ -131,7 +134,7 @@ class Timeline {
     this.text("busy", GUTTER - 8, RULER / 2, MUTED, "right");
     for (const time of ticks) {
       this.box(RULE, this.x(time), 4, 1, RULER - 4);
-      this.text(whole(time), this.x(time) + 4, RULER / 2, MUTED);
+      if (this.x(time) < width - 48) this.text(whole(time), this.x(time) + 4, RULER / 2, MUTED);
     }
   }
 
