@@ -57,7 +57,7 @@ class Agent(Timeline):
         if not region.run:
             return
         party = self._statement.parties[READ].get(label) or self._enrol(READ, label)
-        history = buffer.history or _start_history(buffer)
+        history = buffer.history or self._start_history(buffer)
         if history.deferred is not None:
             history.defer(party, region, self.time)
             return
@@ -74,7 +74,7 @@ class Agent(Timeline):
             return
         mode = ADD if atomic else WRITE
         party = self._statement.parties[mode].get(label) or self._enrol(mode, label)
-        history = buffer.history or _start_history(buffer)
+        history = buffer.history or self._start_history(buffer)
         if history.deferred is not None:
             history.stop_deferring()
         site = history.sites.get(region) or history.locate(region)
@@ -99,6 +99,11 @@ class Agent(Timeline):
         """On the scalar unit, a `dcci`: write back the lines that hold `region`, or with None the whole cache."""
         if self._caches is not None:
             self._caches.clean(self, buffer, region)
+
+    def _start_history(self, buffer: Buffer) -> History:
+        history = buffer.history = History(buffer)
+        self._judge.watched.append(buffer)
+        return history
 
     def _enrol(self, mode: int, label: str) -> Party:
         statement, serial = self._statement, next(self._judge.serials)
@@ -125,8 +130,3 @@ class Agent(Timeline):
         if suspects and (contest := self._judge.examine(buffer, site, Access(party, region, self.time), suspects)):
             self._contests.append(contest)
         record(site, party, region, self.time)
-
-
-def _start_history(buffer: Buffer) -> History:
-    history = buffer.history = History(buffer)
-    return history

@@ -11,7 +11,7 @@ site and the larger ones, so it costs no more for a tile that thousands of small
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -56,10 +56,9 @@ class Site:
     def note(self, party: Party, region: Region, time: int) -> None:
         """Remember which part of a shared site an access touched."""
 
-    def accesses(self, party: Party, after: int, region: Region) -> Iterator[Access]:
+    def accesses(self, party: Party, after: int, region: Region) -> Iterable[Access]:
         """The party's accesses here that overlap `region` and are later than `after`, as its last one is."""
-        if overlap(self.region, region):
-            yield Access(party, self.region, self.own[party.mode][party])
+        return (Access(party, self.region, self.own[party.mode][party]),) if overlap(self.region, region) else ()
 
 
 class _Line(Site):
@@ -137,7 +136,8 @@ class History:
     def defer(self, party: Party, region: Region, time: int) -> None:
         assert self.deferred is not None
         self.deferred[party, region] = time
-        if len(self.deferred) > _MOST_DEFERRED:  # lines hold scalar reads more compactly
+        # Lines hold scalar reads more compactly, but a window's site is several times the size of its entry here.
+        if len(self.deferred) > _MOST_DEFERRED and region.run in _ELEMENT_WIDTHS and not region.steps:
             self.stop_deferring()
 
     def stop_deferring(self) -> None:
@@ -220,6 +220,9 @@ def record(site: Site, party: Party, region: Region, time: int) -> None:
 
 def accesses_of(party: Party, after: int, site: Site, region: Region) -> list[Access]:
     """The party's accesses, later than `after`, that overlap a region of this site."""
+    if not (site.shared or site.larger or site.smaller):  # as when every core stores to one place
+        time = site.own[party.mode].get(party, 0)
+        return [Access(party, region, time)] if time > after else []
     found: list[Access] = []
     for other in (site, *site.larger, *site.smaller):
         if other.own[party.mode].get(party, 0) > after:

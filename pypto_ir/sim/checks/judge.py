@@ -24,6 +24,8 @@ from pypto_ir.target import Pipe, Space, Target
 Report = Callable[[str, str, tuple[SourceLocation, ...]], None]
 """Takes a finding's kind, message and locations."""
 
+_UB = Space.Vec  # an enum's attribute is slow to look up
+
 
 class OpFacts(NamedTuple):
     op: Instruction
@@ -46,6 +48,8 @@ class Contest(NamedTuple):
 class Judge:
     def __init__(self, target: Target, report: Report) -> None:
         self.serials = count()
+        self.watched: list[Buffer] = []
+        """The buffers that have a history."""
         self._target, self._report = target, report
         self._facts: dict[int, OpFacts] = {}
         self._lines: dict[tuple[str, int], int] = {}
@@ -66,9 +70,10 @@ class Judge:
         """Report what `access` conflicts with. What depends on the bytes that it writes is left for `settle`."""
         party, region, time = access
         agent = party.agent
+        known = agent.known
         rivals: list[Access] = []
         for other in suspects:
-            strong, weak = agent.known[other.slot], agent.known[other.agent.weak_slot]
+            strong, weak = known[other.slot], known[other.agent.weak_slot]
             if weak > strong and self._is_new("scalar-order", party, other):
                 issued = (past for past in accesses_of(other, strong, site, region) if past.time <= weak)
                 if past := next(issued, None):
@@ -124,6 +129,8 @@ class Judge:
             if line not in self._racing_reads:
                 self._report("uninitialised", *wording.uninitialised(buffer, read))
         self._uninitialised.clear()
+        while self.watched:  # freed here in one pass, where the cycle collector would take several
+            self.watched.pop().history = None
 
     def _is_new(self, kind: str, a: Party, b: Party) -> bool:
         return (kind, a.line, b.line) not in self._reported
@@ -149,7 +156,7 @@ def _bytes_may_excuse(buffer: Buffer, a: Party, b: Party) -> bool:
     if a.agent.core is b.agent.core or a.mode == ADD or b.mode == ADD:
         return False
     # A vector function announces its writes to UB only after it has made them, too late to see what they changed.
-    return buffer.space is not Space.Vec or not any(it.mode == WRITE and it.agent.pipe is Pipe.V for it in (a, b))
+    return buffer.space is not _UB or not any(it.mode == WRITE and it.agent.pipe is Pipe.V for it in (a, b))
 
 
 def _program_order(access: Access) -> tuple[int, int]:

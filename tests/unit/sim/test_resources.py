@@ -1,0 +1,71 @@
+"""What a launch holds on to, and what it borrows from the process."""
+
+import gc
+import runpy
+import tracemalloc
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support.programs import MATRIX, TILE, Program
+
+from pypto_ir.diagnostics import KernelError
+from pypto_ir.sim.numerics.blas import thread_controls
+
+checking = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "checking.py")))
+
+
+@pytest.mark.parametrize("name", checking.LOOPS)
+def test_memory_does_not_grow_with_trips(name):
+    """The cycle collector is paused, so a cycle left behind by each trip would show here too."""
+    kernel = checking.LOOPS[name][0]
+    x, out = np.ones((2, checking.WINDOWS * checking.N, checking.N), np.float32)
+
+    def peak(trips):
+        gc.collect()
+        tracemalloc.start()
+        try:
+            kernel[None, 1](x, out, trips)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    kernel[None, 1](x, out, checking.WINDOWS)
+    assert peak(200) - peak(100) < 100 * 64  # one small object a trip
+
+
+class _Probe:
+    """An observer that notes something about the process at each instruction."""
+
+    def __init__(self, look):
+        self.look, self.seen = look, []
+
+    def instruction(self, *_):
+        self.seen.append(self.look())
+
+
+def _during_a_failing_launch(look):
+    loads = "".join(f"interp.issue MTE2 tile.load %t, %x, [{row}, 0]\n" for row in (0, 8))
+    program, probe = Program(f"%x: {MATRIX}", vector=f"%t = interp.tile 0, [8, 64] : {TILE}\n{loads}"), _Probe(look)
+    with pytest.raises(KernelError, match="reaches outside"):
+        program.run(np.zeros((8, 64), np.float32), observer=probe)
+    return probe.seen
+
+
+def test_the_collector_is_paused_and_resumed():
+    assert _during_a_failing_launch(gc.isenabled) == [False]
+    assert gc.isenabled()
+
+
+def test_blas_has_one_thread_and_gets_the_others_back():
+    if (controls := thread_controls()) is None:
+        pytest.skip("NumPy is not built on OpenBLAS")
+    get_threads, set_threads = controls
+    original = get_threads()
+    set_threads(2)
+    try:
+        assert _during_a_failing_launch(get_threads) == [1]
+        assert get_threads() == 2
+    finally:
+        set_threads(original)
