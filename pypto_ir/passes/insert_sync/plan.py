@@ -21,6 +21,8 @@ LAST: Rank = (4,)
 _PRIMING: Rank = (5,)
 _EXITING: Rank = (6,)
 _DRAINING: Rank = (-3,)
+_DRAINING_PREFETCH: Rank = (-1,)
+"""No trip used the last prefetch, so the sets that follow the loop do not wait for it."""
 
 
 class Position(NamedTuple):
@@ -99,7 +101,7 @@ class Handover:
         if self.lead:
             nest = self.body.loops[0]
             ends = [
-                Position(nest.following, _DRAINING),
+                Position(nest.following, _DRAINING_PREFETCH if self.sets_first else _DRAINING),
                 *(Position(leaving, (*_EXITING, 1)) for leaving in nest.escapes),
             ]
             for turn in range(self.lead):
