@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexOp, SignalOp
+from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexOp
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
 from pypto_ir.passes.strip_sync.relays import record_relays
 from pypto_ir.passes.support.editing import discard, program_ops
@@ -28,15 +28,14 @@ class StripSyncPass(ModulePass):
 
 
 def _strip(ctx: Context, kernel: KernelOp) -> None:
-    ops = program_ops(kernel)
-    if any(isinstance(op, SignalOp) for op in ops) and (unstated := record_relays(ctx, kernel)):
+    if unstated := record_relays(ctx, kernel):
         remark(
             "this kernel's own sync is kept and completed, since another core may rely on an order between these lines "
             "that holds only on some trips or paths; put each cross-core signal on the pipe that uses its data",
             *map(source_of, unstated),
         )
         return
-    for op in ops:
+    for op in program_ops(kernel):
         if isinstance(op, FlagOp | BarrierOp | MutexOp):
             discard(op)
     kernel.configure(auto_mutex=False)

@@ -22,7 +22,7 @@ from pypto_ir.passes.insert_mutex import InsertMutexPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
 from pypto_ir.passes.strip_sync.spreading import Spreading
 from pypto_ir.passes.support.editing import program_ops
-from pypto_ir.target import Space
+from pypto_ir.target import Pipe, Space
 
 _ORIGINAL = "strip_sync.original"
 
@@ -38,7 +38,10 @@ def record_relays(ctx: Context, kernel: KernelOp) -> tuple[Operation, ...]:
     A stated order holds on every trip and path. Where the original holds only on some, stating it could stall or
     deadlock the kernel; then nothing is stated, and the two ops are returned.
     """
-    originals, copy = program_ops(kernel), kernel.clone()
+    originals = program_ops(kernel)
+    if not _may_signal(originals):
+        return ()
+    copy = kernel.clone()
     for place, op in enumerate(program_ops(copy)):
         if isinstance(op, Instruction | SignalOp):
             op.attributes[_ORIGINAL] = ArrayAttr([IntegerAttr(place, i64)])
@@ -55,11 +58,12 @@ def record_relays(ctx: Context, kernel: KernelOp) -> tuple[Operation, ...]:
     stated: dict[int, _Order] = {}
     for core, hazards in cores.items():
         shared = _shared_instructions(copy, hazards, list(cores.values()))
-        orders = {next(numbers): order for order in _lost_orders(hazards, shared, only_constant=True)}
+        mailers = _mailers(copy, hazards, list(cores.values()))
+        orders = {next(numbers): order for order in _lost_orders(hazards, shared, mailers, only_constant=True)}
         for number, order in orders.items():
             _state(number, order)
         # What is stated now may well imply the orders that hold only at times.
-        for order in _lost_orders(Hazards(copy, core) if orders else hazards, shared, only_constant=False):
+        for order in _lost_orders(Hazards(copy, core) if orders else hazards, shared, mailers, only_constant=False):
             return original(order.source), original(order.followers[0])
         stated |= orders
     for number, order in stated.items():
@@ -67,23 +71,32 @@ def record_relays(ctx: Context, kernel: KernelOp) -> tuple[Operation, ...]:
     return ()
 
 
+def _may_signal(ops: list[Operation]) -> bool:
+    """With signals, or with a scalar that one core writes and another polls."""
+    scalars = [op for op in ops if isinstance(op, Instruction) and op.pipe() is Pipe.S]
+    writes = {effect.writes for op in scalars for effect in op.effects() if effect.space in (Space.DDR, Space.SSBuf)}
+    return len(writes) == 2 or any(isinstance(op, SignalOp) for op in ops)
+
+
 def _state(number: int, order: _Order) -> None:
     for op, name in ((order.source, PRECEDES), *((follower, FOLLOWS) for follower in order.followers)):
         op.attributes[name] = ArrayAttr([IntegerAttr(each, i64) for each in (*stated_order(op, name), number)])
 
 
-def _lost_orders(hazards: Hazards, shared: set[Operation], only_constant: bool) -> Iterator[_Order]:
+def _lost_orders(
+    hazards: Hazards, shared: set[Operation], mailers: set[Operation], only_constant: bool
+) -> Iterator[_Order]:
     steps = [step for step in hazards.unfolding.outline.steps if step.op in shared or isinstance(step.op, SignalOp)]
     spreading = Spreading(hazards)
     for source in steps:
-        if candidates := {step for step in steps if _matters(source, step)}:
+        if candidates := {step for step in steps if _matters(source, step, mailers)}:
             lost, unordered = spreading.from_step(source, candidates)
             chosen = lost - unordered if only_constant else lost
             if source.op is not None and chosen:
                 yield _Order(source.op, [step.op for step in steps if step in chosen and step.op is not None])
 
 
-def _matters(earlier: Step, later: Step) -> bool:
+def _matters(earlier: Step, later: Step, mailers: set[Operation]) -> bool:
     """Whether another core can tell if these two, on different pipes, change places."""
     first, second = earlier.op, later.op
     if earlier.pipe is later.pipe:
@@ -93,13 +106,21 @@ def _matters(earlier: Step, later: Step) -> bool:
         return len(ids) == 1 or None in ids
     if isinstance(first, WaitCrossCoreOp):
         return True
-    return isinstance(first, Instruction) and isinstance(second, SetCrossCoreOp)
+    return isinstance(first, Instruction) and (isinstance(second, SetCrossCoreOp) or second in mailers)
+
+
+def _mailers(kernel: KernelOp, hazards: Hazards, cores: list[Hazards]) -> set[Operation]:
+    """The scalar writes that act as signals, since a scalar read in some loop may be polling for them."""
+    reads = ((step, memory) for core in cores for step, memory, writes in _outside(kernel, core) if not writes)
+    polled = {memory for step, memory in reads if step.pipe is Pipe.S and step.body.loops}
+    writers = (step for step, memory, writes in _outside(kernel, hazards) if writes and memory in polled)
+    return {step.op for step in writers if step.pipe is Pipe.S and step.op is not None}
 
 
 def _shared_instructions(kernel: KernelOp, hazards: Hazards, cores: list[Hazards]) -> set[Operation]:
     """Those that access GM which the kernel writes, or on-chip bytes which the other kind of core accesses too."""
     written = {memory for core in cores for _, memory, writes in _outside(kernel, core) if writes}
-    shared = {op for op, memory, _ in _outside(kernel, hazards) if memory in written}
+    shared = {step.op for step, memory, _ in _outside(kernel, hazards) if memory in written and step.op is not None}
     theirs = {access for core in cores if core is not hazards for made in core.made for access in made}
     mine = {access for made in hazards.made for access in made}
     reachable = {access for access in mine if any(_meet(access, other) for other in theirs)}
@@ -109,16 +130,16 @@ def _shared_instructions(kernel: KernelOp, hazards: Hazards, cores: list[Hazards
     return shared
 
 
-def _outside(kernel: KernelOp, hazards: Hazards) -> Iterator[tuple[Operation, Hashable, bool]]:
+def _outside(kernel: KernelOp, hazards: Hazards) -> Iterator[tuple[Step, Hashable, bool]]:
     """Each access to memory that no core owns, and whether it writes."""
     windows = Windows(kernel, hazards.unfolding.origins)
     for step in hazards.unfolding.outline.steps:
         if isinstance(op := step.op, Instruction):
             for effect in op.effects():
                 if effect.space is Space.SSBuf:
-                    yield op, effect.space, effect.writes
+                    yield step, effect.space, effect.writes
                 elif effect.space is Space.DDR and isinstance(effect.value, SSAValue):
-                    yield from ((op, memory, effect.writes) for memory in windows.memories(effect.value))
+                    yield from ((step, memory, effect.writes) for memory in windows.memories(effect.value))
 
 
 def _meet(one: Access, other: Access) -> bool:
