@@ -37,6 +37,8 @@ class Access(NamedTuple):
     """Whether the pipe orders it after its own earlier instructions."""
     loops: tuple[Step, ...] = ()
     """For a patch that moves, the loops around its instruction."""
+    statement: Operation | None = None
+    """Its instruction, where equal accesses of different instructions must be told apart."""
 
 
 class Accesses:

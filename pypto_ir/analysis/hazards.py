@@ -12,7 +12,7 @@ from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.windows import Patch
 from pypto_ir.dialects.pipe import FOLLOWS, PRECEDES, FlagOp, MutexOp, SignalOp, stated_order
-from pypto_ir.dialects.structure import Jump
+from pypto_ir.dialects.structure import Jump, Loop
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.target import Pipe
 
@@ -43,8 +43,12 @@ class Hazards:
     still overlap.
     """
 
+    UNFOLDING = Unfolding
+    HAS_BARRIERS = True
+    """Whether a barrier orders a pipe after itself. If not, that takes a handover too."""
+
     def __init__(self, entry: EntryOp, root: Operation, effort: int = 1) -> None:
-        self.unfolding = unfolding = Unfolding(root, effort)
+        self.unfolding = unfolding = self.UNFOLDING(root, effort)
         self._accesses = Accesses(entry, unfolding)
         unfold_with_ids(unfolding)
         self.access_of: list[Access] = []
@@ -91,18 +95,24 @@ class Hazards:
                 by_memory[access.memory][access] = None
         for group in by_memory.values():
             for earlier, later in _overlapping_pairs(list(group)):
-                if _clash(earlier, later):
+                if self._clash(earlier, later):
                     for age in self._overlapping_ages(earlier, later):
                         self._conflicts[later] |= 1 << (self._bit(earlier) - len(earlier.loops) + age)
+
+    def _clash(self, earlier: Access, later: Access) -> bool:
+        return _clash(earlier, later)
+
+    def _may_overlap(self, earlier: Access, later: Access, trips_back: Loop | None) -> bool:
+        assert isinstance(earlier.where, Patch) and isinstance(later.where, Patch)
+        return self._accesses.windows.may_overlap(earlier.where, later.where, trips_back)
 
     def _overlapping_ages(self, earlier: Access, later: Access) -> Iterator[int]:
         if not (isinstance(earlier.where, Patch) and isinstance(later.where, Patch)):
             yield 0
             return
-        may_overlap = self._accesses.windows.may_overlap
-        in_same_trips = may_overlap(earlier.where, later.where, None)
+        in_same_trips = self._may_overlap(earlier, later, None)
         for age, step in enumerate(earlier.loops):
-            if may_overlap(earlier.where, later.where, step.loop) if step in later.loops else in_same_trips:
+            if self._may_overlap(earlier, later, step.loop) if step in later.loops else in_same_trips:
                 yield age
         if in_same_trips:
             yield len(earlier.loops)

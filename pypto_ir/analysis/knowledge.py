@@ -64,7 +64,7 @@ class Lanes:
         self.width = width = max(width, 1)
         self._lane = (1 << width) - 1
         self._facts_of = facts_of
-        self._sizes = {pipe: 1 + tokens.counts[pipe] for pipe in Pipe if pipe is not Pipe.ALL}
+        self._sizes = {pipe: 1 + tokens.counts[pipe] for pipe in (*Pipe, *facts_of) if pipe is not Pipe.ALL}
         starts = accumulate(self._sizes.values(), initial=0)
         self._offsets: dict[Pipe, int] = {pipe: start * width for pipe, start in zip(self._sizes, starts, strict=False)}
         self.everything = (1 << width * sum(self._sizes.values())) - 1

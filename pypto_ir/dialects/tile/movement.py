@@ -50,6 +50,10 @@ class TileCopyOp(OutboundOp):
             return transposed(destination)
         return replace(destination, layout=source.layout)
 
+    def inserted_at(self) -> tuple[Index, ...]:
+        """The row and column of the destination at which the source lands; nothing if it may fill all of it."""
+        return self.offset or ()
+
     def imposed_pitch(self, valid_rows: int) -> int | None:
         """The pitch at which the destination is written, where that is not its own."""
         return None
@@ -93,6 +97,9 @@ class MoveOp(TileCopyOp):
         if destination.space is Space.Vec and (self.acc_to_vec_mode or self.relu_pre_mode):
             return False
         return source.shape != destination.shape and source.rows <= destination.rows and source.cols <= destination.cols
+
+    def inserted_at(self) -> tuple[Index, ...]:
+        return super().inserted_at() if self.inserts else ()
 
     @cached_property
     def _makes_fractals(self) -> bool:

@@ -43,9 +43,12 @@ class Candidates:
     def _own_bits(self, bits: int) -> int:
         return sum({1 << self._hazards.own_bit[self._hazards.access_of[bit]] for bit in bits_of(bits)})
 
+    def _hands_over(self, source: Pipe, target: Pipe) -> bool:
+        return source is not target or not self._hazards.HAS_BARRIERS
+
     def barriers(self) -> Iterator[Barrier]:
         for step in self._hazards.unfolding.outline.steps:
-            if not step.bodies:
+            if self._hazards.HAS_BARRIERS and not step.bodies:
                 for pipe, bits in self._needed[step.number].items():
                     if own := bits & self._hazards.of_pipe[pipe]:
                         yield Barrier(pipe, Reason(step, step, own))
@@ -59,7 +62,7 @@ class Candidates:
         for step in self._hazards.unfolding.outline.steps:
             for target, needed in () if step.bodies else self._needed[step.number].items():
                 for source, facts in self._hazards.of_pipe.items():
-                    if source is not target and needed & facts:
+                    if self._hands_over(source, target) and needed & facts:
                         reason = Reason(step, step, needed & facts)
                         yield Handover(source, target, Position(step, EARLY), Position(step, LATE), 0, reason)
 
@@ -72,7 +75,7 @@ class Candidates:
         for step in body.steps:
             for target, needed in self._needed[step.number].items():
                 for source, facts in self._hazards.of_pipe.items():
-                    if source is not target and (bits := needed & facts):
+                    if self._hands_over(source, target) and (bits := needed & facts):
                         earlier = _latest(before, bits)
                         yield from self._from_sources([body.steps[at] for at in earlier], step, source, target, bits)
                         later = [body.steps[at] for at in _latest(anywhere, bits) if at > step.index]

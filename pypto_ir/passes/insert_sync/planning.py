@@ -81,7 +81,7 @@ class Planner:
             if handover.slots + more <= min(ring_depth, MAX_LEAD) + 1:
                 handover.slots += more
             else:
-                acknowledgements.append(_acknowledgement(handover, ring_depth))
+                acknowledgements.append(acknowledgement(handover, ring_depth))
         if not acknowledgements:
             return plan
         plan += self._legalised(acknowledgements)
@@ -90,7 +90,7 @@ class Planner:
         return plan if checker.slots_lacking() else self._pruned(plan, checker)
 
 
-def _acknowledgement(handover: Handover, ring_depth: int) -> Handover:
+def acknowledgement(handover: Handover, ring_depth: int) -> Handover:
     """The handover back, set just after this one's wait and awaited just before its set. Each keeps the other safe."""
     handover.slots = max(handover.depth, min(ring_depth, MAX_LEAD))
     return Handover(

@@ -1,0 +1,33 @@
+"""insert-cross-sync: order every hazard between the cores of a block. `docs/cross-sync.md` describes the method."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_ir.dialects.pipe import SignalOp, SyncAllOp
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
+from pypto_ir.passes.insert_cross_sync.emission import Emitter
+from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards
+from pypto_ir.passes.insert_cross_sync.joint import joint_program
+from pypto_ir.passes.insert_cross_sync.planning import SignalPlanner
+from pypto_ir.target import KernelKind
+
+
+@dataclass(frozen=True)
+class InsertCrossSyncPass(ModulePass):
+    """Add the signals of a hybrid kernel that has none of its own, unless its `sync` is `keep`."""
+
+    name = "insert-cross-sync"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in filter(_wants_signals, list(kernels(op))):
+            with joint_program(kernel) as joint:
+                Emitter(joint).emit(SignalPlanner(CrossHazards(joint)).signals())
+
+
+def _wants_signals(kernel: KernelOp) -> bool:
+    if kernel.setting("sync") is SyncMode.keep or kernel.kind is not KernelKind.hybrid or kernel.cores():
+        return False
+    return not any(isinstance(op, SignalOp | SyncAllOp) for op in kernel.walk())

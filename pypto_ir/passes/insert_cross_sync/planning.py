@@ -1,0 +1,98 @@
+"""Plans signals as insert-sync plans flags, keeps their counters from overflowing, and gives them ids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pypto_ir.analysis.outline import Body
+from pypto_ir.diagnostics import remark
+from pypto_ir.dialects.locations import source_of
+from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards, agent_of
+from pypto_ir.passes.insert_cross_sync.joint import BOTH
+from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Handover, Position
+from pypto_ir.passes.insert_sync.planning import Plan, Planner, acknowledgement
+
+MEETING_IDS = 3
+"""The last ids, which are set aside for meetings once the others do not suffice."""
+
+
+class Signals(NamedTuple):
+    handovers: list[Handover]
+    ids: dict[Handover, int]
+    """Where a handover has none, the cores drain and meet in the place of each of its waits."""
+
+
+def joins_vectors(handover: Handover) -> bool:
+    return agent_of(handover.source).core is agent_of(handover.target).core
+
+
+class SignalPlanner(Planner):
+    """A handover's `slots` is the most that its counter can hold."""
+
+    def __init__(self, hazards: CrossHazards) -> None:
+        super().__init__(hazards, frozenset())
+        self._joint = hazards.joint
+
+    def signals(self) -> Signals:
+        handovers = [planned for planned in self.plan() if isinstance(planned, Handover)]
+        handovers.sort(key=lambda each: each.wait_at.order)
+        kernel, budget = self._joint.kernel, self._joint.kernel.target.signal_ids
+        if len(handovers) <= budget:
+            return Signals(handovers, {handover: number for number, handover in enumerate(handovers)})
+        ids = self._shared_ids(handovers, budget)
+        outcome = "some share an id"
+        if len(ids) < len(handovers):
+            ids = self._shared_ids(handovers, budget - MEETING_IDS)
+            outcome = f"for {len(handovers) - len(ids)} of them the cores drain and meet, which is slow"
+        remark(f"this kernel needs {len(handovers)} signals and has {budget} ids; {outcome}", source_of(kernel))
+        return Signals(handovers, ids)
+
+    def _shared_ids(self, handovers: list[Handover], budget: int) -> dict[Handover, int]:
+        """Handovers between the same pipes can take turns on a counter. Those in inner loops are served first."""
+        users: list[list[Handover]] = [[] for _ in range(budget)]
+        limit = self._joint.kernel.target.signal_count_limit
+        for handover in sorted(handovers, key=lambda each: -len(each.body.loops)):
+            for others in users:
+                has_room = sum(other.slots for other in others) + handover.slots <= limit
+                if has_room and all(_take_turns(handover, other) for other in others):
+                    others.append(handover)
+                    break
+        return {handover: number for number, sharing in enumerate(users) for handover in sharing}
+
+    def _legalised(self, handovers: Iterable[Handover]) -> Iterator[Handover]:
+        """One that lies in a body which not all of its cores run alike goes just before that body."""
+        for handover in handovers:
+            step = handover.wait_at.step
+            while step.body.owner is not None and not self._is_common(step.body, handover):
+                step = step.body.owner
+            if step is handover.wait_at.step:
+                yield handover
+            else:
+                at = Position(step, EARLY), Position(step, LATE)
+                yield Handover(handover.source, handover.target, *at, 0, handover.reason)
+
+    def _is_common(self, body: Body, handover: Handover) -> bool:
+        assert body.owner is not None and body.owner.op is not None
+        if not joins_vectors(handover):
+            return self._joint.cores[body.owner.op] == BOTH
+        op, divergence = self._joint.original[body.owner.op], self._joint.between_vectors
+        return op not in divergence.ops and divergence.outermost(op) is None
+
+    def _with_safe_reuse(self, plan: Plan) -> Plan:
+        """A setter that nothing holds back waits for an answer, a few trips late."""
+        unbounded = [each for each, more in self._check(plan, reuse=True).slots_lacking().items() if more > MAX_LEAD]
+        plan = [*plan, *(acknowledgement(handover, MAX_LEAD) for handover in unbounded)]
+        looping = [planned for planned in plan if isinstance(planned, Handover) and planned.body.loops]
+        for handover in looping:
+            handover.slots = handover.depth + MAX_LEAD
+        if unbounded and not (checker := self._check(plan, reuse=True)).slots_lacking():
+            plan = self._pruned(plan, checker)
+        return plan
+
+
+def _take_turns(one: Handover, other: Handover) -> bool:
+    if one.source is not other.source or one.target is not other.target:
+        return False
+    first, second = sorted(([site.at.order for site in each.sites] for each in (one, other)), key=min)
+    return max(first) < min(second)

@@ -1,0 +1,105 @@
+"""Follows the stages of a loop that its author has pipelined, such as `if i < n` and `if i > 0`.
+
+Each stage advances its own cursors. They stay in step only if it is known which stages run in the first and last trips.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.analysis.congruences import Known
+from pypto_ir.analysis.index_forms import IndexForms
+from pypto_ir.analysis.outline import Step
+from pypto_ir.analysis.polynomials import Symbols
+from pypto_ir.analysis.unfolding import Unfolding
+from pypto_ir.analysis.valuations import Valuation
+from pypto_ir.dialects.structure import Loop, as_branch, as_loop, constant_of
+from pypto_ir.dialects.system.scalars import SetCellOp, UndefinedOp
+from pypto_ir.dialects.tile.descriptors import NextOp
+from pypto_ir.dialects.types import INDEX
+from pypto_ir.passes.insert_cross_sync.divergence import ancestors
+from pypto_ir.passes.support.editing import insert_before, integer_constant
+
+_MAX_DELAY = 4
+_SIGNED_PREDICATES = 6
+
+
+@dataclass
+class _Count:
+    """The trips before the present one, or after it, counted up to `most`."""
+
+    value: SSAValue
+    most: int = 1
+
+
+class StagedUnfolding(Unfolding):
+    """It rewrites the comparisons that it follows, so `root` must be a copy."""
+
+    def __init__(self, root: Operation, effort: int = 1) -> None:
+        self._counts: dict[Operation, tuple[_Count, _Count]] = {}
+        self._forms = IndexForms(Symbols())
+        self._restated: dict[Operation, bool] = {}
+        branches = [branch for op in root.walk() if (branch := as_branch(op)) and _advances(op)]
+        staged = [branch for branch in branches if self._restate(branch.condition)]
+        super().__init__(root, effort)
+        for branch in staged:
+            self.demand([branch.condition], self.outline.step_at[branch.op])
+
+    def _restate(self, condition: SSAValue) -> bool:
+        op = condition.owner
+        if isinstance(op, arith.AndIOp | arith.OrIOp | arith.XOrIOp):
+            return sum(map(self._restate, op.operands)) > 0
+        if not isinstance(op, arith.CmpiOp) or op.predicate.value.data >= _SIGNED_PREDICATES:
+            return False
+        if op not in self._restated:
+            self._restated[op] = any(self._restate_in(loop, op) for loop in map(as_loop, ancestors(op)) if loop)
+        return self._restated[op]
+
+    def _restate_in(self, loop: Loop, comparison: arith.CmpiOp) -> bool:
+        if loop.bounds is None or constant_of(loop.bounds.step) != 1:
+            return False
+        counter, start, stop, _ = map(self._forms.of, loop.bounds)
+        difference = self._forms.of(comparison.lhs) - self._forms.of(comparison.rhs)
+        for end, trips in enumerate((counter - start, stop - counter - 1)):
+            for sign in (1, -1):
+                if (offset := (difference - trips * sign).constant) is not None and abs(offset) <= _MAX_DELAY:
+                    count = self._counts_of(loop.op)[end]
+                    count.most = max(count.most, abs(offset) + 1)
+                    bound = insert_before(comparison, integer_constant(-offset * sign)).result
+                    comparison.operands = [count.value, bound][::sign]
+                    return True
+        return False
+
+    def _counts_of(self, loop: Operation) -> tuple[_Count, _Count]:
+        if loop not in self._counts:
+            done, left = (_Count(insert_before(loop, UndefinedOp(result_types=[INDEX])).result) for _ in range(2))
+            self._counts[loop] = done, left
+        return self._counts[loop]
+
+    def _next_trip(
+        self, step: Step, loop: Loop, valuation: Valuation, values: Iterable[SSAValue], is_first: bool
+    ) -> Iterator[tuple[Step, list[Valuation]]]:
+        continuations = super()._next_trip(step, loop, valuation, values, is_first)
+        if loop.op not in self._counts:
+            yield from continuations
+            return
+        done, left = self._counts[loop.op]
+        were_done, were_left = (self.evaluator.integer(valuation, count.value) for count in (done, left))
+        dones = [0] if is_first else range(1, done.most + 1) if were_done is None else [min(were_done + 1, done.most)]
+        lefts = range(left.most + 1)
+        if not is_first and were_left is not None:
+            lefts = range(max(were_left - 1, 0), were_left + (were_left == left.most))
+        bindings = [[(done.value, Known(before)), (left.value, Known(after))] for before in dones for after in lefts]
+        for following, cases in continuations:
+            if following is not step.following:
+                yield following, [new for case in cases for each in bindings for new in self.evaluator.bind(case, each)]
+            elif is_first or not were_left:
+                yield following, cases
+
+
+def _advances(branch: Operation) -> bool:
+    return bool(branch.results) or any(isinstance(op, NextOp | SetCellOp) for op in branch.walk())

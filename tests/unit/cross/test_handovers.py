@@ -1,0 +1,180 @@
+"""Hand-overs between the cores of a block, run under strict checks against NumPy."""
+
+import numpy as np
+import pytest
+from support.hybrids import Hybrid
+
+from pypto_ir import KernelError
+from pypto_ir.diagnostics import collect_remarks
+from pypto_ir.dialects.pipe import CrossCoreSyncMode
+
+TRIPS = (0, 1, 2, 3, 7, 8)
+SAVE_SUM = """
+        with pl.section_vector():
+            pl.store(out, s, [row, 0])
+"""
+
+
+def assert_bands(hybrid, formula, trips=TRIPS):
+    for n in trips:
+        np.testing.assert_array_equal(hybrid.run(n)[:n], formula(hybrid.a[:n], hybrid.b))
+
+
+def modes(hybrid):
+    return {mode for mode, _ in hybrid.signals()}
+
+
+def test_hand_off_through_gm_in_both_directions():
+    hybrid = Hybrid("""
+        for i in pl.range(n):
+            with pl.section_cube():
+                pl.store(w, product(cube, a, i), [0, 0])
+            with pl.section_vector():
+                pl.load(s, w, [row, 0])
+                pl.relu(s, s)
+                pl.store(w, s, [N + row, 0])
+            with pl.section_cube():
+                pl.store(out, product(cube, w, 1), [i * N, 0])
+    """)
+    assert_bands(hybrid, lambda a, b: np.maximum(a @ b, 0) @ b)
+    assert modes(hybrid) == {CrossCoreSyncMode.INTRA_BLOCK}
+
+
+def test_a_producer_does_not_overwrite_its_tile():
+    hybrid = Hybrid(f"""
+        for i in pl.range(n):
+            with pl.section_cube():
+                pl.move(u, product(cube, a, i), acc_to_vec_mode=SPLIT)
+            with pl.section_vector():
+                pl.add(s, s, u){SAVE_SUM}""")
+    for n in (*TRIPS, 40):
+        np.testing.assert_array_equal(hybrid.run(n)[0], (hybrid.a[:n] @ hybrid.b).sum(0))
+    assert sorted(op.pipe for op in hybrid.signals().values()) == ["FIX", "V"]
+
+
+def test_a_producer_with_room_for_every_trip_does_not_overflow_its_counter():
+    hybrid = Hybrid("""
+        for i in pl.range(n):
+            with pl.section_cube():
+                pl.store(w, product(cube, a, i), [i * N, 0])
+            with pl.section_vector():
+                pl.load(s, w, [i * N + row, 0])
+                pl.store(out, s, [i * N + row, 0])
+    """)
+    assert_bands(hybrid, lambda a, b: a @ b, (*TRIPS, 40))
+
+
+@pytest.mark.parametrize(
+    "consumer",
+    [
+        "if sub == 0:\n                for _ in pl.range(n):\n                    pl.add(s, s, u)",
+        "if sub != 0:\n                return\n            for _ in pl.range(n):\n                pl.add(s, s, u)",
+    ],
+    ids=["branch", "return"],
+)
+def test_one_vector_core_reads_many_times_and_the_other_never(consumer):
+    hybrid = Hybrid(f"""
+        with pl.section_cube():
+            pl.move(u, product(cube, a, 0), acc_to_vec_mode=SPLIT)
+        with pl.section_vector():
+            {consumer}{SAVE_SUM}""")
+    for n in TRIPS:
+        expected = n * hybrid.a[0] @ hybrid.b
+        expected[32:] = 0
+        np.testing.assert_array_equal(hybrid.run(n)[0], expected)
+
+
+def test_a_struct_passes_through_ssbuf():
+    hybrid = Hybrid("""
+        note = pl.struct("Note", band=0)
+        for i in pl.range(n):
+            with pl.section_cube():
+                note.band = n - 1 - i
+                pl.ssbuf_store(note, 0)
+            with pl.section_vector():
+                pl.ssbuf_load(note, 0)
+                pl.load(s, a, [note.band * N + row, 0])
+                pl.store(out, s, [i * N + row, 0])
+    """)
+    assert_bands(hybrid, lambda a, _: a[::-1])
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+def test_the_vector_cores_are_ordered_only_where_they_share_bytes(swaps):
+    hybrid = Hybrid(f"""
+        with pl.section_vector():
+            for i in pl.range(n):
+                pl.load(s, a, [i * N + row, 0])
+                pl.store(w, s, [i // 3 * N + row, 0])
+                pl.load(u, w, [i // 3 * N + {"HALF - row" if swaps else "row"}, 0])
+                pl.store(out, u, [i * N + row, 0])
+    """)
+    assert_bands(hybrid, lambda a, _: np.roll(a, 32 * swaps, axis=1))
+    assert modes(hybrid) == ({CrossCoreSyncMode.INTER_SUBBLOCK} if swaps else set())
+
+
+def test_each_core_has_its_own_cursor_and_carried_values():
+    hybrid = Hybrid("""
+        place = 0
+        for i in pl.range(n):
+            with pl.section_cube():
+                place += 1
+                us.next()
+                pl.store(w, product(cube, a, i), [(place - 1 - i) * N, 0])
+                pl.move(us.next(), product(cube, a, i), acc_to_vec_mode=SPLIT)
+            with pl.section_vector():
+                pl.load(s, w, [place * N + row, 0])
+                pl.add(s, s, us.current())
+                pl.store(out, s, [i * N + row, 0])
+    """)
+    assert_bands(hybrid, lambda a, b: 2 * a @ b)
+
+
+ROUND = """
+{indent}with pl.section_cube():
+{indent}    pl.move(u, product(cube, a, {band}), acc_to_vec_mode=SPLIT)
+{indent}with pl.section_vector():
+{indent}    pl.add(s, s, u)"""
+
+
+def test_signals_take_turns_on_an_id():
+    hybrid = Hybrid("".join(ROUND.format(indent=" " * 8, band=band) for band in range(20)) + SAVE_SUM)
+    with collect_remarks() as remarks:
+        assert len(hybrid.signals()) <= 16
+    assert "share an id" in remarks[0].message
+    np.testing.assert_array_equal(hybrid.run(0)[0], (hybrid.a[:20] @ hybrid.b).sum(0))
+
+
+def test_the_cores_meet_when_ids_run_out():
+    stores = "".join(f"\n                pl.store(w, product(cube, a, i + {k}), [{k} * N, 0])" for k in range(18))
+    loads = "".join(f"\n                pl.load(u, w, [{k} * N + row, 0]); pl.add(s, s, u)" for k in range(18))
+    hybrid = Hybrid(f"""
+        for i in pl.range(n):
+            with pl.section_cube():{stores}
+            with pl.section_vector():{loads}{SAVE_SUM}""")
+    with collect_remarks() as remarks:
+        assert max(number for _, number in hybrid.signals()) == 15
+        for n in (0, 1, 3):
+            expected = sum((hybrid.a[i : i + 18] @ hybrid.b).sum(0) for i in range(n))
+            np.testing.assert_array_equal(hybrid.run(n)[0], expected)
+    assert "drain and meet" in remarks[0].message
+
+
+def test_the_block_number_is_common_to_all_cores():
+    header = "\n        for i in pl.range(pl.get_block_idx() // pl.get_subblock_num(), n, pl.get_block_num()):"
+    hybrid = Hybrid(header + ROUND.format(indent=" " * 12, band="i") + SAVE_SUM)
+    np.testing.assert_array_equal(hybrid.run(3)[0], (hybrid.a[:3] @ hybrid.b).sum(0))
+
+
+@pytest.mark.parametrize(
+    ("header", "says"),
+    [
+        ("for i in pl.range(pl.get_block_idx(), n):", "may take different paths"),
+        ("for i in pl.range(n):\n    with pl.section_cube():\n        if i > 2:\n            break", "different paths"),
+        ("for i in pl.range(n):\n    if pl.get_subblock_idx() == 1:\n        return", "may take this return"),
+    ],
+)
+def test_a_hand_over_in_control_flow_that_differs_by_core_is_refused(header, says):
+    with pytest.raises(KernelError, match=says) as error:
+        Hybrid(header + ROUND.format(indent=" " * 4, band="i")).run(2)
+    assert error.value.findings[0].locations[0].line > 30
