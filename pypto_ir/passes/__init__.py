@@ -9,10 +9,12 @@ from xdsl.passes import ModulePass
 _NAMES = (
     "legalize-kernel",
     "strip-sync",
+    "insert-cross-sync",
     "split-sections",
     "insert-mutex",
     "insert-sync",
     "assign-event-ids",
+    "verify-sync",
     "convert-to-interp",
     "lower-kernel",
 )

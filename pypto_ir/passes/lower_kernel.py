@@ -9,11 +9,13 @@ from xdsl.passes import ModulePass
 from pypto_ir.collector import collector_paused
 from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
 from pypto_ir.passes.convert_to_interp import ConvertToInterpPass
+from pypto_ir.passes.insert_cross_sync import InsertCrossSyncPass
 from pypto_ir.passes.insert_mutex import InsertMutexPass
 from pypto_ir.passes.insert_sync import InsertSyncPass
 from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
 from pypto_ir.passes.strip_sync import StripSyncPass
+from pypto_ir.passes.verify_sync import VerifySyncPass
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,12 @@ class LowerKernelPass(ModulePass):
         return [
             LegalizeKernelPass(),
             StripSyncPass(),
+            InsertCrossSyncPass(),
             SplitSectionsPass(),
             InsertMutexPass(),
             InsertSyncPass(),
             AssignEventIdsPass(),
+            VerifySyncPass(inserted_only=True),
             ConvertToInterpPass(),
         ]
 

@@ -46,20 +46,28 @@ _TILES = {
 }
 
 
+def kernel_source(cube=None, vector=None, shared=""):
+    body = textwrap.dedent(shared) + "\n"
+    for core, text in (("cube", cube), ("vector", vector)):
+        if text is not None:
+            body += f"with pl.section_{core}():\n{textwrap.indent(_TILES[core] + textwrap.dedent(text), '    ')}\n"
+    return _HEAD + textwrap.indent(body, "    ")
+
+
+def define_kernel(source):
+    return define(source, **_NAMES)["kernel"]
+
+
 class Launch:
     """Runs the kernel at once. `found` has each finding's kind, then the sorted names of its lines."""
 
     def __init__(self, cube=None, vector=None, shared="", blocks=1, **options):
-        body = textwrap.dedent(shared) + "\n"
-        for core, text in (("cube", cube), ("vector", vector)):
-            if text is not None:
-                body += f"with pl.section_{core}():\n{textwrap.indent(_TILES[core] + textwrap.dedent(text), '    ')}\n"
-        source = _HEAD + textwrap.indent(body, "    ")
+        source = kernel_source(cube, vector, shared)
         self.x = np.random.default_rng(0).integers(-4, 5, (256, 64)).astype(np.float32)
         self.out, self.words = np.zeros_like(self.x), np.zeros((8, 8), np.int64)
         self.error = None
         with record_launches() as reports, pypto_ir.options(**options), self._catching():
-            define(source, **_NAMES)["kernel"][None, blocks](self.x, self.out, self.words)
+            define_kernel(source)[None, blocks](self.x, self.out, self.words)
         self.findings = reports[0].findings if reports else self.error.findings
         self._names = {
             at: name for at, line in enumerate(source.split("\n"), 1) for name in re.findall(r"# @(\w+)", line)

@@ -1,0 +1,43 @@
+// RUN: pypto-opt %s -p verify-sync --split-input-file --verify-diagnostics 2> %t.remarks | filecheck %s
+// RUN: filecheck %s --check-prefix REMARK < %t.remarks
+
+// CHECK-LABEL: system.kernel @proved
+system.kernel @proved(%x: !tile.tensor<8x64xfp32>) kind = vector {
+  system.core vector {
+    %a = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
+    tile.load %a, %x, [0, 0]
+    pipe.sync_src MTE2 -> V, 0
+    pipe.sync_dst MTE2 -> V, 0
+    tile.exp %a, %a
+  }
+}
+
+// -----
+
+// CHECK:      verify_sync.mlir:29: error: race: nothing orders this V op after MTE2's write to Vec bytes 0..2048,
+// CHECK-SAME: when the branch at line 24 is not taken; add sync_src/sync_dst MTE2 -> V between them
+// CHECK:      verify_sync.mlir:23: earlier
+system.kernel @faulty(%x: !tile.tensor<8x64xfp32>, %c: i1) kind = vector {
+  system.core vector {
+    %a = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
+    tile.load %a, %x, [0, 0]
+    scf.if %c {
+      pipe.sync_src MTE2 -> V, 0
+      pipe.sync_dst MTE2 -> V, 0
+      scf.yield
+    }
+    tile.exp %a, %a
+  }
+}
+
+// -----
+
+// CHECK-LABEL: system.kernel @undecided
+// REMARK-NOT:  remark
+// REMARK:      verify_sync.mlir:40: remark: verify-sync cannot decide: this event id is known only at run time
+system.kernel @undecided(%id: index) kind = vector {
+  system.core vector {
+    pipe.sync_src MTE2 -> V, %id
+    pipe.sync_dst MTE2 -> V, %id
+  }
+}

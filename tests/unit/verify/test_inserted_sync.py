@@ -1,0 +1,71 @@
+"""verify-sync on the compiler's own sync, alone and inside lower-kernel."""
+
+from itertools import islice
+
+import pytest
+from support.findings import define_kernel, kernel_source
+from support.random_kernels import random_kernel
+from support.random_kernels.mutation import is_caught, without_each_pair
+from xdsl.context import Context
+
+from pypto_ir import KernelError
+from pypto_ir.diagnostics import collect_remarks
+from pypto_ir.dialects.system.kernel import SyncMode, kernels
+from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
+from pypto_ir.passes.lower_kernel import LowerKernelPass
+from pypto_ir.passes.verify_sync import Answer, verify_sync
+
+
+def completed(text):
+    module = define_kernel(kernel_source(vector=text, shared="n = pl.getval(words, 0)")).to_ir()
+    next(kernels(module)).configure(sync=SyncMode.complete)
+    return module
+
+
+@pytest.mark.parametrize("budget", [8, 1])
+def test_random_kernels_are_proved(budget):
+    for seed in range(9):
+        module = random_kernel(seed).compile(AssignEventIdsPass(budget=budget), stop_after="assign-event-ids")
+        assert verify_sync(module).findings == (), seed
+
+
+def test_a_lost_pair_that_the_simulator_finds_is_never_proved():
+    caught = 0
+    for seed in range(6):
+        kernel = random_kernel(seed)
+        for mutant in islice(without_each_pair(kernel), seed % 3, 6, 3):
+            if is_caught(kernel, mutant, cases=6):
+                caught += 1
+                assert verify_sync(mutant).answer is not Answer.PROVED, seed
+    assert caught >= 6
+
+
+def test_a_lost_pair_stops_compilation():
+    kernel = random_kernel(0)
+    with pytest.raises(KernelError, match="the compiler's own sync is wrong"):
+        kernel.compile(module=next(without_each_pair(kernel)), start_at="verify-sync")
+
+
+def test_a_kernel_from_the_frontend_is_checked_as_it_will_be_lowered_and_stays_as_it_is():
+    module = random_kernel(1).kernel.to_ir()
+    before = str(module)
+    assert verify_sync(module).answer is Answer.PROVED
+    assert str(module) == before
+
+
+@pytest.mark.parametrize(
+    "own", ["post(V, MTE2)", "flag(MTE3, V); flag(MTE3, V)", "take(V, MTE2)", "flag(MTE3, V, n)", "signal(V, 0)"]
+)
+def test_lowering_leaves_the_authors_faults_to_the_simulator(own):
+    module = completed(f"{own}; pl.load(a, x, [0, 0]); pl.exp(b, a)")
+    assert verify_sync(module).answer is not Answer.PROVED
+    with collect_remarks() as remarks:
+        LowerKernelPass().apply(Context(), module)
+    assert not remarks
+
+
+def test_a_deep_nest_of_many_branches_is_proved():
+    lines = [f"{'    ' * depth}for i{depth} in pl.range(n):" for depth in range(6)]
+    for number in range(60):
+        lines += [f"{'    ' * 6}if n > {number}:", f"{'    ' * 7}pl.load(a, x, [0, 0]); pl.add(b, b, a)"]
+    assert verify_sync(completed("\n".join(lines))).answer is Answer.PROVED
