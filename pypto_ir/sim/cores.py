@@ -13,6 +13,7 @@ from pypto_ir.sim.lanes import Lane, Observer
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.report import FindingLog
 from pypto_ir.sim.semantics import Fault
+from pypto_ir.sim.timing import Bus
 from pypto_ir.target import Core, KernelKind, Pipe, Space, Target
 
 if TYPE_CHECKING:
@@ -57,6 +58,10 @@ class Chip:
     """The lanes that may be able to go on."""
     cores: list[CoreState] = field(default_factory=list)
     blocks: dict[int, list[CoreState]] = field(default_factory=dict)
+    bus: Bus = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.bus = Bus(self.target.costs)
 
     def add_core(self, place: Place, checker: Checker) -> None:
         core, position = CoreState(self, place), len(self.cores)
@@ -136,6 +141,9 @@ class CoreState:
 
     def report(self, kind: str, message: str, *where: Any) -> None:
         self.chip.log.at_ops(kind, message, *(where or (self.op,)))
+
+    def remark(self, message: str, *where: Any) -> None:
+        self.chip.log.remark(message, *where)
 
     def spend(self, cycles: float) -> None:
         self.cycles = cycles

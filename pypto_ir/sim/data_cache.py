@@ -8,7 +8,7 @@ from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.semantics import Machine
 from pypto_ir.target import Space
 
-# The size of the cache is assumed. Too small a figure only loses warnings.
+# The size of the cache is assumed. Too small a figure only loses remarks.
 _LINES = 256
 
 
@@ -47,7 +47,7 @@ class DataCache:
                 f"this read of `{label}` can return a stale value, as bytes [{start}, {start + size}) of GM have "
                 "changed since this core cached their line; add dcci before it"
             )
-            self._machine.report("scalar-order", message, *dict.fromkeys((op, line[1])))
+            self._machine.remark(message, *dict.fromkeys((op, line[1])))
 
     def wrote(self, buffer: Buffer, region: Region) -> None:
         self.news += 1

@@ -9,7 +9,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from pypto_ir.diagnostics import Finding, SourceLocation
+from pypto_ir.diagnostics import Finding, SourceLocation, remark
 from pypto_ir.dialects.locations import source_of
 
 _WARNINGS = frozenset({"leftover", "pipe-overlap", "scalar-order", "uninitialised"})
@@ -61,21 +61,27 @@ class FindingLog:
         self._seen.add(key)
         return new
 
-    def add(self, kind: str, message: str, locations: tuple[SourceLocation, ...], doubtful: bool = False) -> None:
-        """A finding that lets the launch go on. A `doubtful` one is a warning by default, whatever its kind."""
+    def add(self, kind: str, message: str, locations: tuple[SourceLocation, ...]) -> None:
+        """A finding that lets the launch go on."""
         if self.checks == "off" or (kind in _STRICT_ONLY and self.checks != "strict"):
             return
         if self._is_new((kind, frozenset(replace(location, note="") for location in locations))):
-            lenient = self.checks == "warn" or (self.checks == "default" and (doubtful or kind in _WARNINGS))
+            lenient = self.checks == "warn" or (self.checks == "default" and kind in _WARNINGS)
             self.findings.append(Finding(kind, "warning" if lenient else "error", message, locations))
 
-    def at_ops(
-        self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = (), doubtful: bool = False
-    ) -> None:
+    def at_ops(self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
         if self._is_new((kind, ops)):
-            noted = zip(ops, notes or ("",) * len(ops), strict=True)
-            self.add(kind, message, tuple(source_of(op).noted(note) for op, note in noted), doubtful)
+            self.add(kind, message, _places(ops, notes))
+
+    def remark(self, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
+        """What may go wrong on a device, but is no finding. Once for each set of lines."""
+        if self.checks != "off" and self._is_new(ops) and self._is_new(frozenset(map(source_of, ops))):
+            remark(message, *_places(ops, notes))
 
     def stop(self, kind: str, message: str, *locations: SourceLocation) -> None:
         """The finding that ends the launch, which is an error whatever the checks."""
         self.findings.append(Finding(kind, "error", message, locations))
+
+
+def _places(ops: tuple[Operation, ...], notes: tuple[str, ...]) -> tuple[SourceLocation, ...]:
+    return tuple(source_of(op).noted(note) for op, note in zip(ops, notes or ("",) * len(ops), strict=True))

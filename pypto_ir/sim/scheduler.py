@@ -19,7 +19,6 @@ from pypto_ir.sim.cores import Chip
 from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane, Token
 from pypto_ir.sim.scalar_unit import ScalarUnit
 from pypto_ir.sim.semantics import Fault
-from pypto_ir.sim.timing import Bus
 
 
 class Thread(NamedTuple):
@@ -40,7 +39,7 @@ class Scheduler:
         self._chip, self._costs = chip, chip.target.costs
         self._threads = {thread.unit.lane: thread for thread in threads}
         self._scalars = {thread.unit.core: thread.unit for thread in threads}
-        self._bus = Bus(self._costs)
+        self._bus = chip.bus
         self._due: list[tuple[float, int, Lane]] = []
         """A heap of the lanes that stand at an instruction or a pause."""
 

@@ -45,6 +45,9 @@ class Machine(Protocol):
     def report(self, kind: str, message: str, *where: Any) -> None:
         """Record a finding that does not stop the launch, at these ops or else at the instruction."""
 
+    def remark(self, message: str, *where: Any) -> None:
+        """Tell of a doubt about these ops on standard error. It is no finding."""
+
     def spend(self, cycles: float) -> None:
         """State how long the instruction takes. Otherwise that follows from its pipe and the bytes it announced."""
 

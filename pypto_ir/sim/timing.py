@@ -42,6 +42,11 @@ class Bus:
         self._l2, self._dram = costs.l2, costs.dram
         self._cache = L2(costs.l2_bytes, costs.l2_line_bytes)
         self._l2_free = self._dram_free = 0.0
+        self._l2_bytes = self._dram_bytes = 0
+
+    def busy_cycles(self) -> dict[str, float]:
+        """How long each level needs for the bytes that it has moved."""
+        return {"L2": self._l2_bytes / self._l2.chip_bandwidth, "DRAM": self._dram_bytes / self._dram.chip_bandwidth}
 
     def transfer(self, start: float, accesses: Iterable[tuple[Buffer, Region, bool]]) -> tuple[float, float]:
         """When the pipe is free again, and when the transfer is complete. An access's flag is whether it writes."""
@@ -51,6 +56,8 @@ class Bus:
             if not (nbytes := region.nbytes):
                 continue
             fetched, written_back = self._cache.access(buffer, region, writes)
+            self._l2_bytes += nbytes
+            self._dram_bytes += fetched + written_back
             missed = min(fetched, nbytes)
             self._l2_free = max(self._l2_free, start) + nbytes / l2.chip_bandwidth
             free = max(free + missed / dram.pipe_bandwidth + (nbytes - missed) / l2.pipe_bandwidth, self._l2_free)

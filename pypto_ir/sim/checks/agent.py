@@ -29,7 +29,7 @@ class _Statement:
 class Agent(Timeline):
     """Announce each instruction with `begin`, then its accesses, then `end` once its bytes have changed."""
 
-    __slots__ = ("_caches", "_contests", "_judge", "_parties", "_statement", "_statements", "_unwritten")
+    __slots__ = ("_cached", "_caches", "_contests", "_judge", "_parties", "_statement", "_statements", "_unwritten")
 
     def __init__(
         self, core: CoreInfo, pipe: Pipe, slot: int, weak_slot: int, slots: int, judge: Judge, caches: DataCaches
@@ -37,6 +37,7 @@ class Agent(Timeline):
         super().__init__(core, pipe, slot, weak_slot, slots)
         self._judge = judge
         self._caches = caches if pipe is Pipe.S else None
+        self._cached: list[tuple[Buffer, Access]] = []
         self._statements: dict[int, _Statement] = {}
         self._parties: dict[SourceLocation, tuple[dict[str, Party], ...]] = {}
         self._contests: list[Contest] = []
@@ -81,10 +82,12 @@ class Agent(Timeline):
         if not site.stored:
             history.mark_written(site, region)
         if self._caches is not None and not history.on_chip:
-            self._caches.write(buffer, Access(party, region, self.time))
+            self._cached.append((buffer, Access(party, region, self.time)))
         self._access(buffer, site, party, region)
 
     def end(self) -> None:
+        while self._cached and self._caches is not None:
+            self._caches.wrote(*self._cached.pop())
         if self._contests:
             for contest in self._contests:
                 self._judge.settle(contest)

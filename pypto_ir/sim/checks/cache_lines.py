@@ -2,58 +2,102 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import product
 
 from pypto_ir.sim.checks.accesses import Access, Party
 from pypto_ir.sim.checks.clocks import Stamp, Timeline
 from pypto_ir.sim.checks.judge import Judge
 from pypto_ir.sim.memory import Buffer, Region
 
-_Line = tuple[Buffer, int]
+_SourceLine = tuple[str, int]
 
 
 @dataclass(slots=True)
 class _Store:
-    """A party's last write to a line."""
+    """A party's writes to a line."""
 
     access: Access
     cleaned: Stamp | None = None
+    contested: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class _Line:
+    stores: dict[Party, _Store] = field(default_factory=dict)
+    images: dict[Timeline, dict[int, int]] = field(default_factory=dict)
+    """The bytes that each core has left in it, by their place in the line."""
+    clashes: tuple[tuple[_SourceLine, _SourceLine], ...] = ()
+    """The source lines from which two cores had it dirty at once."""
+
+    def losers(self, clash: tuple[_SourceLine, _SourceLine]) -> tuple[Access, Access] | None:
+        """Two of those writes whose cores leave different bytes. Otherwise neither write-back undoes anything."""
+        sides = (
+            [store.access for party, store in self.stores.items() if store.contested and _source_line(party) == side]
+            for side in clash
+        )
+        images = self.images
+        return next(((a, b) for a, b in product(*sides) if images[a.party.agent] != images[b.party.agent]), None)
+
+
+def _source_line(party: Party) -> _SourceLine:
+    return party.source.file, party.source.line
 
 
 class DataCaches:
-    """Two cores may write one line only if the first cleans it, and that happens before the second writes."""
+    """Two cores may write one line only if the first cleans it before the second writes, or both write the same."""
 
     def __init__(self, line_bytes: int, judge: Judge) -> None:
         self._line_bytes, self._judge = line_bytes, judge
-        self._stores: dict[_Line, dict[Party, _Store]] = {}
-        self._dirty: dict[Timeline, set[_Line]] = {}
+        self._lines: defaultdict[Buffer, defaultdict[int, _Line]] = defaultdict(lambda: defaultdict(_Line))
+        self._dirty: defaultdict[Timeline, set[_Line]] = defaultdict(set)
 
-    def write(self, buffer: Buffer, access: Access) -> None:
-        party, agent = access.party, access.party.agent
-        for number in self._numbers(access.region):
-            line = (buffer, number)
-            stores = self._stores.setdefault(line, {})
-            own = stores.get(party)
-            if own is not None and own.cleaned is None:
-                continue  # whoever else wrote since has met this store already
-            for other, store in stores.items():
-                if other.agent is not agent and (store.cleaned is None or not agent.knows(store.cleaned)):
-                    self._judge.shared_line(buffer, store.access, access)
-            stores[party] = _Store(access)
-            self._dirty.setdefault(agent, set()).add(line)
+    def wrote(self, buffer: Buffer, access: Access) -> None:
+        """Call this once the bytes have changed."""
+        party, region, size = access.party, access.region, self._line_bytes
+        for number in self._numbers(region):
+            line, base = self._lines[buffer][number], number * size
+            start, stop = max(region.start, base), min(region.stop, base + size)
+            line.images.setdefault(party.agent, {}).update(enumerate(buffer.data[start:stop].tobytes(), start - base))
+            own = line.stores.setdefault(party, _Store(access))
+            if own.access is access or own.cleaned is not None:  # else whoever wrote since has met this store
+                self._make_dirty(line, own)
+
+    def _make_dirty(self, line: _Line, own: _Store) -> None:
+        party = own.access.party
+        agent, rivals = party.agent, {}
+        own.cleaned = None
+        for other, store in line.stores.items():
+            if other.agent is not agent and (store.cleaned is None or not agent.knows(store.cleaned)):
+                own.contested = store.contested = True
+                rivals[other.line] = other
+        for other in rivals.values():
+            first, second = sorted((_source_line(party), _source_line(other)))
+            if (first, second) not in line.clashes:
+                line.clashes += ((first, second),)
+        self._dirty[agent].add(line)
 
     def clean(self, agent: Timeline, buffer: Buffer | None, region: Region | None) -> None:
-        dirty = self._dirty.get(agent, set())
+        dirty = self._dirty[agent]
         if buffer is None or region is None:
             lines = set(dirty)
         else:
-            lines = dirty & {(buffer, number) for number in self._numbers(region)}
+            lines = dirty & {self._lines[buffer].get(number) for number in self._numbers(region)}
         dirty -= lines
         now = agent.mark()
         for line in lines:
-            for party, store in self._stores[line].items():
+            for party, store in line.stores.items():
                 if party.agent is agent and store.cleaned is None:
                     store.cleaned = now
+
+    def finish(self) -> None:
+        """One finding for each tensor, at its first source lines: the mend is a change of the tensor's layout."""
+        for buffer, lines in self._lines.items():
+            clashes = sorted((clash, number) for number, line in lines.items() for clash in line.clashes)
+            for clash, number in clashes:
+                if (writes := lines[number].losers(clash)) and self._judge.shared_line(buffer, *writes):
+                    break
 
     def _numbers(self, region: Region) -> range:
         return range(region.start // self._line_bytes, (region.stop - 1) // self._line_bytes + 1)

@@ -43,6 +43,7 @@ class Checker:
 
     def finish(self) -> None:
         """Report what could not be judged before the launch ended."""
+        self._caches.finish()
         self._judge.finish()
 
 

@@ -116,9 +116,13 @@ class Judge:
                 # A read that beat every write was most likely meant to follow this one.
                 self._conflict("race", buffer, *((write, past) if first_write else (past, write)))
 
-    def shared_line(self, buffer: Buffer, first: Access, second: Access) -> None:
+    def shared_line(self, buffer: Buffer, first: Access, second: Access) -> bool:
+        """False if the two lines race, which says it all."""
+        if not self._is_new("race", first.party, second.party):
+            return False
         if self._claim("scalar-order", first.party, second.party):
             self._report("scalar-order", *wording.shared_line(self._target, buffer, first, second))
+        return True
 
     def note_uninitialised(self, buffer: Buffer, read: Access) -> None:
         self._uninitialised.setdefault(read.party.line, (buffer, read))

@@ -98,12 +98,16 @@ class _Set(_Side):
         return True
 
     def _warn_of_overflow(self, lane: Lane, op: Operation, wait: Operation) -> None:
-        """Only a warning, since full queues or the kernel's pace may keep the setter back on a device."""
+        """A finding only under strict checks, since a device's queues or pace may keep the setter back."""
         message = (
             f"nothing keeps {lane} from getting over {lane.core.target.signal_count_limit} sets of "
             f"{self.channel.title} ahead of their waits, which overflows the counter; make it wait for a signal back"
         )
-        lane.core.chip.log.at_ops("event-id", message, op, wait, notes=("runs ahead", "falls behind"), doubtful=True)
+        log, notes = lane.core.chip.log, ("runs ahead", "falls behind")
+        if log.checks == "strict":
+            log.at_ops("event-id", message, op, wait, notes=notes)
+        else:
+            log.remark(message, op, wait, notes=notes)
 
     def stall(self, lane: Lane) -> Stall:
         limit = lane.core.target.signal_count_limit
@@ -142,7 +146,7 @@ class _Wait(_Side):
 
 
 class _SoleUse(Step):
-    """Follows a wait, and warns if its id is certain to hold a set that was made in another mode."""
+    """Follows a wait, and remarks if its id is certain to hold a set that was made in another mode."""
 
     def __init__(self, title: str, number: int, rivals: list[_Channel], waits: dict[_Channel, int]) -> None:
         self._title, self._number, self._rivals, self._waits = title, number, rivals, waits
@@ -157,7 +161,7 @@ class _SoleUse(Step):
                             f"{rival.title} is pending; wait for that set first, or give it another id"
                         )
                         notes = ("uses the id", "still pending")
-                        lane.core.chip.log.at_ops("event-id", message, op, setter, notes=notes, doubtful=True)
+                        lane.core.chip.log.remark(message, op, setter, notes=notes)
         return True
 
 

@@ -108,7 +108,7 @@ def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bo
         "events": events,
         "dropped": timeline.dropped,
         "critical": [] if timeline.dropped else critical_path(timeline.events, costs.sync),
-        "bottleneck": bottleneck(pipes),
+        "bottleneck": bottleneck(pipes, chip, report.cycles),
         "pipes": [row._asdict() for row in pipes],
         "waits": [
             wait._asdict() | {"place": sources.frames(wait.place), "awaited_place": sources.frames(wait.awaited_place)}

@@ -21,6 +21,7 @@ _LISTED_WAITS = 5
 _BAR_WIDTH = 24
 # Below this share, speeding up the busiest pipe gains less than overlapping the pipes would.
 _SATURATED = 0.7
+_GM_PIPES = (str(Pipe.MTE2), str(Pipe.MTE3), str(Pipe.FIX))
 
 
 class Utilisation(NamedTuple):
@@ -127,7 +128,7 @@ class Profile:
         for row in pipes:
             bar = "#" * round(row.mean * _BAR_WIDTH)
             yield f"  {row.pipe:<12} {row.mean:>5.0%}  {bar:.<{_BAR_WIDTH}}  {row.peak:>4.0%} {row.busiest}"
-        yield f"  bottleneck: {bottleneck(pipes)}"
+        yield f"  bottleneck: {bottleneck(pipes, chip, report.cycles)}"
         waits = self.costliest_waits(chip, pipes)
         if waits:
             yield "  costliest waits, in cycles per core:"
@@ -144,9 +145,14 @@ def _busiest(pipes: Sequence[Utilisation]) -> Utilisation:
     return max(pipes, key=lambda row: row.peak)
 
 
-def bottleneck(pipes: Sequence[Utilisation]) -> str:
+def bottleneck(pipes: Sequence[Utilisation], chip: Chip, cycles: int) -> str:
     if not pipes:
         return "none, since no instruction ran"
     top = _busiest(pipes)
+    level, busy = max(chip.bus.busy_cycles().items(), key=lambda entry: entry[1])
+    share = busy / max(cycles, 1)
+    # A pipe that queues for the bus counts as busy, so only a pipe that does not use the bus can be the greater limit.
+    if share >= _SATURATED and all(row.peak <= share for row in pipes if row.pipe.split()[-1] not in _GM_PIPES):
+        return f"the GM bus that all cores share, at {share:.0%} of {level}'s bandwidth"
     busiest = f"{top.pipe}, busy {top.peak:.0%} of the time on {top.busiest}"
     return busiest if top.peak >= _SATURATED else f"waits and latency; the busiest pipe is {busiest}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from support.findings import Launch
 from support.traced import WAIT, launches_of, serial_kernel
 
 import pypto_ir
@@ -40,6 +41,12 @@ def test_the_profile_agrees_with_the_timeline(tmp_path, capsys):
     stalled = re.search(rf"([\d,]+) +\d+% .*:{WAIT}: vector V waits for MTE2 at .*\n +\| pl.system.sync_dst", text)[1]
     assert int(stalled.replace(",", "")) == pytest.approx(cycles_per_core("V", False), abs=0.6)
     assert "(from line 15): vector MTE2 waits for MTE3" in text
+
+
+@pytest.mark.parametrize(("blocks", "limit"), [(1, "vector MTE2"), (64, "the GM bus that all cores share")])
+def test_the_bus_is_the_bottleneck_only_when_many_cores_load(blocks, limit, capsys):
+    Launch(vector="for _ in pl.range(40):\n    pl.load(a, x, [0, 0])", blocks=blocks, profile=True, checks="off")
+    assert f"bottleneck: {limit}" in capsys.readouterr().err
 
 
 def test_profiling_takes_no_memory_for_each_op(capsys):
