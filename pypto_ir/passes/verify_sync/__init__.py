@@ -20,6 +20,7 @@ from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.pipe import EventOp, FlagOp, MutexOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
 from pypto_ir.passes import get_all_passes
+from pypto_ir.passes.verify_sync.counting import CountingHazards
 from pypto_ir.passes.verify_sync.guards import Guards
 from pypto_ir.passes.verify_sync.problems import Answer, Problem, Verdict
 from pypto_ir.passes.verify_sync.proof import Proof
@@ -28,7 +29,8 @@ from pypto_ir.passes.verify_sync.witness import Search
 
 __all__ = ["Answer", "Verdict", "VerifySyncPass", "verify_sync"]
 
-_SECOND_EFFORT = 8
+_ATTEMPTS = ((Hazards, 1), (CountingHazards, 8))
+"""The second, larger graph is built only if the proof fails on the first."""
 
 
 @dataclass(frozen=True)
@@ -94,15 +96,13 @@ def _is_ours(problem: Problem) -> bool:
 
 def _check(kernel: KernelOp, core: CoreOp, matters: Callable[[Problem], bool]) -> tuple[Hazards, Finding | None]:
     """Try the cheap proof, then the finer ones, and only then look for a run that fails."""
-    for effort in (1, _SECOND_EFFORT):
-        hazards = Hazards(kernel, core, effort)
+    for kind, effort in _ATTEMPTS:
+        hazards = kind(kernel, core, effort)
         problem = Proof(hazards, kernel.target, core, matters, None).first_problem()
         if problem is not None and (guards := Guards(hazards.unfolding.outline)):
             problem = Proof(hazards, kernel.target, core, matters, guards).first_problem()
         if problem is None:
             return hazards, None
-        if not hazards.unfolding.forgotten:
-            break
     assert problem is not None
     return hazards, Search(hazards, kernel, core, matters).fault() or _with_earlier(problem, hazards).doubt()
 

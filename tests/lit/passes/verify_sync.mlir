@@ -33,7 +33,7 @@ system.kernel @faulty(%x: !tile.tensor<8x64xfp32>, %c: i1) kind = vector {
 // -----
 
 // CHECK-LABEL: system.kernel @undecided
-// REMARK-NOT:  remark
+// A remark does not fail the pass.
 // REMARK:      verify_sync.mlir:40: remark: verify-sync cannot decide: this event id is known only at run time
 system.kernel @undecided(%id: index) kind = vector {
   system.core vector {

@@ -83,6 +83,14 @@ RIGHT = {
             if i + 2 < n:
                 post(V, MTE2, i % 2)
         """,
+    "primed in a loop": """
+        for slot in pl.range(3):
+            post(V, MTE2, slot)
+        for i in pl.range(n):
+            take(V, MTE2, i % 3); flag(MTE2, V, i % 3); post(V, MTE2, i % 3)
+        for slot in pl.range(3):
+            take(V, MTE2, slot)
+        """,
     "one condition twice": f"if c > 0:\n    {LOAD}; post(MTE2, V)\nif c > 0:\n    take(MTE2, V); {READ}",
     "known on one path, carried on the other": f"""
         {LOAD}
@@ -121,6 +129,11 @@ FAULTY = {
     "late first wait": (guarded("i > 1", "i + 1 < n"), "pipe-overlap", "in trip 2"),
     "never set": ("if c > 0:\n    post(V, MTE2)\ntake(V, MTE2)", "deadlock", "not taken"),
     "id past the last": ("for i in pl.range(n):\n    flag(MTE2, S, i % 2 * 8)", "event-id", "id is 8"),
+    "one slot not drained": (
+        "for i in pl.range(3):\n    post(V, MTE2, i)\nfor i in pl.range(2):\n    take(V, MTE2, i)",
+        "leftover",
+        "id 2",
+    ),
     "still locked": ("pl.system.mutex_lock(pipe=V, mutex_id=3)", "leftover", "mutex 3"),
     "unit flag left": ({"cube": MATMUL}, "leftover", "unit flag"),
 }
