@@ -52,8 +52,8 @@ def kernel(a: Tall, b: pl.Tensor[[N, N], pl.DT_FP32], w: Tall, out: Tall, n: pl.
 
 
 class Hybrid:
-    def __init__(self, body):
-        source = _PRELUDE + textwrap.indent(textwrap.dedent(body), "    ")
+    def __init__(self, body, functions=""):
+        source = textwrap.dedent(functions) + _PRELUDE + textwrap.indent(textwrap.dedent(body), "    ")
         self.kernel = define(source, N=N, HALF=HALF, BANDS=BANDS)["kernel"]
         rng = np.random.default_rng(0)
         self.a = rng.integers(-3, 4, (BANDS, N, N)).astype(np.float32)

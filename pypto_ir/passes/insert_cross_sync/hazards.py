@@ -16,14 +16,12 @@ from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.structure import Loop
+from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.types import TileType
 from pypto_ir.passes.insert_cross_sync.halves import Halves
 from pypto_ir.passes.insert_cross_sync.joint import Joint
 from pypto_ir.passes.insert_cross_sync.stages import StagedUnfolding
 from pypto_ir.target import Core, Pipe, Space
-
-_EFFORT = 4
-"""Both cores' cursors, and the first and last trips of a loop, multiply the visits."""
 
 
 class Agent(NamedTuple):
@@ -56,9 +54,10 @@ class CrossHazards(Hazards):
     def __init__(self, joint: Joint) -> None:
         self.joint, self._halves = joint, Halves(joint)
         self._unordered: dict[Operation, None] = {}
-        super().__init__(joint.program, joint.program, _EFFORT)
+        super().__init__(joint.program, joint.program)
         for cube, vector in joint.twins:
-            self._require_apart(cube, vector)
+            if any(isinstance(op, SectionOp) for op in joint.original[cube].walk()):
+                self._require_apart(cube, vector)
         for op in self._unordered:
             message = "the two vector cores take different paths through this, so no signal orders them within it"
             remark(message, source_of(op))
@@ -80,34 +79,34 @@ class CrossHazards(Hazards):
     def _clash(self, earlier: Access, later: Access) -> bool:
         if not (earlier.writes or later.writes) or (earlier.atomic and later.atomic):
             return False
-        if agent_of(earlier.pipe).core is not agent_of(later.pipe).core:
-            return True
-        return earlier.statement is not later.statement
+        if earlier.statement is None or later.statement is None:
+            return agent_of(earlier.pipe).core is not agent_of(later.pipe).core
+        # The text gives no order to the cores that run one statement.
+        return self.joint.original[earlier.statement] is not self.joint.original[later.statement] and any(
+            agent_of(access.pipe).core is Core.vector for access in (earlier, later)
+        )
 
     def _overlapping_ages(self, earlier: Access, later: Access) -> Iterator[int]:
         ages = super()._overlapping_ages(earlier, later)
-        if earlier.statement is None or later.statement is None:
+        if (statements := _on_vectors(earlier, later)) is None:
             return ages
-        pairings = self._halves.pairings(earlier.statement, later.statement)
+        pairings = self._halves.pairings(*statements)
         if isinstance(earlier.where, range) and earlier.where == later.where:
-            pairings = [
-                way for way in pairings if self._halves.insertions_meet(earlier.statement, later.statement, way)
-            ]
+            pairings = [way for way in pairings if self._halves.insertions_meet(*statements, way)]
         if not pairings:
             return iter(())
-        outermost, original = self.joint.between_vectors.outermost, self.joint.original
-        around = outermost(original[earlier.statement])
-        if around is None or around is not outermost(original[later.statement]):
+        around, other = (self.joint.between_vectors.outermost(self.joint.original[op]) for op in statements)
+        if around is None or around is not other:
             return ages
         if next(ages, None) is not None:
             self._unordered[around] = None
         return iter(())
 
     def _may_overlap(self, earlier: Access, later: Access, trips_back: Loop | None) -> bool:
-        if earlier.statement is None or later.statement is None:
+        if (statements := _on_vectors(earlier, later)) is None:
             return super()._may_overlap(earlier, later, trips_back)
         assert isinstance(earlier.where, Patch) and isinstance(later.where, Patch)
-        pairings = self._halves.pairings(earlier.statement, later.statement)
+        pairings = self._halves.pairings(*statements)
         return any(self._halves.patches_meet(earlier.where, later.where, trips_back, way) for way in pairings)
 
     def _require_apart(self, cube: Operation, vector: Operation) -> None:
@@ -127,9 +126,18 @@ class CrossHazards(Hazards):
             )
 
 
+def _on_vectors(earlier: Access, later: Access) -> tuple[Operation, Operation] | None:
+    """Their statements, if both are the vector cores'."""
+    if earlier.statement is None or later.statement is None:
+        return None
+    on_cube = any(agent_of(access.pipe).core is Core.cube for access in (earlier, later))
+    return None if on_cube else (earlier.statement, later.statement)
+
+
 def _shared(access: Access, visit: Visit) -> Access:
-    """The two UBs count as one memory. Only what the vector cores share with each other keeps its statement."""
+    """The two UBs count as one memory. A statement is kept if several cores may run it on the same bytes."""
     assert visit.step.pipe is not None
     memory = access.memory[0] if isinstance(access.memory, tuple) else access.memory
-    is_shared = agent_of(visit.step.pipe).core is Core.vector and memory is not Space.Vec
+    agent = agent_of(visit.step.pipe)
+    is_shared = memory is not Space.Vec and (agent.core is Core.vector or agent.pipe is Pipe.S)
     return access._replace(memory=memory, pipe=visit.step.pipe, statement=visit.step.op if is_shared else None)

@@ -69,6 +69,10 @@ class Joint:
         for op in source.ops:
             if isinstance(op, SectionOp):
                 self._dissolve(op, target, cores)
+                end = op.body.block.last_op
+                if cores == (op.core,) and end and (leaving := as_exit(end)) and leaving.jump is not Jump.FALL:
+                    self._add(end, target, cores, [], [], [])
+                    return
             elif (leaving := as_exit(op)) is not None:
                 if not isinstance(source.parent_op(), SectionOp):
                     doubled = [leaving.values[place] for place in self._doubled.get(leaving.destination, ())]

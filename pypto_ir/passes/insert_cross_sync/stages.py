@@ -26,6 +26,8 @@ from pypto_ir.passes.support.editing import insert_before, integer_constant
 
 _MAX_DELAY = 4
 _SIGNED_PREDICATES = 6
+_STAGED_EFFORT = 4
+"""Telling the first and last trips apart multiplies the visits."""
 
 
 @dataclass
@@ -45,7 +47,7 @@ class StagedUnfolding(Unfolding):
         self._restated: dict[Operation, bool] = {}
         branches = [branch for op in root.walk() if (branch := as_branch(op)) and _advances(op)]
         staged = [branch for branch in branches if self._restate(branch.condition)]
-        super().__init__(root, effort)
+        super().__init__(root, effort * _STAGED_EFFORT if staged else effort)
         for branch in staged:
             self.demand([branch.condition], self.outline.step_at[branch.op])
 

@@ -18,6 +18,7 @@ class HybridWriter(Writer):
 
     def __init__(self, seed):
         super().__init__(seed)
+        self.statements_left = min(self.statements_left, 12)  # each is a whole section
         self.core, self.halves = None, ":"
         self.groups = {"Vec": [], "Mat": []}
 

@@ -178,3 +178,43 @@ def test_a_hand_over_in_control_flow_that_differs_by_core_is_refused(header, say
     with pytest.raises(KernelError, match=says) as error:
         Hybrid(header + ROUND.format(indent=" " * 4, band="i")).run(2)
     assert error.value.findings[0].locations[0].line > 30
+
+
+def test_a_statement_that_every_core_runs_is_no_hand_over():
+    hybrid = Hybrid("""
+        if pl.get_block_idx() >= n:
+            return
+        w[pl.get_block_idx(), 0] = 0.0
+    """)
+    assert not hybrid.signals()
+
+
+def test_vector_cores_on_different_paths_are_left_unordered_with_a_remark():
+    hybrid = Hybrid("""
+        with pl.section_vector():
+            for i in pl.range(sub, 2 * n, 2):
+                pl.load(s, a, [i * HALF, 0])
+                pl.store(w, s, [i * HALF, 0])
+                pl.load(u, w, [i * HALF, 0])
+                pl.store(out, u, [i * HALF, 0])
+    """)
+    with collect_remarks() as remarks:
+        hybrid.signals()
+    assert "different paths" in remarks[0].message
+    assert_bands(hybrid, lambda a, _: a)
+
+
+def test_a_vector_function_takes_a_hand_over():
+    function = """
+        @pl.vector_function
+        def accumulate(total, part):
+            everything = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
+            for r in pl.range(HALF):
+                old = vf.load_align(total, r * N)
+                new = vf.load_align(part, r * N)
+                both = vf.add(old, new, everything)
+                vf.store_align(total + r * N, both, everything)
+    """
+    loop = "\n        for i in pl.range(n):" + ROUND.format(indent=" " * 12, band="i")
+    hybrid = Hybrid(loop.replace("pl.add(s, s, u)", "accumulate(s, u)") + SAVE_SUM, function)
+    np.testing.assert_array_equal(hybrid.run(3)[0], (hybrid.a[:3] @ hybrid.b).sum(0))
