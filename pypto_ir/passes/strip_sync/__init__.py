@@ -31,7 +31,7 @@ def _strip(ctx: Context, kernel: KernelOp) -> None:
     if unstated := record_relays(ctx, kernel):
         remark(
             "this kernel's own sync is kept and completed, since another core may rely on an order between these lines "
-            "that holds only on some trips or paths; put each cross-core signal on the pipe that uses its data",
+            "that is not shown to hold on every trip and path; put each signal on the pipe that uses its data",
             *map(source_of, unstated),
         )
         return

@@ -90,8 +90,8 @@ def _lost_orders(
     spreading = Spreading(hazards)
     for source in steps:
         if candidates := {step for step in steps if _matters(source, step, mailers)}:
-            lost, unordered = spreading.from_step(source, candidates)
-            chosen = lost - unordered if only_constant else lost
+            lost = spreading.lost(source, candidates)
+            chosen = spreading.always_after(source, lost) if only_constant else lost
             if source.op is not None and chosen:
                 yield _Order(source.op, [step.op for step in steps if step in chosen and step.op is not None])
 
