@@ -14,6 +14,7 @@ from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockIdxOp, CellsType, SubblockIdxOp, SubblockNumOp
 from pypto_ir.passes.support.families import MUTATORS
+from pypto_ir.target import Space
 
 
 def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operation]:
@@ -63,7 +64,7 @@ class Divergence:
                 self.values.update(op.results, *(block.args for region in op.regions for block in region.blocks))
         elif not is_block_number(op, self._subblocks):
             ids = (BlockIdxOp, SubblockIdxOp) if self._vectors_only else (BlockIdxOp, SubblockIdxOp, SubblockNumOp)
-            differs = isinstance(op, ids) or not self.values.isdisjoint(op.operands)
+            differs = isinstance(op, ids) or _reads_own_memory(op) or not self.values.isdisjoint(op.operands)
             if differs:
                 self.values.update(op.results)
             for state in _changed_by(op):
@@ -78,6 +79,10 @@ class Divergence:
         if branch := as_branch(op):
             return branch.condition in self.values
         return isinstance(op, SectionOp) and not self._vectors_only
+
+
+def _reads_own_memory(op: Operation) -> bool:
+    return isinstance(op, Instruction) and bool(op.results) and any(each.space is Space.Vec for each in op.effects())
 
 
 def _changed_by(op: Operation) -> list[SSAValue]:

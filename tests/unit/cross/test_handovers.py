@@ -218,3 +218,16 @@ def test_a_vector_function_takes_a_hand_over():
     loop = "\n        for i in pl.range(n):" + ROUND.format(indent=" " * 12, band="i")
     hybrid = Hybrid(loop.replace("pl.add(s, s, u)", "accumulate(s, u)") + SAVE_SUM, function)
     np.testing.assert_array_equal(hybrid.run(3)[0], (hybrid.a[:3] @ hybrid.b).sum(0))
+
+
+def test_a_scalar_from_ub_may_differ_between_the_vector_cores():
+    hybrid = Hybrid("""
+        with pl.section_vector():
+            pl.setval(u, 0, sub)
+            if pl.getval(u, 0) > 0:
+                pl.store(w, s, [row, 0])
+                pl.load(s, w, [HALF - row, 0])
+    """)
+    with collect_remarks():
+        assert not hybrid.signals()
+        assert not hybrid.run(0).any()
