@@ -12,7 +12,7 @@ from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.system.control import ReturnOp, SectionOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, kernels
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, SubblockIdxOp, SubblockNumOp
-from pypto_ir.passes.support.dead_code import remove_dead_code
+from pypto_ir.passes.support.dead_code import remove_dead_code, unbounded_loops
 from pypto_ir.passes.support.editing import (
     discard,
     insert_before,
@@ -47,10 +47,11 @@ def _split(kernel: KernelOp) -> None:
         program = located(CoreOp(core, Region(block)), kernel)
         body.add_op(program)
         paired = kind is KernelKind.hybrid and core is Core.vector
-        _Specializer(core, kernel.target.vector_cores_per_block if paired else 1).fold(block)
+        specializer = _Specializer(core, kernel.target.vector_cores_per_block if paired else 1)
+        specializer.fold(block)
         if isinstance(block.last_op, ReturnOp):
             discard(block.last_op)
-        remove_dead_code(program)
+        remove_dead_code(program, keep=specializer.own_loops)
 
 
 def _copy(source: Block, core: Core, copies: dict[SSAValue, SSAValue], target: Block) -> Block:
@@ -73,10 +74,13 @@ class _Specializer(Folder):
     def __init__(self, core: Core, subblocks: int) -> None:
         super().__init__()
         self._core, self._subblocks = core, subblocks
+        self.own_loops: set[Operation] = set()
+        """A shared loop may end only on the other core, so only those in this core's sections are kept."""
 
     def rewrite(self, op: Operation) -> bool:
         if isinstance(op, SectionOp):
             if op.core is self._core:
+                self.own_loops.update(unbounded_loops(op))
                 inline_body(op, op.body.block)
             else:
                 replace(op, undefined_before(op, op.result_types))

@@ -9,7 +9,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from pypto_ir.diagnostics import Finding, SourceLocation, remark
+from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, remark
 from pypto_ir.dialects.locations import source_of
 
 _WARNINGS = frozenset({"leftover", "pipe-overlap", "scalar-order", "uninitialised"})
@@ -46,6 +46,16 @@ def record_launches() -> Iterator[list[LaunchReport]]:
 def record(report: LaunchReport) -> None:
     for recording in _recordings:
         recording.append(report)
+
+
+@contextmanager
+def recording_refusal(kernel: str, block_dim: int) -> Iterator[None]:
+    """Around compiling for a launch: a kernel that is refused counts as a launch of no cycles."""
+    try:
+        yield
+    except KernelError as error:
+        record(LaunchReport(kernel, block_dim, findings=list(error.findings)))
+        raise
 
 
 class FindingLog:

@@ -42,7 +42,7 @@ class Bus:
         self._l2, self._dram = costs.l2, costs.dram
         self._cache = L2(costs.l2_bytes, costs.l2_line_bytes)
         self._l2_free = self._dram_free = 0.0
-        self._l2_bytes = self._dram_bytes = 0
+        self._l2_bytes = self._dram_bytes = 0.0
 
     def busy_cycles(self) -> dict[str, float]:
         """How long each level needs for the bytes that it has moved."""

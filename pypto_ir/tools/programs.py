@@ -20,6 +20,7 @@ from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings
 from pypto_ir.sim import launch
 from pypto_ir.sim.numerics import numpy_dtype
+from pypto_ir.sim.report import recording_refusal
 from pypto_ir.tools.console import read_ir
 from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
 
@@ -47,7 +48,8 @@ def run_file(
         check_writable(file)
     values = {name: _value(entry, name, kind, given.get(name), name in outputs) for name, kind in types.items()}
     with room_to_nest():
-        LowerKernelPass().apply(context, module)
+        with recording_refusal(entry.sym_name.data, block_dim):
+            LowerKernelPass().apply(context, module)
         (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
         bound = bind_program(program, values, source_of(program))
         launch.run(program, bound, block_dim, current_settings())

@@ -68,7 +68,7 @@ class Launch:
         self.error = None
         with record_launches() as reports, pypto_ir.options(**options), self._catching():
             define_kernel(source)[None, blocks](self.x, self.out, self.words)
-        self.findings = reports[0].findings if reports else self.error.findings
+        self.findings = reports[0].findings
         self._names = {
             at: name for at, line in enumerate(source.split("\n"), 1) for name in re.findall(r"# @(\w+)", line)
         }

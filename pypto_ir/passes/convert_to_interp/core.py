@@ -20,14 +20,14 @@ from pypto_ir.passes.convert_to_interp.emitter import Emitter
 from pypto_ir.passes.convert_to_interp.fields import Descriptors
 from pypto_ir.passes.convert_to_interp.plan import Plan
 from pypto_ir.passes.convert_to_interp.state import State
-from pypto_ir.passes.support.dead_code import is_structure, remove_dead_code
+from pypto_ir.passes.support.dead_code import is_structure, remove_dead_code, unbounded_loops
 from pypto_ir.passes.support.editing import block_of, bodies
 from pypto_ir.passes.support.families import DESCRIPTOR_TYPES
 
 
 def convert_core(kernel: KernelOp, core: CoreOp) -> None:
     _Converter(kernel, core).run()
-    remove_dead_code(core)
+    remove_dead_code(core, keep=unbounded_loops(core))
 
 
 def _descriptors(values: Sequence[SSAValue]) -> list[SSAValue]:

@@ -4,7 +4,7 @@ Unlike xDSL's `dce`, this sees through loops with exits, carried values, and sta
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
@@ -36,14 +36,19 @@ def is_structure(op: Operation) -> bool:
     return bool(op.regions) and bool(isinstance(op, RegionOp) or as_loop(op) or as_branch(op))
 
 
-def remove_dead_code(root: Operation) -> None:
-    liveness = _Liveness(root)
+def unbounded_loops(root: Operation) -> list[Operation]:
+    """Those that may never end, which shows even if they do nothing else."""
+    return [op for op in root.walk() if op.regions and (loop := as_loop(op)) and loop.bounds is None]
+
+
+def remove_dead_code(root: Operation, keep: Collection[Operation] = ()) -> None:
+    liveness = _Liveness(root, keep)
     for block in bodies(root):
         liveness.sweep(block)
 
 
 class _Liveness:
-    def __init__(self, root: Operation) -> None:
+    def __init__(self, root: Operation, keep: Collection[Operation]) -> None:
         self._root = root
         ops, flows = program_ops(root), list(merges(root))
         self._families = Families(ops, flows)
@@ -53,7 +58,7 @@ class _Liveness:
         self._live: set[Operation | SSAValue] = {root}
         for source, merged in flows:
             self._needs[merged].append(source)
-        self._mark([op for op in ops if self._note(op)])
+        self._mark([op for op in ops if self._note(op) or op in keep])
 
     def _note(self, op: Operation) -> bool:
         """Record what makes `op` live, and tell whether it always is."""

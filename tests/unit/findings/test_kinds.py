@@ -122,6 +122,9 @@ CASES = {
         "for i in pl.range(40):\n    wait(V, 0) # @wait\n    if i < 25:\n        <<pass|signal(V, 1)>>",
         "for i in pl.range(40):\n    if i >= 15:\n        <<pass|wait(FIX, 1)>>\n    signal(FIX, 0) # @set",
     ),
+    "endless loop that does nothing": Case(
+        "deadlock loop", STOPS, "has not ended", "i = 0\nwhile i < 4: # @loop\n    i = i + <<0|1>>"
+    ),
     "double set": Case(
         "double-set one two",
         ERROR,

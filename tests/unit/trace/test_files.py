@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.findings import Launch
 from support.sources import define
 from support.traced import ADD, LOAD, SET, STORE, WAIT, launches_of, serial_kernel
 
@@ -161,3 +162,11 @@ def test_an_interrupted_launch_is_traced_as_far_as_it_came(instructions, tmp_pat
     found = read_perfetto(tmp_path / "t.json")
     assert len(found["instruction"]) == instructions and found["launch"][0]["args"]["stopped"]
     assert {event["name"] for event in found["stuck"]} == {"sync_dst: never released"}
+
+
+@pytest.mark.parametrize(("line", "kind"), [("flag(V, S, 8)", "event-id"), ("pl.nonesuch(a)", "invalid")])
+def test_the_report_holds_a_kernel_that_was_refused(line, kind, tmp_path):
+    Launch(vector=line, blocks=3, report=tmp_path / "r.json")
+    (launch,) = json.loads((tmp_path / "r.json").read_text())["launches"]
+    assert (launch["kernel"], launch["block_num"], launch["cycles"]) == ("kernel", 3, 0)
+    assert [(finding["kind"], finding["severity"]) for finding in launch["findings"]] == [(kind, "error")]
