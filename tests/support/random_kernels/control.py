@@ -21,7 +21,7 @@ class Writer:
         self.indent = 0
         self.counters = []
         self.names = 0
-        self.statements_left = self.random.choice([8, 12, 12, 16, 16, 24, 40])
+        self.statements_left = self.random.choice([6, 8, 8, 10, 12, 16, 28])
 
     def write(self):
         self.declare()

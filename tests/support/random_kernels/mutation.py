@@ -1,5 +1,7 @@
 """Delete the compiler's pairs one at a time."""
 
+import random
+
 from xdsl.dialects.builtin import IntAttr
 
 from pypto_ir.dialects.pipe import FlagOp
@@ -8,7 +10,7 @@ from pypto_ir.passes.assign_event_ids.lifetimes import event_of
 _TAG = "test.pair"
 
 
-def without_each_pair(kernel):
+def without_each_pair(kernel, shuffled=False):
     """For each inserted pair, a copy of the module, with its ids assigned, that lacks all the ops of that pair.
 
     Nothing if pairs were merged or became barriers, since their ops can then no longer be told apart.
@@ -18,7 +20,9 @@ def without_each_pair(kernel):
     for op in flags:
         op.attributes[_TAG] = IntAttr(event_of(op).number)
         op.attributes[f"{_TAG}.core"] = _core_of(op).core_name
-    pairs = dict.fromkeys(map(_pair_of, flags))
+    pairs = list(dict.fromkeys(map(_pair_of, flags)))
+    if shuffled:
+        random.Random(kernel.seed).shuffle(pairs)
     kernel.compile(module=module, start_at="assign-event-ids", stop_after="assign-event-ids")
     if sum(_TAG in op.attributes for op in module.walk()) != len(flags):
         return
