@@ -1,7 +1,8 @@
-"""Proves that the signals between a cube core and its vector cores balance, and that no wait for one hangs.
+"""Proves that the signals between the cores of a block balance, and that no wait for one hangs.
 
 Both programs must make the same choices around their signals, on values that all cores of a block share. They are then
-run in step, with each wait blocking its whole core. If even that never sticks, the real pipes cannot.
+run in step, with each wait blocking its whole core. If even that never sticks, the real pipes cannot. Each mode has a
+run of its own, which is enough because the two vector cores are shown to issue the same signals in the same order.
 """
 
 from __future__ import annotations
@@ -22,9 +23,14 @@ from pypto_ir.dialects.system.scalars import BlockNumOp, BlockOp, LookupOp
 from pypto_ir.dialects.tile.descriptors import DimOp
 from pypto_ir.passes.verify_sync.problems import Problem
 from pypto_ir.passes.verify_sync.runs import constant_arguments, element_read
+from pypto_ir.target import Core
 
 _MAX_STATES = 50_000
 _MAX_DEPTH = 100
+_ENDS = {
+    CrossCoreSyncMode.INTRA_BLOCK: (Core.cube, Core.vector),
+    CrossCoreSyncMode.INTER_SUBBLOCK: (Core.vector, Core.vector),
+}
 
 _Counts = frozenset[tuple[tuple[int, int], int]]
 """The signals that are set and not yet waited for, by setting side and id."""
@@ -37,30 +43,40 @@ class _UnprovedError(Exception):
 
 
 def unproved_signal(kernel: KernelOp, unfoldings: Sequence[Unfolding]) -> Problem | None:
-    ops = [step.op for each in unfoldings for step in each.outline.steps if isinstance(step.op, SignalOp | SyncAllOp)]
-    for op in ops:
-        if not isinstance(op, SignalOp) or op.sync_mode is not CrossCoreSyncMode.INTRA_BLOCK or len(unfoldings) < 2:
-            cause = "of the sync between cores, only INTRA_BLOCK signals of a hybrid kernel are followed"
-            return Problem(None, cause, "", op)
-    if ops:
-        constants = constant_arguments(kernel)
-        names: dict[Hashable, int] = {}
-        try:
-            _run_in_step(kernel, [_Side(each, constants, names) for each in unfoldings])
-        except _UnprovedError as error:
-            return error.problem
+    """`unfoldings` has one for each of the kernel's cores."""
+    by_core = {core.core: unfolding for core, unfolding in zip(kernel.cores(), unfoldings, strict=True)}
+    modes: dict[CrossCoreSyncMode, None] = {}
+    for core, unfolding in by_core.items():
+        for op in (step.op for step in unfolding.outline.steps if isinstance(step.op, SignalOp | SyncAllOp)):
+            if not isinstance(op, SignalOp) or core not in _ENDS.get(op.sync_mode, ()) or len(by_core) < 2:
+                cause = "of the sync between cores, only the signals within a block of a hybrid kernel are followed"
+                return Problem(None, cause, "", op)
+            if op.pipe not in kernel.target.pipes(core):
+                return Problem(None, f"a {core} core has no {op.pipe} pipe for this signal", "", op)
+            modes[op.sync_mode] = None
+    try:
+        for mode in modes:
+            constants, names = constant_arguments(kernel), dict[Hashable, int]()
+            _run_in_step(kernel, [_Side(by_core[core], mode, constants, names) for core in _ENDS[mode]])
+    except _UnprovedError as error:
+        return error.problem
     return None
 
 
 class _Side:
     """One core's program, reduced to its signals and the choices that decide which of them run."""
 
-    def __init__(self, unfolding: Unfolding, constants: set[SSAValue], names: dict[Hashable, int]) -> None:
+    def __init__(
+        self, unfolding: Unfolding, mode: CrossCoreSyncMode, constants: set[SSAValue], names: dict[Hashable, int]
+    ) -> None:
+        self._mode = mode
         self.unfolding, self._constants, self._names = unfolding, constants, names
         self._named: dict[SSAValue, int] = {}
         self._next: dict[Visit, list[Visit]] = {}
         steps = unfolding.outline.steps
-        signals = [step for step in steps if isinstance(step.op, SignalOp)]
+        signals = [step for step in steps if self.signal_at(step)]
+        if mode is CrossCoreSyncMode.INTER_SUBBLOCK:
+            signals = [step for step in steps if isinstance(step.op, SignalOp)]
         around = {owner for step in signals for owner in _owners(step)}
         last = max(((*step.body.loops, step)[0].last for step in signals), default=0)
         for step in steps[:last]:
@@ -70,6 +86,9 @@ class _Side:
             step: place for place, step in enumerate(s for s in steps if s in around and (s.branch or s.loop))
         }
         """The loops and branches that matter, numbered in the order of the text."""
+
+    def signal_at(self, step: Step) -> SignalOp | None:
+        return step.op if isinstance(step.op, SignalOp) and step.op.sync_mode is self._mode else None
 
     def choice_at(self, step: Step) -> Step | None:
         chooser = step.destination if step.exit and step.exit.jump is Jump.REPEAT else step
@@ -91,7 +110,7 @@ class _Side:
                 found, seen, pending = self._next.setdefault(start, []), {start}, [start]
                 while pending:
                     visit = pending.pop()
-                    if isinstance(visit.step.op, SignalOp) or self.choice_at(visit.step) or not visit.successors:
+                    if self.signal_at(visit.step) or self.choice_at(visit.step) or not visit.successors:
                         found.append(visit)
                     else:
                         pending += [each for each in visit.successors if each not in seen]
@@ -110,8 +129,8 @@ class _Side:
             return self._names.setdefault(("integer", value), len(self._names))
         if value not in self._named:
             # A value that depends on itself meets this placeholder.
-            self._named[value] = self._names.setdefault(self._slot(value) or value, len(self._names))
-            form = self._form(value, depth + 1) if depth < _MAX_DEPTH else value
+            self._named[value] = self._names.setdefault(self._slot(value) or (self, value), len(self._names))
+            form = self._form(value, depth + 1) if depth < _MAX_DEPTH else (self, value)
             self._named[value] = self._names.setdefault(form, len(self._names))
         return self._named[value]
 
@@ -138,13 +157,13 @@ class _Side:
                 passed = [s.exit.values[position] for s in inside if s.exit and self.choice_at(s) is step]
                 return slot, *(self._name(each, depth) for each in (step.loop.inits[position], *passed))
         if not isinstance(op, Operation):
-            return value  # a kernel's argument is one value on both sides
+            return value if isinstance(op.parent_op(), KernelOp) else (self, value)
         if (read := element_read(op, self._constants)) is not None:
             return read[0], self._name(read[1], depth)
         if op.dialect_name() == arith.Arith.name or isinstance(op, BlockOp | BlockNumOp | DimOp | LookupOp):
             operands = (self._name(operand, depth) for operand in op.operands)
             return type(op), op.results.index(value), value.type, tuple(op.properties.items()), *operands
-        return value
+        return self, value
 
 
 def _owners(step: Step) -> Iterator[Step]:
@@ -154,8 +173,8 @@ def _owners(step: Step) -> Iterator[Step]:
 
 
 def _run_in_step(kernel: KernelOp, sides: Sequence[_Side]) -> None:
-    cube, vector = (list(side.stops(side.unfolding.entries)) for side in sides)
-    pending: list[_Position] = [((one, other), frozenset()) for one in cube for other in vector]
+    first, second = (list(side.stops(side.unfolding.entries)) for side in sides)
+    pending: list[_Position] = [((one, other), frozenset()) for one in first for other in second]
     seen = set(pending)
     while pending:
         for position in _moves(kernel, sides, *pending.pop()):
@@ -169,7 +188,7 @@ def _run_in_step(kernel: KernelOp, sides: Sequence[_Side]) -> None:
 def _moves(kernel: KernelOp, sides: Sequence[_Side], at: tuple[Visit, ...], open_: _Counts) -> list[_Position]:
     counts, target = Counter(dict(open_)), kernel.target
     for index, (side, visit) in enumerate(zip(sides, at, strict=True)):
-        if isinstance(op := visit.step.op, SignalOp):
+        if op := side.signal_at(visit.step):
             number = side.unfolding.evaluator.integer(visit.valuation, op.event_id)
             if number is None or number not in range(target.signal_ids):
                 raise _UnprovedError(f"this cross-core id is not known to be in 0..{target.signal_ids - 1}", op)
@@ -179,15 +198,15 @@ def _moves(kernel: KernelOp, sides: Sequence[_Side], at: tuple[Visit, ...], open
                 counts[key] += 1 if sets else -1
                 after = frozenset((+counts).items())
                 return [((*at[:index], stop, *at[index + 1 :]), after) for stop in side.stops(visit.successors)]
-    for visit in at:
-        if isinstance(op := visit.step.op, SignalOp):
+    for side, visit in zip(sides, at, strict=True):
+        if op := side.signal_at(visit.step):
             raise _UnprovedError("this cross-core signal could not be matched with one of the other side", op)
-    cube, vector = (side.question(visit.step) for side, visit in zip(sides, at, strict=True))
-    if cube != vector:
+    asked, other_asked = (side.question(visit.step) for side, visit in zip(sides, at, strict=True))
+    if asked != other_asked:
         chooser = sides[0].choice_at(at[0].step) or sides[1].choice_at(at[1].step)
-        cause = "the cube and vector cores may not go the same way here, and their signals depend on it"
+        cause = "the cores of a block may not go the same way here, and their signals depend on it"
         raise _UnprovedError(cause, (chooser and chooser.op) or kernel)
-    if cube is None:
+    if asked is None:
         if open_:
             raise _UnprovedError(f"cross-core event {min(open_)[0][1]} may still be set when the kernel ends", kernel)
         return []

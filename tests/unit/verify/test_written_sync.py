@@ -14,6 +14,7 @@ SHARED = "n = pl.getval(words, 0)\nc = pl.getval(words, 1)"
 LOAD, READ = "pl.load(a, x, [0, 0])", "pl.exp(b, a)"
 MATMUL = "pl.matmul(acc, left, right, phase=pl.AccPhase.Final)"
 DRAIN = "pl.store(out, acc, [0, 0], phase=pl.STPhase.Final)"
+MEET = "signal(V, 2, INTER_SUBBLOCK); wait(V, 2, INTER_SUBBLOCK)"
 
 
 def locked(pipe, statement):
@@ -107,6 +108,7 @@ RIGHT = {
     "phases": {"cube": f"{MATMUL}; {DRAIN}; {MATMUL}; pl.system.bar_fix(); {DRAIN}"},
     "windows apart": "for i in pl.range(4):\n    pl.store(out, a, [i * 64, 0])",
     "signals": hand_over(),
+    "signals between the vector cores": {"cube": "", "vector": f"for i in pl.range(n):\n    {MEET}"},
 }
 
 FAULTY = {
@@ -152,6 +154,7 @@ UNDECIDED_AND_RIGHT = {
 UNDECIDED_AND_WRONG = {
     "no Final matmul": {"cube": DRAIN},
     "unequal trips": hand_over(vector_trips="n + 1"),
+    "one vector core meets": {"cube": "", "vector": f"if pl.get_subblock_idx() == 0:\n    {MEET}"},
     "signal left": hand_over(drain=""),
     "waits in a circle": {"cube": "wait(FIX, 1); signal(FIX, 0)", "vector": "wait(V, 0); signal(V, 1)"},
     "one vector core answers": {
@@ -194,3 +197,11 @@ def test_wrong_sync_beyond_the_proof_is_not_proved(name):
     source = source_of(UNDECIDED_AND_WRONG[name])
     assert verdict_of(source).answer is Answer.UNDECIDED
     assert simulated(source)
+
+
+@pytest.mark.parametrize(("last", "answer"), [("take(V, MTE2)", Answer.PROVED), ("", Answer.FAULTY)])
+def test_200_branches_in_six_loops_get_an_answer(last, answer):
+    loops = "".join(f"{' ' * depth}for i{depth} in pl.range(n):\n" for depth in range(6))
+    arm = f"take(V, MTE2); {LOAD}; flag(MTE2, V); {READ}; post(V, MTE2)"
+    branches = "".join(f"{' ' * 6}if c > {number}: {arm}\n" for number in range(200))
+    assert verdict_of(source_of(f"post(V, MTE2)\n{loops}{branches}{last}")).answer is answer
