@@ -167,7 +167,7 @@ def run(
         checker.finish()
     finally:
         # Also after Ctrl-C: what a kernel printed is the best clue to why it did not end.
-        if compiled.prints:
+        if compiled.prints or any(core.printed for core in chip.cores):
             _write_printed_text(chip)
         for finding in report.findings:
             if finding.severity != "error":

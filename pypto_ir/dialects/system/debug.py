@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import Float32Type, Float64Type, IndexType, IntegerType
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
-from pypto_ir.dialects.declaration import declare, operands, option, require
+from pypto_ir.dialects.declaration import (
+    Role,
+    declare,
+    operand,
+    operands,
+    option,
+    optional_indices,
+    optional_operand,
+    require,
+)
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.types import SCALAR_TYPES, PointerType
-from pypto_ir.target import Pipe
+from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, TensorType, TileType, dtype_of
+from pypto_ir.target import Pipe, Space
 
 CONVERSION = re.compile(r"%(?P<flags>[-+ #0]*)(?P<width>[0-9]*)(?:\.(?P<precision>[0-9]*))?(?P<letter>.?)", re.DOTALL)
 _WIDEST_FIELD = 4096
+_LOC = "Print the file and line of the call first."
+_UNPRINTABLE = (Space.Left, Space.Right, Space.ScaleLeft, Space.ScaleRight)
 
 
 class _Accepted(NamedTuple):
@@ -31,8 +43,29 @@ _ACCEPTED = {
 }
 
 
+def _check_format(format_str: str, args: Sequence[SSAValue]) -> None:
+    conversions = list(CONVERSION.finditer(format_str))
+    for found in conversions:
+        require(
+            found["letter"] in _ACCEPTED,
+            f"printf has no conversion {found[0]!r}; use %d, %i, %u, %x, %f or %p, with no length modifier",
+        )
+        sizes = [found["width"], found["precision"] or ""]
+        require(
+            all(len(size) < 10 and int(size or 0) <= _WIDEST_FIELD for size in sizes),
+            f"a field of the format is too wide; keep widths and precisions within {_WIDEST_FIELD}",
+        )
+    require(
+        len(conversions) == len(args),
+        f"the format has {len(conversions)} conversion(s) for {len(args)} value(s); give one value for each",
+    )
+    for found, value in zip(conversions, args, strict=True):
+        types, noun = _ACCEPTED[found["letter"]]
+        require(isinstance(value.type, types), f"{found[0]} takes {noun}, not {value.type}; change one of the two")
+
+
 class PrintingOp(Instruction):
-    """Adds to its core's printed text. A launch shows the cores' headers only if its kernel holds one."""
+    """Adds to its core's printed text. A launch whose kernel holds one shows even silent cores' headers."""
 
     PIPE: ClassVar[Pipe] = Pipe.S
 
@@ -46,24 +79,61 @@ class PrintfOp(PrintingOp):
 
     format_str = option(str, keyword_only=False)
     args = operands(*SCALAR_TYPES, PointerType)
-    loc = option(bool, False, doc="Print the file and line of the call first.")
+    loc = option(bool, False, doc=_LOC)
 
     def check(self) -> None:
-        conversions = list(CONVERSION.finditer(self.format_str))
-        for found in conversions:
-            require(
-                found["letter"] in _ACCEPTED,
-                f"printf has no conversion {found[0]!r}; use %d, %i, %u, %x, %f or %p, with no length modifier",
-            )
-            sizes = [found["width"], found["precision"] or ""]
-            require(
-                all(len(size) < 10 and int(size or 0) <= _WIDEST_FIELD for size in sizes),
-                f"a field of the format is too wide; keep widths and precisions within {_WIDEST_FIELD}",
-            )
+        _check_format(self.format_str, self.args)
+
+
+@declare
+class AssertOp(Instruction):
+    """If `condition` is zero, print `Assertion failed:`, `text` and the formatted message. The kernel goes on."""
+
+    name = "system.assert"
+    PIPE = Pipe.S
+
+    condition = operand(IndexType, IntegerType)
+    text = option(str, doc="The condition, as the kernel spells it.")
+    format_str = option(str, "", doc="As for `system.printf`.")
+    args = operands(*SCALAR_TYPES, PointerType)
+    loc = option(bool, False, doc=_LOC)
+
+    def check(self) -> None:
+        _check_format(self.format_str, self.args)
+
+
+@declare
+class DumpOp(PrintingOp):
+    """Print a tensor, the valid region of a tile, or the part of either that lies in a window.
+
+    The middle of more than 8,192 elements is left out. The simulator's checks pass over this read.
+    """
+
+    name = "system.dump"
+
+    data = operand(TileType, TensorType, role=Role.READ)
+    offsets = optional_indices(doc="Where the window starts, on each axis.")
+    shapes = optional_indices(doc="The size of the window.")
+    workspace = optional_operand(TensorType, keyword_only=True, doc="Allowed with an Acc tile, and left unchanged.")
+    loc = option(bool, False, doc=_LOC)
+    flag = option(str, None, doc="A label to print first.")
+
+    def check(self) -> None:
+        kind = self.data.type
+        assert isinstance(kind, TileType | TensorType)
+        space = kind.space if isinstance(kind, TileType) else Space.DDR
         require(
-            len(conversions) == len(self.args),
-            f"the format has {len(conversions)} conversion(s) for {len(self.args)} value(s); give one value for each",
+            space not in _UNPRINTABLE, f"a tile in {space} cannot be printed; print the one that it was copied from"
         )
-        for found, value in zip(conversions, self.args, strict=True):
-            types, noun = _ACCEPTED[found["letter"]]
-            require(isinstance(value.type, types), f"{found[0]} takes {noun}, not {value.type}; change one of the two")
+        if self.workspace is not None:
+            require(space is Space.Acc, "only an Acc tile takes a workspace; leave it out")
+            require(dtype_of(self.workspace) is kind.dtype, f"the workspace is not {kind.dtype}; use the tile's dtype")
+        if self.offsets is None and self.shapes is None:
+            return
+        rank = len(kind.data.shape)
+        require(
+            len(self.offsets or ()) == len(self.shapes or ()) == rank,
+            f"the window does not fit {rank} dimension(s); give `offsets` and `shapes` an entry for each",
+        )
+        sizes = [size for size in self.shapes or () if isinstance(size, int)]
+        require(min(sizes, default=1) > 0, "the window is empty; give `shapes` positive sizes")

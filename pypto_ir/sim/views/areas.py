@@ -56,6 +56,10 @@ class Area:
             self.machine.reading(self.buffer, region, self.label)
         return self._gather() if self._array is None else self._array
 
+    def peek(self) -> Array:
+        """As `read`, but unannounced: for showing values, which cannot make a kernel wrong."""
+        return self._gather() if self._array is None else self._array
+
     def write(self, values: Array) -> None:
         """`values` has the area's shape, and may overlap it. Another dtype of the same size is copied as bits."""
         for region in self.regions:

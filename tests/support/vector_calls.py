@@ -1,0 +1,44 @@
+"""Run one call on Vec tiles that are loaded from arrays and stored back to them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from support import kernels
+from support.sources import define
+
+import pypto_ir
+import pypto_ir.language as pl
+from pypto_ir.sim.numerics import numpy_dtype
+
+_DTYPES = {numpy_dtype(dtype): dtype for dtype in (*pl.DataType, pl.DT_UINT8, pl.DT_INT8) if dtype.width >= 8}
+
+
+class Held(NamedTuple):
+    """An array in the top left of a larger tile."""
+
+    array: np.ndarray
+    shape: tuple[int, int]
+
+
+def call(statement, **operands):
+    """Each operand is an array or a `Held`. The strict checks show that automatic sync knows the op's effects."""
+    held = {name: it if isinstance(it, Held) else Held(it, it.shape) for name, it in operands.items()}
+    dtypes = {name: f"pl.DT_{_DTYPES[it.array.dtype].name}" for name, it in held.items()}
+    lines = [
+        "@pl.jit(auto_sync=True)",
+        f"def kernel({', '.join(f'{name}_gm: matrix({dtypes[name]})' for name in held)}):",
+        "  with pl.section_vector():",
+        *(
+            f"    {name} = fetch(tile({it.shape}, {dtypes[name]}, {slot}), {name}_gm)"
+            for slot, (name, it) in enumerate(held.items())
+        ),
+        f"    {statement}",
+        *(f"    pl.store({name}_gm, {name}, [0, 0])" for name in held),
+    ]
+    kernel = define("\n".join(lines) + "\n", matrix=kernels.matrix, fetch=kernels.fetch, tile=kernels.tile)["kernel"]
+    with pypto_ir.options(checks="strict"):
+        kernel(*(it.array for it in held.values()))
+
+
+def refused_call(statement, match, kind="invalid", **operands):
+    kernels.refused(lambda: call(statement, **operands), match=match, kind=kind)

@@ -1,0 +1,189 @@
+"""Gathers, scatter, histogram and quantisation, on ragged valid shapes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support.kernels import sample
+from support.vector_calls import Held, call, refused_call
+
+import pypto_ir.language as pl
+
+SHAPE, RAGGED = (16, 64), (13, 37)
+SIZE = 16 * 64
+
+
+def ragged(array):
+    return Held(array, SHAPE)
+
+
+def zeros(dtype="f4", shape=SHAPE):
+    return np.zeros(shape, dtype)
+
+
+def bits(array):
+    return array.view(f"u{array.itemsize}")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "index", "rest"),
+    [
+        (pl.DT_INT8, "u2", "idx"),
+        (pl.DT_FP8E4M3FN, "i2", "idx=idx, tmp=tmp"),
+        (pl.DT_BF16, "i4", "idx, tmp, cmp_mode=0"),
+        (pl.DT_FP32, "u4", "indices_or_k_value=idx"),
+        (pl.DT_INT64, "i4", "idx, tmp"),
+    ],
+)
+def test_gather(dtype, index, rest):
+    src, idx = sample(SHAPE, dtype), np.random.default_rng(1).integers(0, SIZE, RAGGED).astype(index)
+    idx[0, :2] = 0, SIZE - 1
+    out, tmp = zeros(src.dtype, RAGGED), zeros(index)
+    call(f"pl.gather(out, src, {rest})", out=ragged(out), src=src, idx=ragged(idx), tmp=tmp)
+    assert_array_equal(bits(out), bits(src).flat[idx])
+    assert tmp.all() == ("tmp" in rest)
+
+
+def test_gather_in_place_and_its_offset_is_not_applied(capsys):
+    src = sample(SHAPE, pl.DT_FP32)
+    expected = src[::-1, ::-1].copy()
+    call("pl.gather(src, src, idx, offset=16)", src=src, idx=np.arange(SIZE, dtype="i4")[::-1].reshape(SHAPE).copy())
+    assert_array_equal(src, expected)
+    assert "`offset` does not apply" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "counts_shape"),
+    [("i1", 4, (16, 8)), ("u2", 0, (16, 8)), ("i2", 4, (1, 16)), ("u4", 4, (16, 8)), ("f2", 4, (16, 8))],
+)
+def test_gather_matches(kind, mode, counts_shape):
+    src, keys = np.random.default_rng(0).integers(0, 12, RAGGED).astype(kind), np.arange(16, dtype="u2")[None]
+    out, counts = np.full(SHAPE, -1, "i4"), zeros("u4", counts_shape)
+    statement = f"pl.gather(out, src, keys, counts, tmp, cmp_mode={mode}, offset=100)"
+    call(statement, out=out, src=ragged(src), keys=keys, counts=counts, tmp=zeros())
+    for row, values in enumerate(src):
+        found = [100 + col for col, value in enumerate(values) if (value > row if mode else value == row)]
+        assert out[row].tolist() == found + [-1] * (64 - len(found))
+        assert (counts[0, row] if len(counts) == 1 else counts[row, 0]) == 4 * len(found)
+
+
+def test_gather_matches_rounds_fp32():
+    src, out = np.array([[19.4, 19.5, 20.25, 20.5, 20.6, 0, 0, 20]], "f4"), zeros("u4", (1, 8))
+    tiles = {"keys": np.full((1, 8), 20, "u4"), "counts": zeros("u4", (1, 8)), "tmp": zeros()}
+    call("pl.gather(out, src, keys, counts, tmp, cmp_mode=0)", out=out, src=src, **tiles)
+    assert out.tolist() == [[1, 2, 3, 7, 0, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_UINT8, pl.DT_FP16, pl.DT_FP32])
+def test_gatherb(dtype):
+    src = sample(SHAPE, dtype)
+    blocks = src.reshape(-1, 32 // src.itemsize)
+    chosen = np.random.default_rng(1).integers(0, len(blocks), (13, 8))
+    chosen[0, 0] = len(blocks) - 1
+    out = zeros(src.dtype, RAGGED)
+    call("pl.gatherb(out, src, at)", out=ragged(out), src=src, at=Held((32 * chosen).astype("u4"), (16, 8)))
+    assert_array_equal(out, blocks[chosen].reshape(13, -1)[:, :37])
+
+
+PATTERNS = [np.s_[0::2], np.s_[1::2], np.s_[0::4], np.s_[1::4], np.s_[2::4], np.s_[3::4], np.s_[:]]
+
+
+@pytest.mark.parametrize("mode", range(1, 8))
+def test_gathermask(mode):
+    src = sample(RAGGED, [pl.DT_INT8, pl.DT_FP16, pl.DT_FP32][mode % 3])
+    expected = src[:, PATTERNS[mode - 1]]
+    out = zeros(src.dtype, expected.shape)
+    call(f"pl.gathermask(out, src, pattern_mode={mode})", out=ragged(out), src=ragged(src))
+    assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [(pl.DT_INT64, SHAPE), (pl.DT_FP32, (1, 256))])
+def test_gathermask_packs_rows(dtype, shape):
+    src = sample(RAGGED, dtype)
+    out = zeros(src.dtype, shape)
+    call("pl.gathermask(out, src, pattern_mode=2)", out=out, src=ragged(src))
+    assert_array_equal(out.ravel(), np.pad(src[:, 1::2].ravel(), (0, out.size - 13 * 18)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "index"), [(pl.DT_INT8, "i2"), (pl.DT_BF16, "u2"), (pl.DT_FP32, "i4"), (pl.DT_UINT64, "u4")]
+)
+def test_scatter_clears_the_rest(dtype, index):
+    src, out = sample(RAGGED, dtype), sample(SHAPE, dtype, seed=1)
+    idx = np.random.default_rng(2).integers(0, SIZE, RAGGED).astype(index)
+    expected = np.zeros_like(out)
+    for place, value in zip(idx.flat, src.flat, strict=True):
+        expected.flat[place] = value
+    call("pl.scatter(out, src, idx)", out=out, src=ragged(src), idx=ragged(idx))
+    assert_array_equal(bits(out), bits(expected))
+
+
+@pytest.mark.parametrize("msb", [True, False])
+@pytest.mark.parametrize("size", [2, 4])
+def test_histogram(size, msb):
+    rng = np.random.default_rng(0)
+    octets = rng.choice(np.array([7, 255], "u1"), (*RAGGED, size))
+    octets[..., 0] = rng.integers(0, 256, RAGGED)
+    upper = rng.choice(np.array([7, 255], "u1"), (13, 1, 1)) if size == 2 else np.array([255, 7, 7], "u1")
+    idx = Held(upper[..., 0], (32, 1)) if size == 2 else np.repeat(upper[:, None], 64, axis=1)
+    out, src = zeros("u4", (13, 256)), octets.view(f"<u{size}")[..., 0]
+    call(f"pl.histogram(out, src, idx, is_msb={msb})", out=Held(out, (16, 256)), src=ragged(src), idx=idx)
+    counted = msb | (octets[..., :0:-1] == upper).all(axis=-1)
+    assert_array_equal(out, ((octets[..., -1 if msb else 0, None] <= np.arange(256)) & counted[..., None]).sum(axis=1))
+
+
+def column(values):
+    return Held(np.asarray(values, "f4").reshape(-1, 1), (16, 1))
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("SYM", "i1"), ("ASYM", "u1")])
+def test_quant_rounds_once_to_even_and_saturates(mode, kind):
+    src, out = np.random.default_rng(0).integers(-400, 400, RAGGED).astype("f4") / 4, zeros(kind, RAGGED)
+    src[0, :3] = np.inf, -np.inf, 1e30
+    scale, offset = column(np.arange(1, 14) / 2), column(np.arange(13) * 10.5)
+    statement = f"pl.quant(out, src, scale, mode=pl.QuantMode.{mode}, offset=offset)"
+    call(statement, out=ragged(out), src=ragged(src), scale=scale, offset=offset)
+    exact = src.astype(float) * scale.array + (offset.array if mode == "ASYM" else 0)
+    assert out.ravel().tolist() == [round(it) for it in exact.clip(np.iinfo(kind).min, np.iinfo(kind).max).flat]
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_INT8, pl.DT_INT16])
+def test_dequant(dtype):
+    src, out, scale, offset = sample(RAGGED, dtype), zeros("f4", RAGGED), column(np.arange(13) / 8), column(range(13))
+    call("pl.dequant(out, src, scale, offset)", out=ragged(out), src=ragged(src), scale=scale, offset=offset)
+    assert_array_equal(out, (src.astype(float) - offset.array) * scale.array)
+
+
+@pytest.mark.parametrize(
+    ("op", "bad", "last"),
+    [("gather", SIZE, 1023), ("gather", -1, 1023), ("scatter", SIZE, 1023), ("gatherb", 4065, 4064)],
+)
+def test_an_index_outside_the_tile_is_a_fault(op, bad, last):
+    idx = zeros("i4")
+    idx[2, 3] = bad
+    match = rf"{bad} at \[2, 3\] of .* keep it from 0 to {last}"
+    refused_call(f"pl.{op}(out, src, idx)", match, "out-of-bounds", out=zeros(), src=zeros(), idx=idx)
+
+
+@pytest.mark.parametrize(
+    ("statement", "match"),
+    [
+        ("gather(f4, i4, i4)", "dtypes differ"),
+        ("gather(f4, f4, f4)", "`idx` cannot be fp32"),
+        ("gather(i8, i8, u2)", "use int32 or uint32"),
+        ("gather(f4, f4)", "indices are missing"),
+        ("gather(f4, f4, i4, i4, cmp_mode=4)", "takes five tiles"),
+        ("gather(i4, f4, u2, i4, f4)", "`cmp_mode` is missing"),
+        ("gather(i4, f4, u2, i4, f4, cmp_mode=2)", "cmp_mode=2 is unknown"),
+        ("gather(i4, u2, u2, i4, f4, cmp_mode=4)", "only for equality"),
+        ("gatherb(i8, i8, i4)", "cannot be int64"),
+        ("gathermask(f4, f4, pattern_mode=8)", "use 1 to 7"),
+        ("gathermask(u2, f4, pattern_mode=1)", "dtypes differ"),
+        ("scatter(u2, u2, i4)", "use int16 or uint16"),
+        ("histogram(u4, u2, u1, is_msb=True)", "give it 256"),
+        ("quant(u1, f4, f4)", "gives int8, not uint8"),
+        ("quant(u1, f4, f4, mode=pl.QuantMode.ASYM)", "pass `offset=`"),
+        ("dequant(f4, u1, f4, f4)", "cannot be uint8"),
+    ],
+)
+def test_refusals(statement, match):
+    refused_call(f"pl.{statement}", match, **{kind: zeros(kind) for kind in ("f4", "i4", "i8", "u1", "u2", "u4")})
