@@ -1,10 +1,6 @@
 """The error for a part of an upstream module that we do not provide."""
 
-from pypto_ir.diagnostics.misuse import MisuseError
-
-
-class MissingNameError(MisuseError, AttributeError):
-    """Also an AttributeError, so that a script's `hasattr` takes its fallback."""
+from pypto_ir.diagnostics.misuse import MissingNameError
 
 
 def missing(module: str, name: str, mend: str) -> AttributeError:

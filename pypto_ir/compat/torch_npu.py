@@ -10,8 +10,9 @@ import torch
 from pypto_ir.compat.missing import missing
 from pypto_ir.compat.npu import profiler
 from pypto_ir.compat.npu import runtime as npu
+from pypto_ir.compat.npu.fractal import FractalStorage
 from pypto_ir.compat.npu.tensors import placed_like
-from pypto_ir.diagnostics.misuse import KernelTypeError, UnsupportedError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError
 from pypto_ir.dialects.tile.elementwise import RoundMode
 from pypto_ir.sim.numerics import convert, widen
 from pypto_ir.target import DType
@@ -61,15 +62,23 @@ def npu_trans_quant_param(scale: Any, offset: Any = None, round_mode: int = 0) -
 
 
 def get_npu_format(tensor: Any) -> Format:
-    return Format.ND
+    return Format.FRACTAL_NZ if hasattr(tensor, "device_storage") else Format.ND
 
 
 def npu_format_cast(tensor: Any, acl_format: int, **_: Any) -> Any:
-    if acl_format not in (Format.ND, Format.NCHW):
+    if acl_format not in tuple(Format):
         raise UnsupportedError(
             f"`npu_format_cast` to format {acl_format} is not supported; lay the data out with reshape and permute"
         )
-    return tensor
+    to_fractals = acl_format == Format.FRACTAL_NZ
+    if to_fractals == (get_npu_format(tensor) is Format.FRACTAL_NZ):
+        return tensor
+    cast = tensor.clone(memory_format=torch.contiguous_format)
+    if to_fractals:
+        if cast.dim() < 2 or not cast.numel():
+            raise KernelValueError(f"a tensor of shape {list(cast.shape)} has no NZ format; pass matrices")
+        cast.device_storage = FractalStorage(cast)
+    return cast
 
 
 def __getattr__(name: str) -> NoReturn:

@@ -33,5 +33,9 @@ class KernelValueError(MisuseError, ValueError):
     pass
 
 
+class MissingNameError(MisuseError, AttributeError):
+    """Also an AttributeError, so that a script's `hasattr` takes its fallback."""
+
+
 class UnsupportedError(MisuseError, NotImplementedError):
     pass

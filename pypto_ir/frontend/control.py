@@ -16,12 +16,15 @@ from pypto_ir.dialects.types import INDEX
 from pypto_ir.frontend import merging, scalars
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import Context, Environment, Frame, name_value
-from pypto_ir.frontend.values import UNBOUND, Refusal, Value, on_core
+from pypto_ir.frontend.values import UNBOUND, Conflict, Refusal, Value, on_core
 from pypto_ir.target import Core
 
 Body = Callable[[], bool]
 """Translates some code, and says whether control can reach its end."""
 IsLive = Callable[[Hashable], bool]
+
+IS_NONE = " is None"
+"""Added to a name that is seeded with None and tested for it, this is the key of the flag that travels with it."""
 
 _MAX_ATTEMPTS = 16
 
@@ -42,6 +45,12 @@ class ControlFlow(Context):
         """Merged values that were None on some path."""
         self.probed: Frame | None = None
         """The call whose statements are skipped if refused, because only the types that they assign are wanted."""
+
+    def bind(self, key: Hashable, value: Value) -> None:
+        super().bind(key, value)
+        if key in self.frame.definition.optional_names:
+            unknown = Conflict("None", "a value")
+            super().bind(f"{key}{IS_NONE}", unknown if self.may_be_none(value) else value is None)
 
     def jump(self, exit_op: control.ExitOp) -> None:
         self.jumps.append(Edge(self.builder.emit(exit_op), dict(self.env)))

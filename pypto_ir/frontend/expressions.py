@@ -17,8 +17,9 @@ from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp
 from pypto_ir.dialects.types import INDEX
 from pypto_ir.frontend import merging, scalars
 from pypto_ir.frontend.context import usable
-from pypto_ir.frontend.control import ControlFlow
+from pypto_ir.frontend.control import IS_NONE, ControlFlow
 from pypto_ir.frontend.liveness import names_in
+from pypto_ir.frontend.source import none_tested
 from pypto_ir.frontend.values import (
     UNBOUND,
     Call,
@@ -237,6 +238,11 @@ class Expressions(ControlFlow):
 
     def expression_Compare(self, node: ast.Compare) -> Value:
         values = [self.evaluate(part) for part in (node.left, *node.comparators)]
+        if (name := none_tested(node)) is not None and self.may_be_none(values[0]):
+            flag = self.lookup(name + IS_NONE)
+            if scalars.is_number(flag):
+                absent = self._logical(ast.BitOr, self.truth(flag), self.is_null(values[0]))
+                return absent if isinstance(node.ops[0], ast.Is | ast.Eq) else self._negated(absent)
         if len(node.ops) == 1:
             return self.compare(type(node.ops[0]), *values)
         if not is_constant(tuple(values)):
@@ -260,7 +266,11 @@ class Expressions(ControlFlow):
     def is_none(self, value: Value) -> Value:
         if self.may_be_none(value):
             raise Refusal("whether this is None depends on the path taken at run time; keep a flag beside it")
-        return value is None
+        return value is None or self.is_null(value)
+
+    def is_null(self, value: Value) -> Value:
+        """Whether a run-time value stands for None."""
+        return False
 
     def _negated(self, value: Value) -> Value:
         return not constant(value) if is_constant(value) else scalars.unary(self.builder, ast.Not, value)

@@ -8,24 +8,30 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
+from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.kernel import SETTINGS, KernelOp
+from pypto_ir.dialects.tile.descriptors import DimOp, SetStrideOp
 from pypto_ir.dialects.types import INDEX, PointerType, TensorSpec, TensorType
 from pypto_ir.frontend import scalars
+from pypto_ir.frontend.allocations import check_mutex_counts
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import name_value
+from pypto_ir.frontend.pipeline import PipelineConfig, StageMarks
+from pypto_ir.frontend.pipeline.transform import pipeline_stages
 from pypto_ir.frontend.pro.structs import Array, cells_type
 from pypto_ir.frontend.pro.translator import ProTranslator
 from pypto_ir.frontend.signature import Parameter, Tiling
 from pypto_ir.frontend.source import Definition, definition_of, spelled_section, statements_in
 from pypto_ir.frontend.translator import UnexpectedSection
 from pypto_ir.frontend.values import Record, Refusal, Scalar, Value
-from pypto_ir.target import TARGETS, Core, DType, KernelKind
+from pypto_ir.target import TARGETS, Core, DType, KernelKind, Layout
 
 
 def translate_kernel(
@@ -35,6 +41,7 @@ def translate_kernel(
     *,
     frame_locals: Mapping[str, Any] | None = None,
     constants: Mapping[str, Any] | None = None,
+    pipeline: PipelineConfig | None = None,
     **kernel_settings: Any,
 ) -> ModuleOp:
     """One `system.kernel`, after the vector functions that it calls.
@@ -44,7 +51,7 @@ def translate_kernel(
     plain: FunctionType = inspect.unwrap(function)
     try:
         definition = definition_of(plain)
-        job = _Job(plain, definition, parameters, frame_locals or {}, constants or {}, kernel_settings)
+        job = _Job(plain, definition, parameters, frame_locals or {}, constants or {}, kernel_settings, pipeline)
         with collector_paused():
             return job.module(name)
     except Refusal as refusal:
@@ -64,10 +71,11 @@ class _Job:
         frame_locals: Mapping[str, Any],
         constants: Mapping[str, Any],
         settings: Mapping[str, Any],
+        pipeline: PipelineConfig | None,
     ) -> None:
         self.function, self.definition, self.parameters = function, definition, parameters
         self.frame_locals, self.constants, self.settings = frame_locals, constants, settings
-        self.location = definition.location
+        self.location, self.pipeline = definition.location, pipeline
         self.arg_names: list[str] = []
 
     def module(self, name: str) -> ModuleOp:
@@ -75,7 +83,12 @@ class _Job:
         translator.builder.finish()
         settings = {**self.settings, "kind": _kind(translator.written_sections)}
         kernel = KernelOp(name, self.arg_names, Region(translator.builder.entry), **settings)
-        return located(ModuleOp([*translator.symbols, located(kernel, self.location)]), self.location)
+        module = located(ModuleOp([*translator.symbols, located(kernel, self.location)]), self.location)
+        if kernel.setting("auto_mutex"):
+            check_mutex_counts(kernel)
+        if translator.marks is not None:
+            pipeline_stages(kernel, translator.marks)
+        return module
 
     def _translated(self) -> ProTranslator:
         """Which cores run the body is known only once it is translated, so guess from its spelling, and correct."""
@@ -109,6 +122,7 @@ class _Job:
     def _run(self, translator: ProTranslator) -> ProTranslator:
         self.arg_names = []
         builder = translator.builder
+        translator.marks = StageMarks(self.pipeline) if self.pipeline else None
         arguments = {param.name: self._argument(builder, param.name, param.kind) for param in self.parameters}
         translator.translate_body(self.function, arguments, [self.frame_locals])
         return translator
@@ -134,4 +148,19 @@ class _Job:
             return Scalar(builder.optional(flag.ssa.owner), kind)
         if isinstance(kind, DType):
             return Scalar(add(name, scalars.ir_type(kind)), kind)
-        return add(name, TensorType(kind) if isinstance(kind, TensorSpec) else kind)
+        if not isinstance(kind, TensorSpec):
+            return add(name, kind)
+        tensor = add(name, TensorType(kind))
+        if kind.dtype.width == 4 and kind.layout is not Layout.NZ and kind.shape[-1] is None:
+            _stride_by_elements(builder, tensor, len(kind.shape))
+        return tensor
+
+
+def _stride_by_elements(builder: Builder, tensor: SSAValue, rank: int) -> None:
+    """The run-time size of a 4-bit argument's last axis counts bytes, while strides count elements."""
+    strides: list[Index] = [1]
+    step = builder.index(2)
+    for axis in range(rank - 1, 0, -1):
+        step = builder.emit(arith.MuliOp(step, builder.emit(DimOp(tensor, axis=axis)).result)).result
+        strides.insert(0, step)
+    builder.emit(SetStrideOp(tensor, strides))

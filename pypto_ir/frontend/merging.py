@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, SSAValue
 from pypto_ir.dialects.system.scalars import UndefinedOp
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.builder import Builder
-from pypto_ir.frontend.values import UNBOUND, Compound, Conflict, PerCore, Scalar, Value, describe, on_core
+from pypto_ir.frontend.values import UNBOUND, Compound, Conflict, PerCore, Scalar, TileTable, Value, describe, on_core
 from pypto_ir.target import Core, DType
 
 
@@ -32,7 +32,7 @@ class Slot:
 
 def _parts(value: Value) -> Sequence[Value] | None:
     if isinstance(value, tuple):
-        return value
+        return (*value, *value.copies) if isinstance(value, TileTable) else value
     if isinstance(value, Compound):
         return value.parts
     return (value.cube, value.vector) if isinstance(value, PerCore) else None
@@ -41,6 +41,8 @@ def _parts(value: Value) -> Sequence[Value] | None:
 def _rebuilt(like: Value, parts: Sequence[Value]) -> Value:
     if all(new is old for new, old in zip(parts, _parts(like) or (), strict=True)):
         return like
+    if isinstance(like, TileTable):
+        return TileTable.of(parts[: len(like)], parts[len(like) :])
     if isinstance(like, tuple):
         return like._make(parts) if hasattr(like, "_make") else tuple(parts)
     return PerCore(*parts) if isinstance(like, PerCore) else type(like)(like.form, tuple(parts))
@@ -120,7 +122,7 @@ def _join_slots(first: Slot | None, second: Slot | None) -> Slot | None:
 
 def _part(value: Value, place: int) -> Value:
     parts = _parts(value)
-    return value if parts is None else parts[place]
+    return value if parts is None else parts[place % len(parts)]  # beside a TileTable, plain tiles are their own copies
 
 
 def pairs(template: Value, value: Value) -> Iterator[tuple[Slot, Value]]:

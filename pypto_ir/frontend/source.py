@@ -27,6 +27,18 @@ def spelled_section(node: ast.With) -> Core | None:
     return _SECTION_SPELLINGS.get(getattr(callee, "attr", None) or getattr(callee, "id", ""))
 
 
+def _is_none(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
+def none_tested(node: ast.AST) -> str | None:
+    """The `x` of `x is None`, `x == None` or their opposites."""
+    if not isinstance(node, ast.Compare) or len(node.ops) > 1 or not _is_none(node.comparators[0]):
+        return None
+    is_equality = isinstance(node.ops[0], ast.Is | ast.IsNot | ast.Eq | ast.NotEq)
+    return node.left.id if is_equality and isinstance(node.left, ast.Name) else None
+
+
 class Definition:
     def __init__(self, file: str, node: ast.FunctionDef) -> None:
         self.file, self.node = file, node
@@ -38,6 +50,12 @@ class Definition:
             targets = [getattr(part, "targets", None) or getattr(part, "target", None) for part in statements_in(loop)]
             self._assigned[loop] = names_in(targets)[1]
         return self._assigned[loop]
+
+    @cached_property
+    def optional_names(self) -> set[str]:
+        """Those that the function sets to None, and tests for it."""
+        seeded = names_in([node for node in statements_in(self.node) if _is_none(getattr(node, "value", None))])[1]
+        return seeded and seeded.intersection(map(none_tested, ast.walk(self.node)))
 
     @cached_property
     def liveness(self) -> Liveness:

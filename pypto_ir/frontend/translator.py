@@ -19,7 +19,7 @@ from pypto_ir.dialects.system import control
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import DiffersByCore, Frame, usable
-from pypto_ir.frontend.control import Body, IsLive
+from pypto_ir.frontend.control import IS_NONE, Body, IsLive
 from pypto_ir.frontend.expressions import Expressions, run_python
 from pypto_ir.frontend.source import definition_of, outer_scopes, statements_in
 from pypto_ir.frontend.values import (
@@ -217,7 +217,10 @@ class Translator(Expressions):
         raise Refusal(_UNSUPPORTED.get(type(node), f"`{word}` is not supported in a kernel; do that on the host"))
 
     def _live(self, names: Callable[[], Collection[str]]) -> IsLive:
-        return lambda key: not self.DROPS_DEAD_NAMES or not isinstance(key, str) or key == _RESULT or key in names()
+        def is_live(key: Hashable) -> bool:
+            return not isinstance(key, str) or key == _RESULT or key.removesuffix(IS_NONE) in names()
+
+        return is_live if self.DROPS_DEAD_NAMES else lambda _: True
 
     def _live_after(self, node: ast.stmt) -> IsLive:
         return self._live(lambda: self.frame.definition.liveness.after[node])

@@ -7,6 +7,7 @@ a `Compound`.
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from numbers import Integral, Real
@@ -63,6 +64,18 @@ class Record(Compound):
         if name not in self.form:
             raise Refusal(f"there is no field `{name}`; use one of {', '.join(self.form)}")
         return self.parts[self.form.index(name)]
+
+
+class TileTable(tuple[Value, ...]):
+    """A tuple of tiles, with the copies of their descriptors that a run-time index reads on the device."""
+
+    copies: tuple[Value, ...]
+
+    @classmethod
+    def of(cls, tiles: Sequence[Value], copies: Sequence[Value]) -> TileTable:
+        table = cls(tiles)
+        table.copies = tuple(copies)
+        return table
 
 
 class Range(Compound):

@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import Any, TypeVar
 
+from pypto_ir.diagnostics.misuse import MissingNameError
 from pypto_ir.frontend.pro.tile_type import Tile, TileType
 from pypto_ir.frontend.signature import DYNAMIC, STATIC, Input, Output, Ptr, Scalar, Tensor
 from pypto_ir.language import names, pipeline, simt, system
-from pypto_ir.language.kernel import jit
+from pypto_ir.language.kernel import Kernel, jit
 from pypto_ir.target import DType as DataType
 from pypto_ir.target import Layout as TensorLayout
 from pypto_ir.target import Pipe as PipeType
@@ -20,7 +21,11 @@ OP_PREFIX = ""
 mutex = system
 _CONSTANTS = {**{f"DT_{dtype.name}": dtype for dtype in DataType}, **TensorLayout.__members__}
 _VECTOR_NAMES = ("Vf", "vector_function")
-globals().update(_CONSTANTS)
+_IR_BUILDING = frozenset(
+    ("function", "program", "FunctionType", "parse", "loads", "parse_program", "loads_program", "parser", "MemRef")
+)
+# `pl.kernel` defers a definition on the device, as `jit` does here. It hides the submodule of that name.
+globals().update(_CONSTANTS, kernel=jit, KernelDef=Kernel)
 
 __all__ = [
     "DYNAMIC",
@@ -53,6 +58,8 @@ def inline(function: _Function) -> _Function:
 def __getattr__(name: str) -> Any:
     if name in _VECTOR_NAMES:
         return getattr(import_module("pypto_ir.frontend.vector"), name)
+    if name in _IR_BUILDING:
+        raise MissingNameError(f"`pl.{name}` builds the device compiler's IR and is not supported; use @pl.jit")
     return names.declared_name(__name__, OP_PREFIX, name)
 
 

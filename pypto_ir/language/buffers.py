@@ -1,11 +1,11 @@
-"""NumPy arrays and torch tensors as the device sees them: an address and the bytes behind it. Nothing is copied."""
+"""NumPy arrays and torch tensors as the device sees them: an address and the bytes behind it. Only NZ ones are copied."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class HostBuffer:
     """As NumPy and torch both spell it: "float16", "bfloat16"."""
     contiguous: bool
     writable: bool = True
+    after_launch: Callable[[], None] | None = None
+    """For a tensor whose elements the device stores in another order."""
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -36,6 +38,15 @@ class HostBuffer:
 
     def bytes(self) -> NDArray[np.uint8]:
         return np.asarray(self) if self.nbytes else np.empty(0, np.uint8)
+
+    def allocated_bytes(self) -> int:
+        """From its address to the end of the allocation that it views."""
+        if isinstance(root := self.owner, np.ndarray):
+            while isinstance(root.base, np.ndarray):
+                root = root.base
+            return root.ctypes.data + root.nbytes - self.address if root.flags.forc else self.nbytes
+        storage = root.untyped_storage()
+        return int(storage.data_ptr() + storage.nbytes() - self.address)
 
 
 def host_buffer(name: str, value: Any) -> HostBuffer:
@@ -76,6 +87,10 @@ def _from_torch(name: str, tensor: Any, torch: Any) -> HostBuffer:
             f"argument `{name}` is a {tensor.layout} tensor on {tensor.device}; pass a dense tensor in host memory"
         )
     shape, contiguous, itemsize = tuple(tensor.shape), tensor.is_contiguous(), tensor.element_size()
+    if (storage := getattr(tensor, "device_storage", None)) is not None:
+        stored, dtype = storage.pack(tensor), _dtype_name(tensor.dtype)
+        unpack = partial(storage.unpack, tensor)
+        return HostBuffer(stored, stored.data_ptr(), stored.numel(), shape, dtype, True, after_launch=unpack)
     if contiguous:
         nbytes = tensor.numel() * itemsize
     else:

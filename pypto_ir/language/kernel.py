@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, UnsupportedError
+from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
 from pypto_ir.dialects.system.kernel import SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
+from pypto_ir.frontend.pipeline import PipelineConfig
 from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
@@ -32,6 +34,10 @@ if TYPE_CHECKING:
 _UPSTREAM_ARCHITECTURES = {"a5": "ascend950", "a2": "a2a3", "a3": "a2a3"}
 
 
+class RefusedKernelError(KernelError, TypeError, ValueError, RuntimeError):
+    """A launch could not compile its kernel. The device raises one of these built-in types, by cause and by version."""
+
+
 @dataclass(frozen=True)
 class JitOptions:
     arch: str | None = None
@@ -42,7 +48,7 @@ class JitOptions:
     name: str | None = None
     tiling_key: type | None = None
     datatype: Mapping[str, str] | None = None
-    pipeline: object = None
+    pipeline: PipelineConfig | None = None
     compile_timeout: float | None = None
     """Limits the device's C++ compiler, which never runs here."""
     sanitizer: bool = False
@@ -127,6 +133,20 @@ class Kernel:
         launched = dict.fromkeys(specialised for specialised, _, _ in self._variants)
         return [self._translate(specialised, current_settings()) for specialised in launched]
 
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self._variants)
+
+    def sample_specialisations(self) -> Iterator[tuple[Sequence[Mapping[str, Any]], dict[str, list[int]]]]:
+        """Arguments for `to_ir`, where no launch says what they are: each key, FP16 or FP32, and STATIC sizes of 128."""
+        for choices in self._specialisation.samples():
+            annotations = self._read(self._specialisation.select(choices))
+            tensors = {name: kind for name, kind in annotations.items() if isinstance(kind, Tensor)}
+            yield (
+                choices,
+                {name: [it if isinstance(it, int) else 128 for it in kind.shape] for name, kind in tensors.items()},
+            )
+
     def _launch(self, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> LaunchReport:
         settings = current_settings()
         arguments, shapes = bind(self._read(constants), self._positional(args, kwargs))
@@ -134,8 +154,15 @@ class Kernel:
         key = (specialised, settings.sync, settings.arch)
         if key not in self._variants:
             from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
+            from pypto_ir.sim.report import recording_refusal
 
-            self._variants[key] = Variant(self._translate(specialised, settings))
+            with recording_refusal(self.name, block_dim):
+                try:
+                    self._variants[key] = Variant(self._translate(specialised, settings))
+                except MisuseError:
+                    raise
+                except KernelError as error:
+                    raise RefusedKernelError(error.findings) from None
         return self._variants[key].launch(arguments, block_dim, settings)
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
@@ -165,11 +192,6 @@ class Kernel:
         arch = _UPSTREAM_ARCHITECTURES.get(options.arch, options.arch) if options.arch else settings.arch
         if arch not in TARGETS:
             raise self._refusal(KernelValueError, f'arch={options.arch!r} is not modelled; use "a5", or leave it out')
-        if options.pipeline is not None:
-            raise self._refusal(
-                UnsupportedError,
-                "the `pipeline` transform is not supported; order the stages and their signals by hand",
-            )
         constants, remaining = specialised.constants, iter(specialised.shapes)
         return translate_kernel(
             self._function,
@@ -177,6 +199,7 @@ class Kernel:
             [_parameter(name, annotation, remaining) for name, annotation in self._read(constants).items()],
             frame_locals=self._locals(),
             constants=dict(constants),
+            pipeline=options.pipeline,
             arch=arch,
             sync=SyncMode.complete if options.auto_sync and settings.sync == "keep" else SyncMode(settings.sync),
             auto_mutex=bool(options.auto_mutex),
@@ -222,6 +245,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     for name in ("name", "arch"):
         if not isinstance(options.get(name), str | None):
             raise KernelTypeError(f"{name}={options[name]!r} is not text; pass a string")
+    if not isinstance(options.get("pipeline"), PipelineConfig | None):
+        raise KernelTypeError(f"pipeline={options['pipeline']!r} is not valid; pass a pl.pipeline.PipelineConfig")
     if function is None:
         return partial(jit, **options)
     inner = inspect.unwrap(function)

@@ -1,16 +1,5 @@
-"""`pl.pipeline`. These let a file that uses the stage transform load; launching such a kernel is refused."""
+"""`pl.pipeline`: the stages of a cube-vector loop, and how far apart they run."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from pypto_ir.frontend.pipeline import PipelineConfig, stage
 
-
-@dataclass(frozen=True)
-class PipelineConfig:
-    preload: int | Sequence[int] = 2
-    sync_only: bool = False
-
-
-def stage(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Without `jit(pipeline=)`, a stage is an ordinary inlined function."""
-    return function
+__all__ = ["PipelineConfig", "stage"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice, product
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.target import DType
 
 KEY_BITS = 64
+_MAX_SAMPLES = 4
 
 Constants = tuple[tuple[str, int | DType], ...]
 """Names and their values, in the order of declaration, and hashable so that they can select a variant."""
@@ -56,6 +58,11 @@ class _TilingKey:
     def example(self) -> str:
         return repr({name: field.values[0] for name, field in self.fields.items()})
 
+    def samples(self) -> Iterator[dict[str, Any]]:
+        for values in product(*(field.values for field in self.fields.values())):
+            if not hasattr(self.schema, "is_valid") or self.schema().is_valid(values):
+                yield dict(zip(self.fields, values, strict=True))
+
     def select(self, chosen: Mapping[str, Any]) -> Constants:
         _require_keys(chosen, self.fields, self.TITLE)
         for name, field in self.fields.items():
@@ -84,6 +91,9 @@ class _Datatypes:
 
     def example(self) -> str:
         return "{" + ", ".join(f"{parameter!r}: pl.DT_FP16" for parameter in self.names) + "}"
+
+    def samples(self) -> Iterator[dict[str, Any]]:
+        return (dict.fromkeys(self.names, dtype) for dtype in (DType.FP16, DType.FP32))
 
     def select(self, chosen: Mapping[str, Any]) -> Constants:
         _require_keys(chosen, self.names, self.TITLE)
@@ -120,6 +130,10 @@ class Specialisation:
     def needs(self) -> str:
         """The dictionaries that a launch must give, in words; empty if none."""
         return " and ".join(f"a {part.TITLE} dict" for part in self._parts)
+
+    def samples(self) -> Iterator[tuple[dict[str, Any], ...]]:
+        """Some legal choices."""
+        return product(*(islice(part.samples(), _MAX_SAMPLES) for part in self._parts))
 
     def select(self, choices: Sequence[Any]) -> Constants:
         """The constants for what follows `block_dim` in a launch."""

@@ -38,7 +38,12 @@ class Variant:
         for position, argument in enumerate(arguments):
             if isinstance(argument, HostBuffer) and not argument.contiguous:
                 self._admit_strided(position, argument)
-        return run(self._program, simulator_arguments(arguments), block_dim, settings)
+        try:
+            return run(self._program, simulator_arguments(arguments), block_dim, settings)
+        finally:
+            for argument in arguments:
+                if isinstance(argument, HostBuffer) and argument.after_launch is not None:
+                    argument.after_launch()
 
     def _admit_strided(self, position: int, buffer: HostBuffer) -> None:
         """The device gets only an address, which is right only for a kernel that brings its own strides."""

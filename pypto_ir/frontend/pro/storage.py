@@ -22,10 +22,11 @@ from pypto_ir.dialects.types import (
 from pypto_ir.dialects.types import TileType as BufferType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create, create_from
+from pypto_ir.frontend.pipeline import SignalIds
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.tile_type import TileType
 from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
-from pypto_ir.target import DType, Layout
+from pypto_ir.target import DType, Layout, Space
 
 if TYPE_CHECKING:
     from pypto_ir.frontend.pro.translator import ProTranslator
@@ -78,6 +79,7 @@ def _integers(value: Value, name: str) -> tuple[int, ...]:
 
 @builtin("make_tile")
 def make_tile(tr: ProTranslator, tile_type: Value, *, addr: Value = None, size: Value = None) -> Value:
+    """A tile of a `TileType`, at byte `addr` of its memory."""
     kind = BufferType(_spec(tr, tile_type))
     addr, size = _typed(addr, int, "addr"), _typed(size, int, "size")
     return create(tr.builder, descriptors.MakeTileOp, addr, size, result_types=[kind]).result
@@ -93,7 +95,10 @@ def make_tile_group(
     fwd_ids: Value = None,
     bwd_ids: Value = None,
 ) -> Value:
-    """`fwd_ids` and `bwd_ids` mean nothing without the pipeline transform."""
+    """Tiles of one type to rotate through with `next()`, `current()` and `previous()`, or to index.
+
+    `fwd_ids` and `bwd_ids` mean nothing without the pipeline transform.
+    """
     spec = _spec(tr, type)
     listed = () if mutex_ids is None else tr.unpack(constant(mutex_ids, "`mutex_ids`"))
     ids = tuple(_integers(slot, "mutex_ids") for slot in listed)
@@ -108,24 +113,52 @@ def make_tile_group(
         given = _integers(addrs, "addrs")
         addrs = tuple(addrs + slot * spec.nbytes for slot in range(depth)) if isinstance(addrs, int) else given
     kind = GroupType(GroupSpec(depth, spec))
-    return create(tr.builder, descriptors.MakeGroupOp, addrs, ids, result_types=[kind]).result
+    group = create(tr.builder, descriptors.MakeGroupOp, addrs, ids, result_types=[kind])
+    if tr.marks is not None and (fwd_ids or bwd_ids):
+        if spec.space not in (Space.Vec, Space.Mat):
+            raise Refusal(f"the cores cannot share a group in {spec.space}; put it in Vec or Mat")
+        signals = _signal_ids(tr, fwd_ids, "fwd_ids", depth), _signal_ids(tr, bwd_ids, "bwd_ids", depth)
+        tr.marks.shared[group] = SignalIds(*signals)
+    return group.result
+
+
+def _signal_ids(tr: ProTranslator, given: Value, name: str, depth: int) -> tuple[int, ...]:
+    ids = _integers(given, name) if given else ()
+    if len(ids) not in (0, 1, depth):
+        raise Refusal(f"`{name}` has {len(ids)} ids for {depth} tiles; give one for each tile, or one for all")
+    if not all(0 <= number < tr.target.signal_ids for number in ids):
+        raise Refusal(f"{name}={list(ids)} is out of range; use 0 to {tr.target.signal_ids - 1}")
+    return ids
+
+
+def _reserved_bytes(tile: SSAValue) -> int:
+    """Of the buffer under a tile or a group's slot, which an earlier `reinterpret` may show only in part."""
+    while isinstance(tile.owner, descriptors.ReinterpretOp):
+        tile = tile.owner.source
+    stated = tile.owner.size if isinstance(tile.owner, descriptors.MakeTileOp) else None
+    return max(tile_spec(tile).footprint, stated or 0)
 
 
 @builtin("reinterpret")
 def reinterpret(
     tr: ProTranslator, tile: Value, dtype: Value = None, shape: Value = None, layout: Value = None
 ) -> Value:
+    """The bytes of a tile or of a group's tiles as another dtype, shape or layout, with the same mutex ids."""
     source = tile.parts[0] if isinstance(tile, GroupView) else tile
     if not has_type(source, BufferType, GroupType):
         raise Refusal(f"{describe(tile)} cannot be reinterpreted; pass a tile or a tile group")
+    if shape is None and (dtype is not None or layout is None):
+        raise Refusal("`shape` is missing; give it with a dtype, or give it or a layout alone")
     old = tile_spec(tile.parts[1] if isinstance(tile, GroupView) else tile)
     dtype, layout = _typed(dtype, DType, "dtype") or old.dtype, _typed(layout, Layout, "layout") or old.layout
-    sizes = (old.rows, old.cols * old.dtype.width // dtype.width) if shape is None else _integers(shape, "shape")
+    sizes = old.shape if shape is None else _integers(shape, "shape")
     if len(sizes) != 2:
         raise Refusal(f"shape={list(sizes)} is not a tile's; write [rows, cols]")
     valid = old.valid if sizes == old.shape else (-1, -1)
     spec = replace(old, rows=sizes[0], cols=sizes[1], dtype=dtype, layout=layout, valid=valid)
     spec.verify()
+    if spec.nbytes > (reserved := _reserved_bytes(source)):
+        raise Refusal(f"the new tile takes {spec.nbytes} bytes, but the buffer has {reserved}; give a smaller shape")
 
     def view(of: SSAValue) -> SSAValue:
         return create(tr.builder, descriptors.ReinterpretOp, of, result_types=[BufferType(spec)]).result
@@ -138,6 +171,7 @@ def reinterpret(
 
 @builtin("set_validshape")
 def set_validshape(tr: ProTranslator, tile: Value, shape: Value) -> None:
+    """Set the rows and columns that later ops use of a tile, or of each tile of a group."""
     for target in tile.parts[1:] if isinstance(tile, GroupView) else (tile,):
         create_from(tr.builder, descriptors.SetValidShapeOp, tile=target, shape=shape)
 
@@ -151,6 +185,7 @@ def _element_type(source: Value, dtype: Value) -> DType:
 
 @builtin("make_ptr")
 def make_ptr(tr: ProTranslator, ptr: Value, dtype: Value = None) -> Value:
+    """A pointer to the same GM address, optionally to another dtype."""
     kind = PointerType(_element_type(ptr, dtype))
     return ptr if ptr.type == kind else create(tr.builder, descriptors.MakePointerOp, ptr, result_types=[kind]).result
 
@@ -159,6 +194,7 @@ def make_ptr(tr: ProTranslator, ptr: Value, dtype: Value = None) -> Value:
 def make_tensor(
     tr: ProTranslator, ptr: Value, shape: Value, stride: Value = None, dtype: Value = None, layout: Value = None
 ) -> Value:
+    """A tensor at the address of a pointer or of another tensor. Its shape and strides may be run-time."""
     element = _element_type(ptr, dtype)
     sizes = [scalars.to_index(tr.builder, size) for size in tr.unpack(shape)]
     strides = None if stride is None else [scalars.to_index(tr.builder, step) for step in tr.unpack(stride)]

@@ -9,6 +9,7 @@ from typing import Any
 
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.types import TilePad, TileSpec
+from pypto_ir.frontend.values import Refusal
 from pypto_ir.target import DType, Layout, Space, Target
 
 _LAYOUTS = {
@@ -20,6 +21,7 @@ _LAYOUTS = {
     Space.ScaleRight: (Layout.NN,),
 }
 """For the memories that restrict them."""
+_FRACTAL_BYTES = (32, 512, 1024)
 
 
 def _two_integers(sizes: Any, name: str) -> list[int]:
@@ -42,7 +44,7 @@ class TileType:
     valid_shape: Sequence[int] | None = None
     layout: Layout | None = None
     fractal: int | None = None
-    """Accepted for compatibility: the memory, the layout and the dtype decide the fractal."""
+    """Only checked: the memory, the layout and the dtype decide the fractal."""
     pad: TilePad | int | None = None
     compact: int | None = None
 
@@ -76,6 +78,8 @@ class TileType:
         layout = self.layout or (memory.default_layout if memory else Layout.ND)
         if self.layout is None and self.target_memory is Space.Vec and cols == 1 < rows:
             layout = Layout.DN  # the same bytes, and the only legal layout of a column
+        if layout not in (Layout.ND, Layout.DN) and self.fractal not in (None, *_FRACTAL_BYTES):
+            raise Refusal(f"there is no fractal of {self.fractal} bytes; leave `fractal` out, or use 32, 512 or 1024")
         pad = self.pad if isinstance(self.pad, TilePad) else TilePad.null
         valid = valid_rows, valid_cols
         return TileSpec(rows, cols, self.dtype, self.target_memory, layout, valid, pad, int(self.compact or 0))

@@ -6,8 +6,8 @@ import ast
 import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -16,11 +16,23 @@ from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
+from pypto_ir.frontend.pipeline import StageMarks, is_stage
 from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
 from pypto_ir.frontend.pro.storage import GroupView, has_type
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
 from pypto_ir.frontend.translator import Translator
-from pypto_ir.frontend.values import UNBOUND, Call, Intrinsic, Record, Refusal, Scalar, Value, describe, is_constant
+from pypto_ir.frontend.values import (
+    UNBOUND,
+    Call,
+    Intrinsic,
+    Record,
+    Refusal,
+    Scalar,
+    TileTable,
+    Value,
+    describe,
+    is_constant,
+)
 from pypto_ir.target import Core, DType, Target
 
 SIMT_REFUSAL = "SIMT is not supported; write this part with tile ops or a vector function"
@@ -28,10 +40,11 @@ _ACCESSORS = {"next": descriptors.NextOp, "current": descriptors.CurrentOp, "pre
 _CONVERSIONS: dict[object, DType] = {int: DType.INT64, float: DType.FP32, bool: DType.BOOL}
 
 
-class TileTable(tuple[Value, ...]):
-    """A tuple of tiles, with the copies of their descriptors that a run-time index reads on the device."""
+class SimtFunction:
+    """Refused where a kernel uses it, so that a script's other kernels still run."""
 
-    copies: tuple[SSAValue, ...]
+    def translate_call(self, *_: object) -> NoReturn:
+        raise Refusal(SIMT_REFUSAL)
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,8 @@ def _unsupported(name: str, known: list[str]) -> Refusal:
 class ProTranslator(Translator):
     current_call: Call
     """The call that a hand-written built-in is translating."""
+    marks: StageMarks | None = None
+    """For a kernel with `jit(pipeline=)`."""
 
     def __init__(
         self,
@@ -94,6 +109,17 @@ class ProTranslator(Translator):
             except Refusal:
                 return Intrinsic(prefix + name)
         return self.evaluate(node)
+
+    def inline(self, function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+        if self.marks is not None and is_stage(function):
+            name = function.__name__
+            if any(map(is_stage, self._calling)):
+                raise Refusal(f"the stage `{name}` is called by another stage; drop its @pl.pipeline.stage")
+            if self.core is None:
+                raise Refusal(f"the stage `{name}` is on no core; call it in pl.section_cube() or pl.section_vector()")
+            if self.marks.stages.setdefault(self.builder.block, name) != name:
+                raise Refusal(f"the stage `{name}` shares its section with another; join them into one")
+        return super().inline(function, args, kwargs)
 
     def call_named(self, name: str, call: Call) -> Value:
         if name.startswith("vf."):
@@ -143,9 +169,8 @@ class ProTranslator(Translator):
     def make_tuple(self, elements: Sequence[Value]) -> Value:
         if not elements or not all(has_type(element, TileType) for element in elements):
             return tuple(elements)
-        table = TileTable(elements)
-        table.copies = tuple(self.builder.optional(self.builder.emit(descriptors.SnapshotOp(it))) for it in elements)
-        return table
+        copies = [self.builder.optional(self.builder.emit(descriptors.SnapshotOp(it))) for it in elements]
+        return TileTable.of(elements, copies)
 
     def choose(self, values: Sequence[Value], position: int | SSAValue) -> Value:
         if isinstance(values, TileTable) and self.builder.can_see(values.copies[0]):
@@ -204,6 +229,8 @@ class ProTranslator(Translator):
         return create(self.builder, accessor, group, *position).result
 
     def subscript(self, value: Value, index: Value) -> Value:
+        if isinstance(value, SimtFunction):
+            raise Refusal(SIMT_REFUSAL)
         if isinstance(value, Array | StructArray):
             return value.get(self, index)
         if isinstance(value, GroupView) or has_type(value, GroupType):
@@ -261,12 +288,11 @@ class ProTranslator(Translator):
             return create(self.builder, descriptors.AddPointerOp, left, offset).result
         return super().binary(kind, left, right)
 
-    def is_none(self, value: Value) -> Value:
-        absent = super().is_none(value)
+    def is_null(self, value: Value) -> Value:
         if has_type(value, TensorType) and isinstance(value, BlockArgument) and self.frame.is_kernel:
             # A launch may pass None for it. In a helper, the test asks whether the caller passed a tensor.
             value = create(self.builder, descriptors.MakePointerOp, value, result_types=[PointerType(dtype_of(value))])
             value = value.result
         if has_type(value, PointerType):
             return scalars.wrap_result(self.builder.emit(descriptors.IsNullOp(value)).result)
-        return absent
+        return False

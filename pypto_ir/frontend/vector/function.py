@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 
 from xdsl.ir import Region
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.locations import file_location, located, refuse
 from pypto_ir.dialects.vf.function import CallOp, FuncOp, runs_in_vector_function
 from pypto_ir.frontend.binding import create
-from pypto_ir.frontend.pro.translator import SIMT_REFUSAL, ProTranslator
+from pypto_ir.frontend.pro.translator import ProTranslator, SimtFunction
 from pypto_ir.frontend.source import definition_of
 from pypto_ir.frontend.values import Call, Intrinsic, Value
 from pypto_ir.frontend.vector.pruning import prune_unread
@@ -82,7 +82,7 @@ def vector_function(
 ) -> Any:
     """Mark a function whose body computes on registers. A kernel's call of it is one instruction on V."""
     if mode == "simt" or max_threads is not None:
-        raise UnsupportedError(SIMT_REFUSAL)
+        return partial(vector_function, mode="simt") if function is None else SimtFunction()
     if mode != "simd":
         raise KernelValueError(f'there is no mode {mode!r}; use "simd"')
     if function is None:

@@ -212,9 +212,33 @@ def test_quantisation_parameters():
     assert packed.dtype == torch.int64 and packed.item() == (1 << 46) + (510 << 37) + (bits >> 13 << 13)
 
 
+def test_a_kernel_sees_the_fractals_of_an_nz_tensor():
+    @pl.jit
+    def peek(x: pl.Ptr[pl.DT_INT16], out: pl.Tensor[[1], pl.DT_INT16]):
+        with pl.section_vector():
+            flat = pl.make_tensor(x, [32 * 48])
+            out[0] = flat[(2 * 32 + 17) * 16 + 3]  # strip 2, of 32 padded rows
+            flat[32 * 16] = -1
+
+    plain = torch.arange(20 * 40, dtype=torch.int16, device=DEVICE).reshape(20, 40)
+    boxed, out = torch_npu.npu_format_cast(plain, 29), torch.zeros(1, dtype=torch.int16, device=DEVICE)
+    assert (torch_npu.get_npu_format(plain), torch_npu.get_npu_format(boxed)) == (2, 29)
+    peek(boxed, out)
+    assert out.item() == 17 * 40 + 35
+    plain[0, 16] = -1
+    back = torch_npu.npu_format_cast(boxed, 2)
+    assert torch.equal(boxed.cpu(), plain.cpu()) and torch.equal(back, plain) and torch_npu.get_npu_format(back) == 2
+
+
+def test_the_profiler_says_once_that_it_records_nothing(capsys):
+    profiler = torch_npu.profiler
+    for _ in range(2):
+        with profiler.profile(activities=[profiler.ProfilerActivity.NPU], schedule=profiler.schedule(wait=0)) as run:
+            run.step()
+    assert capsys.readouterr().err.count("records nothing") == 1
+
+
 def test_the_rest_is_refused_by_name():
-    with pytest.raises(KernelError, match=r"device_suite.py:\d+: error: `npu_format_cast` to format 29"):
-        torch_npu.npu_format_cast(torch.ones(16, 16), 29)
-    with pytest.raises(KernelError, match=r"torch_npu\.profiler\.profile"):
-        torch_npu.profiler.profile()
+    with pytest.raises(KernelError, match=r"device_suite.py:\d+: error: `npu_format_cast` to format 3 "):
+        torch_npu.npu_format_cast(torch.ones(16, 16), 3)
     assert not hasattr(torch_npu, "npu_fusion_attention") and not hasattr(torch.npu, "NPUGraph")

@@ -77,7 +77,19 @@ def refusal(*lines):
         (["peek(1)"], "called wrongly"),
         (["a = t", "if n: a = u", "pl.exp(a, a)"], "cannot be merged"),
         (["a = 0", "for i in pl.range(2): a = 32", "pl.make_tile(kind, addr=a)"], "compile time"),
-        (["a = None", "if n: a = t", "b = a is None"], "depends on the path"),
+        (["a = None", "if n: a = t", "b = (a, 1)[0] is None"], "depends on the path"),
+        (["pl.reinterpret(t, dtype=pl.DT_INT32, shape=[8, 16])"], "512 bytes, but the buffer has 256"),
+        (["pl.reinterpret(t, dtype=pl.DT_INT32)"], "`shape` is missing"),
+        (["pl.reinterpret(t)"], "`shape` is missing"),
+        (["pl.make_tile(pl.TileType([16, 16], pl.DT_FP16, layout=pl.NZ, fractal=100), addr=0)"], "no fractal of 100"),
+        (
+            [
+                "one = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0])",
+                "two = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[[1, 2]])",
+                "pl.exp(t, one.next() if n else two.next())",
+            ],
+            "1 mutex id(s) on one path and 2 on another",
+        ),
         (["with pl.section_cube(): a = n", "with pl.section_vector(): b = a"], "no value on the vector core"),
     ],
 )

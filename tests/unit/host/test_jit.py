@@ -158,8 +158,8 @@ def test_options_reach_the_ir():
         pl.jit(auto_mutx=True)
     with pytest.raises(ValueError, match="arch='a9' is not modelled"):
         settings(arch="a9")
-    with pytest.raises(pypto_ir.KernelError, match="`pipeline` transform is not supported"):
-        settings(pipeline=pipeline.PipelineConfig(preload=2))
+    with pytest.raises(TypeError, match=r"pass a pl\.pipeline\.PipelineConfig"):
+        settings(pipeline=pipeline.PipelineConfig)
 
 
 def test_host_functions_pass_through():

@@ -1,0 +1,59 @@
+"""The few scalar ops and regions that the transform adds."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.system.control import IfOp, SectionOp, YieldOp
+from pypto_ir.dialects.types import INDEX
+from pypto_ir.target import Core
+
+_Op = TypeVar("_Op", bound=Operation)
+
+
+class Before:
+    """Inserts ops ahead of `anchor`, with the location of `source`. Without an anchor, they end its block."""
+
+    def __init__(self, anchor: Operation | None, source: Operation) -> None:
+        block = (anchor or source).parent
+        assert block is not None
+        self._block, self._anchor, self._source = block, anchor, source
+
+    def place(self, op: _Op) -> _Op:
+        """For an op that has a location already."""
+        if self._anchor is None:
+            self._block.add_op(op)
+        else:
+            self._block.insert_op_before(op, self._anchor)
+        return op
+
+    def emit(self, op: _Op) -> _Op:
+        return self.place(located(op, self._source))
+
+    def value(self, op: Operation) -> SSAValue:
+        return self.emit(op).results[0]
+
+    def index(self, number: int) -> SSAValue:
+        return self.value(arith.ConstantOp(IntegerAttr(number, INDEX)))
+
+    def plus(self, value: SSAValue, number: int) -> SSAValue:
+        return self.value(arith.AddiOp(value, self.index(number))) if number else value
+
+    def body(self, arguments: Sequence[SSAValue] = ()) -> tuple[Region, "Before"]:
+        """A new region with arguments of those values' types, and its inside."""
+        end = located(YieldOp(), self._source)
+        return Region(Block([end], arg_types=[it.type for it in arguments])), Before(end, self._source)
+
+    def section(self, core: Core) -> "Before":
+        region, inside = self.body()
+        self.emit(SectionOp(core, (), region))
+        return inside
+
+    def when(self, condition: SSAValue) -> "Before":
+        region, inside = self.body()
+        self.emit(IfOp(condition, (), region, self.body()[0]))
+        return inside

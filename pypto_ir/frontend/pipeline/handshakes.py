@@ -1,0 +1,112 @@
+"""The signals between the stages of one loop."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.pipe import BarrierOp, SetCrossCoreOp, WaitCrossCoreOp
+from pypto_ir.dialects.system.control import SectionOp
+from pypto_ir.dialects.system.scalars import LookupOp
+from pypto_ir.dialects.tile.descriptors import AllocationOp
+from pypto_ir.dialects.types import tile_spec
+from pypto_ir.frontend.allocations import allocations_of
+from pypto_ir.frontend.pipeline.config import SignalIds
+from pypto_ir.frontend.pipeline.emitting import Before
+from pypto_ir.target import Core, Pipe
+
+_COPY_OUT = {Core.cube: Pipe.FIX, Core.vector: Pipe.MTE3}
+
+
+class Handshakes:
+    def __init__(self, stages: Sequence[SectionOp], shared: Mapping[Operation, SignalIds], origins: Origins) -> None:
+        self._stages = stages
+        self._pipes: dict[AllocationOp, dict[SectionOp, set[Pipe]]] = defaultdict(lambda: defaultdict(set))
+        self._writes: set[tuple[AllocationOp, SectionOp]] = set()
+        for stage in stages:
+            for op in (op for op in stage.walk() if isinstance(op, Instruction)):
+                for effect in op.effects():
+                    for made in allocations_of(effect.value, origins) if isinstance(effect.value, SSAValue) else ():
+                        self._pipes[made][stage].add(op.pipe())
+                        if effect.writes:
+                            self._writes.add((made, stage))
+        self._shared = {
+            group: ids for group, ids in shared.items() if isinstance(group, AllocationOp) and group in self._pipes
+        }
+
+    def reuses_addresses(self) -> bool:
+        """Whether a shared group's bytes also go by another name, which the group's own signals do not guard."""
+        return any(group is not other and _overlap(group, other) for group, other in product(self._shared, self._pipes))
+
+    def insert(self, trip: SSAValue, ahead: Before, behind: Before) -> None:
+        """`trip` counts the loop's trips from 0. `ahead` and `behind` are outside the loop."""
+        for group, ids in self._shared.items():
+            users = self._pipes[group]
+            if len({stage.core for stage in users}) < 2:
+                continue
+            if len(users) > 2:
+                cause = f"{len(users)} stages use this group, but its signals join one writer to one reader"
+                raise refuse(group, f"{cause}; give each pair of stages a group of its own")
+            producer, consumer = sorted(users, key=lambda stage: (group, stage) not in self._writes)
+            for numbers, sender, receiver in ((ids.forward, producer, consumer), (ids.backward, consumer, producer)):
+                if numbers:
+                    start, end = _start(receiver), _end(sender)
+                    _wait(start, users[receiver], _rotating(start, numbers, trip))
+                    _set(end, sender.core, users[sender], _rotating(end, numbers, trip))
+            if ids.backward:
+                credits, returns = ahead.section(consumer.core), behind.section(producer.core)
+                for number in ids.backward:
+                    _set(credits, consumer.core, users[consumer], number)
+                    _wait(returns, users[producer], number)
+
+    def insert_turns(self, ahead: Before, behind: Before) -> None:
+        """Let one stage run at a time, whatever it touches."""
+        number = next(number for ids in self._shared.values() for number in (*ids.forward, *ids.backward))
+        first, last = self._stages[0], self._stages[-1]
+        for sender, receiver in zip([last, *self._stages], self._stages, strict=False):
+            if sender.core is receiver.core:
+                _end(sender).emit(BarrierOp(pipe=Pipe.ALL))
+            else:
+                _wait(_start(receiver), set(Pipe), number)
+                _set(_end(sender), sender.core, set(Pipe), number)
+        if first.core is not last.core:
+            _set(ahead.section(last.core), last.core, set(Pipe), number)
+            _wait(behind.section(first.core), set(Pipe), number)
+
+
+def _start(stage: SectionOp) -> Before:
+    return Before(stage.body.block.first_op, stage)
+
+
+def _end(stage: SectionOp) -> Before:
+    return Before(stage.body.block.last_op, stage)
+
+
+def _rotating(at: Before, numbers: Sequence[int], trip: SSAValue) -> int | SSAValue:
+    if len(numbers) == 1:
+        return numbers[0]
+    return at.value(LookupOp(list(numbers), at.value(arith.RemSIOp(trip, at.index(len(numbers))))))
+
+
+def _wait(at: Before, pipes: set[Pipe], number: int | SSAValue) -> None:
+    """A signal has one wait, so for several pipes it stalls the scalar unit, which issues to them all."""
+    at.emit(WaitCrossCoreOp(pipe=next(iter(pipes)) if len(pipes) == 1 else Pipe.S, event_id=number))
+
+
+def _set(at: Before, core: Core, pipes: set[Pipe], number: int | SSAValue) -> None:
+    if len(pipes) > 1 or Pipe.S in pipes:
+        at.emit(BarrierOp(pipe=Pipe.ALL))
+        pipes = {_COPY_OUT[core]}
+    at.emit(SetCrossCoreOp(pipe=next(iter(pipes)), event_id=number))
+
+
+def _overlap(first: AllocationOp, second: AllocationOp) -> bool:
+    return tile_spec(first.result).space is tile_spec(second.result).space and any(
+        one < other + second.slot_bytes() and other < one + first.slot_bytes()
+        for one, other in product(first.slot_addresses() or (), second.slot_addresses() or ())
+    )
