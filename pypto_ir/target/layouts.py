@@ -5,6 +5,10 @@ from enum import StrEnum
 BLOCK_BYTES = 32
 """The unit of every on-chip transfer: one fractal row, and the alignment of an ND row."""
 FRACTAL_ROWS = 16
+SCALE_GROUP = 32
+"""The elements along K that share an MX scale."""
+SCALE_PAIR = 2
+"""MX scales are stored and moved two at a time."""
 
 
 class Layout(StrEnum):

@@ -18,6 +18,7 @@ class RecordingMachine:
 
     def __init__(self, size=1 << 16):
         self.size, self.buffers, self.reads, self.writes = size, {}, {}, {}
+        self.registers = {}
 
     def buffer(self, space, subblock=0):
         key = space, subblock if space is Space.Vec else 0

@@ -1,6 +1,6 @@
 """Matrix products. M and K are the valid shape of the left operand, and N the valid columns of the right."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 
 from xdsl.ir import SSAValue
@@ -11,9 +11,10 @@ from pypto_ir.dialects.tile.geometry import covering, packed_pitch, reaching, sp
 from pypto_ir.dialects.tile.operands import optional_tile, require_same_dtype, tile
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space, Target
-from pypto_ir.target.layouts import FRACTAL_ROWS
+from pypto_ir.target.layouts import FRACTAL_ROWS, SCALE_GROUP, SCALE_PAIR
 
 _FP8 = (DType.FP8E4M3FN, DType.FP8E5M2)
+_FP4 = (DType.FP4E2M1, DType.FP4E1M2)
 _FACTORS = (DType.FP16, DType.BF16, DType.FP32, DType.INT8, DType.HF8, *_FP8)
 _FLOAT_RESULTS = (DType.FP32, DType.FP16, DType.BF16)
 
@@ -22,6 +23,10 @@ class AccPhase(StrEnum):
     Unspecified = "Unspecified"
     Partial = "Partial"
     Final = "Final"
+
+
+def _phase() -> AccPhase:
+    return option(AccPhase, AccPhase.Unspecified, doc="Wait until FIX has freed the Acc tile. Final hands it to FIX.")
 
 
 class ProductOp(Instruction):
@@ -35,7 +40,7 @@ class ProductOp(Instruction):
 
     def check(self) -> None:
         left, right, result = dtype_of(self.lhs_tile), dtype_of(self.rhs_tile), dtype_of(self.dst_tile)
-        if left not in _FP8 or right not in _FP8:
+        if not any(left in family and right in family for family in (_FP8, _FP4)):
             require_same_dtype(lhs_tile=self.lhs_tile, rhs_tile=self.rhs_tile)
         results = (DType.INT32,) if left.is_int() else _FLOAT_RESULTS
         require(result in results, f"a product of {left} cannot accumulate in {result}; make `dst_tile` {results[0]}")
@@ -50,6 +55,7 @@ class ProductOp(Instruction):
     def effects(self) -> Sequence[Effect]:
         (m, k), n = tile_spec(self.lhs_tile).shape, tile_spec(self.rhs_tile).cols
         extents = {Space.Left: (m, k), Space.Right: (k, n), Space.Bias: (1, n)}
+        extents |= {Space.ScaleLeft: (m, k // SCALE_GROUP), Space.ScaleRight: (k // SCALE_GROUP, n)}
         return [
             reaching(value, param.role, span(spec, m, n, packed_pitch(m)))
             if (spec := tile_spec(value)).space is Space.Acc
@@ -58,12 +64,12 @@ class ProductOp(Instruction):
         ]
 
 
-def _left() -> SSAValue:
-    return tile(Role.READ, Space.Left, dtypes=_FACTORS, layouts=[Layout.NZ, Layout.ZZ])
+def _left(dtypes: Collection[DType] = _FACTORS) -> SSAValue:
+    return tile(Role.READ, Space.Left, dtypes=dtypes, layouts=[Layout.NZ, Layout.ZZ])
 
 
-def _right() -> SSAValue:
-    return tile(Role.READ, Space.Right, dtypes=_FACTORS, layouts=[Layout.ZN])
+def _right(dtypes: Collection[DType] = _FACTORS) -> SSAValue:
+    return tile(Role.READ, Space.Right, dtypes=dtypes, layouts=[Layout.ZN])
 
 
 @declare
@@ -76,7 +82,7 @@ class MatmulOp(ProductOp):
     lhs_tile = _left()
     rhs_tile = _right()
     bias_tile = optional_tile(Role.READ, Space.Bias)
-    phase = option(AccPhase, AccPhase.Unspecified)
+    phase = _phase()
 
     def check(self) -> None:
         super().check()
@@ -94,8 +100,58 @@ class MatmulAccOp(ProductOp):
     acc_tile = tile(Role.READ, Space.Acc, layouts=[Layout.NZ])
     lhs_tile = _left()
     rhs_tile = _right()
-    phase = option(AccPhase, AccPhase.Unspecified)
+    phase = _phase()
 
     def check(self) -> None:
         super().check()
         require_same_dtype(dst_tile=self.dst_tile, acc_tile=self.acc_tile)
+
+
+def _scales(space: Space, operand: str) -> SSAValue:
+    doc = f"A power of two for each {SCALE_GROUP} elements along K. Its address must be that of `{operand}` >> 4."
+    return tile(Role.READ, space, dtypes=[DType.FP8E8M0], doc=doc)
+
+
+class ScaledProductOp(ProductOp):
+    scale_a: SSAValue
+    scale_b: SSAValue
+
+    def check(self) -> None:
+        super().check()
+        result = dtype_of(self.dst_tile)
+        require(result is DType.FP32, f"an MX product cannot accumulate in {result}; make `dst_tile` fp32")
+        (m, k), (depth, n) = tile_spec(self.lhs_tile).shape, tile_spec(self.rhs_tile).shape
+        unit = SCALE_PAIR * SCALE_GROUP
+        require(k % unit == depth % unit == 0, f"the operands have K = {k} and {depth}; use a multiple of {unit}")
+        for name, wanted in (("scale_a", (m, k // SCALE_GROUP)), ("scale_b", (depth // SCALE_GROUP, n))):
+            shape = tile_spec(getattr(self, name)).shape
+            require(shape == wanted, f"`{name}` has shape {list(shape)}, unlike its operand; declare {list(wanted)}")
+
+
+@declare
+class MatmulMxOp(ScaledProductOp):
+    """`dst_tile = (lhs_tile * scale_a) @ (rhs_tile * scale_b)`, of two MXFP8 or two MXFP4 operands."""
+
+    name = "tile.matmul_mx"
+    SPELLINGS = {"matmul_mx": {}}
+
+    lhs_tile = _left((*_FP8, *_FP4))
+    rhs_tile = _right((*_FP8, *_FP4))
+    scale_a = _scales(Space.ScaleLeft, "lhs_tile")
+    scale_b = _scales(Space.ScaleRight, "rhs_tile")
+    phase = _phase()
+
+
+@declare
+class MatmulMxAccOp(ScaledProductOp):
+    """`dst_tile = acc_tile + (lhs_tile * scale_a) @ (rhs_tile * scale_b)`."""
+
+    name = "tile.matmul_mx_acc"
+    SPELLINGS = {"matmul_mx_acc": {}}
+
+    acc_tile = tile(Role.READ, Space.Acc, dtypes=[DType.FP32], layouts=[Layout.NZ])
+    lhs_tile = _left((*_FP8, *_FP4))
+    rhs_tile = _right((*_FP8, *_FP4))
+    scale_a = _scales(Space.ScaleLeft, "lhs_tile")
+    scale_b = _scales(Space.ScaleRight, "rhs_tile")
+    phase = _phase()

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Index, Role, declare, indices, option, optional_indices, require
 from pypto_ir.dialects.instruction import Effect
-from pypto_ir.dialects.tile.copies import OutboundOp, ReluPreMode, STPhase
+from pypto_ir.dialects.tile.copies import OutboundOp, phase_option, relu_option, scale_operand
 from pypto_ir.dialects.tile.geometry import packed_pitch, reaching, span, transposed
 from pypto_ir.dialects.tile.operands import tile
 from pypto_ir.dialects.types import TileSpec, tile_spec
@@ -69,7 +69,7 @@ class TileCopyOp(OutboundOp):
         spec = self.written_as
         pitch = self.imposed_pitch(spec.rows)
         written = reaching(self.dst_tile, Role.WRITE, span(spec, spec.rows, spec.cols, pitch))
-        return [replace(written, subblocks=self.subblocks()), Effect(self.src_tile, Role.READ)]
+        return [replace(written, subblocks=self.subblocks()), *self.source_effects()]
 
 
 @declare
@@ -78,6 +78,7 @@ class MoveOp(TileCopyOp):
 
     With `offset`, take the destination's valid shape from there in the source; or, if the source is the smaller tile,
     act as `insert`. Either way the region has to fit. Without `offset`, only what both declared shapes hold is copied.
+    A Left or Right tile without `compact` is filled whole, whatever its valid shape.
     """
 
     name = "tile.move"
@@ -85,8 +86,9 @@ class MoveOp(TileCopyOp):
 
     offset = optional_indices()
     acc_to_vec_mode = option(AccToVecMode, None, doc="Which vector cores receive the data; by default the first.")
-    relu_pre_mode = option(ReluPreMode, None)
-    phase = option(STPhase, STPhase.Unspecified)
+    relu_pre_mode = relu_option()
+    scale = scale_operand()
+    phase = phase_option()
 
     @cached_property
     def inserts(self) -> bool:
@@ -94,7 +96,7 @@ class MoveOp(TileCopyOp):
         source, destination = tile_spec(self.src_tile), self.written_as
         if self.offset is None or source.space is Space.Mat:
             return False
-        if destination.space is Space.Vec and (self.acc_to_vec_mode or self.relu_pre_mode):
+        if destination.space is Space.Vec and (self.acc_to_vec_mode or self.relu_pre_mode or self.scale is not None):
             return False
         return source.shape != destination.shape and source.rows <= destination.rows and source.cols <= destination.cols
 
@@ -110,11 +112,10 @@ class MoveOp(TileCopyOp):
         if not self._makes_fractals:
             return None
         spec = self.written_as
-        if spec.compact != 2:
-            return packed_pitch(valid_rows)
-        # A declared shape such as 65 rows already counts the spare row.
-        spare = valid_rows == spec.rows and spec.rows % FRACTAL_ROWS == 1 and spec.rows > 1
-        return packed_pitch(valid_rows - spare) + 1
+        # A tail in a compact tile is documented to reach L1 whole, and `insert` reads at the declared pitch.
+        if spec.compact and spec.rows % FRACTAL_ROWS == spec.compact - 1:
+            return None
+        return packed_pitch(valid_rows) + (spec.compact == 2)
 
     def subblocks(self) -> tuple[int, ...] | None:
         return super().subblocks() and _SUBBLOCKS.get(self.acc_to_vec_mode, (0, 1))
@@ -123,6 +124,8 @@ class MoveOp(TileCopyOp):
         super().check()
         outer = self.written_as if self.inserts else tile_spec(self.src_tile)
         _require_within(self.offset, outer)
+        splits = len(self.subblocks() or ()) > 1
+        require(not (splits and self.scales_columns()), "a dual mode takes no scale tile; use a single mode")
 
 
 @declare
@@ -135,8 +138,9 @@ class InsertOp(TileCopyOp):
     dst_tile = tile(Role.WRITE, Space.Mat, Space.Vec)
     src_tile = tile(Role.READ, Space.Vec, Space.Acc)
     offset = indices()
-    relu_pre_mode = option(ReluPreMode, None)
-    phase = option(STPhase, STPhase.Unspecified)
+    relu_pre_mode = relu_option()
+    scale = scale_operand()
+    phase = phase_option()
 
     def check(self) -> None:
         super().check()

@@ -6,14 +6,16 @@ from functools import cached_property
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.dialects.declaration import Index, Role, declare, indices, operand, option, require
-from pypto_ir.dialects.instruction import Effect, Window
-from pypto_ir.dialects.tile.copies import CopyOp, OutboundOp, ReluPreMode, STPhase
-from pypto_ir.dialects.tile.operands import NUMBERS, require_dtype, tile
+from pypto_ir.dialects.declaration import Index, Role, declare, index, indices, operand, option, require
+from pypto_ir.dialects.instruction import Effect, Instruction, Window
+from pypto_ir.dialects.tile.copies import CopyOp, OutboundOp, STPhase, phase_option, relu_option, scale_operand
+from pypto_ir.dialects.tile.operands import NUMBERS, require_dtype, require_same_dtype, scalar, tile
 from pypto_ir.dialects.types import TensorType, TileType, tensor_spec, tile_spec
-from pypto_ir.target import DType, Layout, Space
+from pypto_ir.target import DType, Layout, Pipe, Space
+from pypto_ir.target.layouts import BLOCK_BYTES, SCALE_PAIR
 
 _IN_TILES = "Offsets on those two axes count tiles, not elements."
+_OFFSETS = "One for each axis of the tensor. The `_tile` spelling calls them `tile_offsets`."
 
 
 class AtomicType(StrEnum):
@@ -34,11 +36,18 @@ class TransferOp(CopyOp):
         return (source, destination) if isinstance(source.type, TileType) else (destination, source)
 
     @cached_property
+    def paired(self) -> int | None:
+        """For MX scales, the tile's axis that runs along K. The tensor holds it in pairs, on an extra last axis."""
+        spec = tile_spec(self.sides()[0])
+        is_scale = spec.dtype is DType.FP8E8M0 and spec.space is Space.Mat
+        return {Layout.NN: 0, Layout.ZZ: 1}.get(spec.layout) if is_scale else None
+
+    @cached_property
     def axes(self) -> tuple[int | None, int | None]:
         """The tensor axes that the tile's rows and columns run along. A 1-D tensor holds one row, or one column."""
         if self.order is not None:
             return self.order[0], self.order[1]
-        rank = len(self.offsets)
+        rank = len(self.offsets) - (self.paired is not None)
         if rank == 1:
             return (0, None) if tile_spec(self.sides()[0]).cols == 1 else (None, 0)
         return rank - 2, rank - 1
@@ -47,6 +56,9 @@ class TransferOp(CopyOp):
     def extents(self) -> tuple[int, ...]:
         """The tile's size along each axis of the tensor."""
         sizes = dict(zip(self.axes, tile_spec(self.sides()[0]).shape, strict=True))
+        if self.paired is not None:
+            along = self.axes[self.paired]
+            sizes |= {along: -(-sizes[along] // SCALE_PAIR), len(self.offsets) - 1: SCALE_PAIR}
         return tuple(sizes.get(axis, 1) for axis in range(len(self.offsets)))
 
     def window(self) -> Window:
@@ -54,29 +66,51 @@ class TransferOp(CopyOp):
 
     def check(self) -> None:
         super().check()
-        spec, (shape, _, layout) = tile_spec(self.sides()[0]), tensor_spec(self.sides()[1])
+        shape, _, layout = tensor_spec(self.sides()[1])
         rank = len(shape)
-        require(layout is not Layout.NZ, "NZ tensors are not supported; pass the tensor as ND")
-        is_scale = spec.dtype is DType.FP8E8M0 and spec.layout in (Layout.ZZ, Layout.NN)
-        require(not is_scale, "MX scale tiles are not supported; scale the product in Vec")
         require(len(self.offsets) == rank, f"{len(self.offsets)} offsets for a {rank}-D tensor; give one per axis")
         for offset in self.offsets:
             require(not isinstance(offset, int) or offset >= 0, f"offset {offset} is negative; count from 0")
         if self.order is not None:
             valid = len(self.order) == len(set(self.order)) == 2 and all(axis in range(rank) for axis in self.order)
             require(valid, f"order={list(self.order)} is not two axes of a {rank}-D tensor; name two different axes")
+        if self.paired is not None:
+            self._check_pairs(shape)
+        if layout is Layout.NZ:
+            self._check_fractals(rank)
+
+    def _check_pairs(self, shape: tuple[int | None, ...]) -> None:
+        packed = len(shape) >= 3 and shape[-1] in (None, SCALE_PAIR)
+        require(packed, "MX scales lie in pairs along K; declare the tensor as [M, K / 64, 2] or [K / 64, N, 2]")
+        require(len(shape) - 1 not in self.axes, "the last axis holds pairs of MX scales; leave it out of `order`")
+        last = self.offsets[-1]
+        require(not isinstance(last, int) or last == 0, f"offset {last} splits a pair of MX scales; use 0")
+
+    def _check_fractals(self, rank: int) -> None:
+        layout = tile_spec(self.sides()[0]).layout
+        require(
+            layout is Layout.NZ, f"an NZ tensor cannot be copied to or from a tile that is {layout}; make the tile NZ"
+        )
+        require(rank > 1, "an NZ tensor has at least two axes; declare it as [M, N]")
+        require(self.axes == (rank - 2, rank - 1), "an NZ tensor is copied along its last two axes; drop `order`")
+        width, column = BLOCK_BYTES * 8 // tensor_spec(self.sides()[1]).dtype.width, self.offsets[-1]
+        if isinstance(column, int) and not self.in_tiles:
+            require(column % width == 0, f"column {column} is inside an NZ fractal; use a multiple of {width}")
 
 
 @declare
 class LoadOp(TransferOp):
-    """Copy a window of a tensor into a tile's valid region."""
+    """Copy a window of a tensor into a tile's valid region. The rest of the tile is left alone, whatever its `pad`.
+
+    An fp8e8m0 tile in Mat that is ZZ or NN takes MX scales, from a tensor whose last axis holds pairs along K.
+    """
 
     name = "tile.load"
     SPELLINGS = {"load": {}, "load_tile": {"in_tiles": True}}
 
     dst_tile = tile(Role.WRITE, Space.Vec, Space.Mat)
     src_tensor = operand(TensorType, role=Role.READ)
-    offsets = indices()
+    offsets = indices(doc=_OFFSETS)
     order = option(tuple, None, doc="The tensor axes of the tile's rows and columns; descending transposes.")
     in_tiles = option(bool, False, doc=_IN_TILES)
 
@@ -89,19 +123,20 @@ class LoadOp(TransferOp):
 
 @declare
 class StoreOp(TransferOp, OutboundOp):
-    """Copy a tile's valid region to a window of a tensor. From Acc, fp32 may become fp16 or bf16."""
+    """Copy a tile's valid region to a window of a tensor. From Acc it may become fp16 or bf16, or be quantised."""
 
     name = "tile.store"
     SPELLINGS = {"store": {}, "store_tile": {"in_tiles": True}}
 
     dst_tensor = operand(TensorType, role=Role.WRITE)
     src_tile = tile(Role.READ, Space.Vec, Space.Acc)
-    offsets = indices()
-    relu_pre_mode = option(ReluPreMode, None)
+    offsets = indices(doc=_OFFSETS)
+    relu_pre_mode = relu_option()
+    scale = scale_operand()
     order = option(tuple, None, doc="The tensor axes of the tile's rows and columns, ascending.")
     in_tiles = option(bool, False, doc=_IN_TILES)
-    atomic = option(AtomicType, AtomicType.AtomicNone)
-    phase = option(STPhase, STPhase.Unspecified)
+    atomic = option(AtomicType, AtomicType.AtomicNone, doc="AtomicAdd adds to the tensor, in its dtype.")
+    phase = phase_option()
 
     def ends(self) -> tuple[SSAValue, SSAValue]:
         return self.src_tile, self.dst_tensor
@@ -113,8 +148,34 @@ class StoreOp(TransferOp, OutboundOp):
             require(ascends, f"a store cannot transpose, as order={list(self.order)} asks; name ascending axes")
         if self.atomic is AtomicType.AtomicAdd:
             require_dtype("an atomic add", self.dst_tensor, NUMBERS)
+            if self.route()[0] is Space.Vec:
+                require_same_dtype(dst_tensor=self.dst_tensor, src_tile=self.src_tile)
+        if self.scales_columns():
+            plain = (None, STPhase.Unspecified, AtomicType.AtomicNone)
+            alone = (self.relu_pre_mode, self.phase, self.atomic) == plain
+            require(alone, "a store with a scale tile takes no relu_pre_mode, phase or atomic; drop one of them")
 
     def effects(self) -> Sequence[Effect]:
         atomic = self.atomic is AtomicType.AtomicAdd
         written = Effect(self.dst_tensor, Role.UPDATE if atomic else Role.WRITE, self.window(), atomic)
-        return [written, Effect(self.src_tile, Role.READ)]
+        return [written, *self.source_effects()]
+
+
+@declare
+class InitOutputOp(Instruction):
+    """Set `size` elements of a tensor to `value`, from element `offset` as they lie in memory. Vector cores do it."""
+
+    name = "tile.init_output"
+    SPELLINGS = {"init_output": {}}
+    PIPE = Pipe.MTE3
+
+    tensor = operand(TensorType, role=Role.WRITE)
+    offset = index(keyword_only=True, doc="0 if left out.")
+    size = index(keyword_only=True)
+    value = scalar(keyword_only=True, doc="0 if left out.")
+
+    def check(self) -> None:
+        require_dtype("init_output", self.tensor, NUMBERS)
+        offset, size = self.offset, self.size
+        require(not isinstance(offset, int) or offset >= 0, f"offset {offset} is negative; count from 0")
+        require(not isinstance(size, int) or size > 0, f"size={size} is not a count; give a positive one")

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from operator import mul
 
+import numpy as np
+
 from pypto_ir.dialects.tile.copies import OutboundOp
 from pypto_ir.dialects.tile.geometry import packed_pitch
 from pypto_ir.dialects.tile.movement import AccToVecMode, InsertOp, MoveOp, TileCopyOp
-from pypto_ir.dialects.tile.transfer import AtomicType, LoadOp, StoreOp, TransferOp
-from pypto_ir.sim.numerics import Array, convert, narrow, widen
+from pypto_ir.dialects.tile.transfer import AtomicType, InitOutputOp, LoadOp, StoreOp, TransferOp
+from pypto_ir.sim.numerics import Array, convert, narrow, stored_scalar, widen
 from pypto_ir.sim.ops.arithmetic import relu
+from pypto_ir.sim.ops.fixpipe import Scale, quantised
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TensorView, TileView
 from pypto_ir.target import DType, Space
@@ -16,16 +19,23 @@ from pypto_ir.target.layouts import round_up
 
 _SPLIT_COLUMNS = 32
 """DualModeSplitN pads the columns to a multiple of this before it halves them."""
+_FACTORS = frozenset({Space.Left, Space.Right})
 
 
 def _window(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: TileView) -> Area:
-    return tensor.window(tuple(map(mul, offsets, op.extents)) if op.in_tiles else offsets, op.axes, tile.valid)
+    if op.in_tiles:
+        offsets = tuple(map(mul, offsets, op.extents))
+    if op.paired is None:
+        return tensor.window(offsets, op.axes, tile.valid)
+    return tensor.paired_window(offsets, op.axes, tile.valid, op.paired)
 
 
-def _on_the_way(op: OutboundOp, values: Array, source: DType, target: DType) -> Array:
+def _on_the_way(op: OutboundOp, values: Array, source: DType, target: DType, scale: Scale) -> Array:
     """What a copy does to its data. Between dtypes of one size it only moves bits."""
     if op.relu_pre_mode is not None:
-        return narrow(relu(widen(values, source)), target)
+        values = narrow(relu(widen(values, source)), source)
+    if scale is not None:
+        return quantised(widen(values, source), scale, target)
     return values if source.width == target.width else convert(values, source, target)
 
 
@@ -35,8 +45,8 @@ def load(machine: Machine, op: LoadOp, dst: TileView, src: TensorView, offsets: 
 
 
 @implements(StoreOp)
-def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets: Sequence[int]) -> None:
-    values = _on_the_way(op, src.read(), src.dtype, dst.dtype)
+def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets: Sequence[int], scale: Scale) -> None:
+    values = _on_the_way(op, src.read(), src.dtype, dst.dtype, scale)
     window = _window(op, dst, offsets, src)
     if op.atomic is AtomicType.AtomicAdd:
         window.add_atomically(values)
@@ -44,16 +54,24 @@ def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets
         window.write(values)
 
 
-def _take(op: TileCopyOp, dst: TileView, src: TileView, rows: int, cols: int, row: int = 0, col: int = 0) -> Array:
+@implements(InitOutputOp)
+def init_output(machine: Machine, op: InitOutputOp, dst: TensorView, offset: int, size: int, value: float) -> None:
+    if size > 0:
+        dst.flat(offset, size).write(np.broadcast_to(stored_scalar(value, dst.dtype), (1, size)))
+
+
+def _take(
+    op: TileCopyOp, dst: TileView, src: TileView, scale: Scale, rows: int, cols: int, row: int = 0, col: int = 0
+) -> Array:
     """A rectangle of the source, as the destination receives it."""
     pitch, spec = None, src.spec
     if spec.space is Space.Acc:
         pitch = packed_pitch(spec.rows if 0 <= spec.valid[0] < spec.rows else src.valid_rows)
-    return _on_the_way(op, src.area(rows, cols, row, col, pitch=pitch).read(), src.dtype, dst.dtype)
+    return _on_the_way(op, src.area(rows, cols, row, col, pitch=pitch).read(), src.dtype, dst.dtype, scale)
 
 
 @implements(InsertOp)
-def insert(machine: Machine, op: TileCopyOp, dst: TileView, src: TileView, offset: Sequence[int]) -> None:
+def insert(machine: Machine, op: TileCopyOp, dst: TileView, src: TileView, offset: Sequence[int], scale: Scale) -> None:
     (row, col), (rows, cols), spec = offset, src.valid, op.written_as
     if rows and cols and not (0 <= row <= spec.rows - rows and 0 <= col <= spec.cols - cols):
         raise Fault(
@@ -61,13 +79,15 @@ def insert(machine: Machine, op: TileCopyOp, dst: TileView, src: TileView, offse
             f"{rows}x{cols} elements at {list(offset)} do not fit {dst.name}, which is {spec.rows}x{spec.cols}; "
             "change the offset or the source's valid shape",
         )
-    dst.area(rows, cols, row, col, seen_as=spec).write(_take(op, dst, src, rows, cols))
+    dst.area(rows, cols, row, col, seen_as=spec).write(_take(op, dst, src, scale, rows, cols))
 
 
 @implements(MoveOp)
-def move(machine: Machine, op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int] | None) -> None:
+def move(
+    machine: Machine, op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int] | None, scale: Scale
+) -> None:
     if offset is not None and op.inserts:
-        insert(machine, op, dst, src, offset)
+        insert(machine, op, dst, src, offset, scale)
         return
     row, col = offset or (0, 0)
     source, spec, mode = src.spec, op.written_as, op.acc_to_vec_mode
@@ -76,15 +96,22 @@ def move(machine: Machine, op: MoveOp, dst: TileView, src: TileView, offset: Seq
             "out-of-bounds",
             f"offset {[row, col]} is outside {src.name}, which is {source.rows}x{source.cols}; keep it inside",
         )
+    if spec.space is Space.Scaling and src.dtype.width != dst.dtype.width:
+        start = src.dtype.nbytes(col)
+        nbytes = min(dst.dtype.nbytes(dst.valid_cols), source.nbytes - start)
+        dst.flat(0, nbytes, DType.UINT8).write(src.flat(start, nbytes, DType.UINT8).read())
+        return
     to_vector_core = source.space is Space.Acc and spec.space is Space.Vec
     if to_vector_core and mode in (AccToVecMode.DualModeSplitM, AccToVecMode.DualModeSplitN):
-        _split(op, dst, src, row, col)
+        _split(op, dst, src, scale, row, col)
         return
     rows, cols = _moved_shape(dst, src) if offset is None else _extracted_shape(op, dst, src, offset)
+    if not spec.compact and spec.space in _FACTORS and rows and cols:
+        rows, cols = spec.shape
     rows, cols = min(rows, source.rows - row, spec.rows), min(cols, source.cols - col, spec.cols)
     subblock = int(to_vector_core and mode is AccToVecMode.SingleModeVec1)
     area = dst.area(rows, cols, pitch=op.imposed_pitch(dst.valid_rows), subblock=subblock, seen_as=spec)
-    area.write(_take(op, dst, src, rows, cols, row, col))
+    area.write(_take(op, dst, src, scale, rows, cols, row, col))
 
 
 def _extracted_shape(op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int]) -> tuple[int, int]:
@@ -108,7 +135,7 @@ def _moved_shape(dst: TileView, src: TileView) -> tuple[int, int]:
     return src.valid
 
 
-def _split(op: MoveOp, dst: TileView, src: TileView, row: int, col: int) -> None:
+def _split(op: MoveOp, dst: TileView, src: TileView, scale: Scale, row: int, col: int) -> None:
     """Give each vector core one half of an Acc tile, padded as the hardware pads it."""
     rows, cols = src.valid_rows - row, src.valid_cols - col
     if op.acc_to_vec_mode is AccToVecMode.DualModeSplitM:
@@ -120,4 +147,4 @@ def _split(op: MoveOp, dst: TileView, src: TileView, row: int, col: int) -> None
     held_rows, held_cols = map(round_up, src.spec.shape, src.spec.fractal)
     for subblock, (top, left) in enumerate(corners):
         shape = min(rows, dst.spec.rows, held_rows - top), min(cols, dst.spec.cols, held_cols - left)
-        dst.area(*shape, subblock=subblock).write(_take(op, dst, src, *shape, top, left))
+        dst.area(*shape, subblock=subblock).write(_take(op, dst, src, scale, *shape, top, left))

@@ -11,6 +11,8 @@ from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.views.areas import Area
 from pypto_ir.sim.views.placement import Placement, place
+from pypto_ir.target import Layout
+from pypto_ir.target.layouts import BLOCK_BYTES, FRACTAL_ROWS, SCALE_PAIR, round_up
 
 
 class TensorView:
@@ -33,6 +35,7 @@ class TensorView:
         self.machine, self.buffer, self.offset, self.limit = machine, buffer, offset, limit
         self.spec, self.shape, self.strides, self.label = spec, shape, strides, label
         self.dtype, self._width = spec.dtype, spec.dtype.width
+        self._is_fractal = spec.layout is Layout.NZ
         self._placements: dict[tuple[object, ...], Placement] = {}
 
     @property
@@ -42,12 +45,41 @@ class TensorView:
 
     def window(self, offsets: Sequence[int], axes: tuple[int | None, int | None], shape: tuple[int, int]) -> Area:
         """A matrix of `shape` from `offsets`, whose rows and columns run along `axes`. None is an axis of size 1."""
+        if self._is_fractal:
+            return self._fractal_window(offsets, shape)
         base, bits = divmod(sum(map(mul, offsets, self.strides)) * self._width, 8)
         key = (axes, shape, bits)
         if (placement := self._placements.get(key)) is None:
             placement = self._placements[key] = self._place(axes, shape, bits // 4)
         if (area := self._area(base, placement, bits // 4)) is None:
-            raise self._outside(f"a {shape[0]}x{shape[1]} window at {list(offsets)}", "the offsets or the valid shape")
+            raise self._window_outside(offsets, shape)
+        return area
+
+    def paired_window(
+        self, offsets: Sequence[int], axes: tuple[int | None, int | None], shape: tuple[int, int], paired: int
+    ) -> Area:
+        """As `window`, for MX scales: the matrix's axis `paired` runs through the pairs of the tensor's last axis."""
+        if self.shape[-1] != SCALE_PAIR or self.strides[-1] != 1:
+            raise Fault("invalid", f"{self.name} holds no pairs of MX scales; give it a dense last axis of size 2")
+        strides = [self.strides[axis or 0] for axis in axes]
+        down, across = Axis.linear(strides[1 - paired]), Axis(SCALE_PAIR, 1, strides[paired])
+        placement = place(range(shape[1 - paired]), range(shape[paired]), down, across, self._width)
+        if (area := self._area(sum(map(mul, offsets, self.strides)), placement, 0, paired == 0)) is None:
+            raise self._window_outside(offsets, shape)
+        return area
+
+    def _fractal_window(self, offsets: Sequence[int], shape: tuple[int, int]) -> Area:
+        """An NZ tensor pads each matrix to whole fractals, and has no strides of its own."""
+        width, (*batches, row, col) = BLOCK_BYTES * 8 // self._width, offsets
+        pitch, cols = round_up(self.shape[-2], FRACTAL_ROWS), round_up(self.shape[-1], width)
+        batch = 0
+        for position, size in zip(batches, self.shape, strict=False):
+            batch = batch * size + position
+        down, across = Axis.linear(width), Axis(width, 1, pitch * width)
+        placement = place(range(row, row + shape[0]), range(col, col + shape[1]), down, across, self._width)
+        area = self._area(self.dtype.nbytes(batch * pitch * cols), placement, 0)
+        if area is None or (placement.regions and not 0 <= row <= pitch - shape[0]):
+            raise self._window_outside(offsets, shape)
         return area
 
     def flat(self, start: int, count: int) -> Area:
@@ -64,11 +96,14 @@ class TensorView:
         down, across = (Axis.linear(0 if axis is None else self.strides[axis]) for axis in axes)
         return place(range(shape[0]), range(shape[1]), down, across, self.dtype.width, skew)
 
-    def _area(self, base: int, placement: Placement, skew: int) -> Area | None:
+    def _area(self, base: int, placement: Placement, skew: int, transposed: bool = False) -> Area | None:
         base += self.offset
         if placement.regions and (base + placement.start < self.limit[0] or base + placement.stop > self.limit[1]):
             return None
-        return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, False, skew)
+        return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, transposed, skew)
+
+    def _window_outside(self, offsets: Sequence[int], shape: tuple[int, int]) -> Fault:
+        return self._outside(f"a {shape[0]}x{shape[1]} window at {list(offsets)}", "the offsets or the valid shape")
 
     def _outside(self, what: str, culprit: str) -> Fault:
         return Fault(

@@ -41,7 +41,7 @@ func.func @f(%x: !tile.tensor<?x64xfp32>, %v: !tile.buf<32x64xfp32, Vec, ND>) {
 // -----
 
 func.func @f(%v: !tile.buf<32x64xfp32, Vec, ND>, %fractals: !tile.tensor<64x64xfp32, NZ>) {
-  // CHECK: error: {{.*}}NZ tensors are not supported
+  // CHECK: error: {{.*}}an NZ tensor cannot be copied to or from a tile that is ND
   tile.load %v, %fractals, [0, 0]
   func.return
 }

@@ -1,0 +1,47 @@
+"""Where a call of a copy says more than its declaration does."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from xdsl.ir import Block, Region
+
+from pypto_ir.dialects.system.control import SectionOp, YieldOp
+from pypto_ir.dialects.tile.transfer import InitOutputOp
+from pypto_ir.frontend.binding import bind_arguments, create, spellings
+from pypto_ir.frontend.pro.registry import builtin
+from pypto_ir.frontend.values import Refusal, Value
+from pypto_ir.target import Core
+
+if TYPE_CHECKING:
+    from pypto_ir.frontend.translator import Translator
+
+
+def _copy(spelling: str, tr: Translator, /, *args: Value, **keywords: Value) -> None:
+    ((op, fixed),) = spellings()[spelling]
+    if fixed.get("in_tiles") and "tile_offsets" in keywords:
+        if "offsets" in keywords:
+            raise Refusal("the offsets are given twice; pass only `tile_offsets`")
+        keywords["offsets"] = keywords.pop("tile_offsets")
+    if type(keywords.get("scale")) is int:  # only a run-time integer is a bit pattern
+        keywords["scale"] = float(keywords["scale"])
+    create(tr.builder, op, **bind_arguments(tr.builder, op, fixed, tr.current_call._replace(kwargs=keywords)))
+
+
+for _spelling in ("load_tile", "store", "store_tile", "move", "insert"):
+    builtin(_spelling)(partial(_copy, _spelling))
+
+
+@builtin("init_output")
+def init_output(tr: Translator, tensor: Value, *, offset: Value = 0, size: Value, value: Value = 0) -> None:
+    """Outside a section, the cube core of a hybrid kernel skips it."""
+    call = tr.current_call._replace(args=(tensor,), kwargs={"offset": offset, "size": size, "value": value})
+    arguments = bind_arguments(tr.builder, InitOutputOp, {}, call)
+    if tr.core is not None or len(tr.cores) == 1:
+        create(tr.builder, InitOutputOp, **arguments)
+        return
+    with tr.builder.inside(Block()) as body:
+        create(tr.builder, InitOutputOp, **arguments)
+        tr.builder.emit(YieldOp())
+    tr.builder.emit(SectionOp(Core.vector, [], Region(body)))
