@@ -81,6 +81,8 @@ class ExitOp(IRDLOperation):
 
 @irdl_op_definition
 class YieldOp(ExitOp):
+    """Go on after the enclosing op with these values, or in a loop to its next trip."""
+
     name = "system.yield"
 
 
@@ -91,16 +93,22 @@ class LoopExitOp(ExitOp):
 
 @irdl_op_definition
 class ContinueOp(LoopExitOp):
+    """Start the next trip of the innermost loop, with these carried values."""
+
     name = "system.continue"
 
 
 @irdl_op_definition
 class BreakOp(LoopExitOp):
+    """End the innermost loop, with these results."""
+
     name = "system.break"
 
 
 @irdl_op_definition
 class LeaveOp(ExitOp):
+    """End the innermost `system.scope`, with these results."""
+
     name = "system.leave"
 
     def destination(self) -> Operation | None:
@@ -109,6 +117,8 @@ class LeaveOp(ExitOp):
 
 @irdl_op_definition
 class ReturnOp(ExitOp):
+    """End this core's program."""
+
     name = "system.return"
 
     def destination(self) -> None:
@@ -254,6 +264,8 @@ class LoopOp(CarryingOp):
 
 @irdl_op_definition
 class IfOp(RegionOp):
+    """Run the first region if the condition holds, and otherwise the second."""
+
     name = "system.if"
 
     condition = operand_def(i1)

@@ -73,12 +73,16 @@ class SsbufOp(Instruction):
 
 @declare
 class SsbufLoadOp(SsbufOp):
+    """Copy a struct from byte `offset` of SSBUF to `position` of the array whose fields are in `cells`."""
+
     name = "system.ssbuf_load"
     ROLE = Role.READ
 
 
 @declare
 class SsbufStoreOp(SsbufOp):
+    """Copy the struct at `position` of the array whose fields are in `cells` to byte `offset` of SSBUF."""
+
     name = "system.ssbuf_store"
     ROLE = Role.WRITE
 

@@ -146,6 +146,8 @@ class MakeCellsOp(DeclaredOp):
 
 @declare
 class GetCellOp(DeclaredOp):
+    """Read one of the mutable scalars that `system.make_cells` made."""
+
     name = "system.get_cell"
     RESULTS = 1
     traits = traits_def(MemoryReadEffect())
@@ -159,6 +161,8 @@ class GetCellOp(DeclaredOp):
 
 @declare
 class SetCellOp(DeclaredOp):
+    """Write one of the mutable scalars that `system.make_cells` made."""
+
     name = "system.set_cell"
     traits = traits_def(MemoryWriteEffect())
 

@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 
 @builtin("section_vector")
 def section_vector(tr: ProTranslator) -> Section:
+    """In a `with` statement: code that only the vector cores run."""
     return Section(Core.vector)
 
 
 @builtin("section_cube")
 def section_cube(tr: ProTranslator) -> Section:
+    """In a `with` statement: code that only the cube core runs."""
     return Section(Core.cube)
 
 
@@ -37,6 +39,7 @@ def _truncated(tr: ProTranslator, bound: Value) -> Value:
 
 @builtin("range")
 def counted_range(tr: ProTranslator, *bounds: Value) -> Range:
+    """What a `for` loops over: `(stop)`, `(start, stop)` or `(start, stop, step)`. The bounds may be run-time."""
     if not 1 <= len(bounds) <= 3:
         raise Refusal(f"there are {len(bounds)} arguments; pass (stop), (start, stop) or (start, stop, step)")
     given = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
@@ -53,6 +56,7 @@ def counted_range(tr: ProTranslator, *bounds: Value) -> Range:
 
 @builtin("constexpr")
 def constexpr(tr: ProTranslator, condition: Value) -> Value:
+    """Gives `condition`, and refuses one that is not known at compile time."""
     return constant(condition, "the condition")
 
 
@@ -64,15 +68,18 @@ def _dtype(dtype: Value) -> DType:
 
 @builtin("const")
 def const(tr: ProTranslator, value: Value, dtype: Value) -> Value:
+    """A constant as a scalar of `dtype`."""
     return scalars.convert(tr.builder, constant(value, "the value"), _dtype(dtype))
 
 
 @builtin("astype")
 def astype(tr: ProTranslator, x: Value, dtype: Value) -> Value:
+    """A scalar converted to `dtype`, as C would convert it."""
     return scalars.convert(tr.builder, x, _dtype(dtype))
 
 
 def _extreme(which: str, tr: ProTranslator, lhs: Value, rhs: Value, *more: Value) -> Value:
+    """The least (`min`) or the greatest (`max`) of two or more scalars."""
     for value in (lhs, rhs, *more):
         if not scalars.is_number(value):
             raise Refusal(f"{describe(value)} is not a scalar; use pl.{which}imum for tiles")
@@ -92,7 +99,10 @@ def _mutex(
     max_mutex_id: Value = 2,
     mutex_ids: Value = None,
 ) -> None:
-    """`max_mutex_id` and `mutex_ids` only tell the device's compiler which run-time ids to expect."""
+    """Take or release mutex ids on a pipe.
+
+    `max_mutex_id` and `mutex_ids` only tell the device's compiler which run-time ids to expect.
+    """
     if constant(mode, "`mode`") != 0:
         raise Refusal(f"mode={describe(mode)} is not modelled; use the default, 0")
     create_from(tr.builder, op, pipe=pipe, mutex_ids=mutex_id if isinstance(mutex_id, tuple) else (mutex_id,))
@@ -104,7 +114,10 @@ builtin("system.mutex_unlock", "mutex.mutex_unlock")(partial(_mutex, pipes.Mutex
 
 @builtin("system.sync_all")
 def sync_all(tr: ProTranslator, workspaces: Value = None, *, core_type: Value = None, mode: Value = None) -> None:
-    """The workspaces of a SOFT barrier are the device's means, not part of its meaning."""
+    """A barrier across the cores of all blocks.
+
+    The workspaces of a SOFT barrier are the device's means, not part of its meaning.
+    """
     given = () if workspaces is None else tr.unpack(workspaces)
     if bool(given) != (mode is pipes.SyncAllMode.SOFT):
         raise Refusal("a SOFT barrier needs workspaces and a HARD one takes none; change `mode` or the list")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def _ssbuf(op: type[SsbufOp], tr: Translator, struct_var: Value, offset: Value) -> None:
+    """Copy a struct from (`ssbuf_load`) or to (`ssbuf_store`) the block's SSBUF, at a byte offset."""
     if not isinstance(struct_var, Struct):
         raise Refusal(f"`struct_var` is {describe(struct_var)}; pass a pl.struct, or one element of a struct array")
     layout = " ".join(field.dtype.value + (f"[{field.length}]" if field.length else "") for field in struct_var.form)
@@ -29,5 +30,6 @@ builtin("ssbuf_store")(partial(_ssbuf, SsbufStoreOp))
 
 @builtin("system.dcci")
 def dcci(tr: Translator, target: Value, offset: Value = None, *, cache_line: Value = None, dst: Value = None) -> None:
+    """Write back and forget the scalar unit's cache line of one element, or its whole data cache."""
     offsets = offset if isinstance(offset, tuple) else (0 if offset is None else offset,)
     create_from(tr.builder, DcciOp, target=target, offset=offsets, cache_line=cache_line, dst=dst)

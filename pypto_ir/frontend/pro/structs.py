@@ -134,6 +134,7 @@ def _is_zero(value: Value) -> bool:
 
 @builtin("struct_array")
 def struct_array(tr: Translator, size: Value, name: Value, /, **initial: Value) -> StructArray:
+    """`size` structs, which a run-time index chooses among. The keywords give the fields and their first values."""
     length = constant(size, "the size")
     if type(length) is not int or length < 1:
         raise Refusal(f"the size is {describe(length)}; give a positive integer")
@@ -170,11 +171,13 @@ def _initialise(tr: Translator, array: StructArray, initial: dict[str, Value]) -
 
 @builtin("struct")
 def struct(tr: Translator, name: Value, /, **initial: Value) -> Struct:
+    """A mutable record of scalars, whose fields the keywords give. Assigning it makes an alias, not a copy."""
     return struct_array(tr, 1, name, **initial).get(tr, 0)
 
 
 @builtin("make_tuple")
 def make_tuple(tr: Translator, /, **fields: Value) -> Record:
+    """An immutable tuple whose items also have names."""
     if not fields:
         raise Refusal("there are no fields; give at least one, as in make_tuple(first=x)")
     return Record(tuple(fields), tuple(fields.values()))

@@ -83,6 +83,7 @@ def load_align(
     repeat_stride: Value = None,
     data_copy_mode: Value = None,
 ) -> Value:
+    """Load a register, two registers or a mask from UB. The targets and the modes choose the op."""
     old, *others = tr.targets(tr.current_call)
     if has_type(old, MaskType):
         return _emit(tr, memory.LoadMaskOp, addressed(tr, tile, offset, post_update), dist=dist)
@@ -110,6 +111,7 @@ def store_align(
     repeat_stride: Value = None,
     post_update: Value = False,
 ) -> Value:
+    """Store a register, two registers or a mask to UB. The mask and then the offset or strides follow them."""
     rest = list(args)
     second = rest.pop(0) if rest and has_type(rest[0], RegisterType) else None
     preg = rest.pop(0) if rest and has_type(rest[0], MaskType) else preg
