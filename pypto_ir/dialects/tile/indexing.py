@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
-from pypto_ir.dialects.instruction import Effect, Instruction
-from pypto_ir.dialects.tile.geometry import covering, reaching
+from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
+from pypto_ir.dialects.tile.geometry import covering, reaching, span
 from pypto_ir.dialects.tile.operands import NUMBERS, optional_tile, require_same_dtype, tile
 from pypto_ir.dialects.types import TileSpec, dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
@@ -29,6 +29,12 @@ PATTERNS = {1: (0, 2), 2: (1, 2), 3: (0, 4), 4: (1, 4), 5: (2, 4), 6: (3, 4), 7:
 
 def blocks_in_row(cols: int, dtype: DType) -> int:
     return -(-dtype.nbytes(cols) // BLOCK_BYTES)
+
+
+def as_declared(value: SSAValue, role: Role, rows: int | None = None) -> Effect:
+    """The effect of an access that ignores the valid shape, and so passes the end of a slice."""
+    spec = tile_spec(value)
+    return Effect(value, role, ByteRange(0, span(spec, rows or spec.rows, spec.cols)))
 
 
 def _require_index_width(data: SSAValue, idx: SSAValue, width: int) -> None:
@@ -58,7 +64,7 @@ class GatherOp(Instruction):
     def effects(self) -> Sequence[Effect]:
         indices = covering(self.idx, Role.READ, *tile_spec(self.out).shape)
         scratch = [] if self.tmp is None else [Effect(self.tmp, Role.SCRATCH)]
-        return [Effect(self.out, Role.WRITE), Effect(self.src, Role.READ), indices, *scratch]
+        return [Effect(self.out, Role.WRITE), as_declared(self.src, Role.READ), indices, *scratch]
 
 
 @declare
@@ -97,7 +103,7 @@ class GatherMatchesOp(Instruction):
     def effects(self) -> Sequence[Effect]:
         rows = tile_spec(self.src).rows
         return [
-            covering(self.out, Role.WRITE, rows, tile_spec(self.out).cols),
+            as_declared(self.out, Role.WRITE, rows),
             Effect(self.src, Role.READ),
             reaching(self.thresholds, Role.READ, dtype_of(self.thresholds).nbytes(rows)),
             reaching(self.counts, Role.WRITE, dtype_of(self.counts).nbytes(rows)),
@@ -123,7 +129,7 @@ class GatherBlocksOp(Instruction):
     def effects(self) -> Sequence[Effect]:
         out = tile_spec(self.out)
         offsets = covering(self.offsets, Role.READ, out.rows, blocks_in_row(out.cols, out.dtype))
-        return [Effect(self.out, Role.WRITE), Effect(self.src, Role.READ), offsets]
+        return [Effect(self.out, Role.WRITE), as_declared(self.src, Role.READ), offsets]
 
 
 def _require_equal_widths(out: SSAValue, src: SSAValue) -> None:
@@ -183,7 +189,7 @@ class ScatterOp(Instruction):
 
     def effects(self) -> Sequence[Effect]:
         values = covering(self.src, Role.READ, *tile_spec(self.idx).shape)
-        return [Effect(self.out, Role.WRITE), values, Effect(self.idx, Role.READ)]
+        return [as_declared(self.out, Role.WRITE), values, Effect(self.idx, Role.READ)]
 
 
 @declare

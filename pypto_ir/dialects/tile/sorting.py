@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction
 from pypto_ir.dialects.tile.geometry import covering
+from pypto_ir.dialects.tile.indexing import as_declared
 from pypto_ir.dialects.tile.operands import FLOATS, optional_tile, require_same_dtype, tile
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
@@ -52,7 +53,7 @@ class Sort32Op(Instruction):
     def effects(self) -> Sequence[Effect]:
         src = tile_spec(self.src)
         return [
-            covering(self.dst, Role.WRITE, src.rows, tile_spec(self.dst).cols),
+            as_declared(self.dst, Role.WRITE, src.rows),
             Effect(self.src, Role.READ),
             covering(self.idx, Role.READ, src.rows if tile_spec(self.idx).rows > 1 else 1, src.cols),
             *([] if self.tmp is None else [Effect(self.tmp, Role.SCRATCH)]),

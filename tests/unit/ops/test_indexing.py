@@ -43,6 +43,14 @@ def test_gather(dtype, index, rest):
     assert tmp.all() == ("tmp" in rest)
 
 
+def test_sync_covers_an_index_past_the_end_of_a_slice():
+    src, out, idx = sample(SHAPE, pl.DT_FP32), zeros(), np.full(SHAPE, SIZE - 1, "i4")
+    reload = "pl.load(src[15:16, 0:64], src_gm, [0, 0])"
+    expected = src[0, -1]
+    call(f"{reload}; pl.gather(out, src[0:1, 0:8], idx)", out=out, src=src, idx=idx)
+    assert (out == expected).all()
+
+
 def test_gather_in_place_and_its_offset_is_not_applied(capsys):
     src = sample(SHAPE, pl.DT_FP32)
     expected = src[::-1, ::-1].copy()
