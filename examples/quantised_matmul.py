@@ -38,7 +38,6 @@ def quantised_matmul(
         fetch(right, weights_l1, weights, 0)
         fetch(bias_row, bias_l1, bias, 0)
         fetch(scales, parameters_l1, parameters, 0)
-        pl.system.bar_fix()  # FIX both fills the scales and reads them
         for row in pl.range(pl.get_block_idx() * ROWS, x.shape[0], pl.get_block_num() * ROWS):
             staged, left, acc = x_l1.next(), lefts.next(), accs.next()
             rows = min(ROWS, x.shape[0] - row)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -18,7 +19,8 @@ from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.frontend.signature import DYNAMIC, STATIC, Ptr, Tensor, Tiling
 from pypto_ir.language.annotations import Annotation
 from pypto_ir.language.buffers import HostBuffer, host_buffer
-from pypto_ir.target import DType
+from pypto_ir.target import DType, Layout
+from pypto_ir.target.layouts import BLOCK_BYTES, FRACTAL_ROWS, round_up
 
 Number = int | float
 Argument = HostBuffer | Number | list[Number] | None
@@ -80,7 +82,7 @@ def simulator_arguments(arguments: Sequence[Argument]) -> list[Any]:
 
 def _typed(name: str, kind: Attribute, value: Any) -> Argument:
     if isinstance(kind, TensorType):
-        annotation = Tensor([DYNAMIC if size is None else size for size in kind.data.shape], kind.dtype)
+        annotation = Tensor([DYNAMIC if size is None else size for size in kind.data.shape], *kind.data[1:])
         buffer = _tensor(name, annotation, value)
         specialised_shape(name, annotation, buffer.shape if buffer else None)
         return buffer
@@ -128,6 +130,18 @@ def _tensor(name: str, annotation: Tensor, value: Any) -> HostBuffer | None:
         raise KernelTypeError(
             f"argument `{name}` has dtype {buffer.dtype}, but the kernel takes {annotation}; pass it as {accepted[0]}"
         )
+    is_fractal = annotation.layout is Layout.NZ and len(buffer.shape) > 1
+    if annotation.dtype.width == 4 and buffer.shape:
+        # The last axis of an argument counts bytes, but a declaration may count the elements packed in them.
+        declared, elements = annotation.shape[-1], 2 * buffer.shape[-1]
+        if declared == elements or (is_fractal and not isinstance(declared, int)):
+            buffer.shape = (*buffer.shape[:-1], elements)
+    if is_fractal:
+        *batches, rows, cols = buffer.shape
+        padded = (
+            math.prod(batches) * round_up(rows, FRACTAL_ROWS) * round_up(annotation.dtype.nbytes(cols), BLOCK_BYTES)
+        )
+        buffer.nbytes = max(buffer.nbytes, min(padded, buffer.allocated_bytes()))
     return buffer
 
 

@@ -9,22 +9,24 @@ from xdsl.ir import Block, Region
 
 from pypto_ir.dialects.system.control import SectionOp, YieldOp
 from pypto_ir.dialects.tile.transfer import InitOutputOp
+from pypto_ir.dialects.types import dtype_of
 from pypto_ir.frontend.binding import bind_arguments, create, spellings
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.values import Refusal, Value
 from pypto_ir.target import Core
 
 if TYPE_CHECKING:
-    from pypto_ir.frontend.translator import Translator
+    from pypto_ir.frontend.pro.translator import ProTranslator
 
 
-def _copy(spelling: str, tr: Translator, /, *args: Value, **keywords: Value) -> None:
+def _copy(spelling: str, tr: ProTranslator, /, *args: Value, **keywords: Value) -> None:
+    """A `scale` that is an integer constant is the factor itself; only a run-time integer is a bit pattern."""
     ((op, fixed),) = spellings()[spelling]
     if fixed.get("in_tiles") and "tile_offsets" in keywords:
         if "offsets" in keywords:
             raise Refusal("the offsets are given twice; pass only `tile_offsets`")
         keywords["offsets"] = keywords.pop("tile_offsets")
-    if type(keywords.get("scale")) is int:  # only a run-time integer is a bit pattern
+    if type(keywords.get("scale")) is int:
         keywords["scale"] = float(keywords["scale"])
     create(tr.builder, op, **bind_arguments(tr.builder, op, fixed, tr.current_call._replace(kwargs=keywords)))
 
@@ -34,10 +36,14 @@ for _spelling in ("load_tile", "store", "store_tile", "move", "insert"):
 
 
 @builtin("init_output")
-def init_output(tr: Translator, tensor: Value, *, offset: Value = 0, size: Value, value: Value = 0) -> None:
+def init_output(tr: ProTranslator, tensor: Value, *, offset: Value = 0, size: Value, value: Value = 0) -> None:
     """Outside a section, the cube core of a hybrid kernel skips it."""
     call = tr.current_call._replace(args=(tensor,), kwargs={"offset": offset, "size": size, "value": value})
     arguments = bind_arguments(tr.builder, InitOutputOp, {}, call)
+    dtype = dtype_of(arguments["tensor"])
+    lowest = -(1 << dtype.width - 1) if dtype.is_signed() else 0
+    if type(value) is int and dtype.is_int() and not lowest <= value < lowest + (1 << dtype.width):
+        raise Refusal(f"value={value} does not fit {dtype}; give one that the tensor can hold")
     if tr.core is not None or len(tr.cores) == 1:
         create(tr.builder, InitOutputOp, **arguments)
         return

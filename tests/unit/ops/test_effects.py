@@ -14,7 +14,17 @@ from xdsl.utils.test_value import create_ssa_value
 from pypto_ir.dialects import tile as tile_dialect
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.instruction import ByteRange, Element, Instruction, Window
-from pypto_ir.dialects.tile import element, elementwise, matmul, movement, reduction, transfer
+from pypto_ir.dialects.tile import (
+    element,
+    elementwise,
+    indexing,
+    matmul,
+    movement,
+    quantisation,
+    reduction,
+    sorting,
+    transfer,
+)
 from pypto_ir.dialects.tile.copies import STPhase
 from pypto_ir.dialects.types import INDEX, TensorSpec, TensorType, TileSpec, TileType
 from pypto_ir.sim.semantics import semantics_of
@@ -60,7 +70,7 @@ SAMPLES = [
     ("MTE3", Insert(tile(16, 32, "Mat", "ZN"), tile(32, 16, layout="NZ"), [0, 0])),
     ("V", Insert(tile(24, 40), tile(8, 16), [3, 8])),
     ("FIX", Insert(tile(32, 48, "Mat", dtype="fp16"), tile(16, 16, "Acc"), [16, 16])),
-    ("MTE1", Move(tile(32, 16, "Left"), tile(32, 40, "Mat"), [0, 32])),
+    ("MTE1", Move(tile(32, 16, "Left"), tile(32, 40, "Mat"), [0, 24])),
     ("MTE1", Move(tile(32, 16, "Right"), tile(32, 16, "Mat"))),
     ("MTE1", Move(tile(1, 32, "Bias"), tile(1, 32, "Mat", dtype="fp16"))),
     ("FIX", Move(tile(1, 16, "Scaling", dtype="int64"), tile(1, 16, "Mat", "ND", "int64"))),
@@ -85,6 +95,53 @@ SAMPLES = [
     ("M", matmul.MatmulAccOp(tile(32, 32, "Acc"), tile(32, 32, "Acc"), *factors())),
     *(("S", element.GetValOp(container, 9)) for container in (tile(8, 8), tensor(4, 4))),
     *(("S", element.SetValOp(container, 9, create_ssa_value(INDEX))) for container in (tile(8, 8), tensor(4, 4))),
+]
+
+
+def typed(rows, cols, *dtypes):
+    return [tile(rows, cols, dtype=dtype) for dtype in dtypes]
+
+
+def columns(count, dtype="fp32"):
+    return [tile(24, 1, layout="DN", dtype=dtype) for _ in range(count)]
+
+
+SAMPLES += [
+    ("V", op)
+    for op in (
+        indexing.GatherOp(*typed(8, 32, "fp16", "fp16", "int32", "int32")),
+        *(
+            indexing.GatherMatchesOp(
+                *typed(8, 32, "int32", "int16"), *typed(1, 16, "uint16"), counts, tile(1, 8), cmp_mode=4
+            )
+            for counts in (*typed(8, 8, "int32"), *typed(1, 8, "int32"))
+        ),
+        indexing.GatherBlocksOp(*vecs(2), *typed(24, 8, "uint32")),
+        *(indexing.GatherMaskOp(out, tile(24, 40), pattern_mode=2) for out in (tile(24, 16), tile(1, 64))),
+        indexing.ScatterOp(*typed(8, 32, "fp16", "fp16", "int16")),
+        indexing.HistogramOp(*typed(8, 256, "uint32", "uint16"), *columns(1, "uint8"), is_msb=False),
+        *(indexing.HistogramOp(*typed(8, 256, "uint32", "uint32", "uint8"), is_msb=msb) for msb in (False, True)),
+        *(sorting.Sort32Op(tile(8, 128), tile(8, 40), *typed(rows, 40, "uint32"), tile(1, 64)) for rows in (1, 8)),
+        sorting.MergeBlocksOp(*typed(1, 256, "fp32", "fp32"), block_len=2),
+        sorting.MergeListsOp(*typed(1, 64, *["fp16"] * 5)),
+        quantisation.QuantOp(*typed(24, 32, "uint8", "fp32"), *columns(1), quantisation.QuantMode.ASYM, *columns(1)),
+        quantisation.DequantOp(*typed(24, 32, "fp32", "int8"), *columns(2)),
+    )
+]
+MX_FACTORS = (
+    *(tile(*shape, dtype="fp8e5m2") for shape in ((32, 64, "Left"), (64, 32, "Right"))),
+    *(tile(*shape, dtype="fp8e8m0") for shape in ((32, 2, "ScaleLeft"), (2, 32, "ScaleRight"))),
+)
+SCALES = tile(1, 16, "Scaling", dtype="int64")
+SAMPLES += [
+    ("MTE2", Load(tile(32, 4, "Mat", "ZZ", "fp8e8m0"), tensor(64, 6, 2, dtype="fp8e8m0"), [1, 2, 0], in_tiles=True)),
+    ("MTE2", Load(tile(8, 32, "Mat", "NN", "fp8e8m0"), tensor(64, 6, 2, dtype="fp8e8m0"), [3, 1, 0], order=(1, 0))),
+    ("FIX", Store(tensor(40, 40, dtype="int8"), tile(20, 32, "Acc"), [2, 3], scale=SCALES)),
+    ("FIX", Move(tile(32, 32, dtype="int8"), tile(32, 32, "Acc"), scale=SCALES)),
+    ("FIX", Move(SCALES, tile(1, 32, "Mat", dtype="int32"))),
+    ("MTE3", transfer.InitOutputOp(tensor(20, 40), 3, 50, create_ssa_value(INDEX))),
+    ("M", matmul.MatmulMxOp(tile(32, 32, "Acc"), *MX_FACTORS)),
+    ("M", matmul.MatmulMxAccOp(tile(32, 32, "Acc"), tile(32, 32, "Acc"), *MX_FACTORS)),
 ]
 each_sample = pytest.mark.parametrize(("pipe", "op"), SAMPLES, ids=[op.name for _, op in SAMPLES])
 
@@ -118,14 +175,25 @@ def allowed_bytes(effect, view):
             return set(range(base + at * size, base + (at + 1) * size))
         case ByteRange(start, stop):
             return set(range(base + start, base + stop))
-    return set(range(base, base + view.spec.footprint))
+    return set(
+        range(base, base + (view.spec.footprint if isinstance(view, TileView) else size * math.prod(view.shape)))
+    )
 
 
 @each_sample
 @pytest.mark.parametrize("shrink", [0, 3])
 def test_effects_bound_what_is_announced_and_that_bounds_what_changes(pipe, op, shrink):
     machine = RecordingMachine(size=5 * SLOT)
+    shrink *= 8 if isinstance(op, sorting.MergeOp) else 1  # by whole records and blocks
     views = {value: make_view(machine, value, i * SLOT, shrink) for i, (_, value) in enumerate(op.memory_operands())}
+    if isinstance(op, matmul.ScaledProductOp):
+        for data, scales in (op.lhs_tile, op.scale_a), (op.rhs_tile, op.scale_b):
+            views[scales] = make_view(machine, scales, views[data].address >> 4, shrink)
+    if type(op).__module__ == indexing.__name__:
+        for param, value in op.memory_operands():
+            if param.name in ("idx", "offsets"):  # random ones would be out of bounds
+                data = machine.buffer(Space.Vec).data[views[value].address :][:SLOT]
+                data.view(f"u{views[value].dtype.nbytes()}")[:] %= 200
     memories = [machine.buffer(space, subblock) for space in Space for subblock in (0, 1)]
     before = {buffer: buffer.data.copy() for buffer in memories}
     given = [getattr(op, param.name) for param in op.PARAMS if not isinstance(param, OptionParam)]

@@ -112,6 +112,15 @@ def test_init_output_outside_any_section(dtype, value):
     refused(kernel, out, 32, match="element 36", kind="out-of-bounds")
 
 
+@pytest.mark.parametrize(("size", "value", "match"), [(0, 0, "size=0 is not a count"), (4, 128, "does not fit int8")])
+def test_what_init_output_refuses(size, value, match):
+    @pl.jit
+    def kernel(out: matrix(pl.DT_INT8)):
+        pl.init_output(out, size=size, value=value)
+
+    refused(kernel, sample((4, 4), pl.DT_INT8), match=match)
+
+
 @pytest.mark.parametrize(("rows", "compact"), [(64, 1), (65, 2)])
 @pytest.mark.parametrize("valid", [1, 17, 64])
 def test_a_tail_in_a_compact_tile_reaches_l1_whole(rows, compact, valid):
