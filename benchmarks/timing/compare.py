@@ -12,6 +12,8 @@ from unittest.mock import patch
 
 import numpy as np
 from matmuls import matmul_gelu_kernel, matmul_kernel
+from ml_dtypes import bfloat16
+from mx_matmul import mx_matmul_kernel
 from streaming import add_kernel, gelu_by_tile_ops, gelu_in_registers, gelu_kernel
 
 import pypto_ir
@@ -38,6 +40,17 @@ def product(m, k, n, result):
     return lambda scale: [((m // scale, k), HALF), ((n, k), HALF), ((m // scale, n), result)]
 
 
+def mxfp8(size, measured, scale):
+    """The cores form a 4 x 8 grid."""
+
+    def arrays(scale):
+        rows = size // scale, size
+        factors = [((count, *rest), np.uint8) for rest in ((size,), (size // 64, 2)) for count in rows]
+        return [*factors, (rows, bfloat16)]
+
+    return Case(mx_matmul_kernel(size // 2048), 32, arrays, {"total": measured}, scale)
+
+
 def row_per_core(cores, dtype, count):
     return lambda scale: [((cores, N * N // cores // scale), dtype)] * count
 
@@ -59,6 +72,10 @@ CASES = {
     "matmul-gelu-gm": Case(matmul_gelu_kernel(256, 4, True), 32, product(N, N, N, FLOAT), {"total": 2607}, scale=8),
     "matmul-gelu-ub": Case(matmul_gelu_kernel(256, 4, False), 32, product(N, N, N, FLOAT), {"total": 2574}, scale=8),
     "gemm-ar": Case(matmul_kernel(128, 6, drains=True), 32, product(5504, 6144, 1536, HALF), {"total": 323.2}),
+    "mxfp8-2048": mxfp8(2048, 38.3, scale=1),
+    "mxfp8-4096": mxfp8(4096, 187.9, scale=1),
+    "mxfp8-6144": mxfp8(6144, 602.0, scale=6),
+    "mxfp8-8192": mxfp8(8192, 1474.9, scale=8),
 }
 
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -55,3 +56,16 @@ def test_matmul(benchmark_module, ending):
     launch(kernel, a, b, out)
     product = a.astype(np.float32) @ b.T.astype(np.float32)
     np.testing.assert_allclose(out, gelu(product) if fused else product, rtol=1e-3, atol=1e-3)
+
+
+def test_mx_matmul(benchmark_module):
+    depth, rng = 4096 + 512, np.random.default_rng(0)
+    a, b = random(ml_dtypes.float8_e5m2, 128, depth), random(ml_dtypes.float8_e5m2, 512, depth)
+    scales = [rng.integers(125, 129, (len(x), depth // 64, 2), np.uint8) for x in (a, b)]
+    out = np.zeros((128, 512), ml_dtypes.bfloat16)
+    launch(benchmark_module("mx_matmul").mx_matmul_kernel(1), a, b, *scales, out)
+    left, right = (
+        x.astype(np.float64) * 2.0 ** (codes.reshape(len(x), -1).repeat(32, 1) - 127.0)
+        for x, codes in zip((a, b), scales, strict=True)
+    )
+    np.testing.assert_allclose(out.astype(np.float64), left @ right.T, rtol=2**-8, atol=1e-3)
