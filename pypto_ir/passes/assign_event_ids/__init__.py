@@ -22,9 +22,6 @@ from pypto_ir.passes.assign_event_ids.lifetimes import Lifetimes, event_of
 from pypto_ir.passes.assign_event_ids.relief import merge_closest, replace_by_barriers
 from pypto_ir.target import Pipe
 
-_CAREFUL_ROUNDS = 12
-"""Each relief changes the lifetimes, so they are found anew. After this many rounds, each relieves twice as much."""
-
 
 @dataclass(frozen=True)
 class AssignEventIdsPass(ModulePass):
@@ -51,15 +48,13 @@ class AssignEventIdsPass(ModulePass):
     def _assign(self, kernel: KernelOp, core: CoreOp) -> list[SourceLocation]:
         """Returns where barriers replace flags."""
         fallbacks: list[SourceLocation] = []
-        rounds = 0
         while events := _events(core):
             ids, shortages = self._colour(kernel, Lifetimes(core))
             if not shortages:
                 _write_ids(events, ids)
                 break
-            rounds += 1
             order = {op: place for place, op in enumerate(core.walk())}
-            for number, rivals in list(shortages.items())[: 1 << max(rounds - _CAREFUL_ROUNDS, 0)]:
+            for number, rivals in shortages.items():
                 if number not in events:
                     continue
                 merged = merge_closest([events[rival] for rival in rivals if rival in events], order)
@@ -98,9 +93,14 @@ class AssignEventIdsPass(ModulePass):
             if free:
                 ids[name] = free[0]
             elif name.number not in shortages:
-                holders = {other.number for other in names if other in ids and isinstance(other, EventSlot)}
-                rivals = [] if name in names else sorted(holders - {name.number}, reverse=True)
+                holders = [other for other in names if isinstance(other, EventSlot) and other in ids]
+                rivals = (
+                    [] if name in names else sorted({holder.number for holder in holders} - {name.number}, reverse=True)
+                )
                 shortages[name.number] = [name.number, *rivals]
+                # Relief may free all of these ids. The next round will tell, so this one goes on as if it did.
+                for holder in holders if rivals else ():
+                    del ids[holder]
         return ids, shortages
 
 

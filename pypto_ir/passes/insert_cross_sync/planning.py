@@ -82,7 +82,7 @@ class SignalPlanner(Planner):
     def _with_safe_reuse(self, plan: Plan) -> Plan:
         """A setter that nothing holds back waits for an answer, a few trips late."""
         unbounded = [each for each, more in self._check(plan, reuse=True).slots_lacking().items() if more > MAX_LEAD]
-        plan = [*plan, *(acknowledgement(handover, MAX_LEAD) for handover in unbounded)]
+        plan = [*plan, *(acknowledgement([handover], MAX_LEAD) for handover in unbounded)]
         looping = [planned for planned in plan if isinstance(planned, Handover) and planned.body.loops]
         for handover in looping:
             handover.slots = handover.depth + MAX_LEAD

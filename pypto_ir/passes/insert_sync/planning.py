@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from pypto_ir.analysis.hazards import Hazards
@@ -75,28 +76,38 @@ class Planner:
             if isinstance(planned, Handover) and planned.depth > 1:
                 nest = planned.body.loops[0]
                 depths[nest] = max(depths.get(nest, 1), planned.depth)
-        acknowledgements = []
+        unsafe: dict[Hashable, list[Handover]] = defaultdict(list)
         for handover, more in self._check(plan, reuse=True).slots_lacking().items():
             ring_depth = depths.get(handover.body.loops[0], 0)
             if handover.slots + more <= min(ring_depth, MAX_LEAD) + 1:
                 handover.slots += more
             else:
-                acknowledgements.append(acknowledgement(handover, ring_depth))
-        if not acknowledgements:
+                # An acknowledgement holds an id for the whole nest, so a body's plain handovers share one.
+                unsafe[handover if handover.lead else (handover.body, handover.source, handover.target)].append(
+                    handover
+                )
+        if not unsafe:
             return plan
-        plan += self._legalised(acknowledgements)
+        plan += self._legalised(
+            acknowledgement(group, depths.get(group[0].body.loops[0], 0)) for group in unsafe.values()
+        )
         checker = self._check(plan, reuse=True)
         # What is still unsafe has no legal flag back. assign-event-ids sees that too, and falls back to a barrier.
         return plan if checker.slots_lacking() else self._pruned(plan, checker)
 
 
-def acknowledgement(handover: Handover, ring_depth: int) -> Handover:
-    """The handover back, set just after this one's wait and awaited just before its set. Each keeps the other safe."""
-    handover.slots = max(handover.depth, min(ring_depth, MAX_LEAD))
+def acknowledgement(handovers: list[Handover], ring_depth: int) -> Handover:
+    """The handover back, set just after their last wait and awaited just before their first set.
+
+    It keeps their ids safe, and they keep its own.
+    """
+    for handover in handovers:
+        handover.slots = max(handover.depth, min(ring_depth, MAX_LEAD))
+    handover = min(handovers, key=lambda each: each.set_at.order)
     return Handover(
         handover.target,
         handover.source,
-        handover.wait_at.beside(1),
+        max((each.wait_at for each in handovers), key=lambda position: position.order).beside(1),
         handover.set_at.beside(-1),
         handover.slots - handover.lead,
         handover.reason,
