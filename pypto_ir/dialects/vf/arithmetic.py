@@ -1,18 +1,30 @@
 """Ops that compute each active lane from the same lane of their sources. Integers wrap."""
 
+import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import declare, option, require
 from pypto_ir.dialects.vf.modes import CastLayout
-from pypto_ir.dialects.vf.registers import Cost, MaskedOp, PureOp, RegisterType, element_of, mask, register
+from pypto_ir.dialects.vf.registers import FLOATS, Cost, MaskedOp, PureOp, RegisterType, element_of, mask, register
 from pypto_ir.target import DType
 
 
 class _TwoSources(PureOp):
     src0 = register()
     src1 = register(or_scalar=True)
+
+
+class _OneSource(PureOp):
+    src = register()
+
+
+class UnaryOp(MaskedOp, _OneSource):
+    def check(self) -> None:
+        super().check()
+        self.require_one_dtype("src")
 
 
 class BinaryOp(MaskedOp, _TwoSources):
@@ -65,6 +77,113 @@ class MaxOp(BinaryOp):
 
     name = "vf.max"
     SPELLINGS = {"vf.max": {}, "vf.maxs": {}}
+
+
+@declare
+class MinOp(BinaryOp):
+    """The smaller of `src0` and `src1`. NaN wins, and -0 beats +0."""
+
+    name = "vf.min"
+    SPELLINGS = {"vf.min": {}, "vf.mins": {}}
+
+
+@declare
+class AbsSubOp(BinaryOp):
+    """`abs(src0 - src1)`."""
+
+    name = "vf.abs_sub"
+    SPELLINGS = {"vf.abs_sub": {}}
+
+
+@declare
+class PreluOp(BinaryOp):
+    """`src0`, times the slope `src1` where it is negative."""
+
+    name = "vf.prelu"
+    SPELLINGS = {"vf.prelu": {}, "vf.leaky_relu": {}}
+    DTYPES = FLOATS
+    COST = MulOp.COST
+
+
+@declare
+class AbsOp(UnaryOp):
+    """`abs(src)`. The lowest integer stays as it is."""
+
+    name = "vf.abs"
+    SPELLINGS = {"vf.abs": {}}
+
+
+@declare
+class NegOp(UnaryOp):
+    """`-src`."""
+
+    name = "vf.neg"
+    SPELLINGS = {"vf.neg": {}}
+
+
+@declare
+class ReluOp(UnaryOp):
+    """`max(src, 0)`. NaN stays NaN."""
+
+    name = "vf.relu"
+    SPELLINGS = {"vf.relu": {}}
+
+
+class _FloatFunction(UnaryOp):
+    DTYPES = FLOATS
+    COST = Cost(busy=4, latency=16)
+
+    precision = option(bool, False, keyword_only=False, doc="The simulator is precise either way.")
+
+
+@declare
+class ExpOp(_FloatFunction):
+    """`e ** src`."""
+
+    name = "vf.exp"
+    SPELLINGS = {"vf.exp": {}}
+
+
+@declare
+class SqrtOp(_FloatFunction):
+    """The square root, correctly rounded."""
+
+    name = "vf.sqrt"
+    SPELLINGS = {"vf.sqrt": {}}
+    COST = DivOp.COST
+
+
+class LogarithmOp(_FloatFunction):
+    BASE: ClassVar[float]
+
+
+@declare
+class LnOp(LogarithmOp):
+    """The natural logarithm."""
+
+    name = "vf.ln"
+    SPELLINGS = {"vf.ln": {}, "vf.log": {}}
+    BASE = math.e
+
+
+@declare
+class Log2Op(LogarithmOp):
+    """The logarithm to base 2."""
+
+    name = "vf.log2"
+    SPELLINGS = {"vf.log2": {}}
+    BASE = 2
+    COST = Cost(busy=5, latency=24)  # The device multiplies the natural logarithm.
+
+
+@declare
+class Log10Op(LogarithmOp):
+    """The logarithm to base 10."""
+
+    name = "vf.log10"
+    SPELLINGS = {"vf.log10": {}}
+    BASE = 10
+    COST = Log2Op.COST
 
 
 @declare

@@ -22,7 +22,8 @@ from pypto_ir.target import DType
 REGISTER_BYTES = 256
 
 INTEGERS = tuple(dtype for dtype in DType if dtype.is_int() and dtype.width >= 8)
-NUMBERS = (*INTEGERS, DType.FP16, DType.BF16, DType.FP32)
+FLOATS = (DType.FP16, DType.BF16, DType.FP32)
+NUMBERS = (*INTEGERS, *FLOATS)
 
 
 def lane_bytes(dtype: DType) -> int:
@@ -84,6 +85,10 @@ def mask(**details: Any) -> SSAValue:
     return operand(MaskType, **details)
 
 
+def register_or_mask(**details: Any) -> SSAValue:
+    return operand(RegisterType, MaskType, **details)
+
+
 class Port(Enum):
     COMPUTE = auto()
     LOAD = auto()
@@ -118,6 +123,10 @@ class RegisterOp(DeclaredOp):
     def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
         """For an op that makes a mask: a bound on its highest set bit, plus one. `bound` gives that of a mask too."""
         return REGISTER_BYTES
+
+    def require_one_kind(self, *names: str) -> None:
+        kinds = {isinstance(getattr(self, name).type, MaskType) for name in names}
+        require(len(kinds) == 1, "one source is a mask and one a register; give two of a kind")
 
     def require_one_dtype(self, *names: str) -> None:
         """These parameters, where they are registers, must share a dtype that the op has."""

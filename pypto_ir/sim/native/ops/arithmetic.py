@@ -5,11 +5,13 @@ from collections.abc import Callable
 from pypto_ir.dialects.vf import arithmetic as vf
 from pypto_ir.dialects.vf.registers import element_of
 from pypto_ir.sim.native import numerics
-from pypto_ir.sim.native.builder import Value
+from pypto_ir.sim.native.builder import Value, zero
+from pypto_ir.sim.native.logarithm import logarithm
 from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.target import DType
 
 Formula = Callable[[Lowering, Value, Value, DType], Value]
+UnaryFormula = Callable[[Lowering, Value, DType], Value]
 
 
 def binary(kind: type[vf.BinaryOp]) -> Callable[[Formula], Formula]:
@@ -21,6 +23,18 @@ def binary(kind: type[vf.BinaryOp]) -> Callable[[Formula], Formula]:
             dtype = element_of(op.src0)
             result = formula(e, e.numbers(op.src0, dtype), e.numbers(op.src1, dtype), dtype)
             return e.masked(e.encode(result, dtype), op.preg, op.target)
+
+        return formula
+
+    return register
+
+
+def unary(kind: type[vf.UnaryOp]) -> Callable[[UnaryFormula], UnaryFormula]:
+    def register(formula: UnaryFormula) -> UnaryFormula:
+        @lowers(kind)
+        def lower(e: Lowering, op: vf.UnaryOp) -> Value:
+            dtype = element_of(op.src)
+            return e.masked(e.encode(formula(e, e.numbers(op.src, dtype), dtype), dtype), op.preg, op.target)
 
         return formula
 
@@ -50,6 +64,54 @@ def divide(e: Lowering, a: Value, b: Value, dtype: DType) -> Value:
 @binary(vf.MaxOp)
 def maximum(e: Lowering, a: Value, b: Value, dtype: DType) -> Value:
     return e.intrinsic("maximum" if dtype.is_float() else "smax" if dtype.is_signed() else "umax", a, b)
+
+
+@binary(vf.MinOp)
+def minimum(e: Lowering, a: Value, b: Value, dtype: DType) -> Value:
+    return e.intrinsic("minimum" if dtype.is_float() else "smin" if dtype.is_signed() else "umin", a, b)
+
+
+@binary(vf.AbsSubOp)
+def distance(e: Lowering, a: Value, b: Value, dtype: DType) -> Value:
+    if dtype.is_float():
+        return e.intrinsic("fabs", e.fsub(a, b))
+    return e.sub(maximum(e, a, b, dtype), minimum(e, a, b, dtype))
+
+
+@binary(vf.PreluOp)
+def prelu(e: Lowering, a: Value, slope: Value, dtype: DType) -> Value:
+    return e.select(e.compare(a, "<", 0), e.fmul(a, slope), a)
+
+
+@unary(vf.AbsOp)
+def absolute(e: Lowering, a: Value, dtype: DType) -> Value:
+    return e.intrinsic("fabs", a) if dtype.is_float() else distance(e, a, zero(a.type), dtype)
+
+
+@unary(vf.NegOp)
+def negate(e: Lowering, a: Value, dtype: DType) -> Value:
+    return e.fneg(a) if dtype.is_float() else e.sub(zero(a.type), a)
+
+
+@unary(vf.ReluOp)
+def relu(e: Lowering, a: Value, dtype: DType) -> Value:
+    return maximum(e, a, zero(a.type), dtype)
+
+
+@unary(vf.ExpOp)
+def exp(e: Lowering, a: Value, dtype: DType) -> Value:
+    return numerics.exp(e, a)
+
+
+@unary(vf.SqrtOp)
+def square_root(e: Lowering, a: Value, dtype: DType) -> Value:
+    return e.intrinsic("sqrt", a)
+
+
+@lowers(vf.LogarithmOp)
+def log(e: Lowering, op: vf.LogarithmOp) -> Value:
+    dtype = element_of(op.src)
+    return e.masked(e.encode(logarithm(e, e.numbers(op.src, dtype), op.BASE), dtype), op.preg, op.target)
 
 
 @lowers(vf.ExpSubOp)
