@@ -13,6 +13,7 @@ _TB_PER_SECOND = 1e6 / _MHZ
 
 # docs/machine.md gives the basis of each figure. Those marked as fitted come from benchmarks/timing.
 _L1_TO_L0 = CopyCost(start=39, bandwidth=256)  # the start is fitted
+_ADD, _MUL, _EXP, _CAST = VectorCost(55, 1.25), VectorCost(56, 1.19), VectorCost(63, 1.97), VectorCost(52, 1.32)
 _COSTS = Costs(
     clock_mhz=_MHZ,
     issue=1,
@@ -25,12 +26,17 @@ _COSTS = Costs(
     copies={(Space.Mat, Space.Left): _L1_TO_L0, (Space.Mat, Space.Right): _L1_TO_L0},
     default_copy=CopyCost(start=1, bandwidth=128),
     vector={
-        "mul": VectorCost(56, 1.19),
-        "exp": VectorCost(63, 1.97),
-        "div": VectorCost(63, 1.97),
-        "cast": VectorCost(52, 1.32),
+        **dict.fromkeys(("mul", "expand_mul", "partmul", "axpy"), _MUL),
+        **dict.fromkeys(("exp", "log", "sqrt", "rsqrt", "recip", "div", "expand_div"), _EXP),
+        "cast": _CAST,
+        **dict.fromkeys(("add_relu", "sub_relu", "addc"), _ADD.then(_ADD)),
+        **dict.fromkeys(("add_relu_cast", "sub_relu_cast"), _ADD.then(_ADD).then(_CAST)),
+        **dict.fromkeys(("mul_add_dst", "fused_mul_add"), _MUL.then(_ADD)),
+        "fused_mul_add_relu": _MUL.then(_ADD).then(_ADD),
+        **dict.fromkeys(("mul_cast", "quant"), _MUL.then(_CAST)),
+        "dequant": _CAST.then(_ADD).then(_MUL),
     },
-    default_vector=VectorCost(55, 1.25),
+    default_vector=_ADD,
     vector_function_start=23 + 12,
     vector_function_ports={"compute": 2, "load": 2, "store": 1},
     matmul_start=6,

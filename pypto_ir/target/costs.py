@@ -15,6 +15,9 @@ class VectorCost(NamedTuple):
     start: float
     per_register: float
 
+    def then(self, other: VectorCost) -> VectorCost:
+        return VectorCost(self.start + other.start, self.per_register + other.per_register)
+
 
 class CopyCost(NamedTuple):
     start: float

@@ -4,12 +4,35 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import ClassVar
 
+from xdsl.ir import SSAValue
+
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction
 from pypto_ir.dialects.tile.geometry import covering
-from pypto_ir.dialects.tile.operands import FLOATS, NUMBERS, require_dtype, require_same_dtype, tile, without
+from pypto_ir.dialects.tile.operands import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    of_width,
+    require_dtype,
+    require_same_dtype,
+    tile,
+    without,
+)
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Pipe, Space
+
+_BITWISE = of_width(INTEGERS, 8, 16, 32)
+_PARTNERS = {
+    DType.FP8E4M3FN: (DType.FP32,),
+    DType.FP8E5M2: (DType.FP32,),
+    DType.HF8: (DType.FP16, DType.FP32),
+    DType.FP8E8M0: (DType.BF16,),
+    DType.FP4E2M1: (DType.BF16,),
+    DType.FP4E1M2: (DType.BF16,),
+    DType.INT4: (DType.INT16, DType.FP16, DType.BF16),
+}
+"""What each narrow format converts to and from."""
 
 
 class RoundMode(StrEnum):
@@ -30,10 +53,16 @@ class ElementwiseOp(Instruction):
 
     def check(self) -> None:
         require_dtype(self.name, self.out, self.DTYPES)
-        require_same_dtype(**{param.name: value for param, value in self.memory_operands()})
+        require_same_dtype(
+            **{param.name: value for param, value in self.memory_operands() if param.role is not Role.SCRATCH}
+        )
 
     def effects(self) -> Sequence[Effect]:
-        return [covering(value, param.role, *tile_spec(self.out).shape) for param, value in self.memory_operands()]
+        shape = tile_spec(self.out).shape
+        return [
+            Effect(value, param.role) if param.role is Role.SCRATCH else covering(value, param.role, *shape)
+            for param, value in self.memory_operands()
+        ]
 
 
 class UnaryOp(ElementwiseOp):
@@ -88,6 +117,88 @@ class MaximumOp(BinaryOp):
 
 
 @declare
+class MinimumOp(BinaryOp):
+    """`out = min(lhs, rhs)`."""
+
+    name = "tile.minimum"
+    SPELLINGS = {"minimum": {}, "mins": {}}
+
+
+@declare
+class AndOp(BinaryOp):
+    """`out = lhs & rhs`."""
+
+    name = "tile.and"
+    SPELLINGS = {"and_": {}, "ands": {}}
+    DTYPES = _BITWISE
+
+
+@declare
+class OrOp(BinaryOp):
+    """`out = lhs | rhs`."""
+
+    name = "tile.or"
+    SPELLINGS = {"or_": {}, "ors": {}}
+    DTYPES = _BITWISE
+
+
+@declare
+class XorOp(BinaryOp):
+    """`out = lhs ^ rhs`."""
+
+    name = "tile.xor"
+    SPELLINGS = {"xor": {}, "xors": {}}
+    DTYPES = _BITWISE
+
+    tmp = tile(Role.SCRATCH, Space.Vec)
+
+
+@declare
+class ShlOp(BinaryOp):
+    """`out = lhs << rhs`, for counts from 0 to below the dtype's width."""
+
+    name = "tile.shl"
+    SPELLINGS = {"shl": {}, "shls": {}}
+    DTYPES = INTEGERS
+
+
+@declare
+class ShrOp(BinaryOp):
+    """`out = lhs >> rhs`, for counts from 0 to below the dtype's width. A signed value keeps its sign."""
+
+    name = "tile.shr"
+    SPELLINGS = {"shr": {}, "shrs": {}}
+    DTYPES = INTEGERS
+
+
+@declare
+class NotOp(UnaryOp):
+    """`out = ~src`."""
+
+    name = "tile.not"
+    SPELLINGS = {"not_": {}}
+    DTYPES = _BITWISE
+
+
+@declare
+class AbsOp(UnaryOp):
+    """`out = |src|`."""
+
+    name = "tile.abs"
+    SPELLINGS = {"abs": {}}
+    DTYPES = (DType.INT8, DType.INT16, DType.INT32, *FLOATS)
+
+
+@declare
+class NegOp(UnaryOp):
+    """`out = -src`."""
+
+    name = "tile.neg"
+    SPELLINGS = {"neg": {}}
+    DTYPES = of_width(NUMBERS, 16, 32, 64)
+
+
+@declare
 class ReluOp(UnaryOp):
     """`out = max(src, 0)`."""
 
@@ -106,20 +217,62 @@ class ExpOp(UnaryOp):
 
 
 @declare
+class LogOp(UnaryOp):
+    """The natural logarithm of `src`."""
+
+    name = "tile.log"
+    SPELLINGS = {"log": {}}
+    DTYPES = FLOATS
+
+
+@declare
+class SqrtOp(UnaryOp):
+    """The square root of `src`."""
+
+    name = "tile.sqrt"
+    SPELLINGS = {"sqrt": {}}
+    DTYPES = FLOATS
+
+
+@declare
+class RsqrtOp(UnaryOp):
+    """`out = 1 / sqrt(src)`."""
+
+    name = "tile.rsqrt"
+    SPELLINGS = {"rsqrt": {}}
+    DTYPES = FLOATS
+
+
+@declare
+class RecipOp(UnaryOp):
+    """`out = 1 / src`."""
+
+    name = "tile.recip"
+    SPELLINGS = {"recip": {}}
+    DTYPES = FLOATS
+
+
+def require_conversion(src: SSAValue, out: SSAValue, mode: RoundMode) -> None:
+    source, target = dtype_of(src), dtype_of(out)
+    for value, other in ((src, target), (out, source)):
+        require_dtype("a cast", value, (*NUMBERS, *_PARTNERS))
+        if partners := _PARTNERS.get(dtype_of(value)):
+            require(other in partners, f"there is no cast from {source} to {target}; go through {partners[-1]}")
+    require(
+        mode is not RoundMode.CAST_ODD or (source, target) == (DType.FP32, DType.FP16),
+        f"CAST_ODD rounds only fp32 to fp16, not {source} to {target}; use another mode",
+    )
+
+
+@declare
 class CastOp(UnaryOp):
-    """`out = src` in `out`'s dtype."""
+    """`out = src` in `out`'s dtype. Integer results saturate. From fp32 to fp32, it rounds to a whole number."""
 
     name = "tile.cast"
     SPELLINGS = {"cast": {}}
-    DTYPES = without(tuple(DType), DType.BOOL, DType.FP4, DType.HF4)
+    DTYPES = (*NUMBERS, *_PARTNERS)
 
     mode = option(RoundMode, RoundMode.CAST_ROUND)
 
     def check(self) -> None:
-        require_dtype(self.name, self.out, self.DTYPES)
-        require_dtype(self.name, self.src, self.DTYPES)
-        pair = dtype_of(self.src), dtype_of(self.out)
-        require(
-            self.mode is not RoundMode.CAST_ODD or pair == (DType.FP32, DType.FP16),
-            f"CAST_ODD rounds only fp32 to fp16, not {pair[0]} to {pair[1]}; use another mode",
-        )
+        require_conversion(self.src, self.out, self.mode)

@@ -15,6 +15,10 @@ INTEGERS = tuple(dtype for dtype in DType if dtype.is_int() and dtype.width >= 8
 NUMBERS = (*INTEGERS, DType.FP16, DType.BF16, DType.FP32)
 
 
+def of_width(dtypes: Collection[DType], *widths: int) -> tuple[DType, ...]:
+    return tuple(dtype for dtype in dtypes if dtype.width in widths)
+
+
 def without(dtypes: Collection[DType], *excluded: DType) -> tuple[DType, ...]:
     return tuple(dtype for dtype in dtypes if dtype not in excluded)
 

@@ -11,21 +11,33 @@ from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
     NUMBERS,
+    of_width,
     require_dim,
     require_dtype,
     require_same_dtype,
     tile,
     without,
 )
-from pypto_ir.dialects.types import tile_spec
-from pypto_ir.target import DType, Pipe, Space
+from pypto_ir.dialects.types import TileSpec, tile_spec
+from pypto_ir.target import DType, Layout, Pipe, Space
+from pypto_ir.target.layouts import BLOCK_BYTES
 
 _DIM = "0 for one value per row, 1 for one per column."
 
 
-def _line_effect(line: SSAValue, role: Role, matrix: SSAValue, dim: int) -> Effect:
+def _spellings(name: str) -> dict[str, dict[str, int]]:
+    return {name: {}, f"row_{name}": {"dim": 0}, f"col_{name}": {"dim": 1}}
+
+
+def block_columns(spec: TileSpec) -> int:
+    """How many columns make the 32-byte block that an ND tile can hold for each row of an expansion; else 1."""
+    columns = BLOCK_BYTES // spec.dtype.nbytes()
+    return columns if spec.layout is Layout.ND and spec.cols >= columns else 1
+
+
+def _line_effect(line: SSAValue, role: Role, matrix: SSAValue, dim: int, width: int = 1) -> Effect:
     rows, cols = tile_spec(matrix).shape
-    return covering(line, role, 1, cols) if dim else covering(line, role, rows, 1)
+    return covering(line, role, 1, cols) if dim else covering(line, role, rows, width)
 
 
 class ReduceOp(Instruction):
@@ -42,6 +54,9 @@ class ReduceOp(Instruction):
     def check(self) -> None:
         require_dim(self.dim)
         require_dtype(f"{self.name} with dim={self.dim}", self.src, self.DTYPES_BY_DIM[self.dim])
+        self.check_result()
+
+    def check_result(self) -> None:
         require_same_dtype(out=self.out, src=self.src)
 
     def effects(self) -> Sequence[Effect]:
@@ -54,7 +69,7 @@ class ReduceSumOp(ReduceOp):
     """The sum of each row or column."""
 
     name = "tile.reduce_sum"
-    SPELLINGS = {"sum": {}, "row_sum": {"dim": 0}, "col_sum": {"dim": 1}}
+    SPELLINGS = _spellings("sum")
     DTYPES_BY_DIM = ((DType.INT16, DType.INT32, DType.INT64, DType.UINT64, *FLOATS), NUMBERS)
 
 
@@ -70,6 +85,60 @@ class ReduceMaxOp(ReduceOp):
     dim = option(int, doc=_DIM)
 
 
+@declare
+class ReduceMinOp(ReduceOp):
+    """The least element of each row or column."""
+
+    name = "tile.reduce_min"
+    SPELLINGS = {"minimum": {}, "row_min": {"dim": 0}, "col_min": {"dim": 1}}
+    DTYPES_BY_DIM = ReduceMaxOp.DTYPES_BY_DIM
+
+    dim = option(int, doc=_DIM)
+
+
+class FindOp(ReduceOp):
+    DTYPES_BY_DIM = (of_width(NUMBERS, 16, 32), of_width(NUMBERS, 8, 16, 32))
+
+    def check_result(self) -> None:
+        require_dtype(f"the result of {self.name}", self.out, (DType.INT32, DType.UINT32))
+
+
+@declare
+class ArgMaxOp(FindOp):
+    """The position of the first greatest element of each row or column, as int32 or uint32."""
+
+    name = "tile.argmax"
+    SPELLINGS = _spellings("argmax")
+
+
+@declare
+class ArgMinOp(FindOp):
+    """The position of the first least element of each row or column, as int32 or uint32."""
+
+    name = "tile.argmin"
+    SPELLINGS = _spellings("argmin")
+
+
+@declare
+class BroadcastOp(Instruction):
+    """Repeats the first column or row of `src` over the valid region of `out`."""
+
+    name = "tile.broadcast"
+    SPELLINGS = {"row_expand": {"dim": 0}, "col_expand": {"dim": 1}}
+    PIPE = Pipe.V
+
+    out = tile(Role.WRITE, Space.Vec, dtypes=NUMBERS)
+    src = tile(Role.READ, Space.Vec)
+    dim = option(int, 0, doc=_DIM)
+
+    def check(self) -> None:
+        require_dim(self.dim)
+        require_same_dtype(out=self.out, src=self.src)
+
+    def effects(self) -> Sequence[Effect]:
+        return [Effect(self.out, Role.WRITE), _line_effect(self.src, Role.READ, self.out, self.dim)]
+
+
 class ExpandOp(Instruction):
     """Combines `src` with the first column or row of `scalar`, repeated over the valid region of `out`."""
 
@@ -78,7 +147,7 @@ class ExpandOp(Instruction):
 
     out = tile(Role.WRITE, Space.Vec)
     src = tile(Role.READ, Space.Vec)
-    scalar = tile(Role.READ, Space.Vec)
+    scalar = tile(Role.READ, Space.Vec, doc="With dim=0, valid rows of exactly 32 bytes in ND are repeated whole.")
     dim = option(int, 0, doc=_DIM)
 
     def check(self) -> None:
@@ -90,12 +159,8 @@ class ExpandOp(Instruction):
         return [
             Effect(self.out, Role.WRITE),
             covering(self.src, Role.READ, *tile_spec(self.out).shape),
-            _line_effect(self.scalar, Role.READ, self.out, self.dim),
+            _line_effect(self.scalar, Role.READ, self.out, self.dim, block_columns(tile_spec(self.scalar))),
         ]
-
-
-def _expand_spellings(name: str) -> dict[str, dict[str, int]]:
-    return {name: {}, f"row_{name}": {"dim": 0}, f"col_{name}": {"dim": 1}}
 
 
 @declare
@@ -103,7 +168,7 @@ class ExpandSubOp(ExpandOp):
     """`out = src - scalar`."""
 
     name = "tile.expand_sub"
-    SPELLINGS = _expand_spellings("expand_sub")
+    SPELLINGS = _spellings("expand_sub")
 
 
 @declare
@@ -111,4 +176,36 @@ class ExpandDivOp(ExpandOp):
     """`out = src / scalar`. Integers round toward zero."""
 
     name = "tile.expand_div"
-    SPELLINGS = _expand_spellings("expand_div")
+    SPELLINGS = _spellings("expand_div")
+
+
+@declare
+class ExpandAddOp(ExpandOp):
+    """`out = src + scalar`."""
+
+    name = "tile.expand_add"
+    SPELLINGS = _spellings("expand_add")
+
+
+@declare
+class ExpandMulOp(ExpandOp):
+    """`out = src * scalar`."""
+
+    name = "tile.expand_mul"
+    SPELLINGS = _spellings("expand_mul")
+
+
+@declare
+class ExpandMaxOp(ExpandOp):
+    """`out = max(src, scalar)`."""
+
+    name = "tile.expand_max"
+    SPELLINGS = _spellings("expand_max")
+
+
+@declare
+class ExpandMinOp(ExpandOp):
+    """`out = min(src, scalar)`."""
+
+    name = "tile.expand_min"
+    SPELLINGS = _spellings("expand_min")

@@ -60,6 +60,10 @@ def _to_fp16(values: Array) -> Array:
     return sums.view(np.uint32).astype(np.uint16).view(np.float16)
 
 
+def round_to_whole(values: Array, mode: RoundMode) -> Array:
+    return _TO_WHOLE[mode](values)
+
+
 def narrow(values: Array, dtype: DType) -> Array:
     """The stored form of computed values: floats round to nearest even, and integers wrap."""
     if values.dtype is _AS_COMPUTED.get(dtype):

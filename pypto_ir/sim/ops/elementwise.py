@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from pypto_ir.dialects.tile import elementwise as ops
-from pypto_ir.sim.numerics import Array, convert, widened_scalar
+from pypto_ir.sim.numerics import Array, convert, round_to_whole, widened_scalar
 from pypto_ir.sim.ops.arithmetic import divide, relu
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
+from pypto_ir.target import DType
 
 _FORMULAS: dict[type[ops.ElementwiseOp], Callable[..., Array]] = {
     ops.AddOp: np.add,
@@ -16,20 +17,48 @@ _FORMULAS: dict[type[ops.ElementwiseOp], Callable[..., Array]] = {
     ops.MulOp: np.multiply,
     ops.DivOp: divide,
     ops.MaximumOp: np.maximum,
+    ops.MinimumOp: np.minimum,
+    ops.AndOp: np.bitwise_and,
+    ops.OrOp: np.bitwise_or,
+    ops.ShlOp: np.left_shift,
+    ops.ShrOp: np.right_shift,
+    ops.NotOp: np.invert,
+    ops.AbsOp: np.abs,
+    ops.NegOp: np.negative,
     ops.ReluOp: relu,
     ops.ExpOp: np.exp,
+    ops.LogOp: np.log,
+    ops.SqrtOp: np.sqrt,
+    ops.RsqrtOp: lambda values: 1 / np.sqrt(values),
+    ops.RecipOp: np.reciprocal,
 }
+
+
+def operand_values(given: TileView | float, like: TileView) -> Array:
+    """A tile over the valid region of `like`, or a scalar in its dtype, in the form to compute in."""
+    values: Array = given.read_widened(like.valid) if isinstance(given, TileView) else widened_scalar(given, like.dtype)
+    return values
+
+
+def write_converted(out: TileView, src: TileView, mode: ops.RoundMode) -> None:
+    out.write(convert(src.area(*out.valid).read(), src.dtype, out.dtype, mode, saturate=out.dtype.is_int()))
 
 
 @implements(*_FORMULAS)
 def elementwise(machine: Machine, op: ops.ElementwiseOp, out: TileView, *inputs: TileView | float) -> None:
-    values = [
-        given.read_widened(out.valid) if isinstance(given, TileView) else widened_scalar(given, out.dtype)
-        for given in inputs
-    ]
-    out.write_narrowed(_FORMULAS[type(op)](*values))
+    out.write_narrowed(_FORMULAS[type(op)](*[operand_values(given, out) for given in inputs]))
+
+
+@implements(ops.XorOp)
+def xor(machine: Machine, op: ops.XorOp, out: TileView, lhs: TileView, rhs: TileView | float, tmp: TileView) -> None:
+    result = operand_values(lhs, out) ^ operand_values(rhs, out)
+    tmp.poison(*(given.area(*out.valid) for given in (out, lhs, rhs) if isinstance(given, TileView)))
+    out.write(result)
 
 
 @implements(ops.CastOp)
 def cast(machine: Machine, op: ops.CastOp, out: TileView, src: TileView) -> None:
-    out.write(convert(src.area(*out.valid).read(), src.dtype, out.dtype, op.mode, saturate=out.dtype.is_int()))
+    if src.dtype is out.dtype is DType.FP32 and op.mode is not ops.RoundMode.CAST_NONE:
+        out.write(round_to_whole(src.read_widened(out.valid), op.mode))
+    else:
+        write_converted(out, src, op.mode)

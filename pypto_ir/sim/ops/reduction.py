@@ -21,14 +21,24 @@ def _sum(src: TileView, dim: int) -> Array:
     return np.add.reduce(narrow(terms, src.dtype), axis=0, keepdims=True)
 
 
-def _maximum(src: TileView, dim: int) -> Array:
-    return np.maximum.reduce(src.read_widened(src.valid), axis=1 - dim, keepdims=True)
+def _along(function: Callable[..., Array]) -> Callable[[TileView, int], Array]:
+    return lambda src, dim: function(src.read_widened(src.valid), axis=1 - dim, keepdims=True)
 
 
-_FOLDS: dict[type[ops.ReduceOp], Callable[[TileView, int], Array]] = {ops.ReduceSumOp: _sum, ops.ReduceMaxOp: _maximum}
+_FOLDS: dict[type[ops.ReduceOp], Callable[[TileView, int], Array]] = {
+    ops.ReduceSumOp: _sum,
+    ops.ReduceMaxOp: _along(np.maximum.reduce),
+    ops.ReduceMinOp: _along(np.minimum.reduce),
+    ops.ArgMaxOp: _along(np.argmax),
+    ops.ArgMinOp: _along(np.argmin),
+}
 _EXPANSIONS: dict[type[ops.ExpandOp], Callable[[Array, Array], Array]] = {
+    ops.ExpandAddOp: np.add,
     ops.ExpandSubOp: np.subtract,
+    ops.ExpandMulOp: np.multiply,
     ops.ExpandDivOp: divide,
+    ops.ExpandMaxOp: np.maximum,
+    ops.ExpandMinOp: np.minimum,
 }
 
 
@@ -41,7 +51,20 @@ def reduce(machine: Machine, op: ops.ReduceOp, out: TileView, src: TileView, tmp
     out.write_narrowed(result)
 
 
+def _line_shape(out: TileView, dim: int) -> tuple[int, int]:
+    return (1, out.valid_cols) if dim else (out.valid_rows, 1)
+
+
+@implements(ops.BroadcastOp)
+def broadcast(machine: Machine, op: ops.BroadcastOp, out: TileView, src: TileView) -> None:
+    out.write(np.broadcast_to(src.area(*_line_shape(out, op.dim)).read(), out.valid))
+
+
 @implements(*_EXPANSIONS)
 def expand(machine: Machine, op: ops.ExpandOp, out: TileView, src: TileView, scalar: TileView) -> None:
-    line = scalar.read_widened((1, out.valid_cols) if op.dim else (out.valid_rows, 1))
+    width = scalar.valid_cols
+    if op.dim == 0 and width > 1 and width == ops.block_columns(scalar.spec):
+        line = scalar.read_widened((out.valid_rows, width))[:, np.arange(out.valid_cols) % width]
+    else:
+        line = scalar.read_widened(_line_shape(out, op.dim))
     out.write_narrowed(_EXPANSIONS[type(op)](src.read_widened(out.valid), line))

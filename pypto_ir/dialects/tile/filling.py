@@ -1,0 +1,114 @@
+"""Instructions that lay out elements without computing on them: constants, padding, indices and the transpose."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from pypto_ir.dialects.declaration import Role, declare, index, option, require
+from pypto_ir.dialects.instruction import Effect, Instruction
+from pypto_ir.dialects.tile.geometry import covering
+from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, of_width, require_same_width, scalar, tile, without
+from pypto_ir.dialects.types import TilePad, tile_spec
+from pypto_ir.target import DType, Layout, Pipe, Space
+from pypto_ir.target.layouts import BLOCK_BYTES
+
+_MOVABLE = without(of_width(tuple(DType), 8, 16, 32), DType.BOOL)
+
+
+class FillPadMode(StrEnum):
+    NORMAL = "NORMAL"
+    EXPAND = "EXPAND"
+    INPLACE = "INPLACE"
+
+
+class FillOp(Instruction):
+    out = tile(Role.WRITE, Space.Vec, Space.Mat)
+
+    def pipe(self) -> Pipe:
+        return Pipe.V if tile_spec(self.out).space is Space.Vec else Pipe.MTE2
+
+
+@declare
+class ExpandsOp(FillOp):
+    """Sets the valid region of a tile in Vec, or all of one in Mat, to one value."""
+
+    name = "tile.expands"
+    SPELLINGS = {"expands": {}}
+
+    out = tile(Role.WRITE, Space.Vec, Space.Mat, dtypes=NUMBERS)
+    scalar = scalar(doc="First converted to the tile's dtype.")
+
+
+@declare
+class FillPadOp(FillOp):
+    """Copies the valid region of `src`, and sets the rest of `out`'s declared shape to the `pad` of `out`'s type.
+
+    For floats, `TilePad.max` and `TilePad.min` are the infinities, where the format has them.
+    """
+
+    name = "tile.fillpad"
+    SPELLINGS = {
+        "fillpad": {},
+        "fillpad_expand": {"mode": FillPadMode.EXPAND},
+        "fillpad_inplace": {"mode": FillPadMode.INPLACE},
+    }
+
+    src = tile(Role.READ, Space.Vec, Space.Mat, dtypes=_MOVABLE)
+    mode = option(FillPadMode, FillPadMode.NORMAL, doc="EXPAND allows a larger `out`. INPLACE needs one address.")
+
+    def check(self) -> None:
+        out, src = tile_spec(self.out), tile_spec(self.src)
+        require(out.space is src.space, f"`out` is in {out.space} and `src` in {src.space}; use one memory")
+        require_same_width(self.src, self.out)
+        shapes = f"`out` is {out.rows}x{out.cols} and `src` is {src.rows}x{src.cols}"
+        if self.mode is FillPadMode.EXPAND:
+            require(out.rows >= src.rows and out.cols >= src.cols, f"{shapes}; make `out` at least as large")
+        else:
+            require(out.shape == src.shape, f"{shapes}; give them one shape, or use mode=pl.FillPadMode.EXPAND")
+        if out.space is Space.Vec:
+            require(out.pad is not TilePad.null, "the type of `out` has no pad; give it one, such as pl.TilePad.zero")
+        else:
+            require(out.pad in (TilePad.null, TilePad.zero), "Mat is padded only with zeros; use pl.TilePad.zero")
+
+
+@declare
+class FillIndexOp(Instruction):
+    """`out[0, j] = start + j` for each valid column."""
+
+    name = "tile.fill_index"
+    SPELLINGS = {"fill_index": {}}
+    PIPE = Pipe.V
+
+    out = tile(Role.WRITE, Space.Vec, dtypes=of_width(INTEGERS, 16, 32))
+    start = index()
+
+    def check(self) -> None:
+        rows = tile_spec(self.out).rows
+        require(rows == 1, f"`out` has {rows} rows; use a tile of one row")
+
+
+@declare
+class TransposeOp(Instruction):
+    """`out[j, i] = src[i, j]` over the valid region of `src`."""
+
+    name = "tile.transpose"
+    SPELLINGS = {"transpose": {}}
+    PIPE = Pipe.V
+
+    out = tile(Role.WRITE, Space.Vec)
+    src = tile(Role.READ, Space.Vec, dtypes=_MOVABLE)
+
+    def check(self) -> None:
+        require(self.out is not self.src, "a tile cannot be transposed onto itself; use a second tile")
+        require_same_width(self.src, self.out)
+        for param, value in self.memory_operands():
+            spec = tile_spec(value)
+            nbytes = spec.dtype.nbytes(spec.cols)
+            require(
+                spec.layout is not Layout.ND or spec.cols == 1 or nbytes % BLOCK_BYTES == 0,
+                f"a row of `{param.name}` has {nbytes} bytes, no multiple of {BLOCK_BYTES}; "
+                "declare a wider tile and set a valid shape",
+            )
+
+    def effects(self) -> Sequence[Effect]:
+        rows, cols = tile_spec(self.src).shape
+        return [covering(self.out, Role.WRITE, cols, rows), Effect(self.src, Role.READ)]
