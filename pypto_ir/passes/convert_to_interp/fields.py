@@ -92,13 +92,17 @@ class Descriptors:
     def _free_handle(self, value: SSAValue) -> Index:
         """One of the value's handles that nothing from an earlier trip of a loop still holds."""
         emitter, first = self._emitter, self._plan.handles[value]
-        held = [emitter.value(self.fields[survivor][1]) for survivor in self._plan.survivors.get(value, ())]
-        free: Index = first + len(held)
-        for candidate in range(first, first + len(held)):
+        held = [
+            self.fields[it][0 if isinstance(it.type, GroupType) else 1] for it in self._plan.survivors.get(value, ())
+        ]
+        span = descriptors.group_depth(value) if isinstance(value.type, GroupType) else 1
+        free: Index = first + len(held) * span
+        for candidate in range(first, first + len(held) * span, span):
             choice: Index = candidate
             for handle in held:
-                taken = emitter.emit(arith.CmpiOp(handle, emitter.value(candidate), "eq")).result
-                choice = emitter.select(taken, free, choice)
+                for own in range(candidate, candidate + span):
+                    taken = emitter.emit(arith.CmpiOp(emitter.value(handle), emitter.value(own), "eq")).result
+                    choice = emitter.select(taken, free, choice)
             free = choice
         return free
 
@@ -148,9 +152,9 @@ class Descriptors:
 
     @lower.register
     def _make_group(self, op: descriptors.MakeGroupOp) -> None:
-        first, depth = self._plan.handles[op.result], descriptors.group_depth(op.result)
+        first, depth = self._free_handle(op.result), descriptors.group_depth(op.result)
         for slot in range(depth):
-            self._change(op.result, first + slot, tile_spec(op.result).initial_valid)
+            self._change(op.result, self._emitter.add(first, slot), tile_spec(op.result).initial_valid)
         if cursors := self._plan.family(op.result).cursors:
             self._state.write(cursors, first, [depth - 1])
         self.bind(op.result, [first])

@@ -11,7 +11,7 @@ from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.structure import as_loop
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile import descriptors
-from pypto_ir.dialects.types import GroupType, PointerType, TensorType, tensor_spec, tile_spec
+from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType, tensor_spec, tile_spec
 from pypto_ir.passes.convert_to_interp.state import Table
 from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import Families
@@ -53,7 +53,7 @@ class Plan:
         self.survivors: dict[SSAValue, list[SSAValue]] = {}
         """For a value made in a loop, the carried values that may still hold what an earlier trip made there.
 
-        It has one more handle for each of them, so that one of its handles is always free.
+        It has one more handle (a group, one more run of them) for each, so that one is always free.
         """
         self.written_in: defaultdict[Operation, set[Table]] = defaultdict(set)
         """The tables that the regions of an op may write."""
@@ -118,18 +118,24 @@ class Plan:
 
     def _note_survivors(self, value: SSAValue) -> None:
         family = self.family(value)
-        if not family.changing or isinstance(value.type, GroupType) or not isinstance(value.owner, Operation):
+        group = value.owner if isinstance(value.owner, descriptors.MakeGroupOp) else None
+        if not (family.changing or (group and family.cursors)) or not isinstance(value.owner, Operation):
             return
+        kinds = [value.type, TileType(tile_spec(value))] if group and family.changing else [value.type]
         carried: list[SSAValue] = []
         parent = value.owner.parent_op()
         while parent is not None:
             if as_loop(parent):
-                carried += [held for body in bodies(parent) for held in body.args if held.type == value.type]
+                carried += [held for body in bodies(parent) for held in body.args if held.type in kinds]
             parent = parent.parent_op()
         if survivors := [held for held in carried if self.family(held) is family]:
             self.survivors[value] = survivors
-            self._register(value, [None] * (len(survivors) + 1))
-            family.changing.rows = len(family.addresses)
+            addresses: Sequence[int | None] = (group.addrs or ()) if group else [None]
+            for _ in range(len(survivors) + 1):
+                self._register(value, addresses, group.mutex_ids if group else ())
+            self.handles[value] -= len(survivors) * len(addresses)
+            for table in filter(None, (family.changing, family.cursors)):
+                table.rows = len(family.addresses)
 
     def _note_writes(self, op: Operation) -> None:
         if isinstance(op, descriptors.SetValidShapeOp | descriptors.SetStrideOp):

@@ -54,6 +54,12 @@ CASES = {
         "  g.next()\nr = [seen, g.next()[0, 0]]",
         [256513513, 513],
     ),
+    "an earlier trip's group keeps its cursor": (
+        "g = ring(256)\nseen = 0\nfor i in pl.range(n):\n  old = g\n  g = ring(512)\n  g.next()\n"
+        "  pl.set_validshape(g[0], [1, i + 1])\n"
+        "  seen = seen * 100 + old.next()[0, 0] % 8 * 10 + width(old[0])\nr = [seen, g.next()[0, 0]]",
+        [81112, 513],
+    ),
     "a group that escapes its loop": ("for i in pl.range(n):\n  g = ring()\n  g.next()\nr = [g.next()[0, 0]]", [1]),
     "the cursor": (
         "g = ring()\nr = [g.current()[0, 0], g.previous()[0, 0], g.next()[0, 0], g.previous()[0, 0], g[n - 2][0, 0]]",
