@@ -24,7 +24,9 @@ def allocations_of(tile: SSAValue, origins: Origins) -> set[AllocationOp]:
 
 def check_mutex_counts(kernel: Operation) -> None:
     """The device's compiler merges a tile's mutex ids one by one, so each path has to bring as many."""
-    counts = {op: len(op.mutex_ids[0]) for op in kernel.walk() if isinstance(op, MakeGroupOp) and op.mutex_ids}
+    counts: dict[Operation, int] = {
+        op: len(op.mutex_ids[0]) for op in kernel.walk() if isinstance(op, MakeGroupOp) and op.mutex_ids
+    }
     if len(set(counts.values())) < 2:
         return
     origins = Origins(kernel)

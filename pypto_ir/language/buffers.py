@@ -1,4 +1,4 @@
-"""NumPy arrays and torch tensors as the device sees them: an address and the bytes behind it. Only NZ ones are copied."""
+"""NumPy arrays and torch tensors as the device sees them: an address and its bytes. Only NZ tensors are copied."""
 
 from __future__ import annotations
 

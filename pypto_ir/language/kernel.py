@@ -137,8 +137,13 @@ class Kernel:
     def is_compiled(self) -> bool:
         return bool(self._variants)
 
+    @property
+    def constant_names(self) -> list[str]:
+        """Those of its tiling key's fields and its datatypes."""
+        return self._specialisation.names
+
     def sample_specialisations(self) -> Iterator[tuple[Sequence[Mapping[str, Any]], dict[str, list[int]]]]:
-        """Arguments for `to_ir`, where no launch says what they are: each key, FP16 or FP32, and STATIC sizes of 128."""
+        """Arguments for `to_ir`, where no launch gives them: some keys, FP16 or FP32, and STATIC sizes of 128."""
         for choices in self._specialisation.samples():
             annotations = self._read(self._specialisation.select(choices))
             tensors = {name: kind for name, kind in annotations.items() if isinstance(kind, Tensor)}

@@ -122,6 +122,7 @@ class Specialisation:
         if datatype is not None and (datatypes := _Datatypes(datatype)).names:
             self._parts.append(datatypes)
             names += dict.fromkeys(datatypes.names.values())
+        self.names = names
         for name in names:
             if name in parameters or names.count(name) > 1:
                 raise KernelValueError(f"the constant `{name}` is also a parameter or a key field; rename one of them")

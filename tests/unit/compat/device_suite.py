@@ -230,6 +230,21 @@ def test_a_kernel_sees_the_fractals_of_an_nz_tensor():
     assert torch.equal(boxed.cpu(), plain.cpu()) and torch.equal(back, plain) and torch_npu.get_npu_format(back) == 2
 
 
+def test_an_nz_parameter_loads_a_cast_tensor():
+    @pl.jit(auto_sync=True)
+    def copy(x: pl.Tensor[[32, 48], pl.DT_FP16, pl.NZ], out: pl.Tensor[[32, 48], pl.DT_FP16, pl.NZ]):
+        with pl.section_vector():
+            tile = pl.make_tile(pl.TileType([16, 32], pl.DT_FP16, layout=pl.NZ), addr=0)
+            pl.load(tile, x, [16, 16])
+            pl.store(out, tile, [0, 0])
+
+    x, expected = torch.randn(32, 48).half(), torch.zeros(32, 48).half()
+    out = torch_npu.npu_format_cast(expected.npu(), 29)
+    copy(torch_npu.npu_format_cast(x.npu(), 29), out)
+    expected[:16, :32] = x[16:, 16:]
+    assert torch.equal(out.cpu(), expected)
+
+
 def test_the_profiler_says_once_that_it_records_nothing(capsys):
     profiler = torch_npu.profiler
     for _ in range(2):

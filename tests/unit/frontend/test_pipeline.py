@@ -164,3 +164,50 @@ def test_a_return_keeps_the_loop_serial(capsys):
 def test_refusals(lines, preload, cause):
     with pytest.raises(pypto_ir.KernelError, match=cause):
         printing(*lines, preload=preload).to_ir()
+
+
+def test_a_late_stage_gets_its_trips_tiles_and_tensors():
+    kernel = define(
+        """
+        @pl.vector_function
+        def double(t):
+            every = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
+            r = vf.load_align(t, 0)
+            r = vf.add(r, r, every)
+            vf.store_align(t, r, every)
+
+        @pl.pipeline.stage
+        def idle():
+            pass
+
+        @pl.pipeline.stage
+        def fetch(t, row):
+            pl.load(t, row, [0, 0])
+
+        @pl.pipeline.stage
+        def finish(t, row):
+            double(t)
+            pl.store(row, t, [0, 0])
+
+        @pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=2))
+        def kernel(x: pl.Ptr[pl.DT_FP32]):
+            g = pl.make_tile_group(type=pl.TileType([1, 64], pl.DT_FP32), addrs=0, mutex_ids=[0, 1, 2])
+            for i in pl.range(5):
+                t, row = g.next(), pl.make_tensor(x + (i * 2 + pl.get_subblock_idx()) * 64, [1, 64])
+                with pl.section_vector():
+                    fetch(t, row)
+                with pl.section_cube():
+                    idle()
+                with pl.section_vector():
+                    finish(t, row)
+        """
+    )["kernel"]
+    x = np.arange(640, dtype=np.float32)
+    assert not kernel(x).findings
+    np.testing.assert_array_equal(x, np.arange(640) * 2)
+
+
+@pytest.mark.parametrize("preload", [0, 2])
+def test_the_signals_draw_no_finding_under_strict_checks(preload):
+    with pypto_ir.options(checks="strict", sync="complete"):
+        run_chain(chain(preload=preload), 5)
