@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 import pytest
+from support.compute_samples import COMPUTE_SAMPLES
 from support.machine import RecordingMachine
 from xdsl.ir import SSAValue
 from xdsl.utils.test_value import create_ssa_value
@@ -52,9 +53,8 @@ def factors(m=32, k=16, n=32):
 
 
 Move, Insert, Load, Store = movement.MoveOp, movement.InsertOp, transfer.LoadOp, transfer.StoreOp
-BINARY = (elementwise.AddOp, elementwise.SubOp, elementwise.MulOp, elementwise.DivOp, elementwise.MaximumOp)
-LINES = {0: (24, 1, "Vec", "DN"), 1: (1, 40)}
 SAMPLES = [
+    *COMPUTE_SAMPLES,
     ("MTE2", Load(tile(8, 16), tensor(3, 20, 40), [1, 2, 3])),
     ("MTE2", Load(tile(16, 8, "Mat", "ZN"), tensor(20, 2, 40), [1, 1, 1], order=(2, 0), in_tiles=True)),
     ("MTE2", Load(tile(1, 16), tensor(64), [2], in_tiles=True)),
@@ -75,21 +75,9 @@ SAMPLES = [
     ("MTE1", Move(tile(1, 32, "Bias"), tile(1, 32, "Mat", dtype="fp16"))),
     ("FIX", Move(tile(1, 16, "Scaling", dtype="int64"), tile(1, 16, "Mat", "ND", "int64"))),
     *(("FIX", Move(tile(32, 48), tile(32, 48, "Acc"), acc_to_vec_mode=way)) for way in [None, *movement.AccToVecMode]),
-    *(("V", kind(*vecs(3))) for kind in BINARY),
     ("V", elementwise.AddOp(tile(24, 40), tile(8, 16), create_ssa_value(INDEX))),
-    *(("V", kind(*vecs(2))) for kind in (elementwise.ReluOp, elementwise.ExpOp)),
     ("V", elementwise.CastOp(tile(24, 48, dtype="fp16"), tile(24, 40))),
-    *(
-        ("V", kind(tile(*line), *vecs(2), dim=dim))
-        for kind in (reduction.ReduceSumOp, reduction.ReduceMaxOp)
-        for dim, line in LINES.items()
-    ),
     ("V", reduction.ReduceSumOp(tile(8, 1, layout="DN"), *vecs(2))),
-    *(
-        ("V", kind(*vecs(2), tile(*line), dim=dim))
-        for kind in (reduction.ExpandSubOp, reduction.ExpandDivOp)
-        for dim, line in LINES.items()
-    ),
     ("M", matmul.MatmulOp(tile(32, 32, "Acc"), *factors(), tile(1, 32, "Bias"))),
     ("M", matmul.MatmulOp(tile(16, 32, "Acc"), *factors())),
     ("M", matmul.MatmulAccOp(tile(32, 32, "Acc"), tile(32, 32, "Acc"), *factors())),
