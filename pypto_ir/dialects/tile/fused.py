@@ -4,6 +4,7 @@ Each step of a chain rounds to the tiles' dtype, as it would alone.
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction
@@ -16,7 +17,7 @@ _WORDS = of_width(NUMBERS, 16, 32)
 
 
 class ThroughLhsOp(ElementwiseOp):
-    DTYPES = ReluOp.DTYPES
+    DTYPES: ClassVar[tuple[DType, ...]] = ReluOp.DTYPES
 
     lhs = tile(Role.UPDATE, Space.Vec, doc="Overwritten with what the last step reads.")
     rhs = tile(Role.READ, Space.Vec)
