@@ -17,6 +17,7 @@ from pypto_ir.analysis.windows import Patch, Windows
 from pypto_ir.dialects.instruction import ByteRange, Effect, Element, Instruction, Window
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.kernel import EntryOp
+from pypto_ir.dialects.tile.geometry import span
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import Layout, Pipe, Space
 
@@ -91,7 +92,7 @@ class Accesses:
                 continue
             phased = flag is not None and space is Space.Acc
             memories = [space] if effect.subblocks is None else [(space, subblock) for subblock in effect.subblocks]
-            for where in self._ranges(visit, effect):
+            for where in self._ranges(visit, op, effect):
                 yield from (Access(each, where, pipe, effect.writes, False, phased, in_order) for each in memories)
 
     def _patch(self, visit: Visit, effect: Effect) -> tuple[Patch, tuple[Step, ...]]:
@@ -102,20 +103,31 @@ class Accesses:
         is_fixed = not isinstance(effect.value.owner, Operation) and not _offsets(effect.part)
         return Patch(effect.value, effect.part, known), () if is_fixed else visit.step.body.loops
 
-    def _ranges(self, visit: Visit, effect: Effect) -> list[range]:
+    def _places(self, visit: Visit, tile: SSAValue) -> list[Place]:
+        place = self._unfolding.evaluator.value(visit.valuation, tile)
+        return [place] if isinstance(place, Place) else sorted(self._unfolding.places.of(tile), key=lambda at: at[:3])
+
+    def _stop(self, visit: Visit, op: Instruction, tile: SSAValue | Space, place: Place) -> int:
+        """An instruction does not stop at the end of a subview, unless that subview sets its extent."""
+        if place.cut is None or isinstance(tile, Space) or (leader := op.extent_tile()) is tile:
+            return place.stop
+        if place.slack:
+            return max(place.stop, place.cut.whole_stop)
+        spec = tile_spec(tile)
+        if leader is None:
+            return max(place.stop, place.address + spec.footprint)
+        shapes = [each.cut.shape if each.cut else tile_spec(leader).shape for each in self._places(visit, leader)]
+        return max([place.stop, *(place.address + span(spec, *shape) for shape in shapes)])
+
+    def _ranges(self, visit: Visit, op: Instruction, effect: Effect) -> list[range]:
         capacity, part = self._target.memories[effect.space].capacity, effect.part
-        if isinstance(effect.value, Space):
-            places = [Place(0, 0, capacity)]
-        elif isinstance(place := self._unfolding.evaluator.value(visit.valuation, effect.value), Place):
-            places = [place]
-        else:
-            places = sorted(self._unfolding.places.of(effect.value))
+        places = [Place(0, 0, capacity)] if isinstance(effect.value, Space) else self._places(visit, effect.value)
         if isinstance(part, Element) and isinstance(effect.value, SSAValue):
             spec, offset = tile_spec(effect.value), constant_of(part.offset)
             if offset is not None and spec.layout is Layout.ND:
                 part = ByteRange(offset * spec.dtype.width // 8, spec.dtype.nbytes(offset + 1))
         if not isinstance(part, ByteRange):
-            return [range(place.address, place.stop) for place in places]
+            return [range(place.address, self._stop(visit, op, effect.value, place)) for place in places]
         return [
             range(
                 0 if part.start is None else place.address + part.start,

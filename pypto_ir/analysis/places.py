@@ -23,6 +23,13 @@ from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import Layout
 
 
+class Cut(NamedTuple):
+    shape: tuple[int, ...]
+    """The largest that a subview's valid shape can be."""
+    whole_stop: int
+    """The end of the tile that was sliced."""
+
+
 class Place(NamedTuple):
     """One slot of an allocation, or a part of one."""
 
@@ -32,6 +39,8 @@ class Place(NamedTuple):
     """How much higher it can be, for a subview with run-time bounds."""
     stop: int
     mutex_ids: tuple[int, ...] = ()
+    cut: Cut | None = None
+    """For a subview, whose `stop` bounds only its own valid region."""
 
 
 class Places:
@@ -78,20 +87,27 @@ class Places:
 
     def derive(self, op: DerivedTileOp, source: Place) -> Place:
         spec = tile_spec(op.result)
-        if isinstance(op, ReinterpretOp):
-            return source._replace(stop=source.address + source.slack + spec.footprint)
-        if not isinstance(op, SubviewOp):
-            return source
-        pitches = (spec.cols, 1) if spec.layout is Layout.ND else (1, spec.rows)
-        starts, stops = ([constant_of(bound) for bound in bounds] for bounds in (op.starts, op.stops))
-        skipped = sum((start or 0) * pitch for start, pitch in zip(starts, pitches, strict=True))
-        address = source.address + skipped * spec.dtype.width // 8
-        slack = max(source.stop - address, 0) if None in starts else source.slack
-        if op.result in self._reshaped:
-            return Place(address, slack, address + slack + spec.footprint, source.mutex_ids)
-        lasts = [(size if stop is None else stop) - 1 for stop, size in zip(stops, spec.shape, strict=True)]
-        end = source.address + source.slack + spec.dtype.nbytes(lasts[0] * pitches[0] + lasts[1] * pitches[1] + 1)
-        return Place(address, slack, end, source.mutex_ids)
+        place = _sliced(op, source) if isinstance(op, SubviewOp) else source
+        if isinstance(op, ReinterpretOp) or (place.cut is not None and op.result in self._reshaped):
+            return place._replace(stop=place.address + place.slack + spec.footprint, cut=None)
+        return place
+
+
+def _sliced(op: SubviewOp, source: Place) -> Place:
+    spec = tile_spec(op.result)
+    pitches = (spec.cols, 1) if spec.layout is Layout.ND else (1, spec.rows)
+    starts = [constant_of(bound) for bound in op.starts]
+    stops = [
+        size if (stop := constant_of(bound)) is None else stop for bound, size in zip(op.stops, spec.shape, strict=True)
+    ]
+    skipped = sum((start or 0) * pitch for start, pitch in zip(starts, pitches, strict=True))
+    address = source.address + skipped * spec.dtype.width // 8
+    whole_stop = source.stop if source.cut is None else source.cut.whole_stop
+    slack = max(whole_stop - address, 0) if None in starts else source.slack
+    last = (stops[0] - 1) * pitches[0] + (stops[1] - 1) * pitches[1]
+    shape = tuple(stop - (start or 0) for start, stop in zip(starts, stops, strict=True))
+    end = source.address + source.slack + spec.dtype.nbytes(last + 1)
+    return Place(address, slack, end, source.mutex_ids, Cut(shape, whole_stop))
 
 
 _ANYWHERE = 1 << 32

@@ -125,7 +125,7 @@ class Evaluator:
             return [Known(len(self._tracking.places.slots(op)) - 1)]
         if isinstance(op, MakeCellsOp) and self._tracking.owns_state(result):
             return [(Known(0),) * cells_spec(result).length]
-        if isinstance(op, GetCellOp) and op.cells in valuation:
+        if isinstance(op, GetCellOp) and op.cells in valuation and self._tracking.owns_state(op.cells):
             cells, position = valuation[op.cells], self.integer(valuation, op.position)
             return [cells[position] if position is not None and 0 <= position < len(cells) else UNKNOWN]
         if operands and isinstance(operands[0], Place):

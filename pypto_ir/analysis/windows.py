@@ -87,6 +87,8 @@ class Windows:
             return [], []
         if type(earlier.part) is type(later.part):
             return _box(earlier.part, then), _box(later.part, now)
+        if isinstance(op := earlier.tensor.owner, MakeTensorOp) and op.stride is not None:
+            return [], []  # an element's offset counts memory, not the shape
         shape = tensor_spec(earlier.tensor).shape
         return _flattened(_box(earlier.part, then), shape), _flattened(_box(later.part, now), shape)
 
@@ -136,7 +138,8 @@ class Windows:
     def _span(self, tensor: SSAValue, forms: IndexForms) -> tuple[SSAValue, _Box] | None:
         """The argument that a made tensor lies in, and the bits of it that the tensor covers."""
         op = tensor.owner
-        if not isinstance(op, MakeTensorOp) or not self._is_dense(tensor, forms):
+        # Kernels give the shape of a packed tensor in bytes as well as in elements, so it bounds nothing.
+        if not isinstance(op, MakeTensorOp) or not self._is_dense(tensor, forms) or dtype_of(tensor).width < 8:
             return None
         extent = forms.of(op.shape[0]) * dtype_of(tensor).width
         for factor in op.shape[1:] if op.stride is None else op.stride[:1]:

@@ -101,6 +101,10 @@ class Instruction(DeclaredOp):
     def effects(self) -> Sequence[Effect]:
         return [Effect(value, param.role) for param, value in self.memory_operands()]
 
+    def extent_tile(self) -> SSAValue | None:
+        """The operand whose valid shape bounds the rows and columns that it accesses in every tile, if one does."""
+        return None
+
     def unit_flag(self) -> UnitFlag | None:
         return None
 

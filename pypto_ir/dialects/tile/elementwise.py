@@ -57,6 +57,9 @@ class ElementwiseOp(Instruction):
             **{param.name: value for param, value in self.memory_operands() if param.role is not Role.SCRATCH}
         )
 
+    def extent_tile(self) -> SSAValue:
+        return self.out
+
     def effects(self) -> Sequence[Effect]:
         shape = tile_spec(self.out).shape
         return [

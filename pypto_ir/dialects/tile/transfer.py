@@ -61,6 +61,9 @@ class TransferOp(CopyOp):
             sizes |= {along: -(-sizes[along] // SCALE_PAIR), len(self.offsets) - 1: SCALE_PAIR}
         return tuple(sizes.get(axis, 1) for axis in range(len(self.offsets)))
 
+    def extent_tile(self) -> SSAValue:
+        return self.sides()[0]
+
     def window(self) -> Window:
         return Window(self.offsets, self.extents if self.in_tiles else (1,) * len(self.offsets), self.extents)
 
