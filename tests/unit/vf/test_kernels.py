@@ -129,6 +129,7 @@ def test_two_results_and_masks_in_memory():
     def ordered_pairs(x, out, n):
         even, odd = vf.load_align(x, 0, dist=pl.LoadDist.DINTLV_B32)
         vf.store_align(out + 128, vf.lt(even, odd, vf.create_mask()))
+        vf.mem_bar()
         rising = vf.create_mask()
         rising = vf.load_align(out + 128)
         low, high = vf.select(even, odd, rising), vf.select(odd, even, rising)
