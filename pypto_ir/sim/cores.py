@@ -87,6 +87,7 @@ class CoreState:
 
         # The instruction that is executing, and what it has announced.
         self.op: Any = None
+        self.order = 0
         self.agent: Agent
         self.result: Any = None
         self.cycles: float | None = None

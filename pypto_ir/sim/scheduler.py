@@ -131,7 +131,7 @@ class Scheduler:
         order, arguments = held
         op, semantics, start_cycles, cycles_per_byte = prepared
         core, agent, start = lane.core, lane.agent, lane.free
-        core.op, core.agent, core.cycles = op, agent, None
+        core.op, core.order, core.agent, core.cycles = op, order, agent, None
         core.bytes_written = core.largest_read = 0
         core.gm_accesses.clear()
         try:

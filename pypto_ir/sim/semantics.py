@@ -27,6 +27,8 @@ class Machine(Protocol):
     target: Target
     core: Core
     subblock: int
+    order: int
+    """The instruction's place among those that this core has issued."""
     registers: dict[str, Any]
     """Special registers, such as the vector mask, which instructions of one pipe set and read in order."""
 

@@ -2,14 +2,14 @@
 
 from pypto_ir.dialects.system import modes as ops
 from pypto_ir.dialects.system.modes import SaturationFlagMode
+from pypto_ir.sim.control import CTRL_AT_LAUNCH, FLOATS_OVERFLOW, FP8_KEEPS_NAN, INTEGERS_WRAP, write_control
 from pypto_ir.sim.semantics import Fault, Machine, implements
 
-_CTRL_AT_LAUNCH = 0x1000_0000_0000_0008
 _SATURATION = {
-    SaturationFlagMode.FLOAT: (48, 0),
-    SaturationFlagMode.FLOAT8: (50, 0),
+    SaturationFlagMode.FLOAT: (FLOATS_OVERFLOW, 0),
+    SaturationFlagMode.FLOAT8: (FP8_KEEPS_NAN, 0),
     SaturationFlagMode.INT: (53, 1),
-    SaturationFlagMode.CAST: (59, 0),
+    SaturationFlagMode.CAST: (INTEGERS_WRAP, 0),
 }
 """Each kind's bit, and the value that turns it on."""
 _NOT_SIMULATED = {
@@ -32,7 +32,7 @@ def set_mask_mode(machine: Machine, op: ops.SetMaskModeOp) -> None:
 
 
 def _get_bits(machine: Machine, first: int, last: int) -> int:
-    control: int = machine.registers.get("ctrl", _CTRL_AT_LAUNCH)
+    control: int = machine.registers.get("ctrl", CTRL_AT_LAUNCH)
     return control % (2 << last) >> first
 
 
@@ -42,7 +42,7 @@ def _set_bits(machine: Machine, first: int, last: int, value: int) -> None:
     for bits, message in _NOT_SIMULATED.items():
         if control & bits:
             raise Fault("invalid", message)
-    machine.registers["ctrl"] = control
+    write_control(machine, control)
 
 
 @implements(ops.GetCtrlOp)
@@ -57,7 +57,7 @@ def set_ctrl(machine: Machine, op: ops.SetCtrlOp, value: int) -> None:
 
 @implements(ops.ResetCtrlOp)
 def reset_ctrl(machine: Machine, op: ops.ResetCtrlOp) -> None:
-    _set_bits(machine, op.start_bit, op.end_bit, _CTRL_AT_LAUNCH >> op.start_bit)
+    _set_bits(machine, op.start_bit, op.end_bit, CTRL_AT_LAUNCH >> op.start_bit)
 
 
 @implements(ops.GetSaturationOp)

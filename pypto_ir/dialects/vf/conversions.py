@@ -1,0 +1,133 @@
+"""Ops that change the dtype of lanes, or round them."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute
+
+from pypto_ir.dialects.declaration import declare, operand, option, optional_operand, require
+from pypto_ir.dialects.types import SCALAR_TYPES
+from pypto_ir.dialects.vf.modes import CastLayout, MergeMode, SaturateMode, VFRoundMode
+from pypto_ir.dialects.vf.registers import (
+    MaskedOp,
+    PureOp,
+    RegisterType,
+    check_merging,
+    element_of,
+    mask,
+    register,
+)
+from pypto_ir.target import DType
+
+_TARGETS = {
+    DType(source): tuple(map(DType, targets.split()))
+    for source, targets in {
+        "int4": "int16 fp16 bf16",
+        "int8": "int16 int32 fp16",
+        "uint8": "uint16 uint32 fp16",
+        "int16": "int4 uint8 int32 uint32 fp16 fp32",
+        "uint16": "uint8 uint32",
+        "int32": "uint8 int16 uint16 int64 fp32",
+        "uint32": "uint8 int16 uint16",
+        "int64": "int32 fp32",
+        "fp4e2m1": "bf16",
+        "fp4e1m2": "bf16",
+        "fp8e8m0": "bf16",
+        "fp8e5m2": "fp32",
+        "fp8e4m3fn": "fp32",
+        "hf8": "fp16 fp32",
+        "fp16": "int4 int8 uint8 int16 int32 hf8 bf16 fp32",
+        "bf16": "int32 fp4e2m1 fp4e1m2 fp8e8m0 fp16 fp32",
+        "fp32": "int16 int32 int64 hf8 fp8e5m2 fp8e4m3fn fp16 bf16",
+    }.items()
+}
+"""What the device converts each dtype to."""
+
+
+def _signless(dtype: DType) -> str:
+    return dtype.value.removeprefix("u") if dtype.width > 4 else dtype.value
+
+
+_PAIRS = {(_signless(source), _signless(target)) for source, targets in _TARGETS.items() for target in targets}
+
+
+def _require_part(layout: CastLayout, source: DType, target: DType) -> None:
+    parts = max(source.width, target.width) // min(source.width, target.width)
+    require(parts != 2 or layout.value < 2, f"{source} to {target} has no part {layout.name}; use ZERO or ONE")
+
+
+@declare
+class AsTypeOp(PureOp):
+    """Convert as many elements as a register holds of the wider dtype. The other lanes of a narrower result are zero.
+
+    4-bit elements go in pairs, which share a byte and the mask bit of the first.
+    """
+
+    name = "vf.astype"
+    SPELLINGS = {"vf.astype": {}}
+
+    src = register()
+    preg = mask()
+    dtype = option(DType, keyword_only=False)
+    layout = option(CastLayout, CastLayout.ZERO, keyword_only=False, doc="Which narrow lane of each wide one it uses.")
+    round_mode = option(
+        VFRoundMode, None, keyword_only=False, doc="CAST_RINT, but CAST_ROUND for hf8 and CAST_TRUNC for fp8e8m0."
+    )
+    saturate = option(SaturateMode, None, keyword_only=False, doc="OFF, or as CTRL says once the kernel has set it.")
+    mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False)
+    target = optional_operand(RegisterType, keyword_only=True)
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [RegisterType(self.dtype)]
+
+    def check(self) -> None:
+        source = element_of(self.src)
+        known = _TARGETS.get(source)
+        mend = f"{source} converts to {', '.join(known)}" if known else "use vf.bit_cast to give it another dtype first"
+        require(
+            (_signless(source), _signless(self.dtype)) in _PAIRS,
+            f"vf.astype cannot convert {source} to {self.dtype}; {mend}",
+        )
+        _require_part(self.layout, source, self.dtype)
+        is_hybrid = self.round_mode is VFRoundMode.CAST_HYBRID
+        require(not is_hybrid or self.dtype is DType.HF8, "only hf8 has CAST_HYBRID; use CAST_ROUND")
+        check_merging(self.mode, self.target, self.result)
+
+
+@declare
+class MulsCastOp(PureOp):
+    """`src * scalar` in fp32, then rounded to fp16 with ties away from zero, in the even or the odd lanes."""
+
+    name = "vf.muls_cast"
+    SPELLINGS = {"vf.muls_cast": {}}
+    DTYPES = (DType.FP32,)
+
+    src = register()
+    scalar = operand(*SCALAR_TYPES)
+    preg = mask()
+    dtype = option(DType, DType.FP16, keyword_only=False)
+    layout = option(CastLayout, CastLayout.ZERO, keyword_only=False)
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [RegisterType(self.dtype)]
+
+    def check(self) -> None:
+        self.require_one_dtype("src")
+        require(self.dtype is DType.FP16, f"vf.muls_cast gives fp16, not {self.dtype}; use vf.muls and vf.astype")
+        _require_part(self.layout, DType.FP32, self.dtype)
+
+
+class _OneSource(PureOp):
+    src = register()
+
+
+@declare
+class TruncateOp(MaskedOp, _OneSource):
+    """Round towards zero to a whole number of the same dtype."""
+
+    name = "vf.truncate"
+    SPELLINGS = {"vf.truncate": {}}
+    DTYPES = (DType.FP16, DType.BF16, DType.FP32)
+
+    def check(self) -> None:
+        super().check()
+        self.require_one_dtype("src")
