@@ -81,6 +81,8 @@ class Instruction(DeclaredOp):
     """An op that one pipe executes. Its operands' roles give its effects; override `effects` to narrow them."""
 
     PIPE: ClassVar[Pipe]
+    READS_STATE_OF: ClassVar[Pipe | None] = None
+    """For an instruction of S, a pipe whose special register it reads as that pipe's earlier instructions leave it."""
 
     def pipe(self) -> Pipe:
         return self.PIPE

@@ -309,6 +309,8 @@ class _Writer:
         prepared = prepare(instruction, semantics, target)
         given = [getattr(instruction, param.name) for param in instruction.PARAMS if not isinstance(param, OptionParam)]
         call = f"{self.lane(op.pipe)}, {self.name_of(prepared)}, {self.captured(given, later)}"
+        if instruction.READS_STATE_OF is not None:
+            self.emit(f"unit.catch_up({self.name_of(instruction.READS_STATE_OF)}, {self.name_of(instruction)})")
         if (flag := instruction.unit_flag()) is not None:
             self.emit(f"if unit.issue_phased({call}, {self.name(flag.tile)}, {bool(flag.final)}): yield")
         elif later:

@@ -1,4 +1,4 @@
-"""A core's CTRL register, and what it says about the conversions in vector functions."""
+"""A core's CTRL register, and what it and the vector mask tell a vector function."""
 
 from collections import deque
 from typing import NamedTuple
@@ -38,3 +38,9 @@ def saturation_at_issue(machine: Machine) -> Saturation:
     while len(changes) > 1 and changes[1][0] < machine.order:
         changes.popleft()
     return changes[0][1]
+
+
+def vector_mask(machine: Machine) -> int:
+    """The 128 bits of `set_vec_mask`. In count mode, its low word is the number of bits that are set."""
+    bits: int = machine.registers.get("vector_mask", 2**128 - 1)
+    return 2 ** min(bits % 2**64, 128) - 1 if machine.registers.get("vector_mask_counts") else bits

@@ -43,7 +43,7 @@ class _Barrier(Step):
 
 
 class _CatchUp(Step):
-    """Holds S until another lane has come this far. It orders nothing: it only keeps a queue of sync ops short."""
+    """Holds S until another lane has come this far. It orders no access, and takes no time."""
 
     def __init__(self, scalar: Lane) -> None:
         self._scalar, self._reached = scalar, False
@@ -114,6 +114,13 @@ class ScalarUnit:
         for lane in self.others:
             self._hand_over(self.lane, lane, op)
 
+    def catch_up(self, pipe: Pipe, op: Operation) -> None:
+        """Hold S until `pipe`, if the core has it, has executed what it was issued. No access is ordered by that."""
+        if lane := self.core.lanes.get(pipe):
+            step = _CatchUp(self.lane)
+            self.put(lane, STEP, step, op)
+            self.put(self.lane, STEP, step, op)
+
     def _hand_over(self, source: Lane, destination: Lane, op: Operation) -> None:
         token = Token(None, source, op)
         self.put(source, FIRE, token, op)
@@ -129,11 +136,9 @@ class ScalarUnit:
                 "check what should end it, or raise the `budget` option",
             )
         self._budget.polls.note(self.core, loop, self.fuel, self._budget.limit)
-        for lane in self.others:
-            if len(lane.queue) > _LONGEST_BACKLOG:
-                step = _CatchUp(self.lane)
-                self.put(lane, STEP, step, loop)
-                self.put(self.lane, STEP, step, loop)
+        for pipe, lane in self.core.lanes.items():
+            if lane is not self.lane and len(lane.queue) > _LONGEST_BACKLOG:
+                self.catch_up(pipe, loop)
         self.now += self.fuel * self._issue_cycles
         self.put(self.lane, PAUSE, None, loop)
         return self.fuel

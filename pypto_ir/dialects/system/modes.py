@@ -39,6 +39,18 @@ class SetMaskModeOp(VectorMaskOp):
     counts = option(bool)
 
 
+@declare
+class GetArOp(Instruction):
+    """AR: the bytes that `vf.squeeze` with STORE_REG has kept since `vf.clear_spr`, in the calls before this one."""
+
+    name = "system.get_spr"
+    SPELLINGS = {"get_spr": {}}
+    PIPE: ClassVar[Pipe] = Pipe.S
+    READS_STATE_OF = Pipe.V
+    RESULTS = 1
+    RESULT_TYPE = INDEX
+
+
 class SaturationFlagMode(StrEnum):
     FLOAT = "FLOAT"
     FLOAT8 = "FLOAT8"

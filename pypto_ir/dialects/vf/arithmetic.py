@@ -30,6 +30,8 @@ class UnaryOp(MaskedOp, _OneSource):
 class BinaryOp(MaskedOp, _TwoSources):
     """A scalar `src1` is converted to the register's dtype, and stands in every lane."""
 
+    KEYWORDS = {"src": "src0", "scalar": "src1", "scaler": "src1", "slope": "src1"}
+
     def check(self) -> None:
         super().check()
         self.require_one_dtype("src0", "src1")

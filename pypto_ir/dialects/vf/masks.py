@@ -4,20 +4,19 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Attribute
 
-from pypto_ir.dialects.declaration import Index, declare, index, operand, option, require
+from pypto_ir.dialects.declaration import Index, declare, index, option, require
 from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.modes import MaskPattern, MergeMode
 from pypto_ir.dialects.vf.registers import (
     MASK,
     REGISTER_BYTES,
-    MaskType,
     PureOp,
-    RegisterType,
     element_of,
     lane_bytes,
     lane_count,
     mask,
     register,
+    register_or_mask,
 )
 from pypto_ir.target import DType
 
@@ -55,6 +54,22 @@ class UpdateMaskOp(PureOp):
     def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
         count = bound(self.scalar)
         return REGISTER_BYTES if count.low < 0 else _reach_of_lanes(count.high, self.dtype)
+
+
+@declare
+class MaskFromBitsOp(PureOp):
+    """A mask from part number `offset` of a register's bits. Each bit stands for one lane of the register's width."""
+
+    name = "vf.mask_gen_with_reg_tensor"
+    SPELLINGS = {"vf.mask_gen_with_reg_tensor": {}}
+    RESULT_TYPE = MASK
+
+    src = register()
+    offset = option(int, 0, keyword_only=False)
+
+    def check(self) -> None:
+        parts = 8 * lane_bytes(element_of(self.src))
+        require(0 <= self.offset < parts, f"the register has no part {self.offset}; use 0 to {parts - 1}")
 
 
 class CompareOp(PureOp):
@@ -136,8 +151,8 @@ class SelectOp(PureOp):
     SPELLINGS = {"vf.select": {}}
     DTYPES = tuple(DType)
 
-    src0 = operand(RegisterType, MaskType)
-    src1 = operand(RegisterType, MaskType)
+    src0 = register_or_mask()
+    src1 = register_or_mask()
     preg = mask()
     mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False, doc="Either mode writes every lane.")
 
@@ -146,4 +161,4 @@ class SelectOp(PureOp):
 
     def check(self) -> None:
         self.require_one_dtype("src0", "src1")
-        require(self.src0.type == self.src1.type, "one source is a mask and one a register; give two of a kind")
+        self.require_one_kind("src0", "src1")

@@ -2,7 +2,23 @@
 
 from enum import Enum, auto
 
-__all__ = ["CastLayout", "DataCopyMode", "DuplicatePos", "LoadDist", "MaskPattern", "MergeMode", "StoreDist"]
+__all__ = [
+    "BinType",
+    "CastLayout",
+    "DataCopyMode",
+    "DuplicatePos",
+    "HistType",
+    "IndexOrder",
+    "LoadDist",
+    "MaskPattern",
+    "MaskWidth",
+    "MergeMode",
+    "PackPart",
+    "SaturateMode",
+    "SqueezeMode",
+    "StoreDist",
+    "VFRoundMode",
+]
 
 
 class MergeMode(Enum):
@@ -49,6 +65,53 @@ class CastLayout(Enum):
     ONE = 1
     TWO = 2
     THREE = 3
+
+
+class VFRoundMode(Enum):
+    CAST_ROUND = auto()
+    CAST_RINT = auto()
+    CAST_FLOOR = auto()
+    CAST_CEIL = auto()
+    CAST_TRUNC = auto()
+    CAST_ODD = auto()
+    CAST_HYBRID = auto()
+
+
+class SaturateMode(Enum):
+    OFF = auto()
+    ON = auto()
+
+
+class PackPart(Enum):
+    """The half of a register that holds the narrow lanes."""
+
+    LOWER = 0
+    UPPER = 1
+
+
+class SqueezeMode(Enum):
+    NO_STORE_REG = auto()
+    STORE_REG = auto()
+
+
+class IndexOrder(Enum):
+    INCREASE_ORDER = auto()
+    DECREASE_ORDER = auto()
+
+
+class BinType(Enum):
+    BIN0 = 0
+    BIN1 = 1
+
+
+class HistType(Enum):
+    ACCUMULATE = auto()
+    FREQUENCY = auto()
+
+
+class MaskWidth(Enum):
+    B32 = 32
+    B16 = 16
 
 
 class DataCopyMode(Enum):
@@ -116,3 +179,28 @@ class StoreDist(_Distribution, Enum):
     INTLV_B8 = auto()
     INTLV_B16 = auto()
     INTLV_B32 = auto()
+
+
+class MemBarMode(Enum):
+    """The earlier and the later kind of access: LD and ST are the scalar unit's, VLD and VST the vector unit's."""
+
+    VST_VLD = auto()
+    VLD_VST = auto()
+    VST_VST = auto()
+    VST_LD = auto()
+    VST_ST = auto()
+    VLD_ST = auto()
+    ST_VLD = auto()
+    ST_VST = auto()
+    LD_VST = auto()
+    VV_ALL = auto()
+    VS_ALL = auto()
+    SV_ALL = auto()
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each (earlier, later) pair of kinds that it orders."""
+        earlier, later = self.name.split("_")
+        if later != "ALL":
+            return [(earlier, later)]
+        kinds = {"V": ("VLD", "VST"), "S": ("LD", "ST")}
+        return [(first, second) for first in kinds[earlier[0]] for second in kinds[earlier[1]]]

@@ -1,4 +1,4 @@
-"""Ops that fill or retype a register without touching UB."""
+"""Ops that fill, copy or retype a register without touching UB."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,16 @@ from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import declare, option, optional_operand, require
 from pypto_ir.dialects.vf.modes import DuplicatePos, MergeMode
-from pypto_ir.dialects.vf.registers import NUMBERS, Cost, MaskType, PureOp, RegisterType, check_merging, register
+from pypto_ir.dialects.vf.registers import (
+    NUMBERS,
+    Cost,
+    MaskType,
+    PureOp,
+    RegisterType,
+    check_merging,
+    register,
+    register_or_mask,
+)
 from pypto_ir.target import DType
 
 
@@ -33,6 +42,25 @@ class FullOp(PureOp):
     def check(self) -> None:
         if not isinstance(self.src.type, RegisterType):
             require(self.dtype in NUMBERS, f"a scalar cannot fill {self.dtype}; use one of {', '.join(NUMBERS)}")
+        check_merging(self.mode, self.target, self.result)
+
+
+@declare
+class MoveOp(PureOp):
+    """A copy of a register or a mask. In a kernel, a register's inactive lanes merge, and a mask's are cleared."""
+
+    name = "vf.move"
+    SPELLINGS = {"vf.move": {}}
+
+    src = register_or_mask()
+    preg = optional_operand(MaskType)
+    mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False)
+    target = optional_operand(RegisterType, keyword_only=True)
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [self.src.type]
+
+    def check(self) -> None:
         check_merging(self.mode, self.target, self.result)
 
 

@@ -1,31 +1,41 @@
 """Ops that move lanes to other places in a register, or bits to other places in a mask."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import declare, option, require
-from pypto_ir.dialects.vf.registers import MaskType, PureOp, RegisterType, register_or_mask
+from pypto_ir.dialects.vf.modes import PackPart, SqueezeMode
+from pypto_ir.dialects.vf.registers import (
+    MASK,
+    PureOp,
+    RegisterOp,
+    RegisterType,
+    element_of,
+    lane_bytes,
+    mask,
+    register,
+    register_or_mask,
+    seen_as,
+)
 from pypto_ir.target import DType
 
 
 class WeaveOp(PureOp):
     RESULTS = 2
-    DTYPES = tuple(DType)
+    NEEDS_MASK_DTYPE = True
 
     src0 = register_or_mask()
     src1 = register_or_mask()
     dtype = option(DType, None, keyword_only=False, doc="The lanes to move, if not those of `src0`.")
 
     def infer_result_types(self) -> Sequence[Attribute]:
-        retyped = self.dtype is not None and isinstance(self.src0.type, RegisterType)
-        return 2 * [RegisterType(self.dtype) if retyped else self.src0.type]
+        return 2 * [seen_as(self.src0, self.dtype)]
 
     def check(self) -> None:
         self.require_one_kind("src0", "src1")
-        if self.dtype is None:
-            self.require_one_dtype("src0", "src1")
-            require(not isinstance(self.src0.type, MaskType), "these masks do not say what the lanes are; give `dtype`")
+        require(self.dtype or self.src0.type != MASK, "masks do not say what the lanes are; give `dtype`")
 
 
 @declare
@@ -42,3 +52,57 @@ class DeInterleaveOp(WeaveOp):
 
     name = "vf.de_interleave"
     SPELLINGS = {"vf.de_interleave": {}}
+
+
+class _ResizeOp(PureOp):
+    GROWTH: ClassVar[float]
+
+    src = register_or_mask()
+    part = option(PackPart, PackPart.LOWER, keyword_only=False)
+    dtype = option(DType, None, keyword_only=False, doc="That of the result. Masks need none.")
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        if self.src.type == MASK:
+            return [MASK]
+        source = element_of(self.src)
+        bits = int(8 * lane_bytes(source) * self.GROWTH)
+        require(8 <= bits <= 64, f"no lane has {bits} bits; use vf.bit_cast to see {source} as another dtype")
+        dtype = self.dtype or DType(f"int{bits}" if self.GROWTH > 1 and source.is_signed() else f"uint{bits}")
+        require(8 * lane_bytes(dtype) == bits, f"{source} cannot become {dtype}; give a dtype of {bits} bits")
+        return [RegisterType(dtype)]
+
+
+@declare
+class PackOp(_ResizeOp):
+    """The low half of each lane, or the even bits of a mask, in one half of the result. The other half is zero."""
+
+    name = "vf.pack"
+    SPELLINGS = {"vf.pack": {}}
+    GROWTH = 0.5
+
+
+@declare
+class UnpackOp(_ResizeOp):
+    """One half of `src` at twice the width. Signed integers keep their sign; a mask's bits go to the even places."""
+
+    name = "vf.unpack"
+    SPELLINGS = {"vf.unpack": {}}
+    GROWTH = 2
+
+
+@declare
+class SqueezeOp(RegisterOp):
+    """The active lanes side by side, and then zeros. With STORE_REG, the next unaligned store takes just those."""
+
+    name = "vf.squeeze"
+    SPELLINGS = {"vf.squeeze": {}}
+    KEYWORDS = {"mode": "gather_mode"}
+    RESULTS = 1
+
+    src = register()
+    preg = mask()
+    gather_mode = option(SqueezeMode, SqueezeMode.NO_STORE_REG, keyword_only=False)
+    dtype = option(DType, None, keyword_only=False, doc="The lanes to move, if not those of `src`.")
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [seen_as(self.src, self.dtype)]

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute
 
-from pypto_ir.dialects.declaration import declare, option, require
+from pypto_ir.dialects.declaration import declare, option
 from pypto_ir.dialects.vf.modes import MergeMode
-from pypto_ir.dialects.vf.registers import Cost, PureOp, RegisterType, element_of, mask, register
-from pypto_ir.target import DType
+from pypto_ir.dialects.vf.registers import Cost, PureOp, mask, register
 
 
 class ReductionOp(PureOp):
@@ -21,7 +20,7 @@ class ReductionOp(PureOp):
 
     def check(self) -> None:
         self.require_one_dtype("src")
-        require(self.merge_mode is MergeMode.ZEROING, f"{self.name} cannot merge on the device; use ZEROING")
+        self.require_zeroing(self.merge_mode)
 
 
 @declare
@@ -37,13 +36,43 @@ class ReduceMaxOp(ReductionOp):
 
 
 @declare
+class ReduceMinOp(ReductionOp):
+    """The minimum in lane 0 and, as an integer in lane 1, where it first occurs. NaN wins.
+
+    With no active lane the minimum is the dtype's highest value. With `datablock` there are no positions.
+    """
+
+    name = "vf.reduce_min"
+    SPELLINGS = {"vf.reduce_min": {}}
+    COST = ReduceMaxOp.COST
+
+
+@declare
 class ReduceSumOp(ReductionOp):
-    """The sum in lane 0, adding neighbours level by level. 16-bit integers are summed to 32 bits."""
+    """The sum in lane 0, adding neighbours level by level. fp16 and bf16 are summed in fp32, and rounded at the end.
+
+    A sum of 16-bit integers has 32 bits, so it takes two lanes; give `dtype` to see it whole.
+    """
 
     name = "vf.reduce_sum"
     SPELLINGS = {"vf.reduce_sum": {}}
     COST = Cost(latency=22)
 
+
+@declare
+class PairReduceSumOp(PureOp):
+    """The sums of lanes 0 and 1, 2 and 3, and so on, in the lower half. An inactive lane counts as zero."""
+
+    name = "vf.pair_reduce_sum"
+    SPELLINGS = {"vf.pair_reduce_sum": {}}
+
+    src = register()
+    preg = mask()
+    mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False)
+
     def infer_result_types(self) -> Sequence[Attribute]:
-        dtype = element_of(self.src)
-        return [RegisterType({DType.INT16: DType.INT32, DType.UINT16: DType.UINT32}.get(dtype, dtype))]
+        return [self.src.type]
+
+    def check(self) -> None:
+        self.require_one_dtype("src")
+        self.require_zeroing(self.mode)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
@@ -77,6 +77,11 @@ def element_of(value: SSAValue) -> DType:
     return value.type.data
 
 
+def seen_as(value: SSAValue, dtype: DType | None) -> Attribute:
+    """The type of a register's bytes as lanes of `dtype`, if that is given. A mask stays a mask."""
+    return value.type if dtype is None or value.type == MASK else RegisterType(dtype)
+
+
 def register(*, or_scalar: bool = False, **details: Any) -> SSAValue:
     return operand(RegisterType, *(SCALAR_TYPES if or_scalar else ()), **details)
 
@@ -111,6 +116,10 @@ class RegisterOp(DeclaredOp):
 
     COST: ClassVar[Cost] = Cost()
     DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
+    KEYWORDS: ClassVar[Mapping[str, str]] = {}
+    """Other names that a kernel may give to parameters."""
+    NEEDS_MASK_DTYPE: ClassVar[bool] = False
+    """Whether `dtype` must be given when the first operand is a mask. A kernel knows it from the mask's register."""
 
     def verify_(self) -> None:
         holder = self.parent_op()
@@ -123,6 +132,9 @@ class RegisterOp(DeclaredOp):
     def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
         """For an op that makes a mask: a bound on its highest set bit, plus one. `bound` gives that of a mask too."""
         return REGISTER_BYTES
+
+    def require_zeroing(self, mode: MergeMode) -> None:
+        require(mode is MergeMode.ZEROING, f"{self.name} cannot merge on the device; use ZEROING")
 
     def require_one_kind(self, *names: str) -> None:
         kinds = {isinstance(getattr(self, name).type, MaskType) for name in names}

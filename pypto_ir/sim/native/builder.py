@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -137,6 +138,25 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         if initial is not None:
             entry.store(initial, slot)
         return slot
+
+    def spill(self, value: Value) -> Value:
+        """A stack slot that holds `value` from here on, so that its lanes can be indexed at run time."""
+        slot = self.variable(value.type)
+        slot.type = PTR  # Untyped, so that any part of it can be written.
+        self.write(slot, value)
+        return slot
+
+    @contextmanager
+    def counting(self, count: int) -> Iterator[Value]:
+        """Repeat the body for an i64 from 0 to `count - 1`. Unrolled, it would take long to compile."""
+        counter, body, after = self.spill(I64(0)), self.append_basic_block("lane"), self.append_basic_block("lanes")
+        self.branch(body)
+        self.position_at_end(body)
+        place = self.read(counter, I64)
+        yield place
+        self.store(following := self.op("add", place, 1), counter)
+        self.cbranch(self.compare(following, "<", count), body, after)
+        self.position_at_end(after)
 
 
 def _operand(model: Value, value: Value | float) -> Value:

@@ -1,24 +1,52 @@
-"""The cycles of a vector function: a fixed start and drain, its longest chain once, and its busiest port."""
+"""The cycles of a vector function: a fixed start and drain, its longest chain once, and its busiest port.
+
+What loops carry from trip to trip counts as one more port, which each trip holds for the latency of that chain.
+"""
 
 from collections import Counter
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from pypto_ir.dialects.structure import as_exit, as_loop
 from pypto_ir.dialects.vf.registers import Port, RegisterOp
 from pypto_ir.target.costs import Costs
 
-
-def port_counts(costs: Costs) -> dict[Port, int]:
-    return {port: costs.vector_function_ports[port.name.lower()] for port in Port}
+_CARRIED = "carried"
 
 
-def port_use(block: Block) -> Counter[Port]:
+def port_counts(costs: Costs) -> dict[Port | str, int]:
+    return {_CARRIED: 1, **{port: costs.vector_function_ports[port.name.lower()] for port in Port}}
+
+
+def _latency(op: Operation) -> int:
+    return op.COST.latency if isinstance(op, RegisterOp) else 0
+
+
+def _carried_latency(block: Block) -> int:
+    """For a loop's body, the longest chain from a carried value to its own next value. Nested blocks add nothing."""
+    holder, last = block.parent_op(), block.last_op
+    if holder is None or last is None or not (loop := as_loop(holder)) or not (leaving := as_exit(last)):
+        return 0
+    if leaving.destination is not holder:
+        return 0
+    steps = [(op, [value for inner in op.walk() for value in inner.operands]) for op in block.ops]
+    longest = 0
+    for carried, following in zip(loop.carried, leaving.values, strict=True):
+        ready: dict[SSAValue, int] = {carried: 0}
+        for op, inputs in steps:
+            if waits := [ready[value] for value in inputs if value in ready]:
+                ready.update(dict.fromkeys(op.results, max(waits) + _latency(op)))
+        longest = max(longest, ready.get(following, 0))
+    return longest
+
+
+def port_use(block: Block) -> Counter[Port | str]:
     """What one pass through a block asks of each kind of port, nested blocks aside."""
-    use: Counter[Port] = Counter()
+    use: Counter[Port | str] = Counter({_CARRIED: _carried_latency(block)})
     for op in block.ops:
         if isinstance(op, RegisterOp):
             use[op.COST.port] += op.COST.busy
-    return use
+    return +use
 
 
 def fixed_cycles(function: Operation, costs: Costs) -> int:
@@ -30,7 +58,7 @@ def fixed_cycles(function: Operation, costs: Costs) -> int:
         for region in op.regions:
             inputs.extend(value for block in region.blocks if block.last_op for value in block.last_op.operands)
         done = max((ready.get(value, 0) for value in inputs), default=0)
-        done += op.COST.latency if isinstance(op, RegisterOp) else 0
+        done += _latency(op)
         ready.update(dict.fromkeys(op.results, done))
         longest = max(longest, done)
     return costs.vector_function_start + longest

@@ -31,6 +31,11 @@ def set_mask_mode(machine: Machine, op: ops.SetMaskModeOp) -> None:
     machine.spend(machine.target.costs.issue)
 
 
+@implements(ops.GetArOp)
+def get_ar(machine: Machine, op: ops.GetArOp) -> int:
+    return int(machine.registers.get("ar", 0))
+
+
 def _get_bits(machine: Machine, first: int, last: int) -> int:
     control: int = machine.registers.get("ctrl", CTRL_AT_LAUNCH)
     return control % (2 << last) >> first

@@ -36,7 +36,12 @@ def maximum(a, b):
     return np.where(both_zero, a + b, np.maximum(a, b))
 
 
-BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": divide, "max": maximum}
+def minimum(a, b):
+    both_zero = (a == 0) & (b == 0)
+    return np.where(both_zero, -(-a - b), np.minimum(a, b))
+
+
+BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": divide, "max": maximum, "min": minimum}
 SOME_DTYPES = ["int8", "uint16", "int32", "uint64", *FLOATS]
 
 
@@ -192,7 +197,7 @@ def test_update_mask(rng, dtype, count, live):
 def test_reduce_sum(rng, dtype, total, datablock):
     sources, masks = random_sources(rng, dtype, 1), random_masks(rng)
     actual = apply(f"%r = vf.reduce_sum %a, %m, datablock = {str(datablock).lower()}", dtype, sources, masks, total)
-    sums = zeroed(sources[0], lanes_of(masks, dtype)).astype(host(total))
+    sums = zeroed(sources[0], lanes_of(masks, dtype)).astype(np.float32 if dtype in FLOATS else host(total))
     while sums.shape[1] > (8 if datablock else 1):
         sums = sums[:, ::2] + sums[:, 1::2]
     expected = np.zeros_like(actual)
@@ -201,20 +206,22 @@ def test_reduce_sum(rng, dtype, total, datablock):
 
 
 @pytest.mark.parametrize("dtype", ["fp32", "fp16", "int16", "uint32"])
-def test_reduce_max(rng, dtype):
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_reduce_to_extreme(rng, name, dtype):
     (a,), masks = random_sources(rng, dtype, 1), random_masks(rng)
     active = lanes_of(masks, dtype)
-    lowest = a.dtype.type(-np.inf if dtype in FLOATS else np.iinfo(a.dtype).min)
-    a[1] = lowest
-    candidates, expected = np.where(active, a, lowest), np.zeros_like(a)
-    expected[:, 0] = candidates.max(axis=1)
+    lowest, highest = (-np.inf, np.inf) if dtype in FLOATS else (np.iinfo(a.dtype).min, np.iinfo(a.dtype).max)
+    best, place, worst = (np.max, np.argmax, lowest) if name == "max" else (np.min, np.argmin, highest)
+    a[1] = worst
+    candidates, expected = np.where(active, a, a.dtype.type(worst)), np.zeros_like(a)
+    expected[:, 0] = best(candidates, axis=1)
     unsigned(expected)[:, 1] = [
-        np.flatnonzero(on)[row[on].argmax()] if on.any() else 0 for row, on in zip(a, active, strict=True)
+        np.flatnonzero(on)[place(row[on])] if on.any() else 0 for row, on in zip(a, active, strict=True)
     ]
-    assert_same_bits(apply("%r = vf.reduce_max %a, %m", dtype, [a], masks), expected)
+    assert_same_bits(apply(f"%r = vf.reduce_{name} %a, %m", dtype, [a], masks), expected)
 
-    expected[:, :8] = candidates.reshape(len(a), 8, -1).max(axis=2)
-    np.testing.assert_array_equal(apply("%r = vf.reduce_max %a, %m, datablock = true", dtype, [a], masks), expected)
+    expected[:, :8] = best(candidates.reshape(len(a), 8, -1), axis=2)
+    np.testing.assert_array_equal(apply(f"%r = vf.reduce_{name} %a, %m, datablock = true", dtype, [a], masks), expected)
 
 
 def test_reduce_max_prefers_positive_zero(rng):
@@ -222,3 +229,11 @@ def test_reduce_max_prefers_positive_zero(rng):
     a[0, 40] = 0.0
     actual = apply("%r = vf.reduce_max %a, %m", "fp32", [a], np.ones((1, 256), bool))
     assert unsigned(actual)[0, :2].tolist() == [0, 40]
+
+
+@pytest.mark.parametrize("dtype", ["fp16", "fp32"])
+def test_pair_reduce_sum(rng, dtype):
+    (a,), masks = random_sources(rng, dtype, 1), random_masks(rng)
+    terms = zeroed(a, lanes_of(masks, dtype))
+    sums = terms[:, ::2] + terms[:, 1::2]
+    assert_same_bits(apply("%r = vf.pair_reduce_sum %a, %m", dtype, [a], masks), np.hstack([sums, np.zeros_like(sums)]))

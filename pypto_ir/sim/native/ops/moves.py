@@ -1,4 +1,4 @@
-"""Filling and retyping registers."""
+"""Filling, copying and retyping registers."""
 
 from pypto_ir.dialects.vf import moves as vf
 from pypto_ir.dialects.vf.modes import DuplicatePos
@@ -13,6 +13,11 @@ def full(e: Lowering, op: vf.FullOp) -> Value:
     lanes = lane_count(dtype)
     place = 0 if op.pos is DuplicatePos.LOWEST else lanes - 1
     return e.masked(e.shuffle(e.bits(op.src, dtype), [place] * lanes), op.preg, op.target)
+
+
+@lowers(vf.MoveOp)
+def move(e: Lowering, op: vf.MoveOp) -> Value:
+    return e.masked(e[op.src], op.preg, op.target)
 
 
 @lowers(vf.BitCastOp)

@@ -8,7 +8,7 @@ from pypto_ir.dialects.vf.memory import BLOCKS
 from pypto_ir.dialects.vf.registers import element_of, lane_bytes, lane_count
 from pypto_ir.sim.native.builder import I16, Value, constants
 from pypto_ir.sim.native.lowering import Lowering, lowers
-from pypto_ir.sim.native.ops.arithmetic import add, maximum
+from pypto_ir.sim.native.ops.arithmetic import add, maximum, minimum
 from pypto_ir.target import DType
 
 
@@ -32,21 +32,31 @@ def _padded(e: Lowering, bits: Value, dtype: DType) -> Value:
 
 @lowers(vf.ReduceSumOp)
 def reduce_sum(e: Lowering, op: vf.ReduceSumOp) -> Value:
-    source, dtype = element_of(op.src), element_of(op.result)
+    source = element_of(op.src)
+    dtype = {DType.INT16: DType.INT32, DType.UINT16: DType.UINT32}.get(source, source)
     terms = e.decode(e.resize(e.masked(e[op.src], op.preg), dtype.width, source.is_signed()), dtype)
-    sums = _tree(e, terms, BLOCKS if op.datablock else 1, lambda a, b: e.rounded(add(e, a, b, dtype), dtype))
+    sums = _tree(e, terms, BLOCKS if op.datablock else 1, lambda a, b: add(e, a, b, dtype))
     return _padded(e, e.encode(sums, dtype), dtype)
 
 
-@lowers(vf.ReduceMaxOp)
-def reduce_max(e: Lowering, op: vf.ReduceMaxOp) -> Value:
+@lowers(vf.PairReduceSumOp)
+def pair_reduce_sum(e: Lowering, op: vf.PairReduceSumOp) -> Value:
+    dtype = element_of(op.src)
+    terms = e.decode(e.masked(e[op.src], op.preg), dtype)
+    return _padded(e, e.encode(_tree(e, terms, terms.type.count // 2, lambda a, b: add(e, a, b, dtype)), dtype), dtype)
+
+
+@lowers(vf.ReduceMaxOp, vf.ReduceMinOp)
+def reduce_to_extreme(e: Lowering, op: vf.ReductionOp) -> Value:
     dtype = element_of(op.src)
     lanes, active = lane_count(dtype), e.active(op.preg, lane_bytes(dtype))
     lowest = -inf if dtype.is_float() else -(2 ** (dtype.width - 1)) if dtype.is_signed() else 0
-    numbers = e.where(active, e.numbers(op.src, dtype), lowest)
+    highest = inf if dtype.is_float() else lowest + 2**dtype.width - 1
+    better, neutral = (maximum, lowest) if isinstance(op, vf.ReduceMaxOp) else (minimum, highest)
+    numbers = e.where(active, e.numbers(op.src, dtype), neutral)
     if op.datablock:
-        return _padded(e, e.encode(_tree(e, numbers, BLOCKS, lambda a, b: maximum(e, a, b, dtype)), dtype), dtype)
-    best = _halved(e, numbers, lambda a, b: maximum(e, a, b, dtype))
+        return _padded(e, e.encode(_tree(e, numbers, BLOCKS, lambda a, b: better(e, a, b, dtype)), dtype), dtype)
+    best = _halved(e, numbers, lambda a, b: better(e, a, b, dtype))
     bits = e.encode(best, dtype)
     matches = e.compare(e[op.src], "==", e.shuffle(bits, [0] * lanes))
     if dtype.is_float():
