@@ -11,9 +11,18 @@ from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.pipe import FlagOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
+from pypto_ir.dialects.vf.function import CallOp
 from pypto_ir.passes.insert_sync.emission import Emitter
 from pypto_ir.passes.insert_sync.explanation import explain
 from pypto_ir.passes.insert_sync.planning import Planner
+
+
+def _remark_on_unbounded_access(kernel: KernelOp) -> None:
+    for call in kernel.walk():
+        if isinstance(call, CallOp) and (access := call.unbounded_access()):
+            cause = f"this {access.name} has no static bound, so sync takes it to reach the end of UB"
+            remark(f"{cause} and copies may not overlap it; {access.HOW_TO_BOUND}", source_of(access), source_of(call))
+            return
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class InsertSyncPass(ModulePass):
                 continue
             if not kernel.cores():
                 raise refuse(kernel, "insert-sync works on one core at a time; run split-sections first")
+            _remark_on_unbounded_access(kernel)
             for core in kernel.cores():
                 self._synchronise(kernel, core)
 
@@ -47,4 +57,5 @@ class InsertSyncPass(ModulePass):
             remark(message, source_of(kernel))
         for planned in sorted(plan, key=lambda each: each.reason.target.number) if self.explain else ():
             explain(planned, hazards, kernel)
+        planner.prime_early(plan)
         Emitter(core).emit(plan)

@@ -15,6 +15,7 @@ Rank = tuple[float, ...]
 """Orders the sync ops between two steps. Negative ranks stay with the step before."""
 
 EARLY: Rank = (-2,)
+_PRIMING_EARLY: Rank = (0,)
 LATE: Rank = (2,)
 RELAYED: Rank = (3,)
 LAST: Rank = (4,)
@@ -89,7 +90,11 @@ class Handover:
         numbers = [site.at.step.number for site in self.sites]
         return min(numbers), max(numbers)
 
-    def _place_sites(self) -> list[Site]:
+    def prime_before(self, step: Step | None) -> None:
+        """Move the priming sets ahead of an earlier step and its waits, or with None back to their loop."""
+        self.sites = self._place_sites(step)
+
+    def _place_sites(self, primed_before: Step | None = None) -> list[Site]:
         set_site = Site(self, self.set_at, True, self.lead - (not self.sets_first))
         wait_site = Site(self, self.wait_at, False)
         first, second = (set_site, wait_site) if self.sets_first else (wait_site, set_site)
@@ -104,8 +109,9 @@ class Handover:
                 Position(nest.following, _DRAINING_PREFETCH if self.sets_first else _DRAINING),
                 *(Position(leaving, (*_EXITING, 1)) for leaving in nest.escapes),
             ]
+            start = Position(nest, _PRIMING) if primed_before is None else Position(primed_before, _PRIMING_EARLY)
             for turn in range(self.lead):
-                sites.append(Site(self, Position(nest, _PRIMING), True, turn, turn))
+                sites.append(Site(self, start, True, turn, turn))
                 sites += [Site(self, end, False, 0, turn) for end in ends]
         return sites
 

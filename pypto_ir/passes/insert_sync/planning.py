@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from pypto_ir.analysis.hazards import Hazards
 from pypto_ir.analysis.knowledge import WrittenSync
@@ -45,6 +46,19 @@ class Planner:
         if any(isinstance(planned, Handover) and planned.body.loops for planned in plan):
             plan = self._with_safe_reuse(plan)
         return plan
+
+    def prime_early(self, plan: Plan) -> None:
+        """A set waits for its pipe, so one that primes a loop goes ahead of the prologue unless it must order that."""
+        early = []
+        for planned in plan:
+            if isinstance(planned, Handover) and planned.lead and (step := _prologue_of(planned)) is not None:
+                planned.prime_before(step)
+                early.append(planned)
+        while early and (unordered := self._check(plan).unordered()):
+            pipes = {visit.step.pipe for visit, _ in unordered}
+            for handover in [each for each in early if each.target in pipes] or list(early):
+                handover.prime_before(None)
+                early.remove(handover)
 
     def _check(self, plan: Plan, reuse: bool = False) -> Checker:
         return Checker(self._hazards, self._written, plan, reuse)
@@ -114,6 +128,14 @@ def acknowledgement(handovers: list[Handover], ring_depth: int) -> Handover:
         handover.slots,
         acknowledges=handover,
     )
+
+
+def _prologue_of(handover: Handover) -> Step | None:
+    """The setting pipe's first instruction among those that lead straight up to the loop nest."""
+    nest = handover.body.loops[0]
+    straight = takewhile(lambda step: step.pipe is not None, reversed(nest.body.steps[: nest.index]))
+    own = [step for step in straight if step.pipe is handover.source]
+    return own[-1] if own else None
 
 
 def _removal_order(planned: Handover | Barrier) -> tuple[int, ...]:

@@ -140,6 +140,33 @@ def test_distance_of_a_ring(depth):
     assert_overlaps(body, RING_BY_HAND, depth)
 
 
+def test_the_first_trips_do_not_wait_for_a_prologue():
+    body = """
+        t = ring(DEPTH)
+        load(a, x, 9)
+        pl.mul(s, a, 1.0)
+        for i in pl.range(n):
+            load(t[i % DEPTH], x, i)
+            pl.add(s, s, t[i % DEPTH])
+        store(y, 0, s)
+    """
+    primed = "for slot in pl.range(DEPTH):\n        give(V, MTE2, slot)"
+    by_hand = RING_BY_HAND.replace("load(s, x, 9)\n    flag(MTE2, V, 7)\n    " + primed, primed + "\n    PROLOGUE")
+    assert_overlaps(body, by_hand.replace("PROLOGUE", "load(a, x, 9); flag(MTE2, V, 7); pl.mul(s, a, 1.0)"), 2)
+
+
+def test_the_first_trip_waits_for_a_prologue_that_reads_its_tile():
+    body = """
+        load(a, x, 9)
+        pl.mul(s, a, 1.0)
+        for i in pl.range(n):
+            load(a, x, i)
+            pl.add(s, s, a)
+        store(y, 0, s)
+    """
+    check(case_kernel(body), lambda x, c, n, m: {0: total(x, range(n))})
+
+
 def test_prefetch_with_a_prologue():
     body = """
         t = ring(2)
