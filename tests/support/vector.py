@@ -33,6 +33,8 @@ class Core:
     reads: list = field(default_factory=list)
     writes: list = field(default_factory=list)
     cycles: float = 0
+    registers: dict = field(default_factory=dict)
+    findings: list = field(default_factory=list)
 
     def buffer(self, space):
         return Buffer(space, "UB", self.ub)
@@ -42,6 +44,9 @@ class Core:
 
     def writing(self, buffer, region, label):
         self.writes.append((label, region))
+
+    def report(self, kind, message, *where):
+        self.findings.append((kind, message))
 
     def spend(self, cycles):
         self.cycles += cycles

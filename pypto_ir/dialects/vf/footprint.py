@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import TypeAlias
 
 from xdsl.dialects import arith
@@ -10,11 +11,12 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_ir.dialects.declaration import Index, Role
-from pypto_ir.dialects.structure import Jump, Loop, as_exit, as_loop
+from pypto_ir.dialects.structure import Jump, Loop, as_branch, as_exit, as_loop
 from pypto_ir.dialects.vf.intervals import (
     ANY,
     Interval,
     alternatives,
+    branch_interval,
     counter_interval,
     exactly,
     result_interval,
@@ -36,11 +38,20 @@ _PROBED_DEPTH = 8
 
 def footprint(body: Block, arguments: Sequence[Interval]) -> Footprint:
     """`arguments` bounds the function's arguments; the entries for pointers are ignored."""
+    return _walked(body, arguments).touched
+
+
+def unbounded_access(body: Block, arguments: Sequence[Interval]) -> AccessOp | None:
+    """The first access whose bytes have no upper or no lower limit."""
+    return _walked(body, arguments).unbounded
+
+
+def _walked(body: Block, arguments: Sequence[Interval]) -> _Walk:
     walk = _Walk(body)
     for argument, interval in zip(body.args, arguments, strict=True):
         walk.values[argument] = {argument: _ZERO} if argument in walk.pointers else {None: interval}
     walk.block(body)
-    return walk.touched
+    return walk
 
 
 def _merged(alternatives: Iterable[_Offsets]) -> _Offsets:
@@ -62,6 +73,7 @@ class _Walk:
         }
         self.values: dict[SSAValue, _Offsets] = {}
         self.touched: Footprint = {}
+        self.unbounded: AccessOp | None = None
         self._passed: dict[tuple[Operation | None, bool], list[Sequence[SSAValue]]] = {}
         """The values that exits pass to an op, apart for its next trip (True) and for its results."""
         self._probing = False
@@ -92,10 +104,16 @@ class _Walk:
                     for inner in region.blocks:
                         self.block(inner)
                 self.values.update(zip(op.results, self._received(op, repeat=False), strict=True))
+                self._narrow_by_condition(op)
             elif isinstance(op, AccessOp):
                 self._access(op)
             elif len(op.results) == 1:
                 self.values[op.results[0]] = self._result(op, op.results[0])
+
+    def _narrow_by_condition(self, op: Operation) -> None:
+        for result in op.results if as_branch(op) else ():
+            if isinstance(result.type, IndexType) and self.offsets(result).keys() == {None}:
+                self.values[result] = {None: branch_interval(op, result.index, self.bound)}
 
     def _received(self, op: Operation, repeat: bool) -> list[_Offsets]:
         passed = self._passed.pop((op, repeat), [])
@@ -108,7 +126,9 @@ class _Walk:
         if isinstance(op, RegisterOp) and isinstance(result.type, MaskType):
             return {None: Interval(0, op.mask_reach(self.bound))}
         if choices := alternatives(op):
-            return _merged(map(self.offsets, choices))
+            merged = _merged(map(self.offsets, choices))
+            is_number = isinstance(result.type, IndexType) and merged.keys() == {None}
+            return {None: result_interval(op, self.bound)} if is_number else merged
         if not isinstance(result.type, IndexType):
             return self.unknown(result)
         if isinstance(op, arith.AddiOp):
@@ -125,6 +145,8 @@ class _Walk:
         if not offsets.keys() <= self.pointers.keys():
             offsets = self.unknown(op.tile)
         for origin, interval in _shifted(offsets, span).items():
+            if self.unbounded is None and interval.high - interval.low == inf:
+                self.unbounded = op
             key = (self.pointers[origin], op.ROLE)
             self.touched[key] = interval.hull(self.touched.get(key, interval))
 

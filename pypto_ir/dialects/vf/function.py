@@ -21,8 +21,10 @@ from pypto_ir.dialects.system.control import ScopeOp
 from pypto_ir.dialects.system.kernel import parse_body
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp, UndefinedOp
 from pypto_ir.dialects.types import SCALAR_TYPES, TileType
-from pypto_ir.dialects.vf.footprint import Footprint, footprint
-from pypto_ir.dialects.vf.intervals import ANY, Interval, known_interval
+from pypto_ir.dialects.vf.arguments import known_interval
+from pypto_ir.dialects.vf.footprint import Footprint, footprint, unbounded_access
+from pypto_ir.dialects.vf.intervals import ANY, Interval
+from pypto_ir.dialects.vf.memory import AccessOp
 from pypto_ir.dialects.vf.registers import RegisterOp, UBPointerType
 from pypto_ir.target import Pipe, Space
 
@@ -137,9 +139,18 @@ class CallOp(Instruction):
         function, inputs = self.function(), self.inputs
         if function is None:
             return [Effect(tile, Role.UPDATE, ByteRange(None, None)) for _, tile in self.memory_operands()]
-        bounds = tuple(ANY if isinstance(value.type, TileType) else known_interval(value) for value in inputs)
-        touched = function.footprint(bounds)
+        touched = function.footprint(self._bounds())
         return [Effect(inputs[place], role, _byte_range(span)) for (place, role), span in touched.items()]
+
+    def _bounds(self) -> tuple[Interval, ...]:
+        return tuple(ANY if isinstance(value.type, TileType) else known_interval(value) for value in self.inputs)
+
+    def unbounded_access(self) -> AccessOp | None:
+        """An access that makes `effects` run to an end of UB."""
+        function, bounds = self.function(), self._bounds()
+        if function is None or all(span.high - span.low < inf for span in function.footprint(bounds).values()):
+            return None
+        return unbounded_access(function.body.block, bounds)
 
     def check(self) -> None:
         if self._module() is None:

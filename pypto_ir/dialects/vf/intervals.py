@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.dialects.declaration import Index
-from pypto_ir.dialects.structure import as_branch, as_exit, as_loop, constant_of
+from pypto_ir.dialects.structure import as_exit, constant_of
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp
 from pypto_ir.dialects.tile.descriptors import ValidDimOp
 from pypto_ir.dialects.types import tile_spec
-
-_SEARCH_DEPTH = 32
 
 
 class Interval(NamedTuple):
@@ -102,6 +100,37 @@ def alternatives(op: Operation) -> list[SSAValue]:
     return list(op.values) if isinstance(op, ChooseOp) else []
 
 
+_IS_LESS = {"slt": True, "sle": True, "sgt": False, "sge": False}
+
+
+def given(condition: SSAValue, holds: bool, value: SSAValue, bound: Callable[[Index], Interval]) -> Interval:
+    """The range of `value` where a condition, which may compare it, is known to hold or to fail."""
+    whole, test = bound(value), condition.owner
+    if not isinstance(test, arith.CmpiOp) or not isinstance(value.type, IndexType):
+        return whole
+    relation = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
+    if relation not in _IS_LESS:
+        return whole
+    smaller, larger = (test.lhs, test.rhs) if _IS_LESS[relation] == holds else (test.rhs, test.lhs)
+    gap = int(relation.endswith("t") == holds)
+    if _is_same(value, smaller):
+        return Interval(whole.low, max(whole.low, min(whole.high, bound(larger).high - gap)))
+    if _is_same(value, larger):
+        return Interval(min(whole.high, max(whole.low, bound(smaller).low + gap)), whole.high)
+    return whole
+
+
+def _is_same(a: SSAValue, b: SSAValue, depth: int = 4) -> bool:
+    """A kernel often writes an expression twice, as in `n - i if n - i < 64 else 64`."""
+    if a is b or (constant_of(a) is not None and constant_of(a) == constant_of(b)):
+        return True
+    first, second = a.owner, b.owner
+    if not depth or type(first) is not type(second) or type(first) not in _BINARY:
+        return False
+    assert isinstance(first, Operation) and isinstance(second, Operation)
+    return all(_is_same(x, y, depth - 1) for x, y in zip(first.operands, second.operands, strict=True))
+
+
 def result_interval(op: Operation, bound: Callable[[Index], Interval]) -> Interval:
     """The range of a scalar op's result, given that of its operands. Narrower types than `index` are not followed."""
     if len(op.results) != 1 or not isinstance(op.results[0].type, IndexType):
@@ -113,8 +142,20 @@ def result_interval(op: Operation, bound: Callable[[Index], Interval]) -> Interv
         return Interval(high=tile_spec(op.tile).shape[op.axis])
     if rule := _BINARY.get(type(op)):
         return rule(*map(bound, op.operands)).unless_wrapped()
+    if isinstance(op, arith.SelectOp):
+        return given(op.cond, True, op.lhs, bound).hull(given(op.cond, False, op.rhs, bound))
     choices = op.table if isinstance(op, LookupOp) else alternatives(op)
     return reduce(Interval.hull, map(bound, choices)) if choices else ANY
+
+
+def branch_interval(op: Operation, place: int, bound: Callable[[Index], Interval]) -> Interval:
+    """The range of one result of an `if`."""
+    sides = [
+        given(op.operands[0], holds, leaving.values[place], bound)
+        for holds, region in zip((True, False), op.regions, strict=True)
+        if (leaving := as_exit(region.block.last_op)) and leaving.destination is op
+    ]
+    return reduce(Interval.hull, sides) if sides else ANY
 
 
 def trip_limit(start: Interval, stop: Interval, step: Interval) -> float:
@@ -135,32 +176,3 @@ def counter_interval(start: Interval, stop: Interval, step: Interval) -> Interva
     if step.high < 0:
         return Interval(min(start.high, max(stepped.low, stop.low + 1)), start.high)
     return start.hull(stop)
-
-
-def known_interval(value: SSAValue) -> Interval:
-    """What a value's definition alone says about it."""
-    known: dict[SSAValue, Interval] = {}
-
-    def search(value: Index, depth: int) -> Interval:
-        if isinstance(value, int):
-            return exactly(value)
-        if value not in known:
-            known[value] = _defined_interval(value, lambda source: search(source, depth - 1)) if depth else ANY
-        return known[value]
-
-    return search(value, _SEARCH_DEPTH)
-
-
-def _defined_interval(value: SSAValue, bound: Callable[[Index], Interval]) -> Interval:
-    owner = value.owner
-    if isinstance(owner, Block):
-        loop = as_loop(owner.parent_op())
-        if loop and loop.bounds and loop.bounds.counter is value:
-            return counter_interval(*map(bound, loop.bounds[1:]))
-        return ANY
-    if as_branch(owner) and isinstance(value.type, IndexType):
-        exits = [as_exit(region.block.last_op) for region in owner.regions]
-        place = owner.results.index(value)
-        sides = [bound(leaving.values[place]) for leaving in exits if leaving and leaving.destination is owner]
-        return reduce(Interval.hull, sides) if sides else ANY
-    return result_interval(owner, bound)

@@ -35,6 +35,7 @@ from pypto_ir.target.layouts import BLOCK_BYTES
 
 BLOCKS = REGISTER_BYTES // BLOCK_BYTES
 MASK_BYTES = REGISTER_BYTES // 8
+PLACE_LAST = "its data decide the addresses, so place its tile after the others"
 
 
 @declare
@@ -55,8 +56,16 @@ class AccessOp(RegisterOp):
     """Reads or writes UB through `tile`."""
 
     ROLE: ClassVar[Role]
+    IS_SCALAR: ClassVar[bool] = False
+    HOW_TO_BOUND: ClassVar[str] = "limit its counts and offsets, as in `pl.min(n, ROWS)` or `pl.max(offset, 0)`"
 
     tile = operand(UBPointerType)
+    registers = option(tuple, None, doc="Numbers for the registers that it moves. Accesses through one are ordered.")
+
+    @property
+    def kind(self) -> str:
+        """As `MemBarMode` spells it."""
+        return ("" if self.IS_SCALAR else "V") + ("ST" if self.ROLE is Role.WRITE else "LD")
 
     def size(self) -> int:
         """The bytes that it moves when every lane is active."""

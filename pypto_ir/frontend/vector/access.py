@@ -14,12 +14,21 @@ from pypto_ir.dialects.vf.registers import MaskType, RegisterType, lane_bytes
 from pypto_ir.frontend.binding import bind_arguments, create
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.storage import has_type
-from pypto_ir.frontend.values import Refusal, Value, constant, describe
+from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
 from pypto_ir.frontend.vector.translator import Pointer, VectorTranslator
+from pypto_ir.target import DType
 from pypto_ir.target.layouts import BLOCK_BYTES
 
+_LOOP_AXES = 4
 
-def _pointer(tile: Value) -> Pointer:
+
+class AddressRegister(Compound):
+    """An offset in elements of the dtype in `form`, or of the tile's if that is None."""
+
+    NOUN = "address register"
+
+
+def as_pointer(tile: Value) -> Pointer:
     if not isinstance(tile, Pointer):
         raise Refusal(f"`tile` is {describe(tile)}; pass a tile, or `tile + offset`")
     return tile
@@ -27,7 +36,12 @@ def _pointer(tile: Value) -> Pointer:
 
 def addressed(tr: VectorTranslator, tile: Value, offset: Value, post_update: Value) -> Pointer:
     """Where an access goes. With `post_update`, that is the pointer's cursor, which then moves on by `offset`."""
-    pointer, offset = _pointer(tile), 0 if offset is None else offset
+    pointer, offset = as_pointer(tile), 0 if offset is None else offset
+    if isinstance(offset, AddressRegister):
+        width = lane_bytes(pointer.attribute("dtype"))
+        nbytes = tr.binary(ast.Mult, offset.parts[0], lane_bytes(offset.form) if offset.form else width)
+        same = offset.form is None or lane_bytes(offset.form) == width
+        return tr.advanced(pointer, offset.parts[0] if same else tr.binary(ast.FloorDiv, nbytes, width))
     if isinstance(offset, tuple):
         if len(offset) != 2:
             raise Refusal(f"the offset is {describe(offset)}; pass a number of elements, or [row, col]")
@@ -46,13 +60,14 @@ def _expression(tr: VectorTranslator, pointer: Pointer) -> object:
     ssa, node = pointer.parts[0], tr.current_call.node
     if isinstance(ssa, BlockArgument) and ssa.block is tr.builder.entry:
         return ssa.index
-    written = node.args[0] if node.args else next((it.value for it in node.keywords if it.arg == "tile"), node)
+    given = (it for it, value in zip(node.args, tr.current_call.args, strict=False) if isinstance(value, Pointer))
+    written = next(given, None) or next((it.value for it in node.keywords if it.arg == "tile"), node)
     return tr.frame.caller, ast.dump(written)
 
 
 def _addressed_in_blocks(tr: VectorTranslator, tile: Value, repeat_stride: Value, post_update: Value) -> Pointer:
     moves = constant(post_update, "`post_update`") and repeat_stride is not None
-    per_block = BLOCK_BYTES // lane_bytes(_pointer(tile).attribute("dtype"))
+    per_block = BLOCK_BYTES // lane_bytes(as_pointer(tile).attribute("dtype"))
     return addressed(tr, tile, tr.binary(ast.Mult, repeat_stride, per_block) if moves else 0, post_update)
 
 
@@ -65,10 +80,45 @@ def _copies_blocks(mode: Value, dist: Value) -> bool:
     return blocks
 
 
-def _emit(tr: VectorTranslator, op: type[DeclaredOp], pointer: Pointer, **arguments: Any) -> Value:
-    call = tr.current_call._replace(args=pointer.parts, kwargs=arguments)
+def emit_access(tr: VectorTranslator, op: type[DeclaredOp], pointer: Pointer, **arguments: Any) -> Value:
+    if issubclass(op, memory.StoreOp):
+        registers = tr.numbers_of_sources(arguments.get("src"), arguments.get("second"))
+    else:
+        registers = tr.numbers_of_targets(tr.current_call)
+    call = tr.current_call._replace(args=pointer.parts, kwargs=arguments | {"registers": registers or None})
     results = create(tr.builder, op, **bind_arguments(tr.builder, op, {}, call)).results
     return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+@builtin("vf.create_addr_reg")
+def create_addr_reg(tr: VectorTranslator, *numbers: Value, dtype: Value = None, **named: Value) -> Value:
+    """An offset for `vf.load_align` and `vf.store_align`, in elements of `dtype`.
+
+    It takes up to four pairs of a loop's counter and a stride, and is the sum of their products. Given strides alone,
+    it applies them to the trips of the enclosing loops, the last stride to the innermost.
+    """
+    given = list(numbers)
+    if given and isinstance(given[-1], DType):
+        dtype = given.pop()
+    if dtype is not None and not isinstance(dtype, DType):
+        raise Refusal(f"`dtype` is {describe(dtype)}; pass a dtype")
+    names = [f"{part}{axis}" for axis in range(_LOOP_AXES) for part in ("index", "stride")]
+    if unknown := sorted(named.keys() - set(names)):
+        raise Refusal(f"there is no parameter `{unknown[0]}`; pass (index0, stride0, index1, stride1, ..., dtype)")
+    given += [named[name] for name in names if name in named]
+    loops = tr.counters
+    uses_counter = any(tr.varies_with_loop(index) for index in given[::2])
+    if len(given) % 2 == 0 and (uses_counter or len(given) > len(loops)) and 0 < len(given) <= 2 * _LOOP_AXES:
+        pairs = list(zip(given[::2], given[1::2], strict=True))
+    elif 0 < len(given) <= min(len(loops), _LOOP_AXES):
+        pairs = [(tr.trip(*loop), stride) for loop, stride in zip(loops[-len(given) :], given, strict=True)]
+    else:
+        mend = "pass up to four pairs of a counter and a stride, or a stride for each loop"
+        raise Refusal(f"{len(given)} numbers do not fit the {len(loops)} enclosing loops; {mend}")
+    offset: Value = 0
+    for index, stride in pairs:
+        offset = tr.binary(ast.Add, offset, tr.binary(ast.Mult, index, stride))
+    return AddressRegister(dtype, (offset,))
 
 
 @builtin("vf.load_align")
@@ -86,15 +136,15 @@ def load_align(
     """Load a register, two registers or a mask from UB. The targets and the modes choose the op."""
     old, *others = tr.targets(tr.current_call)
     if has_type(old, MaskType):
-        return _emit(tr, memory.LoadMaskOp, addressed(tr, tile, offset, post_update), dist=dist)
-    if dtype is None and has_type(old, RegisterType) and old.type.data != _pointer(tile).attribute("dtype"):
+        return emit_access(tr, memory.LoadMaskOp, addressed(tr, tile, offset, post_update), dist=dist)
+    if dtype is None and has_type(old, RegisterType) and old.type.data != as_pointer(tile).attribute("dtype"):
         dtype = old.type.data
     if _copies_blocks(data_copy_mode, dist):
         pointer = _addressed_in_blocks(tr, tile, repeat_stride, post_update)
-        return _emit(tr, memory.LoadBlocksOp, pointer, preg=offset, block_stride=block_stride, dtype=dtype)
+        return emit_access(tr, memory.LoadBlocksOp, pointer, preg=offset, block_stride=block_stride, dtype=dtype)
     if others and dist is None:
-        dist = LoadDist[f"DINTLV_B{min(32, 8 * lane_bytes(_pointer(tile).attribute('dtype')))}"]
-    return _emit(tr, memory.LoadAlignOp, addressed(tr, tile, offset, post_update), dist=dist, dtype=dtype)
+        dist = LoadDist[f"DINTLV_B{min(32, 8 * lane_bytes(as_pointer(tile).attribute('dtype')))}"]
+    return emit_access(tr, memory.LoadAlignOp, addressed(tr, tile, offset, post_update), dist=dist, dtype=dtype)
 
 
 @builtin("vf.store_align")
@@ -122,8 +172,8 @@ def store_align(
     if blocks:
         block_stride, repeat_stride = (*rest, *(block_stride, repeat_stride)[len(rest) :])
         pointer = _addressed_in_blocks(tr, addressed(tr, tile, offset, False), repeat_stride, post_update)
-        return _emit(tr, memory.StoreBlocksOp, pointer, src=src, preg=preg, block_stride=block_stride)
+        return emit_access(tr, memory.StoreBlocksOp, pointer, src=src, preg=preg, block_stride=block_stride)
     pointer = addressed(tr, tile, rest[0] if rest else offset, post_update)
     if has_type(src, MaskType):
-        return _emit(tr, memory.StoreMaskOp, pointer, src=src, dist=dist)
-    return _emit(tr, memory.StoreAlignOp, pointer, src=src, preg=preg, second=second, dist=dist)
+        return emit_access(tr, memory.StoreMaskOp, pointer, src=src, dist=dist)
+    return emit_access(tr, memory.StoreAlignOp, pointer, src=src, preg=preg, second=second, dist=dist)

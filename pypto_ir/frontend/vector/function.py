@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from xdsl.ir import Region
 
+from pypto_ir.diagnostics import remark
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.locations import file_location, located, refuse
 from pypto_ir.dialects.vf.function import CallOp, FuncOp, runs_in_vector_function
@@ -50,6 +51,9 @@ class VectorFunction:
         body = Region(inner.builder.entry)
         prune_unread(body)
         inner.builder.finish()
+        for store in inner.unflushed.values():
+            message = "the device holds back this store's last partial block; follow it with its `_post` op"
+            remark(message, store)
         for op in body.walk():
             if not runs_in_vector_function(op):
                 raise refuse(op, f"{op.name} cannot run in a vector function; move it to the kernel")

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import ast
 import difflib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeGuard
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, BlockArgument, SSAValue
 
+from pypto_ir.diagnostics import SourceLocation
+from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.scalars import CoreIdOp
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.dialects.vf.function import parameter_type
 from pypto_ir.dialects.vf.memory import AddPointerOp
 from pypto_ir.dialects.vf.modes import MergeMode
 from pypto_ir.dialects.vf.moves import BitCastOp
-from pypto_ir.dialects.vf.registers import MaskType, RegisterType
+from pypto_ir.dialects.vf.registers import MaskType, RegisterOp, RegisterType
+from pypto_ir.dialects.vf.unaligned import GetElementOp, SetElementOp
 from pypto_ir.frontend import merging, scalars
 from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
@@ -29,6 +33,7 @@ from pypto_ir.frontend.pro.storage import has_type
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
 from pypto_ir.frontend.pro.translator import ProTranslator
 from pypto_ir.frontend.values import Call, Compound, Record, Refusal, Scalar, Value, describe, is_constant
+from pypto_ir.frontend.vector.arguments import MaskDtypes, normalised
 from pypto_ir.target import DType, Space
 
 
@@ -58,7 +63,17 @@ class VectorTranslator(ProTranslator):
         self.depth, self.fallback_scopes = kernel.depth, kernel.fallback_scopes
         self.inputs: dict[SSAValue, SSAValue] = {}
         """The call's operands, each with the argument that it becomes."""
+        self.counters: list[tuple[Value, Value, Value]] = []
+        """The counter, start and step of each enclosing `for`, outermost first."""
+        self.unflushed: dict[object, SourceLocation] = {}
+        """For each staging register, an unaligned store that no `_post` op has followed yet."""
+        self._numbers: dict[object, int] = {}
+        self._held_by: dict[SSAValue, Register] = {}
+        """The register that each value was last read from."""
+        self._copied: set[object] = set()
+        """The registers of the names that enclosing loops and branches assign other registers to."""
         self._kernel = kernel
+        self._masks = MaskDtypes()
         self._assigning: tuple[ast.Call, ast.expr] | None = None
 
     # What comes from the kernel
@@ -100,7 +115,10 @@ class VectorTranslator(ProTranslator):
 
     def subscript(self, value: Value, index: Value) -> Value:
         if isinstance(value, Pointer):
-            raise Refusal("a tile cannot be indexed in a vector function; use vf.load_align on `tile + offset`")
+            parts = index if isinstance(index, tuple) else (index,)
+            if len(parts) == 2 and all(isinstance(part, slice) and part.step in (None, 1) for part in parts):
+                return self._element_at(value, [0 if part.start is None else part.start for part in parts])
+            return self._get_element(self._element_at(value, parts))
         if isinstance(value, Array | StructArray) and isinstance(index, int):
             return self.imported(self._kernel.subscript(value, index))
         if isinstance(value, Array):
@@ -113,7 +131,97 @@ class VectorTranslator(ProTranslator):
         raise Refusal(f"a vector function cannot change {describe(owner)}; do that in the kernel")
 
     def store_subscript(self, container: Value, index: Value, value: Value) -> None:
-        raise Refusal(f"a vector function cannot assign an element of {describe(container)}; use vf.store_align")
+        if not isinstance(container, Pointer):
+            raise Refusal(f"a vector function cannot assign an element of {describe(container)}; do that in the kernel")
+        self._set_element(self._element_at(container, index if isinstance(index, tuple) else (index,)), value)
+
+    # Elements
+
+    def _element_at(self, tile: Pointer, indices: Sequence[Value]) -> Pointer:
+        if len(indices) not in (1, 2) or not all(map(scalars.is_number, indices)):
+            raise Refusal("this does not index a tile; write tile[offset], tile[row, col] or tile[a:b, c:d]")
+        row, col = (0, *indices)[-2:]
+        return self.advanced(tile, self.binary(ast.Add, self.binary(ast.Mult, row, tile.attribute("shape")[1]), col))
+
+    def _get_element(self, place: Pointer) -> Value:
+        ssa = create(self.builder, GetElementOp, place.parts[0]).result
+        return Scalar(ssa, DType.UINT64) if place.attribute("dtype") is DType.UINT64 else scalars.wrap_result(ssa)
+
+    def _set_element(self, place: Pointer, value: Value) -> None:
+        if not scalars.is_number(value):
+            raise Refusal(f"an element cannot hold {describe(value)}; assign a scalar, or use vf.store_align")
+        create(self.builder, SetElementOp, place.parts[0], value=scalars.to_operand(self.builder, value))
+
+    # Loops and branches
+
+    def _loop(self, node: ast.For | ast.While, bounds: list[SSAValue] | None, body: Callable[[Value], bool]) -> bool:
+        def counted_body(counter: Value) -> bool:
+            outer = self.counters
+            if bounds is not None:
+                start, step = (scalars.from_index(_constant_or_itself(bounds[place])) for place in (0, 2))
+                self.counters = [*outer, (counter, start, step)]
+            try:
+                return body(counter)
+            finally:
+                self.counters = outer
+
+        with self._copying_aliases(node):
+            return super()._loop(node, bounds, counted_body)
+
+    def statement_If(self, node: ast.If) -> bool:
+        with self._copying_aliases(node):
+            return super().statement_If(node)
+
+    def trip(self, counter: Value, start: Value, step: Value) -> Value:
+        """How many trips of a loop are over."""
+        return (
+            counter
+            if (start, step) == (0, 1)
+            else self.binary(ast.FloorDiv, self.binary(ast.Sub, counter, start), step)
+        )
+
+    def varies_with_loop(self, value: Value) -> bool:
+        pending, seen = [value.ssa] if isinstance(value, Scalar) else [], set[SSAValue]()
+        while pending:
+            if isinstance(ssa := pending.pop(), BlockArgument):
+                if ssa.block is not self.builder.entry:
+                    return True
+            elif ssa not in seen:
+                seen.add(ssa)
+                pending += ssa.owner.operands  # type: ignore[union-attr]
+        return False
+
+    @contextmanager
+    def _copying_aliases(self, node: ast.stmt) -> Iterator[None]:
+        """Which register a name means cannot depend on the path taken, so `prev = cur` copies in a loop or branch.
+
+        That spares a name that is new in a loop: there it means the same register on every trip.
+        """
+        outer = self._copied
+        self._copied = set(outer)
+        for name in _realiased(node):
+            bound, own = self.env.get(name), Register((self.frame.caller, name), ())
+            if isinstance(bound, Register) or isinstance(node, ast.If):
+                self._copied.add(own.form)
+            if isinstance(bound, Register) and bound.form != own.form:
+                self.env[own.form] = self.env[bound.form]
+                self.bind(name, own)
+        try:
+            yield
+        finally:
+            self._copied = outer
+
+    def _copy_if_needed(self, target: ast.expr, value: Value) -> Value:
+        """`value`, with the contents of each register that `target` has to copy."""
+        if isinstance(target, ast.Tuple | ast.List) and type(value) is tuple and len(value) == len(target.elts):
+            return tuple(map(self._copy_if_needed, target.elts, value))
+        if not isinstance(target, ast.Name) or not isinstance(value, Register):
+            return value
+        own, bound = (self.frame.caller, target.id), self.env.get(target.id)
+        in_region = self.builder.block is not self._frame_block
+        is_own = not isinstance(bound, Register) or bound.form == own
+        copies = in_region and is_own and (own in self._copied or value.form in self._copied)
+        return self.contents(value) if copies else value
 
     # Pointers
 
@@ -136,7 +244,22 @@ class VectorTranslator(ProTranslator):
         """What an op takes for an argument: a register's present value, or else the argument itself."""
         if not isinstance(value, Register):
             return value
-        return usable(self.env[value.form], f"`{value.form[1]}`")
+        held = usable(self.env[value.form], f"`{value.form[1]}`")
+        self._held_by[held] = value
+        return held
+
+    def numbers_of_sources(self, *values: Value) -> tuple[int, ...]:
+        """A number for each register that one of these arguments came from."""
+        return self._numbered([self._held_by[it] for it in values if isinstance(it, SSAValue) and it in self._held_by])
+
+    def numbers_of_targets(self, call: Call) -> tuple[int, ...]:
+        if self._assigning is None or self._assigning[0] is not call.node:
+            return ()
+        names = [it.id for it in ast.walk(self._assigning[1]) if isinstance(it, ast.Name)]
+        return self._numbered([self._register(name) for name in names])
+
+    def _numbered(self, registers: Sequence[Register]) -> tuple[int, ...]:
+        return tuple(self._numbers.setdefault(register.form, len(self._numbers)) for register in registers)
 
     def targets(self, call: Call) -> Sequence[Value]:
         """What the names that receive this call's results hold now; None for one that is not a register yet."""
@@ -158,6 +281,7 @@ class VectorTranslator(ProTranslator):
         self.assign(target, self.call(callee, call))
 
     def assign(self, target: ast.expr, value: Value) -> None:
+        value = self._copy_if_needed(target, value)
         if not isinstance(target, ast.Name) or not has_type(value, RegisterType, MaskType):
             super().assign(target, value)
             return
@@ -167,6 +291,8 @@ class VectorTranslator(ProTranslator):
             if MaskType() in (old.type, value.type):
                 raise Refusal(f"`{target.id}` holds {describe(old)}, not {describe(value)}; use another name")
             value = self._retyped(value, old.type)
+        if has_type(value, MaskType):
+            self._masks.declare(register.form, value, self.env)
         name_value(value, target.id)
         self.env[register.form] = value
         self.bind(target.id, register)
@@ -182,6 +308,10 @@ class VectorTranslator(ProTranslator):
     # Calls
 
     def call_named(self, name: str, call: Call) -> Value:
+        if name in ("getval", "setval") and len(call.args) == 2 + (name == "setval") and not call.kwargs:
+            tile, offset, *stored = call.args
+            if isinstance(tile, Pointer):
+                return self.store_subscript(tile, offset, *stored) if stored else self.subscript(tile, offset)
         if not name.startswith("vf."):
             if name in builtins() or name not in spellings():
                 return super().call_named(name, call)
@@ -200,7 +330,9 @@ class VectorTranslator(ProTranslator):
 
     def _register_op(self, name: str, call: Call) -> Value:
         """Any op takes `dtype=`, which gives its register a dtype without converting anything."""
-        params = {param.name: param for param in spellings()[name][0].op.PARAMS}
+        op = spellings()[name][0].op
+        assert issubclass(op, RegisterOp)
+        call, params = normalised(op, call, self._masks, self.env), {param.name: param for param in op.PARAMS}
         keywords, (old, *_) = dict(call.kwargs), self.targets(call)
         dtype = None if "dtype" in params else keywords.pop("dtype", None)
         given = (*call.args, *keywords.values())
@@ -218,6 +350,20 @@ class VectorTranslator(ProTranslator):
 
     def _undefined(self, kind: Any) -> SSAValue:
         return merging.fill(self.builder, merging.Slot(kind), None)
+
+
+def _realiased(node: ast.stmt) -> list[str]:
+    """The names that `node` assigns from anything but a call."""
+    plain = [it for it in ast.walk(node) if isinstance(it, ast.Assign) and not isinstance(it.value, ast.Call)]
+    return sorted({name.id for it in plain for name in ast.walk(it.targets[0]) if _is_assigned(name)})
+
+
+def _is_assigned(node: ast.AST) -> TypeGuard[ast.Name]:
+    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+
+
+def _constant_or_itself(value: SSAValue) -> int | SSAValue:
+    return value if (known := constant_of(value)) is None else known
 
 
 def _dtype_to_fill(scalar: Value, old: Value) -> DType | None:

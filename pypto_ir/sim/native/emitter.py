@@ -1,7 +1,7 @@
 """A `vf.func` as an LLVM module: its entry and exit, its control flow, and its faults.
 
-The module defines `void run(frame, ub, bitmaps, runs)`. `frame` holds 64-bit words: those of `Frame`, then the
-arguments, with floats as doubles.
+The module defines `void run(frame, ub, bitmaps, runs, log)`. `frame` holds 64-bit words: those of `Frame`, then
+the arguments, with floats as doubles.
 """
 
 from __future__ import annotations
@@ -17,8 +17,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from pypto_ir.dialects.structure import Jump, Loop, as_branch, as_exit, as_loop
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
+from pypto_ir.sim.control import Saturation
 from pypto_ir.sim.native import timing
 from pypto_ir.sim.native.builder import F64, I64, PTR, Value, zero
+from pypto_ir.sim.native.log import AccessLog
 from pypto_ir.sim.native.lowering import Lowering, Unsupported, lowering_of, native_type
 from pypto_ir.sim.native.memory import LIST_RUNS, POINTER, Access, UnifiedBuffer
 from pypto_ir.sim.semantics import Fault
@@ -36,7 +38,13 @@ class Frame(IntEnum):
     POINTER = auto()
     BUSY_CYCLES = auto()
     RUNS_BYTES = auto()
-    ARGUMENTS = auto()
+    LOG_WORDS = auto()
+    LOG_HASH = auto()
+    AR = auto()
+    """Read on entry too."""
+    VECTOR_MASK = auto()
+    """Two words, which are only read."""
+    ARGUMENTS = VECTOR_MASK + 2
 
 
 class Check(NamedTuple):
@@ -53,23 +61,27 @@ class _Join(NamedTuple):
 
 
 class Emitter(Lowering):
-    def __init__(self, function: FuncOp, capacity: int, costs: Costs, has_half: bool) -> None:
-        run = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [PTR] * 4), "run")
+    def __init__(self, function: FuncOp, capacity: int, costs: Costs, has_half: bool, saturation: Saturation) -> None:
+        run = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [PTR] * 5), "run")
         for parameter in run.args:
             parameter.add_attribute("noalias")
         entry, body, self._exit = (run.append_basic_block(name) for name in ("entry", "body", "exit"))
         ir.IRBuilder(entry).branch(body)
         super().__init__(body, has_half)
-        self._frame, data, bitmaps, runs = run.args
+        self.saturation, self.uses_vector_mask = saturation, False
+        self._frame, data, bitmaps, runs, log = run.args
         self.checks: list[Check] = []
         self._op: Operation = function
         self._joins: dict[tuple[Operation | None, bool], _Join] = {}
         self._fuel = self.variable(I64, I64(FUEL))
         self._port_counts = timing.port_counts(costs)
         self._port_use = {port: self.variable(I64, I64(0)) for port in self._port_counts}
+        self._log = AccessLog(self, log, lambda: self._op)
+        for variable in (self._ar, self._squeeze_start):
+            self.store(self.read(self._word(Frame.AR), I64), variable)
         try:
             pointers = self._read_arguments(function.body.block.args)
-            self.ub = UnifiedBuffer(self, data, bitmaps, capacity, pointers, self._fail_access)
+            self.ub = UnifiedBuffer(self, data, bitmaps, capacity, pointers, self._fail_access, self._log)
             self._emit_block(function.body.block)
         except Unsupported as error:
             raise Fault(
@@ -106,9 +118,16 @@ class Emitter(Lowering):
             cycles = self.op("udiv", self.op("add", self.load(self._port_use[port]), count - 1), count)
             busiest = self.intrinsic("umax", busiest, cycles)
         self.write(self._word(Frame.BUSY_CYCLES), busiest)
+        kept = {Frame.LOG_WORDS: self._log.length, Frame.LOG_HASH: self._log.hash, Frame.AR: self._ar}
+        for place, variable in kept.items():
+            self.write(self._word(place), self.load(variable))
         end = self.ub.list_runs(runs)
         self.write(self._word(Frame.RUNS_BYTES), self.sub(self.ptrtoint(end, I64), self.ptrtoint(runs, I64)))
         self.ret_void()
+
+    def vector_mask(self) -> Value:
+        self.uses_vector_mask = True
+        return self.read(self._word(Frame.VECTOR_MASK), ir.IntType(128))
 
     def fail_if(self, condition: Value, kind: str, message: str, number: Value) -> None:
         self._check(condition, Check(self._op, kind, message), number, I64(0))

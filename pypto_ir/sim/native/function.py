@@ -14,17 +14,21 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
+from pypto_ir.sim.control import NO_SATURATION, Saturation, vector_mask
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame
 from pypto_ir.sim.native.jit import Processor, compile_module, host
+from pypto_ir.sim.native.log import LOG_BYTES
 from pypto_ir.sim.native.memory import SLACK_BYTES, WRITE, bitmap_bytes
+from pypto_ir.sim.native.ordering import Ordering, Overlap
 from pypto_ir.sim.native.runs import touches
 from pypto_ir.sim.native.timing import fixed_cycles
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.target import Space
 from pypto_ir.target.costs import Costs
 
-_RESULTS = struct.Struct(f"{Frame.ARGUMENTS:d}q")
+_RESULTS = struct.Struct(f"{Frame.VECTOR_MASK:d}q16x")
 _WORD_MASK = 2**64 - 1
+_REMEMBERED_LOGS = 4096
 
 
 def _address(array: NDArray[Any]) -> int:
@@ -32,15 +36,15 @@ def _address(array: NDArray[Any]) -> int:
 
 
 class _Scratch(threading.local):
-    """The bitmaps, which are all zero between calls, and room for the listing of their runs."""
+    """The bitmaps, which are all zero between calls, and room for the listing of their runs and for the log."""
 
     nbytes = 0
 
-    def addresses(self, nbytes: int) -> tuple[int, int]:
+    def addresses(self, nbytes: int) -> tuple[int, ...]:
         if nbytes > self.nbytes:
             # A listing has at most one number for each bit. The pages that it does not reach are never mapped.
-            self._arrays = np.zeros(nbytes, np.uint8), np.empty(8 * nbytes, np.int32)
-            self._addresses, self.nbytes = (_address(self._arrays[0]), _address(self._arrays[1])), nbytes
+            self._arrays = np.zeros(nbytes, np.uint8), np.empty(8 * nbytes, np.int32), np.empty(LOG_BYTES, np.uint8)
+            self._addresses, self.nbytes = tuple(map(_address, self._arrays)), nbytes
         return self._addresses
 
 
@@ -56,13 +60,23 @@ def _address_with_slack(data: NDArray[np.uint8]) -> int | None:
 
 
 class NativeFunction:
-    def __init__(self, function: FuncOp, capacity: int, costs: Costs, processor: Processor | None = None) -> None:
+    def __init__(
+        self,
+        function: FuncOp,
+        capacity: int,
+        costs: Costs,
+        processor: Processor | None = None,
+        saturation: Saturation = NO_SATURATION,
+    ) -> None:
         """`capacity` is that of UB."""
         processor = processor or host()
-        emitter = Emitter(function, capacity, costs, processor.has_half)
+        emitter = Emitter(function, capacity, costs, processor.has_half, saturation)
         self._code = compile_module(emitter.text(), processor)
         self._checks, self._capacity = emitter.checks, capacity
         self._bitmaps_bytes = emitter.ub.maps * bitmap_bytes(capacity)
+        self._uses_ar, self._ordering = emitter.uses_ar, Ordering(function, emitter.ub.log.sites)
+        self._overlaps: dict[tuple[int, bytes], list[Overlap]] = {}
+        self._uses_vector_mask = emitter.uses_vector_mask
         self._fixed_cycles = fixed_cycles(function, costs)
         kinds = function.body.block.arg_types
         self._pointers = [place for place, kind in enumerate(kinds) if isinstance(kind, UBPointerType)]
@@ -78,27 +92,42 @@ class NativeFunction:
         for place in self._integers:
             words[place] = int(words[place]) & _WORD_MASK
         frame = bytearray(self._frame.pack(*words))
+        if self._uses_ar:
+            struct.pack_into("q", frame, 8 * Frame.AR, machine.registers.get("ar", 0))
+        if self._uses_vector_mask:
+            struct.pack_into("16s", frame, 8 * Frame.VECTOR_MASK, vector_mask(machine).to_bytes(16, "little"))
         buffer = machine.buffer(Space.Vec)
-        runs = self._run(addressof(c_char.from_buffer(frame)), buffer.data)
-        failed, number, pointer, busy_cycles, runs_bytes = _RESULTS.unpack_from(frame)
+        runs, log = self._run(addressof(c_char.from_buffer(frame)), buffer.data)
+        failed, number, pointer, busy_cycles, runs_bytes, log_words, log_hash, ar = _RESULTS.unpack_from(frame)
         if failed:
             label = arguments[self._pointers[pointer]].label if self._pointers else ""
             raise self._fault(self._checks[failed - 1], number, label)
-        for writes, pointer, region in touches(string_at(runs, runs_bytes), self._capacity):
+        if self._uses_ar:
+            machine.registers["ar"] = ar
+        listing = string_at(runs, runs_bytes)
+        # A kernel repeats a few patterns of access, so the log is rarely read.
+        if (overlaps := self._overlaps.get((log_hash, listing))) is None:
+            if len(self._overlaps) == _REMEMBERED_LOGS:
+                self._overlaps.clear()
+            overlaps = self._ordering.overlaps(string_at(log, min(8 * log_words, LOG_BYTES)))
+            self._overlaps[log_hash, listing] = overlaps
+        for overlap in overlaps:
+            machine.report("pipe-overlap", overlap.message(), overlap.later, overlap.earlier)
+        for writes, pointer, region in touches(listing, self._capacity):
             (machine.writing if writes else machine.reading)(buffer, region, arguments[self._pointers[pointer]].label)
         machine.spend(self._fixed_cycles + busy_cycles)
 
-    def _run(self, frame: int, data: NDArray[np.uint8]) -> int:
-        """Returns the address of the listing."""
+    def _run(self, frame: int, data: NDArray[np.uint8]) -> tuple[int, int]:
+        """Returns the addresses of the listing and of the log."""
         assert len(data) == self._capacity
-        bitmaps, runs = _scratch.addresses(self._bitmaps_bytes)
+        bitmaps, runs, log = _scratch.addresses(self._bitmaps_bytes)
         if (address := _address_with_slack(data)) is not None:
-            self._code.run(frame, address, bitmaps, runs)
+            self._code.run(frame, address, bitmaps, runs, log)
         else:
             padded = np.concatenate([data, np.zeros(SLACK_BYTES, np.uint8)])
-            self._code.run(frame, _address(padded), bitmaps, runs)
+            self._code.run(frame, _address(padded), bitmaps, runs, log)
             data[:] = padded[: len(data)]
-        return runs
+        return runs, log
 
     def _fault(self, check: Check, number: int, label: str) -> Fault:
         if isinstance(check.cause, str):

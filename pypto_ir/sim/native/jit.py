@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)
 
 
 class Processor(NamedTuple):
@@ -33,7 +33,7 @@ def host() -> Processor:
 
 
 class MachineCode(NamedTuple):
-    run: Callable[[int, int, int, int], None]
+    run: Callable[[int, int, int, int, int], None]
     engine: Any
     """Owns the code."""
 

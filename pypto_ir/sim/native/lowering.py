@@ -17,6 +17,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, RegisterType, UBPointerType, lane_bytes, lane_count
+from pypto_ir.sim.control import Saturation
 from pypto_ir.sim.native import numerics
 from pypto_ir.sim.native.builder import F32, F64, I8, I64, Builder, Type, Value, constant, integer, like, vector, zero
 from pypto_ir.sim.native.memory import POINTER, UnifiedBuffer
@@ -48,11 +49,14 @@ class Lowering(Builder):
     """The builder that lowerings are given. `e[value]` is the native form of an operand or an index parameter."""
 
     ub: UnifiedBuffer
+    saturation: Saturation
 
     def __init__(self, block: Any, has_half: bool) -> None:
         super().__init__(block)
         self.has_half = has_half
         self.values: dict[SSAValue, Value] = {}
+        self._ar, self._squeeze_start, self._squeeze_bytes = (self.variable(I64, I64(0)) for _ in range(3))
+        self.uses_ar = False
 
     def __getitem__(self, value: Index) -> Value:
         return constant(I64, value) if isinstance(value, int) else self.values[value]
@@ -60,6 +64,33 @@ class Lowering(Builder):
     def fail_if(self, condition: Value, kind: str, message: str, number: Value) -> None:
         """Stop with a fault at the current op. `{}` in `message` stands for `number`, an i64."""
         raise NotImplementedError
+
+    def vector_mask(self) -> Value:
+        """What the kernel set before the call, as an i128."""
+        raise NotImplementedError
+
+    def get_ar(self) -> Value:
+        """The special register that counts the bytes which squeezes kept. It outlives the call."""
+        self.uses_ar = True
+        return self.load(self._ar)
+
+    def set_ar(self, nbytes: Value) -> None:
+        self.uses_ar = True
+        self.store(nbytes, self._ar)
+        self.store(nbytes, self._squeeze_start)
+
+    def note_squeezed(self, nbytes: Value) -> None:
+        start = self.get_ar()
+        self.store(start, self._squeeze_start)
+        self.store(nbytes, self._squeeze_bytes)
+        self.store(self.add(start, nbytes), self._ar)
+
+    def take_squeezed(self) -> tuple[Value, Value]:
+        """The offset and the number of the bytes that the last squeeze kept. There are none once they are taken."""
+        start, nbytes = self.load(self._squeeze_start), self.load(self._squeeze_bytes)
+        self.store(I64(0), self._squeeze_bytes)
+        self.set_ar(self.add(start, nbytes))
+        return start, nbytes
 
     def decode(self, bits: Value, dtype: DType) -> Value:
         """Lanes as numbers to compute with: fp32 for every float dtype."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from pypto_ir.sim.native.builder import I1, I8, I64, PTR, Builder, Value, bit_width, constant, integer, vector
+from pypto_ir.sim.native.log import AccessLog
 
 SLACK_BYTES = 1024
 """What must follow UB in the host's memory, so that a whole register can be moved wherever its first byte is valid."""
@@ -95,7 +96,9 @@ class UnifiedBuffer:
         capacity: int,
         pointers: int,
         fail_if: Callable[[Value, Access, Value], None],
+        log: AccessLog,
     ) -> None:
+        self.log = log
         self._b, self._data, self._bitmaps, self._capacity, self._fail_if = builder, data, bitmaps, capacity, fail_if
         self.maps = 2 * max(1, pointers)
         table = ir.ArrayType(I64, self.maps)
@@ -106,33 +109,37 @@ class UnifiedBuffer:
         b = self._b
         return b.insert_value(pointer, b.add(b.extract_value(pointer, 0), nbytes), 0)
 
-    def load(self, pointer: Value, size: int, alignment: int, enabled: Value | None = None) -> Value:
-        """A vector of `size` bytes, which are arbitrary unless `enabled`.
+    def load(self, pointer: Value, size: int, alignment: int, active: Value | None = None) -> Value:
+        """A vector of `size` bytes, which are arbitrary unless `active`, as for `store`.
 
         Only the first must be in UB: a small tile at its end is loaded as a whole register too.
         """
         b, access = self._b, Access(size, alignment, READ)
-        bits = constant(integer(size), -1)
+        bits, enabled = self._accessed(size, active)
         address = self._checked(pointer, access, I64(1), enabled)
-        self._record(pointer, address, access, bits if enabled is None else b.where(enabled, bits, 0))
+        self._record(pointer, address, access, bits, active is not None)
         return b.read(b.offset(self._data, address), vector(I8, size))
 
     def store(self, pointer: Value, lanes: Value, alignment: int, active: Value | None = None) -> None:
         """Store a vector. `active` is one i1 for all of it, or one for each lane; what is inactive is not accessed."""
         b, size = self._b, bit_width(lanes.type) // 8
-        access, bits = Access(size, alignment, WRITE), constant(integer(size), -1)
-        enabled, extent = active, I64(size)
-        if active is not None and active.type == I1:
-            bits = b.where(active, bits, 0)
-        elif active is not None:
-            each_byte = b.lanes(b.sext(active, lanes.type), 8)
-            bits = b.bitcast(b.compare(each_byte, "<", 0), integer(size))
-            enabled = b.compare(bits, "!=", 0)
+        access, extent = Access(size, alignment, WRITE), I64(size)
+        bits, enabled = self._accessed(size, active)
+        if active is not None and active.type != I1:
             extent = b.sub(extent, b.resize(b.intrinsic("ctlz", bits, I1(0)), 64))
         address = self._checked(pointer, access, extent, enabled)
-        self._record(pointer, address, access, bits)
+        self._record(pointer, address, access, bits, active is not None)
         place = b.offset(self._data, address)
         b.write(place, lanes if active is None else b.select(active, lanes, b.read(place, lanes.type)))
+
+    def _accessed(self, size: int, active: Value | None) -> tuple[Value, Value | None]:
+        """A bit for each byte that is accessed, and whether any is."""
+        b, bits = self._b, constant(integer(size), -1)
+        if active is None or active.type == I1:
+            return bits if active is None else b.where(active, bits, 0), active
+        each_byte = b.lanes(b.resize(active, 8 * size // active.type.count, signed=True), 8)
+        bits = b.bitcast(b.compare(each_byte, "<", 0), integer(size))
+        return bits, b.compare(bits, "!=", 0)
 
     def _checked(self, pointer: Value, access: Access, extent: Value, enabled: Value | None) -> Value:
         """An address whose `extent` bytes are in UB. An access that is not `enabled` cannot fail, and gets any."""
@@ -143,8 +150,9 @@ class UnifiedBuffer:
         self._fail_if(wrong if enabled is None else b.and_(wrong, enabled), access, pointer)
         return address if enabled is None else b.where(wrong, 0, address)
 
-    def _record(self, pointer: Value, address: Value, access: Access, bits: Value) -> None:
+    def _record(self, pointer: Value, address: Value, access: Access, bits: Value, masked: bool) -> None:
         b = self._b
+        self.log.access(address, access.size, bits if masked else None)
         reads = b.op("mul", b.extract_value(pointer, 1), 2)
         number = b.op("add", reads, access.direction)
         for table, name, end in (

@@ -1,0 +1,24 @@
+"""The barrier between the UB accesses of one vector function."""
+
+from xdsl.irdl import traits_def
+from xdsl.traits import MemoryWriteEffect
+
+from pypto_ir.dialects.declaration import declare, option
+from pypto_ir.dialects.vf.modes import MemBarMode
+from pypto_ir.dialects.vf.registers import Cost, Port, RegisterOp
+
+
+@declare
+class MemBarOp(RegisterOp):
+    """Earlier accesses of one kind finish before later ones of another start.
+
+    Without it, two accesses to the same bytes are ordered only if they use the same register, or if one stores what
+    was computed from the other.
+    """
+
+    name = "vf.mem_bar"
+    SPELLINGS = {"vf.mem_bar": {}}
+    COST = Cost(Port.STORE, busy=9, latency=0)  # assumed: as long as a store takes to land
+    traits = traits_def(MemoryWriteEffect())
+
+    mode = option(MemBarMode, MemBarMode.VST_VLD, keyword_only=False)

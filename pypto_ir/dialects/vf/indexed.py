@@ -1,0 +1,92 @@
+"""Gathers and scatters. Indices are unsigned, whatever the dtype of their register."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+
+from xdsl.ir import Attribute
+
+from pypto_ir.dialects.declaration import Index, declare
+from pypto_ir.dialects.vf.intervals import Interval
+from pypto_ir.dialects.vf.memory import PLACE_LAST, AccessOp, LoadOp, StoreOp
+from pypto_ir.dialects.vf.registers import Cost, Port, PureOp, RegisterType, element_of, lane_bytes, mask, register
+from pypto_ir.target import DType
+from pypto_ir.target.layouts import BLOCK_BYTES
+
+
+class IndexedAccess(AccessOp):
+    """Moves one element for each active lane. A lane is as wide as the element or the index, and at least 16 bits."""
+
+    HOW_TO_BOUND = PLACE_LAST
+
+    index = register()
+    preg = mask()
+
+    def size(self) -> int:
+        return lane_bytes(element_of(self.tile))
+
+    @property
+    def index_bytes(self) -> int:
+        return max(lane_bytes(element_of(self.index)), min(self.size(), 4), 2)
+
+    @property
+    def width(self) -> int:
+        return max(self.size(), self.index_bytes)
+
+    def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
+        return Interval(0, 2**16 * self.size() - 1 if self.index_bytes == 2 else inf)
+
+
+@declare
+class GatherOp(LoadOp, IndexedAccess):
+    """Each active lane takes element `index` of `tile`, extended with zeros. 8-bit integers become 16-bit ones."""
+
+    name = "vf.gather"
+    COST = Cost(Port.LOAD, busy=16, latency=27)  # assumed
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        dtype = element_of(self.tile)
+        return [RegisterType({DType.INT8: DType.INT16, DType.UINT8: DType.UINT16}.get(dtype, dtype))]
+
+
+@declare
+class ScatterOp(StoreOp, IndexedAccess):
+    """The low bytes of each active lane go to element `index` of `tile`. Of lanes with one index, the last wins."""
+
+    name = "vf.scatter"
+    COST = Cost(Port.STORE, busy=8, latency=17)  # assumed
+
+    src = register()
+
+
+@declare
+class GatherBlocksOp(LoadOp):
+    """Block k comes from the byte offset in the k-th 32-bit lane of `index`. One with no mask bit set is zero."""
+
+    name = "vf.gather_blocks"
+    COST = Cost(Port.LOAD, busy=2, latency=12)  # assumed
+    HOW_TO_BOUND = PLACE_LAST
+
+    index = register()
+    preg = mask()
+
+    def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
+        return Interval(0, inf)
+
+    def size(self) -> int:
+        return BLOCK_BYTES
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [RegisterType(element_of(self.tile))]
+
+
+@declare
+class GatherLanesOp(PureOp):
+    """Each lane takes lane `index` of `src`. Indices are as wide as the lanes, and wrap around."""
+
+    name = "vf.gather_lanes"
+
+    src = register()
+    index = register()
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [self.src.type]

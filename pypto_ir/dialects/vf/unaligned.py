@@ -1,0 +1,113 @@
+"""Accesses at any element's address.
+
+The device passes such data through a 32-byte staging register. Here each op moves its bytes at once, so the IR has
+no staging registers.
+"""
+
+from collections.abc import Callable, Sequence
+from math import inf
+
+from xdsl.ir import Attribute
+
+from pypto_ir.dialects.declaration import Index, declare, index, operand, option, require
+from pypto_ir.dialects.types import SCALAR_TYPES, scalar_type
+from pypto_ir.dialects.vf.intervals import Interval
+from pypto_ir.dialects.vf.memory import PLACE_LAST, AccessOp, LoadOp, StoreOp
+from pypto_ir.dialects.vf.registers import REGISTER_BYTES, RegisterType, element_of, lane_bytes, mask, register
+from pypto_ir.target import DType
+
+
+class _Unaligned(AccessOp):
+    def alignment(self) -> int:
+        return 1
+
+
+class CountedAccess(_Unaligned):
+    count = index(doc="Elements of the tile's dtype. A negative count, or one beyond a register, means a register.")
+
+    def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
+        count = bound(self.count)
+        size = REGISTER_BYTES if count.low < 0 else min(REGISTER_BYTES, count.high * lane_bytes(element_of(self.tile)))
+        return Interval(0, size - 1) if size else None
+
+
+@declare
+class LoadUnalignOp(LoadOp, CountedAccess):
+    """Load `count` elements into the first lanes. The other lanes are zero."""
+
+    name = "vf.load_unalign"
+
+    dtype = option(DType, None, doc="The register's, if it is not the tile's.")
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        return [RegisterType(self.dtype or element_of(self.tile))]
+
+
+@declare
+class StoreUnalignOp(StoreOp, CountedAccess):
+    """Store the first `count` elements of a register."""
+
+    name = "vf.store_unalign"
+
+    src = register()
+
+
+@declare
+class StoreSqueezedOp(StoreOp, _Unaligned):
+    """Store the bytes that the last `vf.squeeze` with STORE_REG kept, after those that AR had counted before it."""
+
+    name = "vf.store_squeezed"
+    HOW_TO_BOUND = PLACE_LAST
+
+    src = register()
+
+    def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
+        return Interval(0, inf)
+
+
+def mask_lane_bytes(dtype: DType) -> int:
+    """The lanes whose bits an unaligned store of a mask to a tile of `dtype` keeps."""
+    return 2 if lane_bytes(dtype) == 2 else 4
+
+
+@declare
+class StoreMaskUnalignOp(StoreOp, _Unaligned):
+    """Store one bit for each lane of a mask: 16 bytes to a tile of 16-bit elements, and 8 bytes to any other."""
+
+    name = "vf.store_mask_unalign"
+
+    src = mask()
+
+    def size(self) -> int:
+        return REGISTER_BYTES // mask_lane_bytes(element_of(self.tile)) // 8
+
+
+class _ElementAccess(AccessOp):
+    IS_SCALAR = True
+
+    def size(self) -> int:
+        return lane_bytes(element_of(self.tile))
+
+    def check(self) -> None:
+        dtype = element_of(self.tile)
+        require(scalar_type(dtype) is not None, f"the scalar unit has no {dtype}; load or store a register")
+
+
+@declare
+class GetElementOp(LoadOp, _ElementAccess):
+    """Read one element with the scalar unit."""
+
+    name = "vf.getval"
+
+    def infer_result_types(self) -> Sequence[Attribute]:
+        kind = scalar_type(element_of(self.tile))
+        return [] if kind is None else [kind]
+
+
+@declare
+class SetElementOp(StoreOp, _ElementAccess):
+    """Write one element with the scalar unit."""
+
+    name = "vf.setval"
+
+    value = operand(*SCALAR_TYPES)

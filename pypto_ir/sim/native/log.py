@@ -1,0 +1,51 @@
+"""The order of a call's accesses and barriers, as native code writes it down for `ordering`.
+
+An entry is one 64-bit word, the number of its site above the address. That of a masked site is followed by four
+words with a bit for each byte. A hash of the entries tells whether the same log was examined before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from pypto_ir.sim.native.builder import I64, Builder, Value
+
+LOG_WORDS = 1 << 20
+"""Entries past this many words are dropped."""
+MASK_WORDS = 4
+LOG_BYTES = 8 * (LOG_WORDS + 1 + MASK_WORDS)
+
+_MULTIPLIER = 0x9E37_79B9_7F4A_7C15
+
+
+class Site(NamedTuple):
+    op: Operation
+    size: int
+    """Zero for a barrier."""
+    masked: bool
+
+
+class AccessLog:
+    def __init__(self, builder: Builder, words: Value, current_op: Callable[[], Operation]) -> None:
+        self._b, self._words, self._current_op = builder, words, current_op
+        self.sites: list[Site] = []
+        self.length, self.hash = builder.variable(I64, I64(0)), builder.variable(I64, I64(0))
+
+    def barrier(self) -> None:
+        self.access(I64(0), 0, None)
+
+    def access(self, address: Value, size: int, bits: Value | None) -> None:
+        b = self._b
+        entry = b.op("or_", address, len(self.sites) << 32)
+        self.sites.append(Site(self._current_op(), size, bits is not None))
+        length = b.load(self.length)
+        place = b.offset(self._words, b.op("shl", b.intrinsic("umin", length, LOG_WORDS), 3))
+        b.write(place, entry)
+        if bits is not None:
+            b.write(b.offset(place, 8), b.resize(bits, 64 * MASK_WORDS))
+        b.store(b.op("add", length, 1 if bits is None else 1 + MASK_WORDS), self.length)
+        mixed = b.op("mul", b.xor(b.load(self.hash), entry), _MULTIPLIER)
+        b.store(b.intrinsic("bswap", mixed), self.hash)
