@@ -2,14 +2,17 @@
 
 import argparse
 import os
+import runpy
 import statistics
 import time
+from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads: the yardstick is one thread
 
 import numpy as np
 
 import pypto_ir
+import pypto_ir.compat
 import pypto_ir.language as pl
 
 Space = pl.MemorySpace
@@ -83,7 +86,20 @@ def matmul_workload(rng):
     return lambda: matmul[None, 32](a, b, out), lambda: a.astype(np.float32) @ b.astype(np.float32), out
 
 
-WORKLOADS = {"add": add_workload, "matmul": matmul_workload}
+def example(name):
+    """The globals of one of the examples."""
+    pypto_ir.compat.install()
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+
+
+def softmax_workload(rng):
+    """fp32 4096x1024 in 8x1024 tiles, in a vector function on 64 vector cores."""
+    defined, x = example("vf_softmax"), rng.standard_normal((4096, 1024), np.float32)
+    out = np.zeros_like(x)
+    return lambda: defined["softmax"][None, 64](x, out), lambda: defined["reference"](x), out
+
+
+WORKLOADS = {"add": add_workload, "matmul": matmul_workload, "softmax": softmax_workload}
 
 
 def cpu_seconds(call):
@@ -101,7 +117,7 @@ def measure(workload, repeats):
             launch()
 
     launch()
-    np.testing.assert_allclose(out, reference(), atol=1e-3)
+    np.testing.assert_allclose(out, reference(), rtol=1e-3, atol=1e-3 * np.abs(out).mean())
     rounds = [[cpu_seconds(call) for call in (reference, launch, unchecked)] for _ in range(repeats)]
     return map(statistics.median, zip(*rounds, strict=True))
 
