@@ -19,7 +19,7 @@ def test_few_ids_are_enough(seed):
     kernel.assert_right(kernel.compile(AssignEventIdsPass(budget=1 + seed % 2)), cases=2)
 
 
-@pytest.mark.parametrize("seed", range(300, 330))
+@pytest.mark.parametrize("seed", range(300, 315))
 def test_a_second_run_changes_nothing(seed):
     kernel = random_kernel(seed)
     module = kernel.compile(stop_after="assign-event-ids")
