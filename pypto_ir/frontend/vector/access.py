@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument
 
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.vf import memory
-from pypto_ir.dialects.vf.modes import DataCopyMode, LoadDist
+from pypto_ir.dialects.vf.modes import DataCopyMode, LoadDist, StoreDist
 from pypto_ir.dialects.vf.registers import MaskType, RegisterType, lane_bytes
 from pypto_ir.frontend.binding import bind_arguments, create
 from pypto_ir.frontend.pro.registry import builtin
@@ -176,4 +176,9 @@ def store_align(
     pointer = addressed(tr, tile, rest[0] if rest else offset, post_update)
     if has_type(src, MaskType):
         return emit_access(tr, memory.StoreMaskOp, pointer, src=src, dist=dist)
+    if dist is StoreDist.PACK and has_type(src, RegisterType):
+        # After a narrowing conversion the register has the tile's dtype already, in every second lane.
+        width = lane_bytes(src.type.data)
+        if width == 1 or width == lane_bytes(pointer.attribute("dtype")) == 2:
+            dist = StoreDist[f"PACK_B{16 * width}"]
     return emit_access(tr, memory.StoreAlignOp, pointer, src=src, preg=preg, second=second, dist=dist)

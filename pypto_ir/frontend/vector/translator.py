@@ -125,6 +125,8 @@ class VectorTranslator(ProTranslator):
             return super().subscript(tuple(self.subscript(value, place) for place in range(value.form[1])), index)
         if isinstance(value, StructArray):
             raise Refusal("a vector function cannot index a struct array at run time; pass it the element")
+        if type(value) is tuple and isinstance(index, Scalar) and index.known is None:
+            value = tuple(map(self.contents, value))
         return super().subscript(value, index)
 
     def store_attribute(self, owner: Value, name: str, value: Value) -> None:
@@ -171,6 +173,9 @@ class VectorTranslator(ProTranslator):
     def statement_If(self, node: ast.If) -> bool:
         with self._copying_aliases(node):
             return super().statement_If(node)
+
+    def ternary(self, condition: Scalar, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+        return super().ternary(condition, lambda: self.contents(then()), lambda: self.contents(otherwise()))
 
     def trip(self, counter: Value, start: Value, step: Value) -> Value:
         """How many trips of a loop are over."""

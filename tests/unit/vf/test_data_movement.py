@@ -228,6 +228,44 @@ def test_aliases_in_loops_and_branches_copy(n):
     np.testing.assert_array_equal(run(recurrences, n), expected)
 
 
+@pytest.mark.parametrize("n", [0, 1])
+def test_registers_are_chosen_at_run_time(n):
+    @pl.vector_function
+    def choices(x, out, n):
+        a, b = vf.load_align(x), vf.load_align(x + 64)
+        chosen = a if n > 0 else b
+        vf.store_align(out, chosen)
+        vf.store_align(out + 64, (a, b)[n])
+
+    np.testing.assert_array_equal(run(choices, n)[:2], X[[1 - n, n]])
+
+
+def test_pack_stores_what_a_conversion_narrowed():
+    @pl.vector_function
+    def halves(x, out):
+        everything = vf.create_mask()
+        narrow = vf.astype(vf.load_align(x), everything, dtype=pl.DT_FP16)
+        vf.store_align(out, narrow, everything, dist=pl.StoreDist.PACK)
+
+    def as_halves(x, out, n):
+        halves(x, pl.reinterpret(out, dtype=pl.DT_FP16, shape=[ROWS, 128]))
+
+    np.testing.assert_array_equal(run(as_halves).view(np.float16)[0], np.pad(X[0], (0, 64)))
+
+
+def test_gather_and_scatter_reverse_a_row():
+    @pl.vector_function
+    def reverse(x, out, n):
+        everything = vf.create_mask()
+        places = vf.sub(vf.full(63, dtype=pl.DT_INT32), vf.arange(0, dtype=pl.DT_INT32), everything)
+        row = vf.load_align(x)
+        vf.store_align(out, vf.gather(x, places, everything), everything)
+        vf.store_align(out + 64, vf.gather(row, places), everything)
+        vf.scatter(out + 128, row, places, everything)
+
+    np.testing.assert_array_equal(run(reverse)[:3], [X[0, ::-1]] * 3)
+
+
 @pl.vector_function
 def fill(tile, rows):
     for row in pl.range(rows):

@@ -37,10 +37,8 @@ def run(rng, body, dtype, index_dtype, indices):
 @pytest.mark.parametrize(("dtype", "index_dtype", "width"), PAIRS)
 def test_gather_and_scatter(rng, dtype, index_dtype, width):
     size, indices = host(dtype).itemsize, rng.permutation(500)[: 256 // width]
-    body = (
-        "%r = vf.gather %t, %i, %m \n vf.store_align %out, %r \n vf.mem_bar mode = VLD_VST \n"
+    body = "%r = vf.gather %t, %i, %m \n vf.store_align %out, %r \n vf.mem_bar mode = VLD_VST \n"
     body += "vf.scatter %t, %i, %m, %s"
-    )
     core, before, mask = run(rng, body, dtype, index_dtype, indices)
     active, table = mask[::width], before[:4096].view(f"u{size}")
     np.testing.assert_array_equal(core.ub[OUT.address :][:256].view(f"u{width}"), np.where(active, table[indices], 0))
