@@ -43,8 +43,9 @@ class Frame(IntEnum):
     AR = auto()
     """Read on entry too."""
     VECTOR_MASK = auto()
-    """Two words, which are only read."""
-    ARGUMENTS = VECTOR_MASK + 2
+    """It and its upper word are only read."""
+    VECTOR_MASK_UPPER = auto()
+    ARGUMENTS = auto()
 
 
 class Check(NamedTuple):

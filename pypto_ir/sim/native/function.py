@@ -15,11 +15,12 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.control import NO_SATURATION, Saturation, vector_mask
+from pypto_ir.sim.memory import Region
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame
 from pypto_ir.sim.native.jit import Processor, compile_module, host
 from pypto_ir.sim.native.log import LOG_BYTES
 from pypto_ir.sim.native.memory import SLACK_BYTES, WRITE, bitmap_bytes
-from pypto_ir.sim.native.ordering import Ordering, Overlap
+from pypto_ir.sim.native.ordering import Ordering, Review
 from pypto_ir.sim.native.runs import touches
 from pypto_ir.sim.native.timing import fixed_cycles
 from pypto_ir.sim.semantics import Fault, Machine
@@ -39,6 +40,7 @@ class _Scratch(threading.local):
     """The bitmaps, which are all zero between calls, and room for the listing of their runs and for the log."""
 
     nbytes = 0
+    _arrays: tuple[NDArray[Any], ...]
 
     def addresses(self, nbytes: int) -> tuple[int, ...]:
         if nbytes > self.nbytes:
@@ -75,7 +77,7 @@ class NativeFunction:
         self._checks, self._capacity = emitter.checks, capacity
         self._bitmaps_bytes = emitter.ub.maps * bitmap_bytes(capacity)
         self._uses_ar, self._ordering = emitter.uses_ar, Ordering(function, emitter.ub.log.sites)
-        self._overlaps: dict[tuple[int, bytes], list[Overlap]] = {}
+        self._reviews: dict[tuple[int, bytes], Review] = {}
         self._uses_vector_mask = emitter.uses_vector_mask
         self._fixed_cycles = fixed_cycles(function, costs)
         kinds = function.body.block.arg_types
@@ -106,15 +108,18 @@ class NativeFunction:
             machine.registers["ar"] = ar
         listing = string_at(runs, runs_bytes)
         # A kernel repeats a few patterns of access, so the log is rarely read.
-        if (overlaps := self._overlaps.get((log_hash, listing))) is None:
-            if len(self._overlaps) == _REMEMBERED_LOGS:
-                self._overlaps.clear()
-            overlaps = self._ordering.overlaps(string_at(log, min(8 * log_words, LOG_BYTES)))
-            self._overlaps[log_hash, listing] = overlaps
-        for overlap in overlaps:
+        if (review := self._reviews.get((log_hash, listing))) is None:
+            if len(self._reviews) == _REMEMBERED_LOGS:
+                self._reviews.clear()
+            review = self._ordering.review(string_at(log, min(8 * log_words, LOG_BYTES)))
+            self._reviews[log_hash, listing] = review
+        for overlap in review.overlaps:
             machine.report("pipe-overlap", overlap.message(), overlap.later, overlap.earlier)
         for writes, pointer, region in touches(listing, self._capacity):
             (machine.writing if writes else machine.reading)(buffer, region, arguments[self._pointers[pointer]].label)
+        # The listing leaves these out, and without one a tile that the call filled itself would seem uninitialised.
+        for pointer, address in review.reread.items():
+            machine.reading(buffer, Region(address, 1), arguments[self._pointers[pointer]].label)
         machine.spend(self._fixed_cycles + busy_cycles)
 
     def _run(self, frame: int, data: NDArray[np.uint8]) -> tuple[int, int]:

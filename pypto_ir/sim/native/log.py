@@ -1,7 +1,7 @@
 """The order of a call's accesses and barriers, as native code writes it down for `ordering`.
 
-An entry is one 64-bit word, the number of its site above the address. That of a masked site is followed by four
-words with a bit for each byte. A hash of the entries tells whether the same log was examined before.
+An entry is one 64-bit word; from the top: the numbers of its site and of its pointer argument, and the address. That
+of a masked site is followed by four words with a bit for each byte. A hash tells whether a log was examined before.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ LOG_WORDS = 1 << 20
 """Entries past this many words are dropped."""
 MASK_WORDS = 4
 LOG_BYTES = 8 * (LOG_WORDS + 1 + MASK_WORDS)
+
+SITE_SHIFT, POINTER_SHIFT = 40, 24
 
 _MULTIPLIER = 0x9E37_79B9_7F4A_7C15
 
@@ -35,11 +37,11 @@ class AccessLog:
         self.length, self.hash = builder.variable(I64, I64(0)), builder.variable(I64, I64(0))
 
     def barrier(self) -> None:
-        self.access(I64(0), 0, None)
+        self.access(I64(0), I64(0), 0, None)
 
-    def access(self, address: Value, size: int, bits: Value | None) -> None:
+    def access(self, pointer: Value, address: Value, size: int, bits: Value | None) -> None:
         b = self._b
-        entry = b.op("or_", address, len(self.sites) << 32)
+        entry = b.op("or_", b.or_(address, b.op("shl", pointer, POINTER_SHIFT)), len(self.sites) << SITE_SHIFT)
         self.sites.append(Site(self._current_op(), size, bits is not None))
         length = b.load(self.length)
         place = b.offset(self._words, b.op("shl", b.intrinsic("umin", length, LOG_WORDS), 3))

@@ -152,7 +152,7 @@ class UnifiedBuffer:
 
     def _record(self, pointer: Value, address: Value, access: Access, bits: Value, masked: bool) -> None:
         b = self._b
-        self.log.access(address, access.size, bits if masked else None)
+        self.log.access(b.extract_value(pointer, 1), address, access.size, bits if masked else None)
         reads = b.op("mul", b.extract_value(pointer, 1), 2)
         number = b.op("add", reads, access.direction)
         for table, name, end in (
