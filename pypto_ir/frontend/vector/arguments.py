@@ -52,7 +52,7 @@ def normalised(op: type[RegisterOp], call: Call, masks: MaskDtypes, variables: M
     if isinstance(keywords.get("precision"), str):
         keywords["precision"] = True
     first = args[0] if args else keywords.get(op.PARAMS[0].name) if op.PARAMS else None
-    if op.NEEDS_MASK_DTYPE and has_type(first, MaskType):
+    if op.NEEDS_MASK_DTYPE and first is not None and has_type(first, MaskType):
         keywords.setdefault("dtype", masks.of(first, variables))
     if op is MoveOp and has_type(first, MaskType):
         keywords.pop("mode", None)

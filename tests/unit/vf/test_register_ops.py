@@ -205,7 +205,7 @@ def test_reduce_sum(rng, dtype, total, datablock):
     assert_same_bits(actual, expected)
 
 
-@pytest.mark.parametrize("dtype", ["fp32", "fp16", "int16", "uint32"])
+@pytest.mark.parametrize("dtype", ["fp32", "fp16", "int16", "uint32", "int64"])
 @pytest.mark.parametrize("name", ["max", "min"])
 def test_reduce_to_extreme(rng, name, dtype):
     (a,), masks = random_sources(rng, dtype, 1), random_masks(rng)
