@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pypto_ir.target import TARGETS
+from pypto_ir.target import TARGETS, Target
 
 CHOICES = {
     "sync": ("keep", "complete", "replace"),
@@ -20,7 +20,8 @@ class Settings:
     sync: str = "keep"
     checks: str = "default"
     arch: str = "ascend950"
-    cores: int = 32
+    cores: int | None = None
+    """None for as many as the target has."""
     fill: str = "zero"
     budget: int = 10_000_000
     """How many loop trips the cores of one launch may make in all, before it counts as never ending."""
@@ -30,11 +31,14 @@ class Settings:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use one of {', '.join(choices)}")
-        for name in ("cores", "budget"):
+        for name in ("budget",) if self.cores is None else ("cores", "budget"):
             if type(getattr(self, name)) is not int or getattr(self, name) < 1:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use a positive integer")
         if type(self.profile) is not bool:
             raise ValueError(f"profile={self.profile!r} is not valid; use True or False")
+
+    def blocks_of(self, target: Target) -> int:
+        return self.cores or target.blocks
 
 
 # Process-wide rather than a context variable, so that a script's threads see the command line's options too.

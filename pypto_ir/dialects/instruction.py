@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, OperandParam, Role
 from pypto_ir.dialects.types import TensorType, TileType
-from pypto_ir.target import Core, Pipe, Space, Target
+from pypto_ir.target import Core, Feature, Pipe, Space, Target
 
 _ONLY_CORE = {
     Pipe.V: Core.vector,
@@ -81,6 +81,7 @@ class Instruction(DeclaredOp):
     """An op that one pipe executes. Its operands' roles give its effects; override `effects` to narrow them."""
 
     PIPE: ClassVar[Pipe]
+    NEEDS: ClassVar[Feature | None] = None
     READS_STATE_OF: ClassVar[Pipe | None] = None
     """For an instruction of S, a pipe whose special register it reads as that pipe's earlier instructions leave it."""
 

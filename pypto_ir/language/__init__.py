@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from pypto_ir.diagnostics.misuse import MissingNameError
+from pypto_ir.frontend.pro.capacities import memory_capacity
 from pypto_ir.frontend.pro.tile_type import Tile, TileType
 from pypto_ir.frontend.signature import DYNAMIC, STATIC, Input, Output, Ptr, Scalar, Tensor
 from pypto_ir.language import names, pipeline, simt, system
@@ -43,6 +44,7 @@ __all__ = [
     "TileType",
     "inline",
     "jit",
+    "memory_capacity",
     "mutex",
     "pipeline",
     "simt",

@@ -196,7 +196,7 @@ class Kernel:
         options = self._options
         arch = _UPSTREAM_ARCHITECTURES.get(options.arch, options.arch) if options.arch else settings.arch
         if arch not in TARGETS:
-            raise self._refusal(KernelValueError, f'arch={options.arch!r} is not modelled; use "a5", or leave it out')
+            raise self._refusal(KernelValueError, f'arch={options.arch!r} is not modelled; use "a5", "a3" or "a2"')
         constants, remaining = specialised.constants, iter(specialised.shapes)
         return translate_kernel(
             self._function,

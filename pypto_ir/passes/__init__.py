@@ -10,6 +10,7 @@ _NAMES = (
     "legalize-kernel",
     "strip-sync",
     "insert-cross-sync",
+    "lower-mutex",
     "split-sections",
     "insert-mutex",
     "insert-sync",

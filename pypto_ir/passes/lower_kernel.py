@@ -13,6 +13,7 @@ from pypto_ir.passes.insert_cross_sync import InsertCrossSyncPass
 from pypto_ir.passes.insert_mutex import InsertMutexPass
 from pypto_ir.passes.insert_sync import InsertSyncPass
 from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
+from pypto_ir.passes.lower_mutex import LowerMutexPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
 from pypto_ir.passes.strip_sync import StripSyncPass
 from pypto_ir.passes.verify_sync import VerifySyncPass
@@ -30,6 +31,7 @@ class LowerKernelPass(ModulePass):
             LegalizeKernelPass(),
             StripSyncPass(),
             InsertCrossSyncPass(),
+            LowerMutexPass(),
             SplitSectionsPass(),
             InsertMutexPass(),
             InsertSyncPass(),

@@ -334,7 +334,9 @@ class _Writer:
             case pipe.MutexOp():
                 runs_on, arguments = op.pipe, [self.lane(op.pipe), self.source(op.mutex_ids)]
             case pipe.SignalOp():
-                runs_on, arguments = op.pipe, [self.lane(op.pipe), self.source(op.event_id)]
+                waits = isinstance(op, pipe.WaitCrossCoreOp)
+                runs_on = self.program.target.stalled_by_wait(op.pipe) if waits else op.pipe
+                arguments = [self.lane(runs_on), self.source(op.event_id)]
             case pipe.SyncAllOp():
                 runs_on, arguments = Pipe.ALL, [self.source(op.used_cores)]
             case pipe.BarrierOp():

@@ -150,7 +150,7 @@ def run(
     An `observer` takes the place of the profile and the trace.
     """
     per_block = program.target.vector_cores_per_block if program.kind is KernelKind.vector else 1
-    report = LaunchReport(program.sym_name.data, min(block_dim, settings.cores * per_block))
+    report = LaunchReport(program.sym_name.data, min(block_dim, settings.blocks_of(program.target) * per_block))
     record(report)
     try:
         if block_dim < 1:

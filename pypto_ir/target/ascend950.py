@@ -5,7 +5,7 @@ from itertools import permutations
 from pypto_ir.target.costs import CopyCost, Costs, MemoryLevel, VectorCost
 from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import Layout
-from pypto_ir.target.machine import ROUTES, Core, Memory, Pipe, Space, Target
+from pypto_ir.target.machine import ROUTES, Chipset, Core, Feature, Memory, Pipe, Space, Target
 
 _KIB = 1024
 _MHZ = 1650
@@ -55,6 +55,10 @@ _CUBE_WAITERS = {
 
 ASCEND950 = Target(
     name="ascend950",
+    chipset=Chipset("a5", "DAV_3510", "Ascend950 (simulated)"),
+    blocks=32,
+    features=frozenset(Feature),
+    dtypes=frozenset(DType),
     memories={
         Space.Vec: Memory("UB", Core.vector, 248 * _KIB, 32),
         Space.Mat: Memory("L1", Core.cube, 512 * _KIB, 32, Layout.NZ),

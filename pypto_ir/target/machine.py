@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
+from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import Layout
 
 if TYPE_CHECKING:
@@ -53,6 +54,24 @@ class Space(StrEnum):
     SSBuf = "SSBuf"
 
 
+class Feature(StrEnum):
+    """What only some targets have. Each value is its name in a message."""
+
+    vector_functions = "vector functions"
+    mutexes = "mutexes"
+    unicast_signals = "UNICAST_BLOCK signals"
+    waits_on_one_pipe = "cross-core waits that stall only their own pipe"
+    system_variables = "system variables"
+
+
+class Chipset(NamedTuple):
+    """What the host's libraries call a target."""
+
+    arch: str
+    soc_version: str
+    device_name: str
+
+
 class Route(NamedTuple):
     """Who copies data from one memory to another."""
 
@@ -88,11 +107,18 @@ class Memory:
     capacity: int
     alignment: int
     default_layout: Layout = Layout.ND
+    stands_in_for: tuple[Layout, ...] = ()
+    """The layouts that a kernel may ask for, and that get the default."""
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
     name: str
+    chipset: Chipset
+    blocks: int
+    features: frozenset[Feature]
+    dtypes: frozenset[DType]
+    """Those that a tile may have."""
     memories: Mapping[Space, Memory]
     routes: frozenset[tuple[Space, Space]]
     queue_depths: Mapping[Core, Mapping[Pipe, int]]
@@ -112,6 +138,10 @@ class Target:
     unit_flag_bytes: int = 512
     ordered_accumulation_fractals: int = 10
     """Matmuls into one Acc tile of at least this many 16x16 fractals are ordered without a barrier."""
+
+    def stalled_by_wait(self, pipe: Pipe) -> Pipe:
+        """The pipe that a cross-core wait on `pipe` holds. Holding S holds all that follows, on every pipe."""
+        return pipe if Feature.waits_on_one_pipe in self.features else Pipe.S
 
     def pipes(self, core: Core) -> tuple[Pipe, ...]:
         return (Pipe.S, *self.queue_depths[core])

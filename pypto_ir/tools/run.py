@@ -11,6 +11,7 @@ from typing import Any
 
 from pypto_ir.configuration import options
 from pypto_ir.settings import CHOICES, Settings
+from pypto_ir.target import TARGETS
 from pypto_ir.tools.console import STDIN, exit_status, version_text
 
 _USAGE = """\
@@ -33,7 +34,9 @@ _CHOICE_HELP = {
     "fill": "what fresh on-chip memory holds",
 }
 _COUNT_HELP = {
-    "cores": "cube cores, each with two vector cores",
+    "cores": "cube cores, each with two vector cores (default: "
+    + ", ".join(f"{target.blocks} on {name}" for name, target in TARGETS.items())
+    + ")",
     "budget": "loop trips that one launch may take before it counts as endless",
 }
 _IR_OPTIONS = ("block_dim", "arg", "save", "kernel")
@@ -55,7 +58,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pypto-run",
         usage=_USAGE,
-        description="Run PyPTO Pro kernels on a simulated Ascend 950, and report their races and deadlocks.",
+        description="Run PyPTO Pro kernels on a simulated Ascend chip, and report their races and deadlocks.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -66,7 +69,8 @@ def _argument_parser() -> argparse.ArgumentParser:
     for name, text in _CHOICE_HELP.items():
         parser.add_argument(f"--{name}", choices=CHOICES[name], help=f"{text} (default: {getattr(Settings, name)})")
     for name, text in _COUNT_HELP.items():
-        parser.add_argument(f"--{name}", type=_count, metavar="N", help=f"{text} (default: {getattr(Settings, name)})")
+        default = f" (default: {value})" if (value := getattr(Settings, name)) else ""
+        parser.add_argument(f"--{name}", type=_count, metavar="N", help=text + default)
     parser.add_argument("--report", metavar="FILE", help="write each launch's cycles and findings as JSON")
     parser.add_argument("--trace", metavar="FILE", help="write the timeline: .html for a browser, .json for Perfetto")
     parser.add_argument("--profile", action="store_true", help="print each launch's pipe use and costliest waits")

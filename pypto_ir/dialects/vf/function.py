@@ -26,7 +26,7 @@ from pypto_ir.dialects.vf.footprint import Footprint, footprint, unbounded_acces
 from pypto_ir.dialects.vf.intervals import ANY, Interval
 from pypto_ir.dialects.vf.memory import AccessOp
 from pypto_ir.dialects.vf.registers import RegisterOp, UBPointerType
-from pypto_ir.target import Pipe, Space
+from pypto_ir.target import Feature, Pipe, Space
 
 
 def runs_in_vector_function(op: Operation) -> bool:
@@ -119,6 +119,7 @@ class CallOp(Instruction):
 
     name = "vf.call"
     PIPE = Pipe.V
+    NEEDS = Feature.vector_functions
 
     callee = cast(str, _SymbolParam(kind=str))
     inputs = operands(TileType, *SCALAR_TYPES, role=Role.UPDATE, constraint=_outside_ub)

@@ -76,6 +76,8 @@ class TileType:
         (rows, cols), (valid_rows, valid_cols) = self.shape, self.valid_shape or (-1, -1)
         memory = target.memories.get(self.target_memory)
         layout = self.layout or (memory.default_layout if memory else Layout.ND)
+        if memory and layout in memory.stands_in_for:
+            layout = memory.default_layout
         if self.layout is None and self.target_memory is Space.Vec and cols == 1 < rows:
             layout = Layout.DN  # the same bytes, and the only legal layout of a column
         if layout not in (Layout.ND, Layout.DN) and self.fractal not in (None, *_FRACTAL_BYTES):

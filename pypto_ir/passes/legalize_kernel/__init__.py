@@ -11,6 +11,7 @@ from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp, kernels
 from pypto_ir.passes.legalize_kernel.adoption import adopt_functions, adopt_while_loops
 from pypto_ir.passes.legalize_kernel.rules import check_kernel
+from pypto_ir.passes.legalize_kernel.support import adapt_to_target
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Core, KernelKind
 
@@ -29,6 +30,7 @@ class LegalizeKernelPass(ModulePass):
             adopt_while_loops(kernel)
             kind = kernel.kind or _decide_kind(kernel)
             check_kernel(kernel, kind)
+            adapt_to_target(kernel)
             kernel.configure(kind=kind)
 
 

@@ -16,10 +16,11 @@ from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.tile.descriptors import AllocationOp, MakeGroupOp, ReinterpretOp
 from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, TensorType, TileSpec, TileType, tile_spec
+from pypto_ir.passes.legalize_kernel.support import check_feature, check_support
 from pypto_ir.passes.support.dead_code import is_structure, only_computes
 from pypto_ir.passes.support.editing import bodies
 from pypto_ir.passes.support.families import MUTATORS
-from pypto_ir.target import Core, DType, KernelKind, Layout, Pipe, Space, Target
+from pypto_ir.target import Core, DType, Feature, KernelKind, Layout, Pipe, Space, Target
 from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 
@@ -92,6 +93,7 @@ class _Checker:
     def _check_instruction(self, op: Instruction, cores: tuple[Core, ...]) -> None:
         if (route := op.route()) is not None:
             self._check_route(op, *route)
+        check_support(op, self._target)
         able = op.cores()
         for core in cores:
             if core not in able:
@@ -105,7 +107,10 @@ class _Checker:
         if (source, destination) not in self._target.routes:
             reachable = [space for space in Space if (source, space) in self._target.routes]
             mend = f"copy it to {' or '.join(reachable)}" if reachable else "copy from another memory"
-            raise refuse(op, f"{self._target.name} has no data path from {source} to {destination}; {mend}")
+            if {(source, Space.DDR), (Space.DDR, destination)} <= self._target.routes:
+                mend = "store it to GM, and load it from there"
+            cause = f"{self._target.name} has no data path from {source} to {destination} for this {op.name}"
+            raise refuse(op, f"{cause}; {mend}")
         if Space.DDR in (source, destination):
             for _, value in op.memory_operands():
                 if isinstance(value.type, TileType) and value.type.space is Space.Vec:
@@ -119,7 +124,9 @@ class _Checker:
         elif isinstance(op, pipe.MutexOp):
             _check_ids(op, "mutex id", op.mutex_ids, target.mutex_ids, -op.automatic)
         elif isinstance(op, pipe.SignalOp):
-            picks_subblock = core is Core.cube and op.sync_mode is pipe.CrossCoreSyncMode.UNICAST_BLOCK
+            is_unicast = op.sync_mode is pipe.CrossCoreSyncMode.UNICAST_BLOCK
+            check_feature(op, Feature.unicast_signals if is_unicast else None, target)
+            picks_subblock = core is Core.cube and is_unicast
             banks = target.vector_cores_per_block if picks_subblock else 1
             _check_ids(op, "cross-core event id", [op.event_id], target.signal_ids * banks)
         if isinstance(op, pipe.BarrierOp | pipe.OnePipeOp):

@@ -72,10 +72,10 @@ def record_relays(ctx: Context, kernel: KernelOp) -> tuple[Operation, ...]:
 
 
 def _may_signal(ops: list[Operation]) -> bool:
-    """With signals, or with a scalar that one core writes and another polls."""
+    """With signals, or with a scalar that one core writes and another polls. The compiler's own rely on no order."""
     scalars = [op for op in ops if isinstance(op, Instruction) and op.pipe() is Pipe.S]
     writes = {effect.writes for op in scalars for effect in op.effects() if effect.space in (Space.DDR, Space.SSBuf)}
-    return len(writes) == 2 or any(isinstance(op, SignalOp) for op in ops)
+    return len(writes) == 2 or any(isinstance(op, SignalOp) and not op.automatic for op in ops)
 
 
 def _state(number: int, order: _Order) -> None:

@@ -14,6 +14,8 @@ from pypto_ir.sim.checks.judge import Contest, Judge
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.target import Pipe
 
+_V = Pipe.V  # an enum's attribute is slow to look up
+
 
 @dataclass(slots=True)
 class _Statement:
@@ -117,18 +119,23 @@ class Agent(Timeline):
     def _access(self, buffer: Buffer, site: Site, party: Party, region: Region) -> None:
         """Compare clocks only. Bytes are left to the judge, for the rare party that the clocks do not clear."""
         known, mode, own, around = self.known, party.mode, self.slot, site.around
-        # Within a pipe, only two writes can go wrong.
-        exempt = own if mode == READ or self._statement.follows else -1
+        # Within a pipe, only two writes can go wrong; but V, where it is not in order, also reads what it wrote.
+        if self._statement.follows:
+            exempt = exempt_reads = own
+        elif self.pipe is _V:
+            exempt = exempt_reads = -1
+        else:
+            exempt, exempt_reads = own if mode == READ else -1, own
         suspects: dict[Party, None] = {}
         for other_mode in CONFLICTS[mode]:
             if times := around[other_mode]:
                 for other in times:
-                    if times[other] > known[other.slot] and other.slot != (exempt if other_mode else own):
+                    if times[other] > known[other.slot] and other.slot != (exempt if other_mode else exempt_reads):
                         suspects[other] = None
             if site.larger:
                 for large in site.larger:
                     for other, time in large.own[other_mode].items():
-                        if time > known[other.slot] and other.slot != (exempt if other_mode else own):
+                        if time > known[other.slot] and other.slot != (exempt if other_mode else exempt_reads):
                             suspects[other] = None
         if suspects and (contest := self._judge.examine(buffer, site, Access(party, region, self.time), suspects)):
             self._contests.append(contest)

@@ -12,6 +12,7 @@ Text = tuple[str, tuple[SourceLocation, ...]]
 
 _VERBS = ("reads", "writes", "adds atomically to")
 _CAN = ("read", "write", "add atomically to")
+_NOUNS = ("read", "write", "write")
 _HAS = ("read", "written", "added to")
 
 
@@ -21,7 +22,7 @@ def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: A
     one_core, earlier = a.agent.core is b.agent.core, _earlier(a, b)
     verb = "overwrite" if b.mode == WRITE else _CAN[b.mode]
     if a.agent is b.agent:
-        whose = f"its own write in {earlier}" if earlier else f"its own write at {_line(a, b)}"
+        whose = f"its own {_NOUNS[a.mode]} " + (f"in {earlier}" if earlier else f"at {_line(a, b)}")
         overtaken = f"{whose} has finished"
     else:
         what = "it" if a.label == b.label else _name(a)
@@ -33,7 +34,7 @@ def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: A
     mend = _mend_in_core(target, a, b) if one_core else _mend_across_cores(buffer, a, b)
     message = f"{_who(b)} can {verb} {_name(b)} before {overtaken} ({shared}){doubt}; {mend}"
     if a.agent is b.agent:
-        return message, (a.source.noted("the earlier write"), b.source.noted("the later write"))
+        return message, (a.source.noted(f"the earlier {_NOUNS[a.mode]}"), b.source.noted(f"the later {_NOUNS[b.mode]}"))
     return message, (_place(a, one_core), _place(b, one_core))
 
 
