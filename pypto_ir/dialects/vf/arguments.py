@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 from math import inf
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -61,6 +62,9 @@ class _Search:
             return self._carried(loop, loop.carried.index(value))
         if isinstance(owner, GetCellOp):
             return self._cell(owner.cells)
+        if isinstance(owner, arith.SubiOp) and self._counts_up_to(owner.rhs, owner.lhs):
+            difference = result_interval(owner, self.bound)
+            return Interval(max(1, difference.low), max(1, difference.high))
         if not owner.regions:
             return result_interval(owner, self.bound)
         place = owner.results.index(value)
@@ -69,6 +73,12 @@ class _Search:
         if loop := as_loop(owner):
             return self._hull([loop.carried[place], *_passed_to(owner, place, repeat=False)])
         return self._hull(_passed_to(owner, place, repeat=False))
+
+    def _counts_up_to(self, counter: SSAValue, stop: SSAValue) -> bool:
+        loop = as_loop(counter.owner.parent_op()) if isinstance(counter.owner, Block) else None
+        if loop is None or loop.bounds is None:
+            return False
+        return loop.bounds.counter is counter and loop.bounds.stop is stop and self.bound(loop.bounds.step).low > 0
 
     def _carried(self, loop: Loop, place: int) -> Interval:
         following = _passed_to(loop.op, place, repeat=True)

@@ -318,6 +318,22 @@ def test_bounds_follow_the_callers_scalars():
     assert effects(kernel) == [{(0, "w"): (0, count and 256 * count)} for count in rows]
 
 
+def test_the_tail_of_a_loop_is_positive():
+    @pl.vector_function
+    def second_row(tile, pitch):
+        vf.store(tile + pitch, vf.full(1.0))
+
+    @pl.jit
+    def kernel(n: pl.DT_INT32):
+        tile = pl.make_tile(ROW_TILE, addr=0)
+        with pl.section_vector():
+            for start in pl.range(0, n, 64):
+                second_row(tile, pl.min(n - start, 64))
+                second_row(tile, pl.min(n - 2 * start, 64))
+
+    assert effects(kernel) == [{(0, "w"): (4, 512)}, {(0, "w"): (None, 512)}]
+
+
 @pytest.mark.parametrize("limited", [False, True])
 def test_automatic_sync_names_an_unbounded_access_once(limited):
     @pl.jit(auto_sync=True)
