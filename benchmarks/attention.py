@@ -1,4 +1,4 @@
-"""The flash attention of examples/ on 32 blocks: its cost against NumPy, its memory, and automatic against hand sync."""
+"""The flash attention of examples/ on 32 blocks: its cost against NumPy, its memory, and its two kinds of sync."""
 
 import argparse
 import os

@@ -46,7 +46,8 @@ class Emitter:
 
     def _signal(self, site: Site, handover: Handover, number: int) -> None:
         agent = agent_of(handover.source if site.is_set else handover.target)
-        op = _signal_op(site.is_set, agent.pipe, number, joins_vectors(handover))
+        pipe = agent.pipe if site.is_set else self._joint.kernel.target.stalled_by_wait(agent.pipe)
+        op = _signal_op(site.is_set, pipe, number, joins_vectors(handover))
         self._place([op], agent.core, site.at.step, handover, site.is_set)
 
     def _meet(self, step: Step, handover: Handover) -> None:
@@ -66,16 +67,29 @@ class Emitter:
 
     def _place(self, ops: list[Operation], core: Core, step: Step, handover: Handover, is_set: bool) -> None:
         joint, block = self._joint, step.body.block
-        assert block is not None
-        if core not in joint.cores[block]:
+        if block is None:
+            home = self._else_block(step)
+            before = home.last_op
+        elif core not in joint.cores[block]:
             return  # at a return that only the other kind of core takes
-        ahead = (each.op for each in step.body.steps[step.index :] if each.op and core in joint.cores[each.op])
-        before = next((joint.original[op] for op in ahead), None)
-        home = joint.original_block[block] if before is None else before.parent
-        assert home is not None
+        else:
+            ahead = (each.op for each in step.body.steps[step.index :] if each.op and core in joint.cores[each.op])
+            before = next((joint.original[op] for op in ahead), None)
+            home = (before and before.parent) or joint.original_block[block]
         self._require_reached(home, before, core, handover)
         origin = (handover.reason.source if is_set else handover.reason.target).op or joint.kernel
         self._pending.setdefault((home, before, core), []).extend(located(op, origin) for op in ops)
+
+    def _else_block(self, step: Step) -> Block:
+        """Made for a branch that has none. It ends as the other arm does, passing nothing on."""
+        assert step.body.owner is not None and step.body.owner.op is not None
+        branch = self._joint.original[step.body.owner.op]
+        then, otherwise = branch.regions
+        if not otherwise.blocks:
+            assert then.block.last_op is not None
+            otherwise.add_block(Block([end := then.block.last_op.clone()]))
+            self._order[end] = self._order[then.block.last_op]
+        return otherwise.block
 
     def _require_reached(self, block: Block, before: Operation | None, core: Core, handover: Handover) -> None:
         """A core may return ahead of a signal only if it runs that signal, once, on its way out."""

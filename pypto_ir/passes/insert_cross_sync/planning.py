@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pypto_ir.analysis.outline import Body
+from pypto_ir.analysis.outline import Body, Step
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards, agent_of
@@ -37,6 +37,7 @@ class SignalPlanner(Planner):
     def signals(self) -> Signals:
         handovers = [planned for planned in self.plan() if isinstance(planned, Handover)]
         handovers.sort(key=lambda each: each.wait_at.order)
+        self._wait_late(handovers)
         kernel, budget = self._joint.kernel, self._joint.kernel.target.signal_ids
         if len(handovers) <= budget:
             return Signals(handovers, {handover: number for number, handover in enumerate(handovers)})
@@ -47,6 +48,40 @@ class SignalPlanner(Planner):
             outcome = f"for {len(handovers) - len(ids)} of them the cores drain and meet, which is slow"
         remark(f"this kernel needs {len(handovers)} signals and has {budget} ids; {outcome}", source_of(kernel))
         return Signals(handovers, ids)
+
+    def _wait_late(self, handovers: list[Handover]) -> None:
+        """A wait before a branch holds up all of it. Where its pipe has other work there first, it moves inside."""
+        plan: Plan = [*handovers]
+        for handover in handovers:
+            if steps := self._later_waits(handover):
+                lacking = self._check(plan, reuse=True).slots_lacking()
+                handover.wait_within(steps)
+                checker = self._check(plan, reuse=True)
+                if checker.unordered() or checker.slots_lacking() != lacking:
+                    handover.wait_within([])
+
+    def _later_waits(self, handover: Handover) -> list[Step]:
+        """The first step of each arm that needs the wait, or else its end. Empty unless that lets work through."""
+        branch, hazards = handover.wait_at.step, self._hazards
+        if not branch.branch or branch.escapes or handover.acknowledges or handover.wait_at.rank != LATE:
+            return []
+        if not self._is_common(branch.bodies[0], handover):
+            return []
+        inside = hazards.unfolding.outline.steps[branch.number : branch.last + 1]
+        own = [step for step in inside if step.pipe is handover.target]
+        needing = [
+            step
+            for step in own
+            if any(
+                hazards.conflicts[visit.number] & hazards.of_pipe[handover.source]
+                for visit in hazards.unfolding.visits_of[step.number]
+            )
+        ]
+        waits = [
+            next((step for step in arm.steps if any(map(step.holds, needing))), arm.steps[-1]) for arm in branch.bodies
+        ]
+        passes = any(wait.body.steps[0].number <= step.number < wait.number for wait in waits for step in own)
+        return waits if passes else []
 
     def _shared_ids(self, handovers: list[Handover], budget: int) -> dict[Handover, int]:
         """Handovers between the same pipes can take turns on a counter. Those in inner loops are served first."""

@@ -1,6 +1,6 @@
 """Follows the stages of a loop that its author has pipelined, such as `if i < n` and `if i > 0`.
 
-Each stage advances its own cursors. They stay in step only if it is known which stages run in the first and last trips.
+Each stage goes round its own slots. They stay in step only if it is known which stages run in the first and last trips.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation
 from pypto_ir.dialects.structure import Loop, as_branch, as_loop, constant_of
 from pypto_ir.dialects.system.scalars import SetCellOp, UndefinedOp
-from pypto_ir.dialects.tile.descriptors import NextOp
+from pypto_ir.dialects.tile.descriptors import NextOp, SlotOp
 from pypto_ir.dialects.types import INDEX
 from pypto_ir.passes.insert_cross_sync.divergence import ancestors
 from pypto_ir.passes.support.editing import insert_before, integer_constant
@@ -104,4 +104,7 @@ class StagedUnfolding(Unfolding):
 
 
 def _advances(branch: Operation) -> bool:
-    return bool(branch.results) or any(isinstance(op, NextOp | SetCellOp) for op in branch.walk())
+    return bool(branch.results) or any(
+        isinstance(op, NextOp | SetCellOp) or (isinstance(op, SlotOp) and not isinstance(op.position, int))
+        for op in branch.walk()
+    )

@@ -54,8 +54,12 @@ class Candidates:
                         yield Barrier(pipe, Reason(step, step, own))
 
     def handovers(self) -> Iterator[Handover]:
-        for body in self._hazards.unfolding.outline.bodies:
-            yield from _undominated(list(self._in_body(body)))
+        by_body: dict[Body, list[Handover]] = {body: [] for body in self._hazards.unfolding.outline.bodies}
+        for body in by_body:
+            for handover in self._in_body(body):
+                by_body[handover.body].append(handover)
+        for handovers in by_body.values():
+            yield from _undominated(handovers)
 
     def on_the_spot(self) -> Iterator[Handover]:
         """Handovers that are set just before they are awaited, which is slow but orders everything."""
@@ -102,22 +106,34 @@ class Candidates:
         for count, origin in enumerate(sources, 1):
             least = int(origin.index >= step.index)
             reason = Reason(origin, step, bits & self._touched[origin.number])
-            lead = least if count == _SOURCES_MEASURED else self._lead(reason, target, least)
+            lead, loops = least, step.body.loops
+            if count < _SOURCES_MEASURED and loops:
+                found = self._lead(reason, target, least, loops[0])
+                lead = MAX_LEAD - 1 + least if found is None else found
+                # A ring such as `g[i % 2]` may repeat a slot only when its loop starts again. Then just that waits.
+                if lead == least == 1 < len(loops) and (inner := self._lead(reason, target, least, loops[-1]) or 1) > 1:
+                    lead, restart = inner, Reason(loops[-1], loops[-1], reason.bits)
+                    yield Handover(
+                        source, target, Position(loops[-1].following, EARLY), Position(loops[-1], LATE), 1, restart
+                    )
             yield Handover(source, target, Position(origin.following, EARLY), Position(step, LATE), lead, reason)
             if lead == least:
                 return
 
-    def _lead(self, reason: Reason, target: Pipe, least: int) -> int:
-        """How many more times than `least` control passes the wait before the hazard can arise, plus `least`."""
+    def _lead(self, reason: Reason, target: Pipe, least: int, nest: Step) -> int | None:
+        """How many more times than `least` control passes the wait before the hazard can arise, plus `least`.
+
+        Only paths within the loop `nest` count. None if none of them reaches the hazard within the longest lead.
+        """
         origin, step, bits = reason
         hazards, visits_of = self._hazards, self._visits_of
-        if not step.body.loops or self._search_left < 0:
+        if self._search_left < 0:
             return least
         inside = [visit for number in range(origin.number, origin.last + 1) for visit in visits_of[number]]
         moves = any(hazards.access_of[bit].loops for bit in bits_of(bits))
         if not moves and len(inside) == origin.last + 1 - origin.number and len(visits_of[step.number]) == 1:
             return least
-        nest, seen = step.body.loops[0], dict[Visit, int]()
+        seen: dict[Visit, int] = {}
         frontier = [(visit, touched) for visit in inside if (touched := hazards.touches[visit.number] & bits)]
         frontier = [(successor, touched) for visit, touched in frontier for successor in visit.successors]
         for passes in range(MAX_LEAD + 1 - least):
@@ -126,7 +142,7 @@ class Candidates:
                 visit, facts = pending.pop()
                 if not passes and visit.step is step:
                     frontier.append((visit, facts))
-                elif (facts := facts & ~seen.get(visit, 0)) and nest.holds(visit.step):
+                elif (facts := facts & ~seen.get(visit, 0)) and nest.holds(visit.step) and visit.step is not nest:
                     self._search_left -= 1
                     if passes and step.holds(visit.step) and self._is_hit(visit, facts, target):
                         return passes - 1 + least
@@ -138,7 +154,7 @@ class Candidates:
                         (frontier if successor.step is step else pending).append((successor, facts))
             if not passes:
                 seen.clear()
-        return MAX_LEAD - 1 + least
+        return None
 
     def _is_hit(self, visit: Visit, facts: int, target: Pipe) -> bool:
         return bool(facts & self._lacking.get(visit.number, 0)) and visit.step.pipe is target

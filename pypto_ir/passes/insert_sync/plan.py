@@ -94,6 +94,13 @@ class Handover:
         """Move the priming sets ahead of an earlier step and its waits, or with None back to their loop."""
         self.sites = self._place_sites(step)
 
+    def wait_within(self, steps: list[Step]) -> None:
+        """Move the wait from before its branch to before a step of each arm, or with no steps back."""
+        self.sites = self._place_sites()
+        if steps:
+            self.sites.remove(Site(self, self.wait_at, False))
+            self.sites += [Site(self, Position(step, LATE), False) for step in steps]
+
     def _place_sites(self, primed_before: Step | None = None) -> list[Site]:
         set_site = Site(self, self.set_at, True, self.lead - (not self.sets_first))
         wait_site = Site(self, self.wait_at, False)

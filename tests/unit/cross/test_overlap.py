@@ -1,10 +1,14 @@
 """Inserted signals let the cores overlap as hand-written ones do. A line that starts with `!` is the expert's."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.hybrids import Hybrid
+from support.sources import define
+
+import pypto_ir
 
 DOUBLE_BUFFERED = """
     with pl.section_vector():
@@ -101,3 +105,17 @@ def test_pipelined_stages_overlap(slot):
             expected = 2 * ((np.maximum(hybrid.a[:n] @ hybrid.b, 0) + 8) @ hybrid.b).sum(0)
             np.testing.assert_array_equal(hybrid.run(n)[0], expected)
     assert automatic.report.cycles <= 1.05 * expert.report.cycles
+
+
+def test_flash_attention_keeps_up_with_its_hand_sync():
+    """Its second cube stage moves the values before it needs the weights, so that wait must lie inside the branch."""
+    source = (Path(__file__).parents[3] / "examples" / "flash_attention.py").read_text()
+    example = define(source.replace("pypto_pro.", "pypto_ir.").split("\nif __name__")[0])
+    q, k, v = np.random.default_rng(0).standard_normal((3, 15 * 128, 128)).astype(np.float16)
+    cycles = []
+    for auto_sync in (False, True):
+        out = np.zeros_like(q[:256])
+        with pypto_ir.options(checks="strict"):
+            cycles.append(example["build"](auto_sync)[None, 1](q[:256], k, v, out).cycles)
+        np.testing.assert_allclose(out, example["reference"](q[:256], k, v), atol=3e-3)
+    assert cycles[1] <= 1.05 * cycles[0]

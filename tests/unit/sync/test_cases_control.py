@@ -227,3 +227,20 @@ def test_a_deep_nest_with_many_branches_compiles_with_at_most_one_message():
     with collect_remarks() as remarks:
         check(kernel, lambda x, c, n, m: {0: x[9] + 9 * n * m * x[np.flatnonzero(c)].sum(0)}, COINS[::2], (0, 1))
     assert len(remarks) <= 1
+
+
+def test_a_ring_that_restarts_with_its_loop_stays_double_buffered():
+    body = """
+        g = ring(2)
+        load(s, x, 9)
+        for i in pl.range(m):
+            for j in pl.range(n):
+                slot = {}
+                load(slot, x, j)
+                for _ in pl.range(3):
+                    pl.add(s, s, slot)
+        store(y, 0, s)
+    """
+    restarting, running_on = case_kernel(body.format("g[j % 2]")), case_kernel(body.format("g.next()"))
+    check(restarting, lambda x, c, n, m: {0: total(x, [*range(n)] * 3 * m)}, inner_trips=(0, 3))
+    assert launch(restarting, *inputs(), n=9, m=2) <= 1.1 * launch(running_on, *inputs(), n=9, m=2)
