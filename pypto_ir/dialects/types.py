@@ -84,7 +84,7 @@ class TileSpec:
 
     @property
     def nbytes(self) -> int:
-        """The bytes of its elements: the distance between the slots of a group."""
+        """The bytes of its elements."""
         return self.dtype.nbytes(self.rows * self.cols)
 
     @cached_property

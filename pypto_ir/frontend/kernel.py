@@ -23,6 +23,7 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.allocations import check_mutex_counts
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import name_value
+from pypto_ir.frontend.mutex_ids import choose_mutex_ids
 from pypto_ir.frontend.pipeline import PipelineConfig, StageMarks
 from pypto_ir.frontend.pipeline.transform import pipeline_stages
 from pypto_ir.frontend.pro.structs import Array, cells_type
@@ -88,6 +89,8 @@ class _Job:
             check_mutex_counts(kernel)
         if translator.marks is not None:
             pipeline_stages(kernel, translator.marks)
+        if translator.automatic_groups:
+            choose_mutex_ids(kernel, translator.automatic_groups)
         return module
 
     def _translated(self) -> ProTranslator:

@@ -22,6 +22,7 @@ from pypto_ir.dialects.types import (
 from pypto_ir.dialects.types import TileType as BufferType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create, create_from
+from pypto_ir.frontend.mutex_ids import UNDECIDED
 from pypto_ir.frontend.pipeline import SignalIds
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.tile_type import TileType
@@ -97,29 +98,40 @@ def make_tile_group(
 ) -> Value:
     """Tiles of one type to rotate through with `next()`, `current()` and `previous()`, or to index.
 
+    `mutex_ids="auto"` chooses one id for each tile. From one base address, a 4-bit element takes a whole byte of room.
     `fwd_ids` and `bwd_ids` mean nothing without the pipeline transform.
     """
     spec = _spec(tr, type)
-    listed = () if mutex_ids is None else tr.unpack(constant(mutex_ids, "`mutex_ids`"))
+    automatic = isinstance(mutex_ids, str) and mutex_ids == "auto"
+    listed = () if mutex_ids is None or automatic else tr.unpack(constant(mutex_ids, "`mutex_ids`"))
     ids = tuple(_integers(slot, "mutex_ids") for slot in listed)
     addrs, depth = constant(addrs, "`addrs`"), _typed(depth, int, "depth")
     if depth is None:
         depth = len(ids) or (len(addrs) if isinstance(addrs, tuple) else None)
     if depth is None:
-        raise Refusal("the number of tiles is unknown; give `mutex_ids` or `depth`")
+        raise Refusal("the number of tiles is unknown; give a list of `mutex_ids`, or `depth`")
     if not 0 < depth <= _MAX_DEPTH:
         raise Refusal(f"a group cannot hold {depth} tiles; give it 1 to {_MAX_DEPTH}")
     if addrs is not None:
         given = _integers(addrs, "addrs")
-        addrs = tuple(addrs + slot * spec.nbytes for slot in range(depth)) if isinstance(addrs, int) else given
+        addrs = tuple(addrs + slot * _room(spec) for slot in range(depth)) if isinstance(addrs, int) else given
     kind = GroupType(GroupSpec(depth, spec))
-    group = create(tr.builder, descriptors.MakeGroupOp, addrs, ids, result_types=[kind])
+    group = create(
+        tr.builder, descriptors.MakeGroupOp, addrs, (UNDECIDED,) * depth if automatic else ids, result_types=[kind]
+    )
+    if automatic:
+        tr.automatic_groups.add(group)
     if tr.marks is not None and (fwd_ids or bwd_ids):
         if spec.space not in (Space.Vec, Space.Mat):
             raise Refusal(f"the cores cannot share a group in {spec.space}; put it in Vec or Mat")
         signals = _signal_ids(tr, fwd_ids, "fwd_ids", depth), _signal_ids(tr, bwd_ids, "bwd_ids", depth)
         tr.marks.shared[group] = SignalIds(*signals)
     return group.result
+
+
+def _room(spec: TileSpec) -> int:
+    """The bytes that the language reserves for a tile: at least one for each element."""
+    return max(spec.nbytes, spec.rows * spec.cols)
 
 
 def _signal_ids(tr: ProTranslator, given: Value, name: str, depth: int) -> tuple[int, ...]:
@@ -136,7 +148,7 @@ def _reserved_bytes(tile: SSAValue) -> int:
     while isinstance(tile.owner, descriptors.ReinterpretOp):
         tile = tile.owner.source
     stated = tile.owner.size if isinstance(tile.owner, descriptors.MakeTileOp) else None
-    return max(tile_spec(tile).footprint, stated or 0)
+    return max(tile_spec(tile).footprint, stated or _room(tile_spec(tile)))
 
 
 @builtin("reinterpret")

@@ -83,6 +83,8 @@ class ProTranslator(Translator):
         self.target = target
         self.symbols = symbols
         """What the module holds before the kernel."""
+        self.automatic_groups: set[Operation] = set()
+        """Those made with `mutex_ids="auto"`."""
 
     # Calls
 

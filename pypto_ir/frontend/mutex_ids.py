@@ -1,0 +1,55 @@
+"""Chooses the ids of groups made with `mutex_ids="auto"`, once every id that the author chose is known."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
+
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.pipe import MutexOp
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.system.kernel import KernelOp
+from pypto_ir.dialects.tile.descriptors import MakeGroupOp
+from pypto_ir.dialects.types import tile_spec
+from pypto_ir.target import Space
+
+UNDECIDED = (-1,)
+"""What a slot's ids are until `choose_mutex_ids` has run."""
+
+_Slot = tuple[Space, range] | tuple[Operation, int]
+
+
+def _slots(group: MakeGroupOp) -> Iterator[tuple[_Slot, tuple[int, ...]]]:
+    """Each slot's bytes, with its ids. One that has no address yet overlaps nothing."""
+    spec = tile_spec(group.result)
+    for place, ids in enumerate(group.mutex_ids):
+        start = None if group.addrs is None else group.addrs[place]
+        yield (group, place) if start is None else (spec.space, range(start, start + spec.nbytes)), ids
+
+
+def _overlap_in_part(slot: _Slot, other: _Slot) -> bool:
+    first, second = slot[1], other[1]
+    if slot == other or slot[0] is not other[0] or not isinstance(first, range) or not isinstance(second, range):
+        return False
+    return first.start < second.stop and second.start < first.stop
+
+
+def choose_mutex_ids(kernel: KernelOp, automatic: set[Operation]) -> None:
+    """Slots over the same bytes share ids. Any other takes the least used id, since sharing one only serialises."""
+    groups = [op for op in kernel.walk() if isinstance(op, MakeGroupOp)]
+    chosen = {slot: ids for group in groups if group not in automatic for slot, ids in _slots(group)}
+    uses = Counter(each for group in groups for ids in group.mutex_ids for each in ids)
+    uses.update(constant_of(each) for op in kernel.walk() if isinstance(op, MutexOp) for each in op.mutex_ids)
+    for group in filter(automatic.__contains__, groups):
+        if not kernel.setting("auto_mutex"):
+            raise refuse(group, 'mutex_ids="auto" needs auto_mutex; turn it on in pl.jit, or drop `mutex_ids`')
+        for slot, _ in _slots(group):
+            if any(_overlap_in_part(slot, other) for other in chosen) or len(chosen.get(slot, ())) > 1:
+                cause = "a tile of this group lies over part of another, or over one with several mutex ids"
+                raise refuse(group, f'{cause}; list the ids instead of "auto"')
+            if slot not in chosen:
+                chosen[slot] = (min(range(kernel.target.mutex_ids), key=uses.__getitem__),)
+                uses.update(chosen[slot])
+        ids = tuple(chosen[slot] for slot, _ in _slots(group))
+        Rewriter.replace_op(group, group.rebuilt(mutex_ids=ids))
