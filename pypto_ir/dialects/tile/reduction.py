@@ -79,7 +79,7 @@ class ReduceMaxOp(ReduceOp):
 
     name = "tile.reduce_max"
     SPELLINGS = {"maximum": {}, "row_max": {"dim": 0}, "col_max": {"dim": 1}}
-    DTYPES_BY_DIM = (without(NUMBERS, DType.INT64, DType.UINT64, DType.BF16), NUMBERS)
+    DTYPES_BY_DIM = (without(NUMBERS, DType.BF16), NUMBERS)
 
     # Required, since `maximum` without it is the elementwise op.
     dim = option(int, doc=_DIM)

@@ -232,6 +232,8 @@ def test_select(dtype, mask_dtype, scalar):
     [
         ("minimum", np.min, FP32, FP32),
         ("minimum", np.min, I8, I8),
+        ("minimum", np.min, I64, I64),
+        ("maximum", np.max, U64, U64),
         ("argmax", np.argmax, FP16, I32),
         ("argmin", np.argmin, FP32, U32),
         ("argmin", np.argmin, I16, I32),
