@@ -31,7 +31,7 @@ def _in_kernel(tr: ProTranslator, space: Value) -> int:
 
 
 class _MemoryCapacity:
-    """The bytes that one core has of a `MemorySpace`: on the host under the `arch` option, in a kernel on its target."""
+    """One core's bytes of a `MemorySpace`: on the host under the `arch` option, in a kernel on its target."""
 
     def __call__(self, space: Space) -> int:
         if (capacity := _capacity(TARGETS[current_settings().arch], space)) is None:
