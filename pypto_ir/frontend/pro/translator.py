@@ -19,12 +19,13 @@ from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.pipeline import StageMarks, is_stage
 from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
 from pypto_ir.frontend.pro.storage import GroupView, has_type
-from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
+from pypto_ir.frontend.pro.structs import Array, Struct, StructArray, struct
 from pypto_ir.frontend.translator import Translator
 from pypto_ir.frontend.values import (
     UNBOUND,
     Call,
     Intrinsic,
+    PerCore,
     Record,
     Refusal,
     Scalar,
@@ -32,6 +33,7 @@ from pypto_ir.frontend.values import (
     Value,
     describe,
     is_constant,
+    on_core,
 )
 from pypto_ir.target import Core, DType, Target
 
@@ -85,6 +87,46 @@ class ProTranslator(Translator):
         """What the module holds before the kernel."""
         self.automatic_groups: set[Operation] = set()
         """Those made with `mutex_ids="auto"`."""
+
+    # Stages
+
+    def statement_For(self, node: ast.For) -> bool:
+        self._share_header(node, node.iter)
+        return super().statement_For(node)
+
+    def statement_While(self, node: ast.While) -> bool:
+        self._share_header(node, node.test)
+        return super().statement_While(node)
+
+    def statement_If(self, node: ast.If) -> bool:
+        self._share_header(node, node.test)
+        return super().statement_If(node)
+
+    def _share_header(self, node: ast.stmt, header: ast.expr) -> None:
+        """Stages need one loop for both cores, so a scalar that each has computed for itself must not split it."""
+        if self.marks is None or self.core is not None or not any(isinstance(it, ast.With) for it in ast.walk(node)):
+            return
+        for name in [part.id for part in ast.walk(header) if isinstance(part, ast.Name)]:
+            value = self.env.get(name)
+            if isinstance(value, PerCore):
+                each = value.cube, value.vector
+                if all(map(scalars.is_number, each)) and not is_constant(each):
+                    self.env[name] = self._on_both_cores(value)
+
+    def _on_both_cores(self, value: PerCore) -> Value:
+        """Each core writes its private copy of one struct, and reads that back."""
+        first, second = scalars.dtype_of(value.cube), scalars.dtype_of(value.vector)
+        zero = scalars.convert(self.builder, 0, first if first is second else scalars.promote(first, second))
+        holder: Struct = struct(self, "Shared", value=zero)
+
+        def write() -> bool:
+            assert self.core is not None
+            holder.set(self, "value", on_core(value, self.core))
+            return True
+
+        for core in self.cores:
+            self.section(core, write, lambda _: True)
+        return holder.get(self, "value")
 
     # Calls
 

@@ -136,6 +136,13 @@ def test_each_loop_has_its_own_delays(capsys):
     assert order(capsys) == f"a0 a1 a2 c0 c1 c2 a0 c0 a1 c1 a2 c2 {vector} {vector}"
 
 
+@pytest.mark.parametrize("header", ["if m > 0:", "for _ in pl.range(m - n + 1):", "while m > 0:"])
+def test_each_core_may_compute_the_bounds_for_itself(header, capsys):
+    own = ["with C(): m = n", "with V(): m = pl.max(n, 1)", header, "  for i in pl.range(m):"]
+    printing(*own, *(f"  {line}" for line in FOUR[1:]), "  m = 0")(3)
+    assert order(capsys) == "a0 a1 a2 c0 c1 c2" + " b0 b1 b2 d0 d1 d2" * 2
+
+
 def test_a_break_drains_and_an_array_field_keeps_its_trips_values(capsys):
     head = ["s = pl.struct('S', v=[0, 0])", FOUR[0], "  if i == 3: break", "  s.v[i % 2] = i + 5"]
     printing(*head, FOUR[1], "  with V(): b(s.v[i % 2])", "  with C(): c(s.v[i % 2])", preload=2)(9)
