@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -19,6 +19,12 @@ _ONLY_CORE = {
     Pipe.MTE1: Core.cube,
     Pipe.FIX: Core.cube,
 }
+
+
+Extent = tuple[Index, Index]
+"""The first so many rows and columns of a tile."""
+ValidShape = Callable[[SSAValue], Extent | None]
+"""Gives a tile's valid shape, where that is known."""
 
 
 class Window(NamedTuple):
@@ -107,6 +113,20 @@ class Instruction(DeclaredOp):
     def extent_tile(self) -> SSAValue | None:
         """The operand whose valid shape bounds the rows and columns that it accesses in every tile, if one does."""
         return None
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        """What it reads at most, and writes at least, of its tiles. Of others it may read all and write any part."""
+        if (leader := self.extent_tile()) is None:
+            return {}
+        return {value: valid(leader) for param, value in self.memory_operands() if param.role is not Role.SCRATCH}
+
+    def replaceable_inputs(self) -> Sequence[SSAValue]:
+        """The tiles that may have the very address of its result."""
+        return ()
+
+    def scaled_operands(self) -> Sequence[tuple[SSAValue, SSAValue]]:
+        """Each operand whose address decides where its scales lie, with those."""
+        return ()
 
     def unit_flag(self) -> UnitFlag | None:
         return None

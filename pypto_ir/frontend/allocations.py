@@ -1,25 +1,12 @@
-"""Which `make_tile` or `make_tile_group` a tile of a translated kernel may come from."""
+"""The check of the mutex ids that a tile may have."""
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
+from pypto_ir.analysis.allocations import allocations_of
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.tile.descriptors import AllocationOp, DerivedTileOp, GroupAccessOp, MakeGroupOp
-
-
-def allocations_of(tile: SSAValue, origins: Origins) -> set[AllocationOp]:
-    found: set[AllocationOp] = set()
-    seen, pending = {tile}, [tile]
-    while pending:
-        for origin in origins.of(pending.pop()):
-            op = origin.owner
-            if isinstance(op, AllocationOp):
-                found.add(op)
-            elif isinstance(op, DerivedTileOp | GroupAccessOp) and op.operands[0] not in seen:
-                seen.add(op.operands[0])
-                pending.append(op.operands[0])
-    return found
+from pypto_ir.dialects.tile.descriptors import MakeGroupOp
 
 
 def check_mutex_counts(kernel: Operation) -> None:

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
-from pypto_ir.dialects.system.kernel import SyncMode
+from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.frontend.pipeline import PipelineConfig
 from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor
@@ -45,6 +45,8 @@ class JitOptions:
     auto_mutex: bool = True
     auto_sync: bool = False
     """Add the synchronisation that is missing, as `--sync=complete` does."""
+    multi_buffer: int = 1
+    """How many buffers the tiles of a loop rotate through, if they have no address. Above 1 it implies `auto_sync`."""
     name: str | None = None
     tiling_key: type | None = None
     datatype: Mapping[str, str] | None = None
@@ -197,6 +199,9 @@ class Kernel:
         arch = _UPSTREAM_ARCHITECTURES.get(options.arch, options.arch) if options.arch else settings.arch
         if arch not in TARGETS:
             raise self._refusal(KernelValueError, f'arch={options.arch!r} is not modelled; use "a5", "a3" or "a2"')
+        if type(options.multi_buffer) is not int or not 1 <= options.multi_buffer <= MAX_BUFFERS:
+            cause = f"multi_buffer={options.multi_buffer!r} is not a number of buffers"
+            raise self._refusal(KernelValueError, f"{cause}; use 1 to {MAX_BUFFERS}")
         constants, remaining = specialised.constants, iter(specialised.shapes)
         return translate_kernel(
             self._function,
@@ -208,6 +213,7 @@ class Kernel:
             arch=arch,
             sync=SyncMode.complete if options.auto_sync and settings.sync == "keep" else SyncMode(settings.sync),
             auto_mutex=bool(options.auto_mutex),
+            multi_buffer=options.multi_buffer,
             overlapping=specialised.overlapping,
         )
 

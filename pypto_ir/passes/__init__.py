@@ -8,6 +8,8 @@ from xdsl.passes import ModulePass
 
 _NAMES = (
     "legalize-kernel",
+    "multi-buffer",
+    "plan-memory",
     "strip-sync",
     "insert-cross-sync",
     "lower-mutex",

@@ -14,6 +14,8 @@ from pypto_ir.passes.insert_mutex import InsertMutexPass
 from pypto_ir.passes.insert_sync import InsertSyncPass
 from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
 from pypto_ir.passes.lower_mutex import LowerMutexPass
+from pypto_ir.passes.multi_buffer import MultiBufferPass
+from pypto_ir.passes.plan_memory import PlanMemoryPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
 from pypto_ir.passes.strip_sync import StripSyncPass
 from pypto_ir.passes.verify_sync import VerifySyncPass
@@ -29,6 +31,8 @@ class LowerKernelPass(ModulePass):
         """The passes in order. Each reads a kernel's settings from the IR, and leaves alone what it has done."""
         return [
             LegalizeKernelPass(),
+            MultiBufferPass(),
+            PlanMemoryPass(),
             StripSyncPass(),
             InsertCrossSyncPass(),
             LowerMutexPass(),

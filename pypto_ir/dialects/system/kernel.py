@@ -24,11 +24,14 @@ class SyncMode(Enum):
     replace = "replace"
 
 
+MAX_BUFFERS = 16
+
 SETTINGS = {
     "arch": OptionParam(kind=str, default="ascend950"),
     "kind": OptionParam(kind=KernelKind, default=None, doc="Decided by legalize-kernel, unless stated."),
     "sync": OptionParam(kind=SyncMode, default=SyncMode.keep),
     "auto_mutex": OptionParam(kind=bool, default=False),
+    "multi_buffer": OptionParam(kind=int, default=1, doc="How many buffers multi-buffer gives a tile."),
     "overlapping": OptionParam(kind=tuple, default=(), doc="Lists of the positions of arguments that share memory."),
 }
 """How a kernel is compiled. They are in the IR so that a printed kernel compiles the same way."""

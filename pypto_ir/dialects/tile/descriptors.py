@@ -34,6 +34,9 @@ class AllocationOp(DeclaredOp):
     def slot_bytes(self) -> int:
         return tile_spec(self.result).footprint
 
+    def reserved_bytes(self) -> int:
+        return self.slot_bytes()
+
 
 @declare
 class MakeTileOp(AllocationOp):
@@ -46,6 +49,9 @@ class MakeTileOp(AllocationOp):
 
     def slot_addresses(self) -> tuple[int, ...] | None:
         return None if self.addr is None else (self.addr,)
+
+    def reserved_bytes(self) -> int:
+        return max(self.slot_bytes(), self.size or 0)
 
     def check(self) -> None:
         require(isinstance(self.result.type, TileType), "the result must be a !tile.buf")

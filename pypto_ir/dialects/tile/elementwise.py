@@ -48,6 +48,7 @@ class RoundMode(StrEnum):
 class ElementwiseOp(Instruction):
     PIPE = Pipe.V
     DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
+    IN_PLACE: ClassVar[bool] = True
 
     out = tile(Role.WRITE, Space.Vec)
 
@@ -59,6 +60,12 @@ class ElementwiseOp(Instruction):
 
     def extent_tile(self) -> SSAValue:
         return self.out
+
+    def replaceable_inputs(self) -> Sequence[SSAValue]:
+        inputs = [(param.role, value) for param, value in self.memory_operands() if param.name != "out"]
+        if not self.IN_PLACE or any(role is not Role.READ for role, _ in inputs):
+            return ()
+        return [value for _, value in inputs if value.type == self.out.type]
 
     def effects(self) -> Sequence[Effect]:
         shape = tile_spec(self.out).shape
@@ -243,6 +250,7 @@ class RsqrtOp(UnaryOp):
 
     name = "tile.rsqrt"
     SPELLINGS = {"rsqrt": {}}
+    IN_PLACE = False
     DTYPES = FLOATS
 
 
@@ -252,6 +260,7 @@ class RecipOp(UnaryOp):
 
     name = "tile.recip"
     SPELLINGS = {"recip": {}}
+    IN_PLACE = False
     DTYPES = FLOATS
 
 

@@ -1,10 +1,12 @@
 """Instructions that lay out elements without computing on them: constants, padding, indices and the transpose."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
+from xdsl.ir import SSAValue
+
 from pypto_ir.dialects.declaration import Role, declare, index, option, require
-from pypto_ir.dialects.instruction import Effect, Instruction
+from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, of_width, require_same_width, scalar, tile, without
 from pypto_ir.dialects.types import TilePad, tile_spec
@@ -25,6 +27,9 @@ class FillOp(Instruction):
 
     def pipe(self) -> Pipe:
         return Pipe.V if tile_spec(self.out).space is Space.Vec else Pipe.MTE2
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        return {self.out: valid(self.out)}
 
 
 @declare
@@ -54,6 +59,11 @@ class FillPadOp(FillOp):
 
     src = tile(Role.READ, Space.Vec, Space.Mat, dtypes=_MOVABLE)
     mode = option(FillPadMode, FillPadMode.NORMAL, doc="EXPAND allows a larger `out`. INPLACE needs one address.")
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        if self.mode is FillPadMode.INPLACE or self.pipe() is not Pipe.V:
+            return {}
+        return {self.out: tile_spec(self.out).shape, self.src: valid(self.src)}
 
     def check(self) -> None:
         out, src = tile_spec(self.out), tile_spec(self.src)
@@ -108,6 +118,10 @@ class TransposeOp(Instruction):
                 f"a row of `{param.name}` has {nbytes} bytes, no multiple of {BLOCK_BYTES}; "
                 "declare a wider tile and set a valid shape",
             )
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        extent = valid(self.src)
+        return {} if extent is None else {self.src: extent, self.out: (extent[1], extent[0])}
 
     def effects(self) -> Sequence[Effect]:
         rows, cols = tile_spec(self.src).shape

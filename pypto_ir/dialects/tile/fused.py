@@ -3,11 +3,13 @@
 Each step of a chain rounds to the tiles' dtype, as it would alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from xdsl.ir import SSAValue
+
 from pypto_ir.dialects.declaration import Role, declare, option, require
-from pypto_ir.dialects.instruction import Effect, Instruction
+from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
 from pypto_ir.dialects.tile.elementwise import ElementwiseOp, MulOp, ReluOp, RoundMode, require_conversion
 from pypto_ir.dialects.tile.operands import FLOATS, NUMBERS, of_width, require_dtype, require_same_dtype, scalar, tile
 from pypto_ir.dialects.types import dtype_of
@@ -83,6 +85,7 @@ class AddcOp(ElementwiseOp):
     """`out = a + b + c`."""
 
     name = "tile.addc"
+    IN_PLACE = False
     SPELLINGS = {"addc": {}}
     DTYPES = _WORDS
 
@@ -96,6 +99,7 @@ class MulAddDstOp(ElementwiseOp):
     """`out = lhs * rhs + out`."""
 
     name = "tile.mul_add_dst"
+    IN_PLACE = False
     SPELLINGS = {"mul_add_dst": {}}
     DTYPES = MulOp.DTYPES
 
@@ -109,6 +113,7 @@ class FusedMulAddOp(ElementwiseOp):
     """`out = lhs * out + rhs`."""
 
     name = "tile.fused_mul_add"
+    IN_PLACE = False
     SPELLINGS = {"fused_mul_add": {}}
     DTYPES = _WORDS
 
@@ -122,6 +127,7 @@ class FusedMulAddReluOp(ElementwiseOp):
     """`out = max(out * a + b, 0)`."""
 
     name = "tile.fused_mul_add_relu"
+    IN_PLACE = False
     SPELLINGS = {"fused_mul_add_relu": {}}
     DTYPES = _WORDS
 
@@ -135,6 +141,7 @@ class AxpyOp(ElementwiseOp):
     """`out += alpha * src`, as one step. An fp32 `out` may take an fp16 `src`."""
 
     name = "tile.axpy"
+    IN_PLACE = False
     SPELLINGS = {"axpy": {}}
     DTYPES = FLOATS
 
@@ -152,6 +159,9 @@ class PartialOp(ElementwiseOp):
 
     src0 = tile(Role.READ, Space.Vec)
     src1 = tile(Role.READ, Space.Vec)
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        return {value: valid(value) for value in (self.src0, self.src1) if value is not self.out}
 
     def effects(self) -> Sequence[Effect]:
         return Instruction.effects(self)

@@ -1,17 +1,20 @@
 """Matrix products. M and K are the valid shape of the left operand, and N the valid columns of the right."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
-from pypto_ir.dialects.instruction import Effect, Instruction, UnitFlag
+from pypto_ir.dialects.instruction import Effect, Extent, Instruction, UnitFlag, ValidShape
 from pypto_ir.dialects.tile.geometry import covering, packed_pitch, reaching, span
 from pypto_ir.dialects.tile.operands import optional_tile, require_same_dtype, tile
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space, Target
 from pypto_ir.target.layouts import FRACTAL_ROWS, SCALE_GROUP, SCALE_PAIR
+
+SCALE_SHIFT = 4
+"""MX scales lie at their operand's address, shifted right by this."""
 
 _FP8 = (DType.FP8E4M3FN, DType.FP8E5M2)
 _FP4 = (DType.FP4E2M1, DType.FP4E1M2)
@@ -51,6 +54,14 @@ class ProductOp(Instruction):
     def follows_in_pipe(self, target: Target) -> bool:
         rows, cols = (-(-size // FRACTAL_ROWS) for size in tile_spec(self.dst_tile).shape)
         return rows * cols >= target.ordered_accumulation_fractals
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        left, right = valid(self.lhs_tile), valid(self.rhs_tile)
+        if left is None or right is None:
+            return {}
+        (m, k), n = left, right[1]
+        extents = {Space.Left: (m, k), Space.Right: (k, n), Space.Acc: (m, n), Space.Bias: (1, n)}
+        return {value: extents.get(tile_spec(value).space) for _, value in self.memory_operands()}
 
     def effects(self) -> Sequence[Effect]:
         (m, k), n = tile_spec(self.lhs_tile).shape, tile_spec(self.rhs_tile).cols
@@ -115,6 +126,9 @@ def _scales(space: Space, operand: str) -> SSAValue:
 class ScaledProductOp(ProductOp):
     scale_a: SSAValue
     scale_b: SSAValue
+
+    def scaled_operands(self) -> Sequence[tuple[SSAValue, SSAValue]]:
+        return (self.lhs_tile, self.scale_a), (self.rhs_tile, self.scale_b)
 
     def check(self) -> None:
         super().check()

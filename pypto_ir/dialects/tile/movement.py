@@ -1,6 +1,6 @@
 """Copies between on-chip memories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
@@ -8,7 +8,7 @@ from functools import cached_property
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Index, Role, declare, indices, option, optional_indices, require
-from pypto_ir.dialects.instruction import Effect
+from pypto_ir.dialects.instruction import Effect, Extent, ValidShape
 from pypto_ir.dialects.tile.copies import OutboundOp, phase_option, relu_option, scale_operand
 from pypto_ir.dialects.tile.geometry import packed_pitch, reaching, span, transposed
 from pypto_ir.dialects.tile.operands import tile
@@ -116,6 +116,19 @@ class MoveOp(TileCopyOp):
         if spec.compact and spec.rows % FRACTAL_ROWS == spec.compact - 1:
             return None
         return packed_pitch(valid_rows) + (spec.compact == 2)
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        source, destination, extent = tile_spec(self.src_tile), tile_spec(self.dst_tile), valid(self.dst_tile)
+        is_plain = self.written_as == destination and self.subblocks() is None and not self.inserts
+        if not is_plain or (self._makes_fractals and extent != destination.shape):
+            return {}
+        if self.offset is not None:
+            return {self.dst_tile: extent} if source.space is Space.Mat else {}
+        holds_it = source.rows >= destination.rows and source.cols >= destination.cols
+        if holds_it and (source.space is Space.Mat or valid(self.src_tile) == extent):
+            same_elements = source.dtype.width == destination.dtype.width
+            return {self.dst_tile: extent, self.src_tile: extent if same_elements else None}
+        return {}
 
     def subblocks(self) -> tuple[int, ...] | None:
         return super().subblocks() and _SUBBLOCKS.get(self.acc_to_vec_mode, (0, 1))

@@ -1,12 +1,12 @@
 """Instructions between a tile and one value for each of its rows (`dim=0`) or columns (`dim=1`)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option
-from pypto_ir.dialects.instruction import Effect, Instruction
+from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
@@ -58,6 +58,11 @@ class ReduceOp(Instruction):
 
     def check_result(self) -> None:
         require_same_dtype(out=self.out, src=self.src)
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        if (extent := valid(self.src)) is None or self.out is self.src:
+            return {}
+        return {self.src: extent, self.out: (1, extent[1]) if self.dim else (extent[0], 1)}
 
     def effects(self) -> Sequence[Effect]:
         written = _line_effect(self.out, Role.WRITE, self.src, self.dim)
@@ -135,6 +140,9 @@ class BroadcastOp(Instruction):
         require_dim(self.dim)
         require_same_dtype(out=self.out, src=self.src)
 
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        return {} if self.out is self.src else {self.out: valid(self.out)}
+
     def effects(self) -> Sequence[Effect]:
         return [Effect(self.out, Role.WRITE), _line_effect(self.src, Role.READ, self.out, self.dim)]
 
@@ -154,6 +162,9 @@ class ExpandOp(Instruction):
         require_dim(self.dim)
         require_dtype(self.name, self.out, self.DTYPES)
         require_same_dtype(out=self.out, src=self.src, scalar=self.scalar)
+
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        return {value: valid(self.out) for value in (self.out, self.src) if value is not self.scalar}
 
     def effects(self) -> Sequence[Effect]:
         return [

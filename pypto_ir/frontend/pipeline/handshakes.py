@@ -7,6 +7,7 @@ from itertools import product
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
+from pypto_ir.analysis.allocations import allocations_of
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
@@ -15,7 +16,6 @@ from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.scalars import LookupOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
 from pypto_ir.dialects.types import tile_spec
-from pypto_ir.frontend.allocations import allocations_of
 from pypto_ir.frontend.pipeline.config import SignalIds
 from pypto_ir.frontend.pipeline.emitting import Before
 from pypto_ir.target import Core, Pipe

@@ -80,7 +80,7 @@ def _integers(value: Value, name: str) -> tuple[int, ...]:
 
 @builtin("make_tile")
 def make_tile(tr: ProTranslator, tile_type: Value, *, addr: Value = None, size: Value = None) -> Value:
-    """A tile of a `TileType`, at byte `addr` of its memory."""
+    """A tile of a `TileType`, at byte `addr` of its memory. Without `addr` the compiler places it."""
     kind = BufferType(_spec(tr, tile_type))
     addr, size = _typed(addr, int, "addr"), _typed(size, int, "size")
     return create(tr.builder, descriptors.MakeTileOp, addr, size, result_types=[kind]).result

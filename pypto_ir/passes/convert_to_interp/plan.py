@@ -99,7 +99,7 @@ class Plan:
     def _note_definition(self, op: Operation) -> None:
         if isinstance(op, descriptors.AllocationOp):
             if (addresses := op.slot_addresses()) is None:
-                raise refuse(op, "this tile has no address; give it one with `addr` or `addrs`")
+                raise refuse(op, "this tile has no address; give it one with `addr` or `addrs`, or run plan-memory")
             self._register(op.result, addresses, op.mutex_ids if isinstance(op, descriptors.MakeGroupOp) else ())
         elif isinstance(op, descriptors.DerivedTileOp | descriptors.MakeTensorOp):
             self._register(op.result, [None])

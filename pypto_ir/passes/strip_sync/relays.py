@@ -19,6 +19,7 @@ from pypto_ir.dialects.pipe import FOLLOWS, PRECEDES, SetCrossCoreOp, SignalOp, 
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.passes.insert_mutex import InsertMutexPass
+from pypto_ir.passes.plan_memory import PlanMemoryPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
 from pypto_ir.passes.strip_sync.spreading import Spreading
 from pypto_ir.passes.support.editing import program_ops
@@ -46,6 +47,7 @@ def record_relays(ctx: Context, kernel: KernelOp) -> tuple[Operation, ...]:
         if isinstance(op, Instruction | SignalOp):
             op.attributes[_ORIGINAL] = ArrayAttr([IntegerAttr(place, i64)])
     module = ModuleOp([copy])
+    PlanMemoryPass().apply(ctx, module)
     SplitSectionsPass().apply(ctx, module)
     InsertMutexPass().apply(ctx, module)
 

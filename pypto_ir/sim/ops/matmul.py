@@ -4,7 +4,7 @@ import numpy as np
 
 from pypto_ir.dialects.system.cube import SetMmLayoutTransformOp
 from pypto_ir.dialects.tile.geometry import packed_pitch
-from pypto_ir.dialects.tile.matmul import MatmulAccOp, MatmulMxAccOp, MatmulMxOp, MatmulOp
+from pypto_ir.dialects.tile.matmul import SCALE_SHIFT, MatmulAccOp, MatmulMxAccOp, MatmulMxOp, MatmulOp
 from pypto_ir.sim.numerics import Array, narrow, widen
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TileView
@@ -12,7 +12,6 @@ from pypto_ir.target.layouts import SCALE_GROUP
 
 _EXACT_DEPTH = 1024
 """fp32 holds any sum of this many int8 products exactly."""
-_SCALE_SHIFT = 4
 _MILD_SCALE = 2.0**32
 """Within this factor of 1, no scaled element or product leaves the range of fp32."""
 
@@ -29,11 +28,11 @@ def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
 
 def _scaled_product(machine: Machine, lhs: TileView, rhs: TileView, scale_a: TileView, scale_b: TileView) -> Array:
     for data, scales in (lhs, scale_a), (rhs, scale_b):
-        if scales.address != data.address >> _SCALE_SHIFT:
+        if scales.address != data.address >> SCALE_SHIFT:
             raise Fault(
                 "invalid",
                 f"the scales in {scales.name} are at {scales.address:#x}, but the cube unit finds those of {data.name} "
-                f"at its address >> {_SCALE_SHIFT}; place them at {data.address >> _SCALE_SHIFT:#x}",
+                f"at its address >> {SCALE_SHIFT}; place them at {data.address >> SCALE_SHIFT:#x}",
             )
     (m, k), n = lhs.valid, rhs.valid_cols
     machine.spend(machine.target.costs.matmul(m, k, n, lhs.dtype))

@@ -1,0 +1,64 @@
+"""The valid shape that a tile is certain to have at a node, in constants and run-time values."""
+
+from xdsl.ir import SSAValue
+
+from pypto_ir.analysis.flow import Flow, Node
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.analysis.outline import Outline
+from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.instruction import Extent
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.tile.descriptors import AllocationOp, GroupAccessOp, ReinterpretOp, SetValidShapeOp
+from pypto_ir.dialects.types import tile_spec
+
+_Facts = dict[SSAValue, Extent]
+
+
+class ValidShapes:
+    def __init__(self, outline: Outline, flow: Flow, origins: Origins) -> None:
+        self._origins = origins
+        self._owners_of: dict[SSAValue, frozenset[SSAValue]] = {}
+        setters = (op for step in outline.steps for op in step.scalars if isinstance(op, SetValidShapeOp))
+        self.reshaped = {owner for op in setters for owner in self._owners(op.tile)}
+        arriving = flow.forward({}, self._after, _agreed) if self.reshaped else {}
+        self._facts = {node: self._after(node, facts) for node, facts in arriving.items()}
+
+    def at(self, node: Node, tile: SSAValue) -> Extent | None:
+        owners = self._owners(tile)
+        if owners.isdisjoint(self.reshaped):
+            fresh = all(isinstance(owner.owner, AllocationOp | ReinterpretOp) for owner in owners)
+            return tile_spec(tile).initial_valid if fresh else None
+        facts, name = self._facts[node], self._name(tile)
+        return facts.get(name) or (facts.get(name.owner.group) if isinstance(name.owner, GroupAccessOp) else None)
+
+    def _owners(self, value: SSAValue) -> frozenset[SSAValue]:
+        """The tiles, views and groups whose descriptors it may refer to."""
+        if value not in self._owners_of:
+            owners: set[SSAValue] = set()
+            for origin in self._origins.of(value):
+                owners |= self._origins.of(origin.owner.group) if isinstance(origin.owner, GroupAccessOp) else {origin}
+            self._owners_of[value] = frozenset(owners)
+        return self._owners_of[value]
+
+    def _name(self, value: SSAValue) -> SSAValue:
+        """One name for an allocation, however it was passed on."""
+        origins = list(self._origins.of(value))
+        return origins[0] if len(origins) == 1 and isinstance(origins[0].owner, AllocationOp) else value
+
+    def _after(self, node: Node, facts: _Facts) -> _Facts:
+        for op in node.step.scalars:
+            if isinstance(op, SetValidShapeOp):
+                changed = self._owners(op.tile)
+                facts = {name: shape for name, shape in facts.items() if changed.isdisjoint(self._owners(name))}
+                facts[self._name(op.tile)] = _folded(op.shape[0]), _folded(op.shape[1])
+            elif isinstance(op, AllocationOp | ReinterpretOp) and op.result in self.reshaped:
+                facts = {**facts, op.result: tile_spec(op.result).initial_valid}
+        return facts
+
+
+def _folded(size: Index) -> Index:
+    return size if (known := constant_of(size)) is None else known
+
+
+def _agreed(one: _Facts, other: _Facts) -> _Facts:
+    return {name: shape for name, shape in one.items() if other.get(name) == shape}

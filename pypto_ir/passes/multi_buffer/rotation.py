@@ -1,0 +1,132 @@
+"""Finds the tiles that can change buffers from trip to trip, and makes them do so."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.analysis.allocations import allocations_of, is_view
+from pypto_ir.analysis.liveness import Liveness
+from pypto_ir.analysis.origins import Origins, merges
+from pypto_ir.analysis.outline import Outline, Step
+from pypto_ir.analysis.unfolding import constant_trips
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.system.kernel import KernelOp
+from pypto_ir.dialects.tile.descriptors import (
+    AllocationOp,
+    CurrentOp,
+    DerivedTileOp,
+    MutexIdOp,
+    NextOp,
+    SetValidShapeOp,
+    ValidDimOp,
+)
+from pypto_ir.dialects.types import TileType, tile_spec
+from pypto_ir.passes.plan_memory.rings import can_be_ring, group_for, take_from_ring, unplaced_tiles
+from pypto_ir.passes.plan_memory.scales import operands_of_scales
+from pypto_ir.passes.support.editing import insert_before, program_ops, replace
+
+_USERS = (Instruction, DerivedTileOp, SetValidShapeOp, ValidDimOp, MutexIdOp)
+"""The ops that use a tile, rather than pass it on."""
+
+
+class Rotations:
+    """A tile may move to another buffer wherever it is dead. It does so at the start of a trip."""
+
+    def __init__(self, kernel: KernelOp) -> None:
+        assert kernel.kind is not None
+        self._kernel, self._origins, self._outline = kernel, Origins(kernel), Outline(kernel.body.block)
+        ops = program_ops(kernel)
+        self._users: dict[AllocationOp, dict[Operation, None]] = defaultdict(dict)
+        for op in ops:
+            for value in op.operands if isinstance(op, _USERS) else ():
+                for tile in allocations_of(value, self._origins) if isinstance(value.type, TileType) else ():
+                    self._users[tile][op] = None
+        self._mixed = {
+            tile
+            for _, merged in merges(kernel)
+            if isinstance(merged.type, TileType)
+            and (len(self._origins.of(merged)) > 1 or is_view(merged, self._origins))
+            for tile in allocations_of(merged, self._origins)
+        }
+        """The tiles that a name may or may not stand for, or whose views are passed on."""
+        cores = [Liveness(kernel, self._outline, self._origins, core) for core in kernel.kind.cores]
+        self._writes = {
+            (touch.tile, node.step)
+            for core in cores
+            for node, touches in core.touches.items()
+            for touch in touches
+            if touch.effect.writes
+        }
+        loops = [step for step in self._outline.steps if step.loop and constant_trips(step.loop) not in (0, 1)]
+        self._carried = {loop: set().union(*(core.carried_into(loop) for core in cores)) for loop in loops}
+        shared = set().union(*(core.foreign for core in cores))
+        tiles = [tile for tile in unplaced_tiles(kernel) if can_be_ring(tile) and tile not in shared]
+        self._loops = {tile: found for tile in tiles if (found := self._loops_of(tile))}
+        self.sets = self._moving_together(operands_of_scales(ops, self._origins))
+        """Each is a tile, followed by its MX scales."""
+
+    def _loops_of(self, tile: AllocationOp) -> list[Step]:
+        """Innermost first: those that hand the tile from one pipe to another, and that it brings nothing into."""
+        step_at, found = self._outline.step_at, list[Step]()
+        steps = [step_at[op] for op in self._users[tile] if isinstance(op, Instruction)]
+        views = [step_at[op] for op in self._users[tile] if isinstance(op, DerivedTileOp)]
+        if tile in self._mixed:
+            around = list(step_at[tile].body.loops[-1:])
+            return around if len({step.pipe for step in steps}) > 1 else []
+        for loop, carried in reversed(self._carried.items()):
+            inside = [step for step in steps if loop.holds(step)]
+            own = [step for step in inside if not any(inner.holds(step) for inner in found)]
+            is_handed_over = len({step.pipe for step in inside}) > 1 and any((tile, it) in self._writes for it in own)
+            outdated = any(view.number <= loop.number <= view.body.steps[-1].number for view in views)
+            if is_handed_over and tile not in carried and not outdated:
+                found.append(loop)
+        return found
+
+    def _moving_together(self, operands: Mapping[AllocationOp, AllocationOp]) -> list[list[AllocationOp]]:
+        sets = [
+            [tile, *(scale for scale, operand in operands.items() if operand is tile)]
+            for tile in self._loops
+            if tile not in operands
+        ]
+        return [
+            tiles
+            for tiles in sets
+            if all(self._loops.get(scale) == self._loops[tiles[0]] for scale in tiles[1:])
+            and (len(tiles) == 1 or self._mixed.isdisjoint(tiles))
+        ]
+
+    def apply(self, depths: list[int]) -> None:
+        """Give each set that many buffers."""
+        made: list[tuple[AllocationOp, SSAValue]] = []
+        chosen = [(tile, depth) for tiles, depth in zip(self.sets, depths, strict=True) for tile in tiles if depth > 1]
+        reshaped = {tile for tile, _ in chosen if any(isinstance(op, SetValidShapeOp) for op in self._users[tile])}
+        for tile, depth in chosen:
+            if tile not in self._mixed:
+                made.append((tile, group := group_for(self._kernel, tile, depth)))
+                self._rotate(tile, group)
+        for tile, group in made:
+            if tile in reshaped and self._outline.step_at[tile].body.loops:
+                insert_before(tile, SetValidShapeOp(group, tile_spec(group).initial_valid))
+            replace(tile, [insert_before(tile, CurrentOp(group)).result] if tile.result.uses else [group])
+        for tile, depth in chosen:
+            if tile in self._mixed:
+                take_from_ring(self._kernel, tile, depth, tile in reshaped)
+
+    def _rotate(self, tile: AllocationOp, group: SSAValue) -> None:
+        """The slot under the cursor stands for the tile. All slots get each valid shape, as if they were one."""
+        loops, slots = self._loops[tile], dict[Step, SSAValue]()
+        for loop in loops:
+            assert loop.loop is not None and loop.loop.body.first_op is not None
+            advance = insert_before(loop.loop.body.first_op, NextOp(group))
+            advance.location, advance.result.name_hint = tile.location, tile.result.name_hint
+            if not any(loop.holds(inner) for inner in loops if inner is not loop):
+                slots[loop] = advance.result
+        for op in self._users[tile]:
+            places = [place for place, value in enumerate(op.operands) if self._origins.of(value) == {tile.result}]
+            around = self._outline.step_at[op].body.loops
+            slot = group if isinstance(op, SetValidShapeOp) else next(filter(None, map(slots.get, around)), None)
+            for place in places:
+                op.operands[place] = slot = slot or insert_before(op, CurrentOp(group)).result

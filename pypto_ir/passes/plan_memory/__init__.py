@@ -1,0 +1,33 @@
+"""plan-memory: addresses for the tiles that have none. `docs/memory-planning.md` describes the method."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from pypto_ir.dialects.system.kernel import kernels
+from pypto_ir.dialects.tile.descriptors import MakeGroupOp, MakeTileOp
+from pypto_ir.passes.plan_memory.overflow import overflow_error
+from pypto_ir.passes.plan_memory.planning import Plan
+from pypto_ir.passes.plan_memory.rings import keep_carried_tiles, unplaced_tiles
+from pypto_ir.passes.support.editing import substitute
+
+
+@dataclass(frozen=True)
+class PlanMemoryPass(ModulePass):
+    """Give an address to each tile that has none, reusing the space of dead tiles only where memory is short."""
+
+    name = "plan-memory"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in filter(unplaced_tiles, kernels(op)):
+            keep_carried_tiles(kernel)
+            plan = Plan(kernel)
+            if plan.overflowing:
+                raise overflow_error(plan, plan.overflowing[0])
+            for tile, addresses in plan.addresses.items():
+                if isinstance(tile, MakeTileOp):
+                    substitute(tile, MakeTileOp(addresses[0], tile.size, result_types=tile.result_types))
+                elif isinstance(tile, MakeGroupOp):
+                    substitute(tile, MakeGroupOp(addresses, tile.mutex_ids, result_types=tile.result_types))

@@ -1,0 +1,82 @@
+"""Which tiles may share bytes, and what that would cost."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import inf
+
+from pypto_ir.analysis.allocations import is_view
+from pypto_ir.analysis.flow import Node
+from pypto_ir.analysis.liveness import Liveness, Touch
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.analysis.outline import Outline, Step
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.system.kernel import KernelOp
+from pypto_ir.dialects.tile.descriptors import AllocationOp
+
+_STALL = 100.0
+"""The cost of one pipe waiting for another, where mere sharing costs 1."""
+_TRIPS = 16
+"""How often a loop is taken to repeat."""
+
+
+class Conflicts:
+    def __init__(self, kernel: KernelOp, origins: Origins) -> None:
+        assert kernel.kind is not None
+        self._origins, self._in_order = origins, kernel.target.in_order_pipes
+        outline = Outline(kernel.body.block)
+        self.pinned: dict[AllocationOp, str] = {}
+        """The tiles that keep their bytes throughout, each with the reason."""
+        self.moments: list[tuple[Instruction, set[AllocationOp]]] = []
+        """The tiles that are live at each instruction."""
+        self._steps: dict[AllocationOp, list[Step]] = defaultdict(list)
+        self._apart: dict[AllocationOp, set[AllocationOp]] = defaultdict(set)
+        self._in_place: dict[AllocationOp, set[AllocationOp]] = defaultdict(set)
+        for core in kernel.kind.cores:
+            liveness = Liveness(kernel, outline, origins, core)
+            self.pinned |= dict.fromkeys(liveness.foreign, "shared by the cube and vector cores")
+            for node, touches in liveness.touches.items():
+                if touches and isinstance(node.step.op, Instruction):
+                    self._note(node, node.step.op, touches, liveness)
+
+    def _note(self, node: Node, op: Instruction, touches: list[Touch], liveness: Liveness) -> None:
+        live, flag = liveness.live_after(node), op.unit_flag()
+        self.moments.append((op, {*live, *(touch.tile for touch in touches)}))
+        replaceable = [value for value in op.replaceable_inputs() if not is_view(value, self._origins)]
+        for touch in touches:
+            self._steps[touch.tile].append(node.step)
+            if flag is not None and touch.effect.value is flag.tile:
+                self.pinned[touch.tile] = "handed over by phases"
+            if touch.effect.writes:
+                self._apart[touch.tile] |= live
+                for other in touches:
+                    is_exact = other.effect.value in replaceable and touch.extent is not None
+                    (self._in_place if is_exact else self._apart)[touch.tile].add(other.tile)
+
+    def are_live_together(self, one: AllocationOp, other: AllocationOp) -> bool:
+        return one in self._apart[other] or other in self._apart[one]
+
+    def meet_in_place(self, one: AllocationOp, other: AllocationOp) -> bool:
+        """Whether one is computed from the other, so that they can share all of their bytes but not some."""
+        return one in self._in_place[other] or other in self._in_place[one]
+
+    def cost(self, one: AllocationOp, other: AllocationOp, adds_sync: bool) -> float:
+        if one is other or one in self.pinned or other in self.pinned or self.are_live_together(one, other):
+            return inf
+        if not (self._steps[one] and self._steps[other]):
+            return 1
+        pipes = {step.pipe for tile in (one, other) for step in self._steps[tile]}
+        if len(pipes) == 1 and pipes <= self._in_order:
+            return 1 + self.meet_in_place(one, other)
+        return 3 + sum(self._stalls(one, other)) + sum(self._stalls(other, one)) if adds_sync else inf
+
+    def _stalls(self, earlier: AllocationOp, later: AllocationOp) -> Iterator[float]:
+        """The later tile's first instruction waits for the earlier's last: the more so, the closer the two are."""
+        last, first = self._steps[earlier][-1], self._steps[later][0]
+        loops = [loop for loop in last.body.loops if loop in first.body.loops]
+        distance = first.number - last.number
+        if distance < 0 and loops:
+            distance += loops[-1].last - loops[-1].number
+        if distance >= 0 and last.pipe is not first.pipe:
+            yield _STALL * _TRIPS ** len(loops) * (1 + 1 / (1 + distance))

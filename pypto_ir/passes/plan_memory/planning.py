@@ -1,0 +1,126 @@
+"""The addresses for one kernel, memory by memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache, cached_property
+from itertools import combinations
+from math import inf
+
+from pypto_ir.analysis.allocations import allocations_of, slot_count
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
+from pypto_ir.dialects.tile.descriptors import AllocationOp, ReinterpretOp
+from pypto_ir.dialects.tile.matmul import SCALE_SHIFT
+from pypto_ir.dialects.types import tile_spec
+from pypto_ir.passes.plan_memory.conflicts import Conflicts
+from pypto_ir.passes.plan_memory.packing import Packing, pack_apart
+from pypto_ir.passes.plan_memory.scales import MEND, operands_of_scales
+from pypto_ir.passes.support.editing import program_ops
+from pypto_ir.target import Space
+
+_SCALES_OF = {Space.Left: Space.ScaleLeft, Space.Right: Space.ScaleRight}
+
+Placed = dict[AllocationOp, tuple[int, ...]]
+
+
+def space_of(tile: AllocationOp) -> Space:
+    return tile_spec(tile.result).space
+
+
+class Plan:
+    """It leaves the kernel as it is."""
+
+    def __init__(self, kernel: KernelOp) -> None:
+        self.kernel, self._origins = kernel, Origins(kernel)
+        self.adds_sync = kernel.setting("sync") is not SyncMode.keep
+        ops = program_ops(kernel)
+        self.sizes = {op: op.reserved_bytes() for op in ops if isinstance(op, AllocationOp)}
+        """The bytes of one slot, in the order of the text."""
+        for op in ops:
+            for tile in allocations_of(op.source, self._origins) if isinstance(op, ReinterpretOp) else ():
+                self.sizes[tile] = max(self.sizes[tile], tile_spec(op.results[0]).footprint)
+        self._scales: dict[AllocationOp, list[AllocationOp]] = defaultdict(list)
+        for scale, operand in operands_of_scales(ops, self._origins).items():
+            self._scales[operand].append(scale)
+        self.addresses: Placed = {}
+        self.overflowing: list[Space] = []
+        self._follow_scales()
+        for space in sorted(dict.fromkeys(map(space_of, self.sizes)), key=lambda each: each in _SCALES_OF.values()):
+            if (placed := self.place(space, self.free_ranges(space), self.adds_sync)) is None:
+                self.overflowing.append(space)
+            self.addresses |= placed or {}
+            self._follow_operands()
+
+    @cached_property
+    def conflicts(self) -> Conflicts:
+        return Conflicts(self.kernel, self._origins)
+
+    def address_of(self, tile: AllocationOp) -> tuple[int, ...] | None:
+        return tile.slot_addresses() or self.addresses.get(tile)
+
+    def free_ranges(self, space: Space) -> list[range]:
+        shifts = {space: 0, **({_SCALES_OF[space]: SCALE_SHIFT} if space in _SCALES_OF and self._scales else {})}
+        taken = sorted(
+            (address << shift, (address + size) << shift)
+            for tile, size in self.sizes.items()
+            if (shift := shifts.get(space_of(tile))) is not None
+            for address in self.address_of(tile) or ()
+        )
+        free, top, capacity = [], 0, self.kernel.target.memories[space].capacity
+        for start, stop in (*taken, (capacity, capacity)):
+            free.append(range(top, min(start, capacity)))
+            top = max(top, stop)
+        return [gap for gap in free if gap]
+
+    def place(self, space: Space, free: list[range], adds_sync: bool) -> Placed | None:
+        tiles = [tile for tile in self.sizes if space_of(tile) is space and self.address_of(tile) is None]
+        slots = [tile for tile in tiles for _ in range(slot_count(tile))]
+        sizes = [self.sizes[tile] for tile in slots]
+        alignment = self.kernel.target.memories[space].alignment
+
+        @cache
+        def cost(one: int, other: int, is_exact: bool) -> float:
+            if not is_exact and self.conflicts.meet_in_place(slots[one], slots[other]):
+                return inf
+            scales = self._scales.get(slots[one], ()), self._scales.get(slots[other], ())
+            pairs = [(slots[one], slots[other]), *((mine, theirs) for mine in scales[0] for theirs in scales[1])]
+            return sum(self.conflicts.cost(*pair, adds_sync) for pair in pairs)
+
+        found = pack_apart(sizes, free, alignment)
+        if found is None and max(self.sizes[tile] * slot_count(tile) for tile in tiles) <= sum(map(len, free)):
+            found = Packing(sizes, free, alignment, cost).solve()
+        if found is None:
+            return None
+        addresses = (found[slot] for slot in range(len(slots)))
+        return {tile: tuple(next(addresses) for _ in range(slot_count(tile))) for tile in tiles}
+
+    def _follow_scales(self) -> None:
+        for operand, scales in self._scales.items():
+            for pair in combinations((scale for scale in scales if scale.slot_addresses() is None), 2):
+                if self.conflicts.cost(*pair, self.adds_sync) == inf:
+                    raise refuse(pair[1], f"these scales cannot share the place of others of the same operand; {MEND}")
+            given = next(filter(None, (scale.slot_addresses() for scale in scales)), None)
+            if given and operand.slot_addresses() is None:
+                wanted = tuple(address << SCALE_SHIFT for address in given)
+                self._require_room(operand, wanted)
+                self.addresses[operand] = wanted
+
+    def _require_room(self, operand: AllocationOp, wanted: tuple[int, ...]) -> None:
+        space, size = space_of(operand), self.sizes[operand]
+        memory = self.kernel.target.memories[space]
+        others = [
+            (at, self.sizes[it]) for it in self.sizes if space_of(it) is space for at in self.address_of(it) or ()
+        ]
+        for address in wanted:
+            if address + size > memory.capacity or any(at - size < address < at + length for at, length in others):
+                cause = f"the address of its scales puts this tile at {address:#x}, where it has no room"
+                raise refuse(operand, f"{cause}; leave out the address of the scales too")
+            others.append((address, size))
+
+    def _follow_operands(self) -> None:
+        for operand, scales in self._scales.items():
+            if (addresses := self.address_of(operand)) is not None:
+                shifted = tuple(address >> SCALE_SHIFT for address in addresses)
+                self.addresses |= {scale: shifted for scale in scales if scale.slot_addresses() is None}
