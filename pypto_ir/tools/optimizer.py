@@ -29,6 +29,7 @@ from pypto_ir.dialects.parsing import (
     room_to_nest,
     verify_module,
 )
+from pypto_ir.emit import get_all_targets
 from pypto_ir.passes import get_all_passes
 from pypto_ir.settings import CHOICES
 from pypto_ir.tools.console import STDIN, read_input, read_ir, version_text
@@ -41,6 +42,7 @@ examples:
   pypto-opt kernel.py                                   the IR of each kernel in a script
   pypto-opt kernel.py --sync complete -p lower-kernel   the machine program, with sync placed
   pypto-opt kernel.mlir -p lower-kernel --print-between-passes
+  pypto-opt kernel.py -t pto-isa -o kernel.cpp          C++ for the pto-isa tile library
 
 exit status: 0 fine, 1 the input is wrong, 2 wrong usage"""
 
@@ -68,7 +70,7 @@ class Optimizer(xDSLOptMain):
         self.available_passes.update(self._universe.all_passes | get_all_passes())
 
     def register_all_targets(self) -> None:
-        self.available_targets.update(self._universe.all_targets)
+        self.available_targets.update(self._universe.all_targets | get_all_targets())
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         self._arguments = arg_parser

@@ -1,0 +1,102 @@
+"""Valid shapes that agree.
+
+One operand's valid shape decides how much an instruction does, whatever the others' are. pto-isa wants them all to
+match, so an operand that may differ is passed as a second tile at the same address.
+"""
+
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from pypto_ir.dialects.declaration import Index, Role
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.interp import TileOp
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.tile import elementwise, fused, movement, reduction, selection
+from pypto_ir.dialects.types import TileType, tile_spec
+from pypto_ir.emit.operands import layout_of, write_resized
+from pypto_ir.emit.scalars import call
+from pypto_ir.emit.writer import ONE, Expression, Writer, literal, uncovered
+from pypto_ir.target import Layout, Space
+
+
+class _Size(NamedTuple):
+    value: Index
+    text: Expression
+
+
+_SINGLE = _Size(1, ONE)
+
+
+def _valid(out: Writer, tile: SSAValue) -> list[_Size]:
+    if not isinstance(tile.owner, TileOp):
+        raise uncovered(out.op, "a tile that control flow passes on", "pass its address and valid shape instead")
+    sizes = []
+    for size, getter in zip(tile.owner.valid, ("GetValidRow", "GetValidCol"), strict=True):
+        known = constant_of(size)
+        text = Expression(f"{out[tile]}.{getter}()") if known is None else literal(max(known, 0))
+        sizes.append(_Size(size if known is None else known, text))
+    return sizes
+
+
+def _line(out: Writer, matrix: SSAValue, dim: int) -> list[_Size]:
+    rows, cols = _valid(out, matrix)
+    return [_SINGLE, cols] if dim else [rows, _SINGLE]
+
+
+def _expanded(out: Writer, op: reduction.ExpandOp) -> list[_Size]:
+    spec = tile_spec(op.scalar)
+    if op.dim or layout_of(spec) is Layout.DN:
+        return _line(out, op.out, op.dim)
+    cols = _valid(out, op.scalar)[1]
+    if cols.value == 1 or cols.value != reduction.block_columns(spec):
+        raise uncovered(op, f"{op.name} by an ND tile whose valid rows are not 32 bytes", "use a DN tile of one column")
+    return [_valid(out, op.out)[0], cols]
+
+
+def _moved(out: Writer, op: movement.MoveOp) -> dict[str, list[_Size]]:
+    source, destination = map(tile_spec, op.ends())
+    if op.offset is not None or source.compact or source.space is Space.Acc:
+        return {}
+    given, taken = _valid(out, op.src_tile), _valid(out, op.dst_tile)
+    if source.space is Space.Mat:
+        return {"src_tile": taken} if source.shape == destination.shape else {}
+    if destination.space is Space.Mat:
+        return {} if destination.compact else {"dst_tile": given}
+    common = [
+        first if first.value == second.value else _Size(-1, call(out, "smaller", first.text, second.text))
+        for first, second in zip(given, taken, strict=True)
+    ]
+    return {"src_tile": common, "dst_tile": common}
+
+
+def _wanted(out: Writer, op: Instruction) -> dict[str, list[_Size]]:
+    match op:
+        case fused.PartialOp():
+            return {}
+        case elementwise.ElementwiseOp():
+            names = [param.name for param, _ in op.memory_operands() if param.role is not Role.SCRATCH]
+            return dict.fromkeys(names, _valid(out, op.out))
+        case selection.CompareOp():
+            return {"rhs": _valid(out, op.lhs)}
+        case selection.SelectOp():
+            return dict.fromkeys(("lhs", "rhs"), _valid(out, op.out))
+        case reduction.ReduceOp():
+            return {"out": _line(out, op.src, op.dim)}
+        case reduction.BroadcastOp():
+            return {"src": _line(out, op.out, op.dim)}
+        case reduction.ExpandOp():
+            return {"src": _valid(out, op.out), "scalar": _expanded(out, op)}
+        case movement.MoveOp():
+            return _moved(out, op)
+    return {}
+
+
+def agreeing_tiles(out: Writer, op: Instruction) -> dict[str, str]:
+    """Declare a stand-in for each operand that needs one, and return their names by parameter."""
+    names = {}
+    for name, wanted in _wanted(out, op).items():
+        tile = getattr(op, name)
+        if isinstance(tile.type, TileType) and [it.value for it in _valid(out, tile)] != [it.value for it in wanted]:
+            names[name] = write_resized(out, tile, [size.text for size in wanted])
+    return names

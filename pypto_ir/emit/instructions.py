@@ -1,0 +1,277 @@
+"""Each instruction's call into pto-isa.
+
+A template names the instruction's parameters in braces. A parameter that it leaves out must have its default, so a new
+option is refused until it is spelled here.
+"""
+
+import re
+from collections.abc import Callable
+from enum import Enum
+from string import Formatter
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from pypto_ir.dialects.declaration import OptionParam
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.interp import IssueOp
+from pypto_ir.dialects.locations import source_of
+from pypto_ir.dialects.system import debug
+from pypto_ir.dialects.tile import (
+    element,
+    elementwise,
+    filling,
+    fused,
+    indexing,
+    matmul,
+    movement,
+    quantisation,
+    reduction,
+    selection,
+    sorting,
+    transfer,
+)
+from pypto_ir.dialects.tile.copies import OutboundOp, STPhase
+from pypto_ir.dialects.types import TileType, dtype_of, tile_spec
+from pypto_ir.emit.extents import agreeing_tiles
+from pypto_ir.emit.operands import write_window
+from pypto_ir.emit.scalars import cast, unsigned
+from pypto_ir.emit.text import string_literal
+from pypto_ir.emit.writer import Writer, c_element, uncovered
+from pypto_ir.target import Space
+
+_BINARY = "({out}, {lhs}, {rhs})"
+_UNARY = "({out}, {src})"
+_REDUCE = "({out}, {src}, {tmp})"
+_EXPAND = "({out}, {src}, {scalar})"
+_PARTIAL = "({out}, {src0}, {src1})"
+
+_CALLS: dict[type[Instruction], str] = {
+    elementwise.NotOp: "TNOT" + _UNARY,
+    elementwise.AbsOp: "TABS" + _UNARY,
+    elementwise.NegOp: "TNEG" + _UNARY,
+    elementwise.ReluOp: "TRELU" + _UNARY,
+    elementwise.ExpOp: "TEXP" + _UNARY,
+    elementwise.LogOp: "TLOG" + _UNARY,
+    elementwise.SqrtOp: "TSQRT" + _UNARY,
+    elementwise.RsqrtOp: "TRSQRT" + _UNARY,
+    elementwise.RecipOp: "TRECIP" + _UNARY,
+    elementwise.CastOp: "TCVT({out}, {src}, RoundMode::{mode}, SaturationMode::ON)",
+    fused.MulAddDstOp: "TMULADDDST" + _BINARY,
+    fused.FusedMulAddOp: "TFUSEDMULADD" + _BINARY,
+    fused.FusedMulAddReluOp: "TFUSEDMULADDRELU({out}, {a}, {b})",
+    fused.AxpyOp: "TAXPY({out}, {src}, {alpha})",
+    fused.PartAddOp: "TPARTADD" + _PARTIAL,
+    fused.PartMulOp: "TPARTMUL" + _PARTIAL,
+    fused.PartMaxOp: "TPARTMAX" + _PARTIAL,
+    fused.PartMinOp: "TPARTMIN" + _PARTIAL,
+    indexing.GatherBlocksOp: "TGATHERB({out}, {src}, {offsets})",
+    indexing.ScatterOp: "TSCATTER({out}, {src}, {idx})",
+    sorting.MergeBlocksOp: "TMRGSORT({dst}, {src}, {block_len})",
+    quantisation.DequantOp: "TDEQUANT({out}, {src}, {scale}, {offset})",
+    filling.ExpandsOp: "TEXPANDS({out}, {scalar})",
+}
+_BY_RHS: dict[type[Instruction], tuple[str, str]] = {
+    elementwise.AddOp: ("TADD" + _BINARY, "TADDS" + _BINARY),
+    elementwise.SubOp: ("TSUB" + _BINARY, "TSUBS" + _BINARY),
+    elementwise.MulOp: ("TMUL" + _BINARY, "TMULS" + _BINARY),
+    elementwise.DivOp: ("TDIV" + _BINARY, "TDIVS" + _BINARY),
+    elementwise.MaximumOp: ("TMAX" + _BINARY, "TMAXS" + _BINARY),
+    elementwise.MinimumOp: ("TMIN" + _BINARY, "TMINS" + _BINARY),
+    elementwise.AndOp: ("TAND" + _BINARY, "TANDS" + _BINARY),
+    elementwise.OrOp: ("TOR" + _BINARY, "TORS" + _BINARY),
+    elementwise.ShlOp: ("TSHL" + _BINARY, "TSHLS" + _BINARY),
+    elementwise.ShrOp: ("TSHR" + _BINARY, "TSHRS" + _BINARY),
+    elementwise.XorOp: ("TXOR({out}, {lhs}, {rhs}, {tmp})", "TXORS({out}, {lhs}, {rhs}, {tmp})"),
+    selection.CompareOp: ("TCMP({out}, {lhs}, {rhs}, CmpMode::{mode})", "TCMPS({out}, {lhs}, {rhs}, CmpMode::{mode})"),
+    selection.SelectOp: ("TSEL({out}, {mask}, {lhs}, {rhs}, {tmp})", "TSELS({out}, {mask}, {lhs}, {tmp}, {rhs})"),
+}
+"""For a tile, and for a scalar."""
+_BY_DIM: dict[type[Instruction], tuple[str, str]] = {
+    reduction.ReduceSumOp: ("TROWSUM" + _REDUCE, "TCOLSUM" + _UNARY),
+    reduction.ReduceMaxOp: ("TROWMAX" + _REDUCE, "TCOLMAX" + _UNARY),
+    reduction.ReduceMinOp: ("TROWMIN" + _REDUCE, "TCOLMIN" + _UNARY),
+    reduction.ArgMaxOp: ("TROWARGMAX" + _REDUCE, "TCOLARGMAX" + _REDUCE),
+    reduction.ArgMinOp: ("TROWARGMIN" + _REDUCE, "TCOLARGMIN" + _REDUCE),
+    reduction.BroadcastOp: ("TROWEXPAND" + _UNARY, "TCOLEXPAND" + _UNARY),
+    reduction.ExpandAddOp: ("TROWEXPANDADD" + _EXPAND, "TCOLEXPANDADD" + _EXPAND),
+    reduction.ExpandSubOp: ("TROWEXPANDSUB" + _EXPAND, "TCOLEXPANDSUB" + _EXPAND),
+    reduction.ExpandMulOp: ("TROWEXPANDMUL" + _EXPAND, "TCOLEXPANDMUL" + _EXPAND),
+    reduction.ExpandDivOp: ("TROWEXPANDDIV" + _EXPAND, "TCOLEXPANDDIV" + _EXPAND),
+    reduction.ExpandMaxOp: ("TROWEXPANDMAX" + _EXPAND, "TCOLEXPANDMAX" + _EXPAND),
+    reduction.ExpandMinOp: ("TROWEXPANDMIN" + _EXPAND, "TCOLEXPANDMIN" + _EXPAND),
+}
+_FILL_PADS = {"NORMAL": "TFILLPAD", "EXPAND": "TFILLPAD_EXPAND", "INPLACE": "TFILLPAD_INPLACE"}
+_MASK_PATTERNS = dict(enumerate(["0101", "1010", "0001", "0010", "0100", "1000", "1111"], 1))
+_PRINTF = """\
+#ifdef __CPU_SIM
+#define KERNEL_PRINTF std::printf
+#else
+#define KERNEL_PRINTF cce::printf
+#endif"""
+
+
+def _argument(out: Writer, op: Instruction, given: Any) -> str:
+    if isinstance(given, Enum):
+        return given.name
+    if isinstance(given, tuple):
+        return ", ".join(out[item].text for item in given)
+    if isinstance(given, SSAValue) and not isinstance(given.type, TileType):
+        # A scalar takes the dtype of the data that it meets.
+        data = next(getattr(op, name) for name in ("lhs", "src", "out") if hasattr(op, name))
+        kind = c_element(op, dtype_of(data))
+        return out[given].text if (kind, str(given.type)) == ("float", "f32") else cast(kind, out[given]).text
+    return out[given].text
+
+
+def _write(out: Writer, op: Instruction, template: str, *settled: str) -> None:
+    """`settled` names the parameters that went into the choice of the template."""
+    spelled = {field for _, field, _, _ in Formatter().parse(template) if field}
+    for param in op.PARAMS:
+        if param.name not in (*spelled, *settled):
+            given = getattr(op, param.name)
+            if given != (param.default if isinstance(param, OptionParam) else None):
+                raise uncovered(op, f"`{param.name}` on this {op.name}", "leave it out")
+    arguments = {name: _argument(out, op, getattr(op, name)) for name in spelled} | agreeing_tiles(out, op)
+    out.emit(f"{template.format(**arguments)};")
+
+
+def _load(out: Writer, op: transfer.LoadOp) -> None:
+    _write(out, op, f"TLOAD({{dst_tile}}, {write_window(out, op)})", "src_tensor", "offsets", "order", "in_tiles")
+
+
+def _outbound(op: OutboundOp, operands: str, modes: list[str]) -> str:
+    """The template arguments of a copy: its phase, then the operands' types if a mode has to follow them."""
+    arguments = [] if op.phase is STPhase.Unspecified else [f"STPhase::{op.phase}"]
+    if op.relu_pre_mode is not None:
+        modes = [*modes, f"ReluPreMode::{op.relu_pre_mode}"]
+    if modes:
+        arguments += [*(f"decltype({operand})" for operand in operands.split()), *modes]
+    return f"<{', '.join(arguments)}>" if arguments else ""
+
+
+def _store(out: Writer, op: transfer.StoreOp) -> None:
+    window = write_window(out, op)
+    is_plain = op.atomic is transfer.AtomicType.AtomicNone and op.relu_pre_mode is None
+    arguments = _outbound(op, f"{{src_tile}} {window}", [] if is_plain else [f"AtomicType::{op.atomic}"])
+    settled = "dst_tensor", "offsets", "order", "in_tiles", "atomic", "relu_pre_mode", "phase"
+    _write(out, op, f"TSTORE{arguments}({window}, {{src_tile}})", *settled)
+
+
+def _copy(out: Writer, op: movement.MoveOp | movement.InsertOp) -> None:
+    source, destination = map(tile_spec, op.ends())
+    if op.written_as != destination:
+        what = f"{op.name} from {source.layout} in Vec to {destination.layout} in Mat"
+        raise uncovered(op, what, "give both tiles one layout")
+    if isinstance(op, movement.InsertOp) or op.inserts:
+        _write(out, op, "TINSERT({dst_tile}, {src_tile}, {offset})")
+    elif op.offset is not None:
+        _write(out, op, "TEXTRACT({dst_tile}, {src_tile}, {offset})")
+    elif destination.space in (Space.Left, Space.Right) and source.shape != destination.shape:
+        _write(out, op, "TEXTRACT({dst_tile}, {src_tile}, 0, 0)")
+    else:
+        mode = op.acc_to_vec_mode
+        arguments = _outbound(op, "{dst_tile} {src_tile}", [] if mode is None else [f"AccToVecMode::{mode}"])
+        _write(out, op, f"TMOV{arguments}({{dst_tile}}, {{src_tile}})", "acc_to_vec_mode", "relu_pre_mode", "phase")
+
+
+def _product(out: Writer, op: matmul.MatmulOp | matmul.MatmulAccOp) -> None:
+    if isinstance(op, matmul.MatmulAccOp):
+        name, operands = "TMATMUL_ACC", "{dst_tile}, {acc_tile}, {lhs_tile}, {rhs_tile}"
+    elif op.bias_tile is not None:
+        name, operands = "TMATMUL_BIAS", "{dst_tile}, {lhs_tile}, {rhs_tile}, {bias_tile}"
+    else:
+        name, operands = "TMATMUL", "{dst_tile}, {lhs_tile}, {rhs_tile}"
+    phase = "" if op.phase is matmul.AccPhase.Unspecified else "<AccPhase::{phase}>"
+    _write(out, op, f"{name}{phase}({operands})")
+
+
+def _fill_pad(out: Writer, op: filling.FillPadOp) -> None:
+    _write(out, op, _FILL_PADS[op.mode] + _UNARY, "mode")
+
+
+def _gather(out: Writer, op: indexing.GatherOp) -> None:
+    if op.tmp is None:
+        raise uncovered(op, f"{op.name} without `tmp`", "pass a scratch tile")
+    _write(out, op, "TGATHER({out}, {src}, {idx}, {tmp})")
+
+
+def _gather_mask(out: Writer, op: indexing.GatherMaskOp) -> None:
+    pattern = f"MaskPattern::P{_MASK_PATTERNS[op.pattern_mode]}"
+    _write(out, op, f"TGATHER<decltype({{out}}), decltype({{src}}), {pattern}>{_UNARY}", "pattern_mode")
+
+
+def _sort(out: Writer, op: sorting.Sort32Op) -> None:
+    _write(out, op, "TSORT32({dst}, {src}, {idx})" if op.tmp is None else "TSORT32({dst}, {src}, {idx}, {tmp})")
+
+
+def _get_value(out: Writer, op: element.GetValOp) -> None:
+    assert isinstance(out.op, IssueOp)
+    tensor, offset = out.tensors.get(op.container), out[op.offset]
+    value = f"{tensor.pointer}[{offset}]" if tensor else f"{out[op.container]}.GetValue({offset})"
+    out.declare(out.op.results[0], value, "element")
+
+
+def _set_value(out: Writer, op: element.SetValOp) -> None:
+    tensor, offset = out.tensors.get(op.container), out[op.offset]
+    value = cast(c_element(op, dtype_of(op.container)), out[op.value])
+    out.emit(
+        f"{tensor.pointer}[{offset}] = {value};" if tensor else f"{out[op.container]}.SetValue({offset}, {value});"
+    )
+
+
+def _printf(out: Writer, op: debug.PrintfOp) -> None:
+    if "\0" in op.format_str:
+        raise uncovered(op, "a NUL in a format, where C ends the text", "remove it")
+    given, arguments = iter(op.args), []
+
+    def widened(found: re.Match[str]) -> str:
+        letter, value = found["letter"], next(given)
+        if letter == "p":
+            raise uncovered(op, "%p", "print an offset with %x")
+        if letter == "f":
+            arguments.append(out[value])
+            return found[0]
+        is_signed = letter in "di"
+        arguments.append(
+            cast("long long", out[value]) if is_signed else cast("unsigned long long", unsigned(out, value))
+        )
+        return f"{found[0][:-1]}ll{letter}"
+
+    place = f"[{source_of(op)}] ".replace("%", "%%") if op.loc else ""
+    text = string_literal(place + debug.CONVERSION.sub(widened, op.format_str))
+    out.preamble.require(_PRINTF)
+    out.emit(f"KERNEL_PRINTF({', '.join([text, *map(str, arguments)])});")
+
+
+_WRITERS: dict[type[Instruction], Callable[[Writer, Any], None]] = {
+    transfer.LoadOp: _load,
+    transfer.StoreOp: _store,
+    movement.MoveOp: _copy,
+    movement.InsertOp: _copy,
+    matmul.MatmulOp: _product,
+    matmul.MatmulAccOp: _product,
+    filling.FillPadOp: _fill_pad,
+    indexing.GatherOp: _gather,
+    indexing.GatherMaskOp: _gather_mask,
+    sorting.Sort32Op: _sort,
+    element.GetValOp: _get_value,
+    element.SetValOp: _set_value,
+    debug.PrintfOp: _printf,
+}
+
+
+def write_instruction(out: Writer, op: Instruction) -> None:
+    kind, given = type(op), {param.name: getattr(op, param.name) for param in op.PARAMS}
+    if kind in _WRITERS:
+        _WRITERS[kind](out, op)
+    elif kind in _CALLS:
+        _write(out, op, _CALLS[kind])
+    elif kind in _BY_RHS:
+        _write(out, op, _BY_RHS[kind][not isinstance(given["rhs"].type, TileType)])
+    elif kind in _BY_DIM:
+        _write(out, op, _BY_DIM[kind][given["dim"]], "dim", "tmp")
+    elif op.dialect_name() == "vf":
+        raise uncovered(op, f"vector functions ({op.name})", "compute with tile ops")
+    else:
+        raise uncovered(op, op.name)

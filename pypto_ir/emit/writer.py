@@ -1,0 +1,179 @@
+"""The C++ of one core as it is written: its lines, and what each value is called."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import IndexType, IntegerType, bf16, f16, f32, f64
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from pypto_ir.diagnostics import KernelError, SourceLocation
+from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.interp import IssueOp, ProgramOp
+from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.system.kernel import CoreOp
+from pypto_ir.dialects.tile.operands import NUMBERS
+from pypto_ir.emit.text import Names, comment
+from pypto_ir.target import DType
+
+_FLOATS: dict[Attribute, str] = {f16: "half", bf16: "bfloat16_t", f32: "float", f64: "double"}
+_INTEGERS = {1: "bool", 8: "int8_t", 16: "int16_t", 32: "int32_t", 64: "int64_t"}
+_LONGEST_INLINED = 48
+
+
+class Binding(IntEnum):
+    """How loosely an expression holds together."""
+
+    ATOM = 0
+    PRODUCT = 1
+    SUM = 2
+    LOOSE = 3
+
+
+class Expression(NamedTuple):
+    text: str
+    binding: Binding = Binding.ATOM
+
+    def __str__(self) -> str:
+        return self.text
+
+    def within(self, binding: int) -> str:
+        """The text, for a place that takes nothing looser than `binding`."""
+        return self.text if self.binding <= binding else f"({self.text})"
+
+
+ZERO, ONE = Expression("0"), Expression("1")
+
+
+def literal(number: int) -> Expression:
+    return Expression("INT64_MIN" if number == -(2**63) else str(number))
+
+
+def times(left: Expression, right: Expression) -> Expression:
+    if ZERO in (left, right):
+        return ZERO
+    if ONE in (left, right):
+        return left if right == ONE else right
+    if left.text.isdigit() and right.text.isdigit():
+        return literal(int(left.text) * int(right.text))
+    return Expression(f"{left.within(Binding.PRODUCT)} * {right.within(Binding.ATOM)}", Binding.PRODUCT)
+
+
+def total(*terms: Expression) -> Expression:
+    first, *rest = [term for term in terms if term != ZERO] or [ZERO]
+    if rest and all(term.text.isdigit() for term in terms):
+        return literal(sum(int(term.text) for term in terms))
+    texts = [first.within(Binding.SUM), *(term.within(Binding.PRODUCT) for term in rest)]
+    return Expression(" + ".join(texts), Binding.SUM) if rest else first
+
+
+class Tensor(NamedTuple):
+    pointer: str
+    shape: tuple[Expression, ...]
+    strides: tuple[Expression, ...]
+
+
+def uncovered(op: Operation, what: str, mend: str = "use what docs/export.md lists") -> KernelError:
+    return refuse(op, f"the export to pto-isa does not cover {what}; {mend}")
+
+
+def c_scalar(op: Operation, kind: Attribute) -> str:
+    if isinstance(kind, IndexType):
+        return "int64_t"
+    name = _INTEGERS.get(kind.bitwidth) if isinstance(kind, IntegerType) else _FLOATS.get(kind)
+    if name is None:
+        raise uncovered(op, f"a variable of type {kind}", "use an integer or a float")
+    return name
+
+
+def c_element(op: Operation, dtype: DType) -> str:
+    if dtype not in NUMBERS:
+        raise uncovered(op, f"{dtype} data", "use an integer of 8 to 64 bits, fp16, bf16 or fp32")
+    return dtype.to_c_type_string()
+
+
+class Preamble:
+    """What the kernels of one file need ahead of them."""
+
+    def __init__(self) -> None:
+        self.helpers: dict[str, None] = {}
+        self.aliases: dict[str, str] = {}
+
+    def require(self, definition: str) -> None:
+        self.helpers[definition] = None
+
+    def alias(self, wish: str, definition: str) -> str:
+        if definition not in self.aliases:
+            rivals = sum(name.partition("_v")[0] == wish for name in self.aliases.values())
+            self.aliases[definition] = f"{wish}_v{rivals + 1}" if rivals else wish
+        return self.aliases[definition]
+
+
+class Signature(NamedTuple):
+    """An entry's parameters, and how its body refers to them."""
+
+    parameters: list[str]
+    names: Names
+    values: dict[SSAValue, Expression]
+    tensors: dict[SSAValue, Tensor]
+
+
+class Writer:
+    def __init__(self, program: ProgramOp, core: CoreOp, signature: Signature, preamble: Preamble) -> None:
+        self.program, self.core, self.target, self.preamble = program, core.core, program.target, preamble
+        self.names = Names(signature.names.taken)
+        self.values, self.tensors = dict(signature.values), dict(signature.tensors)
+        self.lines: list[str] = []
+        self.op: Operation = core
+        """The op that is being written."""
+        self._depth = 1
+        self._quoted: SourceLocation | None = None
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    def emit(self, statement: str) -> None:
+        """Write a statement, under its source line if that is a new one."""
+        source = source_of(self.op)
+        if source != self._quoted and source.line:
+            self.line(comment(f"{os.path.basename(source.file)}:{source.line}: {source.excerpt()}"))
+        self._quoted = source
+        self.line(statement)
+
+    @contextmanager
+    def indented(self) -> Iterator[None]:
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def __getitem__(self, value: Index) -> Expression:
+        if isinstance(value, int):
+            return literal(value)
+        if value not in self.values:
+            raise uncovered(self.op, f"this use of a {value.type}")
+        return self.values[value]
+
+    def name(self, value: SSAValue, wish: str = "value") -> str:
+        name = self.names.fresh(value.name_hint or wish)
+        self.values[value] = Expression(name)
+        return name
+
+    def declare(self, value: SSAValue, initial: object, wish: str = "value", *, mutable: bool = False) -> None:
+        kind = c_scalar(self.op, value.type)
+        self.emit(f"{'' if mutable else 'const '}{kind} {self.name(value, wish)} = {initial};")
+
+    def define(self, value: SSAValue, expression: Expression, wish: str = "value") -> None:
+        """Give a pure value a variable, unless it is short, has no name and is used just once, nearby."""
+        user = value.get_user_of_unique_use()
+        if user is not None and isinstance(user.parent_op(), IssueOp):
+            user = user.parent_op()
+        is_near = user is not None and user.parent is self.op.parent
+        is_short = expression.text.isidentifier() or (is_near and len(expression.text) <= _LONGEST_INLINED)
+        if is_short and value.name_hint is None:
+            self.values[value] = expression
+        else:
+            self.declare(value, expression, wish)
