@@ -1,4 +1,4 @@
-"""Print predicted against measured times for the Ascend 950, as the table of docs/machine.md.
+"""Print predicted against measured times, as the tables of docs/machine.md and docs/targets.md.
 
 Usage: python benchmarks/timing/compare.py [--full] [CASE ...]
 """
@@ -11,14 +11,15 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from matmuls import matmul_gelu_kernel, matmul_kernel
+from matmuls import Floats, matmul_gelu_kernel, matmul_kernel
 from ml_dtypes import bfloat16
 from mx_matmul import mx_matmul_kernel
 from streaming import add_kernel, gelu_by_tile_ops, gelu_in_registers, gelu_kernel
 
 import pypto_ir
+from pypto_ir.diagnostics import collect_remarks
 from pypto_ir.sim.launch import run
-from pypto_ir.target import ASCEND950
+from pypto_ir.target import TARGETS
 
 N = 8192
 HALF, FLOAT = np.float16, np.float32
@@ -34,6 +35,7 @@ class Case(NamedTuple):
     scale: int = 1
     """How many times more work the measured kernel does."""
     fitted: bool = False
+    arch: str = "ascend950"
 
 
 def product(m, k, n, result):
@@ -49,6 +51,12 @@ def mxfp8(size, measured, scale):
         return [*factors, (rows, bfloat16)]
 
     return Case(mx_matmul_kernel(size // 2048), 32, arrays, {"total": measured}, scale)
+
+
+def a3_gemm(size, measured, scale=1):
+    """The cores form a 4 x 6 grid."""
+    kernel = matmul_kernel(128, size // 1536, result=Floats)
+    return Case(kernel, 24, product(size, size, size, FLOAT), {"total": measured}, scale, arch="a2a3")
 
 
 def row_per_core(cores, dtype, count):
@@ -76,6 +84,10 @@ CASES = {
     "mxfp8-4096": mxfp8(4096, 187.9, scale=1),
     "mxfp8-6144": mxfp8(6144, 602.0, scale=6),
     "mxfp8-8192": mxfp8(8192, 1474.9, scale=8),
+    "a3-gemm-1536": a3_gemm(1536, 38.8),
+    "a3-gemm-3072": a3_gemm(3072, 206.7),
+    "a3-gemm-6144": a3_gemm(6144, 1506, scale=4),
+    "a3-gemm-7680": a3_gemm(7680, 3168, scale=5),
 }
 
 
@@ -100,10 +112,11 @@ class BusyTimes:
 def predict(case):
     """Microseconds, under the keys of `case.measured`."""
     busy = BusyTimes()
-    with pypto_ir.options(checks="off"), patch("pypto_ir.language.variant.run", partial(run, observer=busy)):
+    observed = patch("pypto_ir.language.variant.run", partial(run, observer=busy))
+    with pypto_ir.options(checks="off", arch=case.arch), observed, collect_remarks():
         report = case.kernel[None, case.blocks](*(np.zeros(*array) for array in case.arrays(case.scale)))
     cycles = {figure: report.cycles if figure == "total" else busy.mean(figure) for figure in case.measured}
-    return {figure: count * case.scale / ASCEND950.costs.clock_mhz for figure, count in cycles.items()}
+    return {figure: count * case.scale / TARGETS[case.arch].costs.clock_mhz for figure, count in cycles.items()}
 
 
 def main():

@@ -69,11 +69,11 @@ def corner(out, rows, across, tile):
     return line % down * rows, (line // down * across + tile % across) * BASE_N
 
 
-def matmul_kernel(rows, across, drains=False):
+def matmul_kernel(rows, across, drains=False, result=Halves):
     """Output tiles have `rows` rows. With `drains`, the core waits for each tile's store before it goes on."""
 
     @pl.jit(auto_mutex=False)
-    def matmul(a: Halves, b: Halves, out: Halves):
+    def matmul(a: Halves, b: Halves, out: result):
         with pl.section_cube():
             acc = accumulator(rows)
             each_free_flag(signal)

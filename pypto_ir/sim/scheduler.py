@@ -147,7 +147,7 @@ class Scheduler:
         if core.cycles is not None:
             lane.free = end = start + core.cycles
         elif core.gm_accesses and lane is not unit.lane:
-            lane.free, end = self._bus.transfer(start, core.gm_accesses)
+            lane.free, end = self._bus.transfer(start, core.gm_accesses, cycles_per_byte)
         else:
             lane.free = end = start + start_cycles + cycles_per_byte * max(core.bytes_written, core.largest_read)
         if end > lane.done:

@@ -48,8 +48,13 @@ class Bus:
         """How long each level needs for the bytes that it has moved."""
         return {"L2": self._l2_bytes / self._l2.chip_bandwidth, "DRAM": self._dram_bytes / self._dram.chip_bandwidth}
 
-    def transfer(self, start: float, accesses: Iterable[tuple[Buffer, Region, bool]]) -> tuple[float, float]:
-        """When the pipe is free again, and when the transfer is complete. An access's flag is whether it writes."""
+    def transfer(
+        self, start: float, accesses: Iterable[tuple[Buffer, Region, bool]], cycles_per_byte: float = 0
+    ) -> tuple[float, float]:
+        """When the pipe is free again, and when the transfer is complete. An access's flag is whether it writes.
+
+        `cycles_per_byte` is the least that its route takes.
+        """
         l2, dram = self._l2, self._dram
         free, latency = start, l2.latency
         for buffer, region, writes in accesses:
@@ -60,7 +65,8 @@ class Bus:
             self._dram_bytes += fetched + written_back
             missed = min(fetched, nbytes)
             self._l2_free = max(self._l2_free, start) + nbytes / l2.chip_bandwidth
-            free = max(free + missed / dram.pipe_bandwidth + (nbytes - missed) / l2.pipe_bandwidth, self._l2_free)
+            drawing = missed / dram.pipe_bandwidth + (nbytes - missed) / l2.pipe_bandwidth
+            free = max(free + drawing, free + nbytes * cycles_per_byte, self._l2_free)
             if fetched or written_back:
                 self._dram_free = max(self._dram_free, start) + (fetched + written_back) / dram.chip_bandwidth
                 free = max(free, self._dram_free)

@@ -16,7 +16,7 @@ _TB_PER_SECOND = 1e6 / _MHZ
 # docs/targets.md gives the basis of each figure. What is not published for this chip is the 950's.
 _NEWER = ASCEND950.costs
 _L0_START = _NEWER.copies[Space.Mat, Space.Left].start
-_GM_PIPE = 135 * _GIB_PER_SECOND
+_GM_PIPE = 188 * _GIB_PER_SECOND  # the fastest of the four routes; `copies` limits the others
 _COSTS = replace(
     _NEWER,
     clock_mhz=_MHZ,
@@ -24,6 +24,9 @@ _COSTS = replace(
     dram=MemoryLevel(_GM_PIPE, 1.45 * _TB_PER_SECOND, _NEWER.dram.latency),
     l2_bytes=192 * _KIB * _KIB,
     copies={
+        (Space.DDR, Space.Vec): CopyCost(1, 101 * _GIB_PER_SECOND),
+        (Space.DDR, Space.Mat): CopyCost(1, 135 * _GIB_PER_SECOND),
+        (Space.Acc, Space.DDR): CopyCost(1, 70 * _GIB_PER_SECOND),
         (Space.Mat, Space.Left): CopyCost(_L0_START, 441 * _GIB_PER_SECOND),
         (Space.Mat, Space.Right): CopyCost(_L0_START, 220 * _GIB_PER_SECOND),
     },

@@ -48,7 +48,7 @@ class Costs:
     l2_bytes: int
     l2_line_bytes: int
     copies: Mapping[tuple[Space, Space], CopyCost]
-    """By (source, destination), for copies within the chip."""
+    """By (source, destination), for copies within the chip. On a route through GM, the bandwidth is a further limit."""
     default_copy: CopyCost
     vector: Mapping[str, VectorCost]
     """By the last part of the op's name."""

@@ -145,3 +145,23 @@ def test_gm_has_no_capacity():
     with pytest.raises(TypeError, match="not an on-chip memory"):
         pl.memory_capacity(SPACE.DDR)
     assert Launch(vector="pl.memory_capacity(Space.DDR)  # @here").found == ["invalid here"]
+
+
+@pytest.mark.parametrize(
+    ("core", "copy", "gib_per_second"),
+    [
+        ("vector", "pl.load(a, x, [0, 0])", 101),
+        ("vector", "pl.store(out, a, [0, 0])", 188),
+        ("cube", "pl.load(l1, x, [0, 0])", 135),
+        ("cube", "pl.store(out, acc, [0, 0])", 70),
+        ("cube", "pl.move(left, l1)", 441),
+    ],
+)
+def test_each_route_has_its_published_rate(core, copy, gib_per_second):
+    def cycles(trips):
+        kernel = define_kernel(kernel_source(**{core: f"for i in pl.range({trips}):\n    {copy}"}))
+        with pypto_ir.options(arch="a2a3", checks="off"):
+            return kernel[None, 1](*np.zeros((2, 256, 64), np.float32), np.zeros((8, 8), np.int64)).cycles
+
+    start = 39 if "move" in copy else 0
+    assert (cycles(30) - cycles(10)) / 20 == pytest.approx(start + 16384 / (gib_per_second * 2**30) * 1850e6, rel=0.01)
