@@ -1,6 +1,7 @@
-"""Modelled cycles of hand-synchronised kernels, as written and with their sync placed anew by `--sync=replace`."""
+"""Modelled cycles of hand-synchronised kernels, as written, under `--sync=replace`, and as plain loops."""
 
 import sys
+from itertools import product
 
 import numpy as np
 
@@ -156,6 +157,46 @@ def matmul_relu(a: Halves, b: Halves, out: Floats):
             take(Pipe.MTE3, Pipe.V, slot)
 
 
+def single(rows, dtype, space):
+    return pl.make_tile(pl.TileType(shape=[rows, T], dtype=dtype, target_memory=space))
+
+
+@pl.jit(multi_buffer=2)
+def plain_add(x: Floats, y: Floats, out: Floats):
+    with pl.section_vector():
+        a = single(HALF, pl.DT_FP32, Space.Vec)
+        b = single(HALF, pl.DT_FP32, Space.Vec)
+        total = single(HALF, pl.DT_FP32, Space.Vec)
+        for i in pl.range(x.shape[0] // HALF):
+            pl.load(a, x, [i * HALF, 0])
+            pl.load(b, y, [i * HALF, 0])
+            pl.add(total, a, b)
+            pl.store(out, total, [i * HALF, 0])
+
+
+@pl.jit(multi_buffer=2)
+def plain_matmul(a: Halves, b: Halves, out: Floats):
+    with pl.section_cube():
+        a_l1, b_l1 = single(T, pl.DT_FP16, Space.Mat), single(T, pl.DT_FP16, Space.Mat)
+        left, right = single(T, pl.DT_FP16, Space.Left), single(T, pl.DT_FP16, Space.Right)
+        acc = single(T, pl.DT_FP32, Space.Acc)
+        for m in pl.range(a.shape[0] // T):
+            for n in pl.range(b.shape[1] // T):
+                for k in pl.range(a.shape[1] // T):
+                    pl.load(a_l1, a, [m * T, k * T])
+                    pl.load(b_l1, b, [k * T, n * T])
+                    pl.move(left, a_l1)
+                    pl.move(right, b_l1)
+                    if k == 0:
+                        pl.matmul(acc, left, right)
+                    else:
+                        pl.matmul_acc(acc, acc, left, right)
+                pl.store(out, acc, [m * T, n * T])
+
+
+PLAIN = {"add": plain_add, "matmul": plain_matmul, "matmul, odd K": plain_matmul}
+"""The same work with no addresses, buffers or sync."""
+
 CASES = {
     "add": (add, np.float32, (32 * HALF, T), (32 * HALF, T), np.add),
     "matmul": (matmul, np.float16, (3 * T, 4 * T), (4 * T, 3 * T), np.matmul),
@@ -164,15 +205,15 @@ CASES = {
 }
 
 
-def cycles(name, sync):
+def cycles(name, sync, plain=False, arch="ascend950"):
     """Of one block, after checking its result against NumPy and its sync under `strict`."""
     kernel, dtype, *shapes, formula = CASES[name]
     rng = np.random.default_rng(0)
     inputs = [rng.integers(-3, 4, shape).astype(dtype) for shape in shapes]
     expected = formula(*(each.astype(np.float32) for each in inputs))
     out = np.zeros_like(expected)
-    with pypto_ir.options(sync=sync, checks="strict"):
-        report = kernel(*inputs, out)
+    with pypto_ir.options(sync=sync, arch=arch, checks="strict"):
+        report = (PLAIN[name] if plain else kernel)(*inputs, out)
     np.testing.assert_array_equal(out, expected)
     return report.cycles
 
@@ -184,6 +225,11 @@ def main():
         by_hand, replaced = cycles(name, "keep"), cycles(name, "replace")
         ratios.append(replaced / by_hand)
         print(f"| {name} | {by_hand:,} | {replaced:,} | {ratios[-1]:.3f} |")
+    print("\n| Kernel | Target | By hand | Plain loop, `multi_buffer=2` | Ratio |\n|---|---|---|---|---|")
+    for name, arch in product(PLAIN, ("ascend950", "a2a3")):
+        by_hand, plain = cycles(name, "keep", arch=arch), cycles(name, "complete", plain=True, arch=arch)
+        ratios.append(plain / by_hand)
+        print(f"| {name} | {arch} | {by_hand:,} | {plain:,} | {ratios[-1]:.3f} |")
     return int(max(ratios) > LIMIT)
 
 

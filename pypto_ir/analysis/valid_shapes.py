@@ -16,7 +16,7 @@ _Facts = dict[SSAValue, Extent]
 
 class ValidShapes:
     def __init__(self, outline: Outline, flow: Flow, origins: Origins) -> None:
-        self._origins = origins
+        self._outline, self._origins = outline, origins
         self._owners_of: dict[SSAValue, frozenset[SSAValue]] = {}
         setters = (op for step in outline.steps for op in step.scalars if isinstance(op, SetValidShapeOp))
         self.reshaped = {owner for op in setters for owner in self._owners(op.tile)}
@@ -41,9 +41,10 @@ class ValidShapes:
         return self._owners_of[value]
 
     def _name(self, value: SSAValue) -> SSAValue:
-        """One name for an allocation, however it was passed on."""
+        """One name for what is made only once, however it was passed on."""
         origins = list(self._origins.of(value))
-        return origins[0] if len(origins) == 1 and isinstance(origins[0].owner, AllocationOp) else value
+        made = origins[0].owner if len(origins) == 1 else None
+        return origins[0] if isinstance(made, AllocationOp) and not self._outline.step_at[made].body.loops else value
 
     def _after(self, node: Node, facts: _Facts) -> _Facts:
         for op in node.step.scalars:

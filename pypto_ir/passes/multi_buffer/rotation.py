@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_ir.analysis.allocations import allocations_of, is_view
+from pypto_ir.analysis.allocations import allocations_of
 from pypto_ir.analysis.liveness import Liveness
 from pypto_ir.analysis.origins import Origins, merges
 from pypto_ir.analysis.outline import Outline, Step
@@ -48,8 +48,9 @@ class Rotations:
             tile
             for _, merged in merges(kernel)
             if isinstance(merged.type, TileType)
-            and (len(self._origins.of(merged)) > 1 or is_view(merged, self._origins))
             for tile in allocations_of(merged, self._origins)
+            if self._origins.of(merged) != {tile.result}
+            or (isinstance(merged.owner, Block) and self._outline.step_at[tile].body.loops)
         }
         """The tiles that a name may or may not stand for, or whose views are passed on."""
         cores = [Liveness(kernel, self._outline, self._origins, core) for core in kernel.kind.cores]

@@ -59,10 +59,10 @@ def _twin_namespace():
 
 
 class RandomKernel:
-    def __init__(self, seed, kernel_lines, twin_lines):
+    def __init__(self, seed, kernel_lines, twin_lines, options="auto_sync=True"):
         self.seed, self._twin_lines = seed, twin_lines
         signature = ", ".join(f"{name}: {kind}" for name, kind in PARAMETERS.items())
-        header = ["@pl.jit(auto_sync=True)", f"def kernel({signature}):"]
+        header = [f"@pl.jit({options})", f"def kernel({signature}):"]
         self.source, self.kernel = _define(f"random_{seed}.py", header, kernel_lines, {"pl": pl})
 
     def compile(self, *replacements, start_at="legalize-kernel", stop_after=None, module=None):

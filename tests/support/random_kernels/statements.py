@@ -9,6 +9,7 @@ class TileWriter(Writer):
     """Single tiles, tiles that half overlap, tiles that are swapped, and rings that are walked or indexed."""
 
     SECTION = ""
+    OVERLAPS = 0.15
 
     def __init__(self, seed):
         super().__init__(seed)
@@ -20,7 +21,7 @@ class TileWriter(Writer):
 
     def declare_tiles(self, space, singles, rings):
         for _ in range(singles):
-            name, overlaps = self.fresh("t"), space == "Vec" and self.top[space] and self.chance(0.15)
+            name, overlaps = self.fresh("t"), space == "Vec" and self.top[space] and self.chance(self.OVERLAPS)
             address = self.top[space] - TILE_BYTES // 2 * overlaps
             self.line(
                 f"{name} = pl.make_tile({self.kind(space)}, addr={address})", f"{name} = tile('{space}', {address})"
