@@ -21,7 +21,8 @@ from pypto_ir.target import Layout, Space
 
 
 class _Size(NamedTuple):
-    value: Index
+    value: Index | None
+    """None if no value of the program holds it."""
     text: Expression
 
 
@@ -44,6 +45,14 @@ def _line(out: Writer, matrix: SSAValue, dim: int) -> list[_Size]:
     return [_SINGLE, cols] if dim else [rows, _SINGLE]
 
 
+def _mask(out: Writer, mask: SSAValue, data: SSAValue) -> list[_Size]:
+    (rows, cols), bits = _valid(out, data), tile_spec(mask).dtype.width
+    if isinstance(cols.value, int):
+        words = -(-max(cols.value, 0) // bits)
+        return [rows, _Size(words, literal(words))]
+    return [rows, _Size(None, Expression(f"({cols.text} + {bits - 1}) / {bits}"))]
+
+
 def _expanded(out: Writer, op: reduction.ExpandOp) -> list[_Size]:
     spec = tile_spec(op.scalar)
     if op.dim or layout_of(spec) is Layout.DN:
@@ -64,7 +73,7 @@ def _moved(out: Writer, op: movement.MoveOp) -> dict[str, list[_Size]]:
     if destination.space is Space.Mat:
         return {} if destination.compact else {"dst_tile": given}
     common = [
-        first if first.value == second.value else _Size(-1, call(out, "smaller", first.text, second.text))
+        first if first.value == second.value else _Size(None, call(out, "smaller", first.text, second.text))
         for first, second in zip(given, taken, strict=True)
     ]
     return {"src_tile": common, "dst_tile": common}
@@ -78,9 +87,9 @@ def _wanted(out: Writer, op: Instruction) -> dict[str, list[_Size]]:
             names = [param.name for param, _ in op.memory_operands() if param.role is not Role.SCRATCH]
             return dict.fromkeys(names, _valid(out, op.out))
         case selection.CompareOp():
-            return {"rhs": _valid(out, op.lhs)}
+            return {"out": _mask(out, op.out, op.lhs), "rhs": _valid(out, op.lhs)}
         case selection.SelectOp():
-            return dict.fromkeys(("lhs", "rhs"), _valid(out, op.out))
+            return {"mask": _mask(out, op.mask, op.out), **dict.fromkeys(("lhs", "rhs"), _valid(out, op.out))}
         case reduction.ReduceOp():
             return {"out": _line(out, op.src, op.dim)}
         case reduction.BroadcastOp():

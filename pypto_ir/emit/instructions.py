@@ -56,7 +56,6 @@ _CALLS: dict[type[Instruction], str] = {
     elementwise.SqrtOp: "TSQRT" + _UNARY,
     elementwise.RsqrtOp: "TRSQRT" + _UNARY,
     elementwise.RecipOp: "TRECIP" + _UNARY,
-    elementwise.CastOp: "TCVT({out}, {src}, RoundMode::{mode}, SaturationMode::ON)",
     fused.MulAddDstOp: "TMULADDDST" + _BINARY,
     fused.FusedMulAddOp: "TFUSEDMULADD" + _BINARY,
     fused.FusedMulAddReluOp: "TFUSEDMULADDRELU({out}, {a}, {b})",
@@ -186,6 +185,12 @@ def _product(out: Writer, op: matmul.MatmulOp | matmul.MatmulAccOp) -> None:
     _write(out, op, f"{name}{phase}({operands})")
 
 
+def _cast(out: Writer, op: elementwise.CastOp) -> None:
+    if dtype_of(op.src) is dtype_of(op.out):
+        raise uncovered(op, f"a cast from {dtype_of(op.src)} to itself", "round by a cast to int32 and back")
+    _write(out, op, "TCVT({out}, {src}, RoundMode::{mode}, SaturationMode::ON)")
+
+
 def _fill_pad(out: Writer, op: filling.FillPadOp) -> None:
     _write(out, op, _FILL_PADS[op.mode] + _UNARY, "mode")
 
@@ -251,6 +256,7 @@ _WRITERS: dict[type[Instruction], Callable[[Writer, Any], None]] = {
     movement.InsertOp: _copy,
     matmul.MatmulOp: _product,
     matmul.MatmulAccOp: _product,
+    elementwise.CastOp: _cast,
     filling.FillPadOp: _fill_pad,
     indexing.GatherOp: _gather,
     indexing.GatherMaskOp: _gather_mask,

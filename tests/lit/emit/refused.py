@@ -1,0 +1,40 @@
+# RUN: echo kept > %t.cpp
+# RUN: not pypto-opt %s -t pto-isa --kernel counts -o %t.cpp 2>&1 | filecheck %s --check-prefix OP
+# RUN: not pypto-opt %s -t pto-isa --kernel scales -o %t.cpp 2>&1 | filecheck %s --check-prefix OPTION
+# RUN: not pypto-opt %s -t pto-isa --kernel ragged -o %t.cpp 2>&1 | filecheck %s --check-prefix SHAPE
+# RUN: not pypto-opt %examples/vf_softmax.py -t pto-isa -o %t.cpp 2>&1 | filecheck %s --check-prefix VF
+# RUN: echo | not pypto-opt -t pto-isa -o %t.cpp 2>&1 | filecheck %s --check-prefix EMPTY
+# RUN: grep -x kept %t.cpp
+
+# VF: vf_softmax.py:{{[0-9]+}}: {{.*}}does not cover vector functions
+# EMPTY: there is no kernel to export
+
+import pypto_ir.language as pl
+
+Space = pl.MemorySpace
+
+
+def tile(shape, dtype, space):
+    return pl.make_tile(pl.TileType(shape=shape, dtype=dtype, target_memory=space), addr=0)
+
+
+@pl.jit
+def counts(start: pl.DT_INT64):
+    with pl.section_vector():
+        # OP: refused.py:{{[0-9]+}}: {{.*}}does not cover tile.fill_index
+        # OP: | pl.fill_index(
+        pl.fill_index(tile([1, 64], pl.DT_INT32, Space.Vec), start)
+
+
+@pl.jit
+def scales(out: pl.Tensor[[16, 16], pl.DT_FP16]):
+    with pl.section_cube():
+        # OPTION: does not cover `scale` on this tile.store
+        pl.store(out, tile([16, 16], pl.DT_FP32, Space.Acc), [0, 0], scale=0.5)
+
+
+@pl.jit
+def ragged(value: pl.DT_FP32):
+    with pl.section_vector():
+        # SHAPE: does not cover a 1x5 fp32 tile in ND; declare whole 32-byte blocks
+        pl.expands(tile([1, 5], pl.DT_FP32, Space.Vec), value)
