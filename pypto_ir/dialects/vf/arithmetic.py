@@ -195,6 +195,7 @@ class ExpSubOp(PureOp):
     name = "vf.exp_sub"
     SPELLINGS = {"vf.exp_sub": {}}
     DTYPES = (DType.FP16, DType.FP32)
+    DTYPE_SPARES_SOURCES = True
     COST = Cost(busy=4, latency=16)
 
     src0 = register()

@@ -6,9 +6,10 @@ from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import declare, operand, option, optional_operand, require
 from pypto_ir.dialects.types import SCALAR_TYPES
+from pypto_ir.dialects.vf.arithmetic import UnaryOp
 from pypto_ir.dialects.vf.modes import CastLayout, MergeMode, SaturateMode, VFRoundMode
 from pypto_ir.dialects.vf.registers import (
-    MaskedOp,
+    FLOATS,
     PureOp,
     RegisterType,
     check_merging,
@@ -116,18 +117,10 @@ class MulsCastOp(PureOp):
         _require_part(self.layout, DType.FP32, self.dtype)
 
 
-class _OneSource(PureOp):
-    src = register()
-
-
 @declare
-class TruncateOp(MaskedOp, _OneSource):
+class TruncateOp(UnaryOp):
     """Round towards zero to a whole number of the same dtype."""
 
     name = "vf.truncate"
     SPELLINGS = {"vf.truncate": {}}
-    DTYPES = (DType.FP16, DType.BF16, DType.FP32)
-
-    def check(self) -> None:
-        super().check()
-        self.require_one_dtype("src")
+    DTYPES = FLOATS

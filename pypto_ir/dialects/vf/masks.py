@@ -63,6 +63,7 @@ class MaskFromBitsOp(PureOp):
     name = "vf.mask_gen_with_reg_tensor"
     SPELLINGS = {"vf.mask_gen_with_reg_tensor": {}}
     RESULT_TYPE = MASK
+    DTYPE_SPARES_SOURCES = True
 
     src = register()
     offset = option(int, 0, keyword_only=False)
@@ -76,6 +77,7 @@ class CompareOp(PureOp):
     """Compares with a register or a scalar. Inactive lanes compare false, and so does NaN, but in `ne`."""
 
     RESULT_TYPE = MASK
+    DTYPE_SPARES_SOURCES = True
 
     a = register()
     b = register(or_scalar=True)

@@ -119,7 +119,6 @@ class StoreAlignOp(StoreOp):
     """Store the active lanes as `dist` says. Interleaving takes the odd lanes from `second`."""
 
     name = "vf.store_align"
-    DTYPES = tuple(DType)
 
     src = register()
     preg = optional_operand(MaskType)
@@ -148,7 +147,6 @@ class StoreAlignOp(StoreOp):
         interleaves = self.dist.form == "INTLV"
         require(interleaves == (self.second is not None), "two sources go with an INTLV `dist`; give both or neither")
         require(self.dist.form != "PACK" or self.width > 1, "8-bit lanes cannot be halved; use PACK_B16 or PACK4")
-        self.require_one_dtype("src", "second")
 
 
 def _span_of_blocks(reach: float, stride: Interval) -> Interval | None:

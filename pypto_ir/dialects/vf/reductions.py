@@ -56,6 +56,7 @@ class ReduceSumOp(ReductionOp):
 
     name = "vf.reduce_sum"
     SPELLINGS = {"vf.reduce_sum": {}}
+    DTYPE_SPARES_SOURCES = True
     COST = Cost(latency=22)
 
 

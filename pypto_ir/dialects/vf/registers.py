@@ -118,6 +118,8 @@ class RegisterOp(DeclaredOp):
     DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
     KEYWORDS: ClassVar[Mapping[str, str]] = {}
     """Other names that a kernel may give to parameters."""
+    DTYPE_SPARES_SOURCES: ClassVar[bool] = False
+    """Whether a kernel's `dtype=` names only the result. Otherwise the op sees its sources as that dtype too."""
     NEEDS_MASK_DTYPE: ClassVar[bool] = False
     """Whether `dtype` must be given when the first operand is a mask. A kernel knows it from the mask's register."""
 

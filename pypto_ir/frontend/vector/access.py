@@ -9,6 +9,7 @@ from xdsl.ir import BlockArgument
 
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.vf import memory
+from pypto_ir.dialects.vf.masks import CreateMaskOp
 from pypto_ir.dialects.vf.modes import DataCopyMode, LoadDist, StoreDist
 from pypto_ir.dialects.vf.registers import MaskType, RegisterType, lane_bytes
 from pypto_ir.frontend.binding import bind_arguments, create
@@ -80,6 +81,10 @@ def _copies_blocks(mode: Value, dist: Value) -> bool:
     return blocks
 
 
+def mask_or_all(tr: VectorTranslator, preg: Value) -> Value:
+    return create(tr.builder, CreateMaskOp, dtype=DType.UINT8).result if preg is None else preg
+
+
 def emit_access(tr: VectorTranslator, op: type[DeclaredOp], pointer: Pointer, **arguments: Any) -> Value:
     if issubclass(op, memory.StoreOp):
         registers = tr.numbers_of_sources(arguments.get("src"), arguments.get("second"))
@@ -141,7 +146,8 @@ def load_align(
         dtype = old.type.data
     if _copies_blocks(data_copy_mode, dist):
         pointer = _addressed_in_blocks(tr, tile, repeat_stride, post_update)
-        return emit_access(tr, memory.LoadBlocksOp, pointer, preg=offset, block_stride=block_stride, dtype=dtype)
+        preg = mask_or_all(tr, offset)
+        return emit_access(tr, memory.LoadBlocksOp, pointer, preg=preg, block_stride=block_stride, dtype=dtype)
     if others and dist is None:
         dist = LoadDist[f"DINTLV_B{min(32, 8 * lane_bytes(as_pointer(tile).attribute('dtype')))}"]
     return emit_access(tr, memory.LoadAlignOp, addressed(tr, tile, offset, post_update), dist=dist, dtype=dtype)
@@ -172,6 +178,7 @@ def store_align(
     if blocks:
         block_stride, repeat_stride = (*rest, *(block_stride, repeat_stride)[len(rest) :])
         pointer = _addressed_in_blocks(tr, addressed(tr, tile, offset, False), repeat_stride, post_update)
+        preg = mask_or_all(tr, preg)
         return emit_access(tr, memory.StoreBlocksOp, pointer, src=src, preg=preg, block_stride=block_stride)
     pointer = addressed(tr, tile, rest[0] if rest else offset, post_update)
     if has_type(src, MaskType):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
 from xdsl.ir import OpResult, SSAValue
 
 from pypto_ir.dialects.declaration import OptionParam
-from pypto_ir.dialects.vf.modes import MergeMode
+from pypto_ir.dialects.vf.masks import SelectOp
+from pypto_ir.dialects.vf.modes import MergeMode, SqueezeMode
 from pypto_ir.dialects.vf.moves import MoveOp
 from pypto_ir.dialects.vf.registers import MaskType, RegisterOp, RegisterType, UBPointerType, element_of
 from pypto_ir.frontend.pro.storage import has_type
-from pypto_ir.frontend.values import Call
+from pypto_ir.frontend.values import Call, Value
 from pypto_ir.target import DType
 
 
@@ -49,6 +50,13 @@ def normalised(op: type[RegisterOp], call: Call, masks: MaskDtypes, variables: M
     options = {param.kind: param.name for param in reversed(op.PARAMS) if isinstance(param, OptionParam)}
     while args and isinstance(args[-1], Enum) and (name := options.get(type(args[-1]))) and name not in keywords:
         keywords[name] = args.pop()
+    for spelt in sorted({"mode", "merge_mode"} & keywords.keys() - {param.name for param in op.PARAMS}):
+        if MergeMode in options and options[MergeMode] not in keywords:
+            keywords[options[MergeMode]] = keywords.pop(spelt)
+        elif MergeMode not in options and keywords[spelt] is MergeMode.ZEROING:
+            del keywords[spelt]
+    if isinstance(mode := keywords.get("gather_mode"), str):  # the reference lists its values as strings
+        keywords["gather_mode"] = SqueezeMode.__members__.get(mode, mode)
     if isinstance(keywords.get("precision"), str):
         keywords["precision"] = True
     first = args[0] if args else keywords.get(op.PARAMS[0].name) if op.PARAMS else None
@@ -59,3 +67,24 @@ def normalised(op: type[RegisterOp], call: Call, masks: MaskDtypes, variables: M
     elif op is MoveOp and (len(args) == 2 or "preg" in keywords):
         keywords.setdefault("mode", MergeMode.MERGING)
     return Call(call.node, tuple(args), keywords)
+
+
+def with_sources_alike(
+    op: type[RegisterOp], call: Call, dtype: Value, retyped: Callable[[SSAValue, RegisterType], SSAValue]
+) -> Call:
+    """An instruction has one dtype and registers are only bytes, so its sources are seen as `dtype`, or as the first.
+
+    A float beside another dtype is left to be refused, for that is a missing conversion, unless the op only selects.
+    """
+    names = [param.name for param in op.PARAMS[:2] if param.name != "target"]
+    given = [*call.args[:2], *map(call.kwargs.get, names)]
+    sources = [value for value in given if value is not None and has_type(value, RegisterType)]
+    dtypes = [element_of(source) for source in sources]
+    if not isinstance(dtype, DType) or op.DTYPE_SPARES_SOURCES:
+        only_selects = op is SelectOp and len({it.width for it in dtypes}) == 1
+        if len(dtypes) < 2 or not (only_selects or all(it.is_int() for it in dtypes)):
+            return call
+        dtype = dtypes[0]
+    seen = {id(source): retyped(source, RegisterType(dtype)) for source in sources}
+    keywords = {name: seen.get(id(value), value) for name, value in call.kwargs.items()}
+    return Call(call.node, tuple(seen.get(id(value), value) for value in call.args), keywords)

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from pypto_ir.dialects.vf import indexed
-from pypto_ir.dialects.vf.masks import CreateMaskOp
 from pypto_ir.dialects.vf.modes import DataCopyMode
-from pypto_ir.frontend.binding import create, create_from
+from pypto_ir.frontend.binding import create_from
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.values import Refusal, Value, describe
-from pypto_ir.frontend.vector.access import as_pointer, emit_access
+from pypto_ir.frontend.vector.access import as_pointer, emit_access, mask_or_all
 from pypto_ir.frontend.vector.translator import Pointer, VectorTranslator
-from pypto_ir.target import DType
-
-
-def _or_all(tr: VectorTranslator, preg: Value) -> Value:
-    return create(tr.builder, CreateMaskOp, dtype=DType.UINT8).result if preg is None else preg
 
 
 @builtin("vf.gather")
@@ -32,7 +26,7 @@ def gather(
     blocks = data_copy_mode not in (None, DataCopyMode.NORM)
     if isinstance(src, Pointer):
         op = indexed.GatherBlocksOp if blocks else indexed.GatherOp
-        gathered = emit_access(tr, op, src, index=index, preg=_or_all(tr, preg))
+        gathered = emit_access(tr, op, src, index=index, preg=mask_or_all(tr, preg))
     elif blocks or preg is not None:
         raise Refusal("a gather from a register has no mask and no blocks; pass (src, index)")
     else:
@@ -44,4 +38,4 @@ def gather(
 @builtin("vf.scatter")
 def scatter(tr: VectorTranslator, tile: Value, src: Value, index: Value, preg: Value = None) -> Value:
     """Store each active lane of `src` to element `index` of `tile`. Of 8-bit lanes, the even ones are stored."""
-    return emit_access(tr, indexed.ScatterOp, as_pointer(tile), src=src, index=index, preg=_or_all(tr, preg))
+    return emit_access(tr, indexed.ScatterOp, as_pointer(tile), src=src, index=index, preg=mask_or_all(tr, preg))

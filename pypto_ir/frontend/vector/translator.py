@@ -33,7 +33,7 @@ from pypto_ir.frontend.pro.storage import has_type
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
 from pypto_ir.frontend.pro.translator import ProTranslator
 from pypto_ir.frontend.values import Call, Compound, Record, Refusal, Scalar, Value, describe, is_constant
-from pypto_ir.frontend.vector.arguments import MaskDtypes, normalised
+from pypto_ir.frontend.vector.arguments import MaskDtypes, normalised, with_sources_alike
 from pypto_ir.target import DType, Space
 
 
@@ -334,10 +334,12 @@ class VectorTranslator(ProTranslator):
         return self._register_op(name, call)
 
     def _register_op(self, name: str, call: Call) -> Value:
-        """Any op takes `dtype=`, which gives its register a dtype without converting anything."""
+        """Any op takes `dtype=`, which says how to see its registers and converts nothing."""
         op = spellings()[name][0].op
         assert issubclass(op, RegisterOp)
         call, params = normalised(op, call, self._masks, self.env), {param.name: param for param in op.PARAMS}
+        if "dtype" not in params:
+            call = with_sources_alike(op, call, call.kwargs.get("dtype"), self._retyped)
         keywords, (old, *_) = dict(call.kwargs), self.targets(call)
         dtype = None if "dtype" in params else keywords.pop("dtype", None)
         given = (*call.args, *keywords.values())

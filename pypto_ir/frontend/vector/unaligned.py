@@ -7,7 +7,7 @@ from pypto_ir.dialects.vf import unaligned
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, lane_count
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.storage import has_type
-from pypto_ir.frontend.values import Compound, Refusal, Value, describe
+from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
 from pypto_ir.frontend.vector.access import AddressRegister, addressed, as_pointer, emit_access
 from pypto_ir.frontend.vector.translator import VectorTranslator
 
@@ -29,6 +29,10 @@ def _lanes(tile: Value) -> int:
     return lane_count(as_pointer(tile).attribute("dtype"))
 
 
+def _step(post_update: Value, repeat_stride: Value, count: Value) -> Value:
+    return 0 if not constant(post_update, "`post_update`") else count if repeat_stride == 0 else repeat_stride
+
+
 @builtin("vf.load_unalign_init", "vf.unalign_reg_for_store")
 def staging_register(tr: VectorTranslator, dtype: Value = None) -> Value:
     """The register in which the device keeps the partial block between two unaligned accesses."""
@@ -41,16 +45,18 @@ def load(
     tile: Value,
     stride: Value = None,
     post_update: Value = False,
-    repeat_stride: Value = None,
+    repeat_stride: Value = 0,
     count: Value = None,
     dtype: Value = None,
 ) -> Value:
-    """Load a register, or `count` elements, from any address. With a stride, the cursor then moves on by it."""
-    step = repeat_stride if stride is None else stride
+    """Load a register, or `count` elements, from any address. With a stride, the cursor then moves on by it.
+
+    `post_update` alone steps by `repeat_stride`, or `count`.
+    """
+    count = _lanes(tile) if count is None else count
+    step = _step(post_update, repeat_stride, count) if stride is None else stride
     pointer = addressed(tr, tile, step, post_update or stride is not None)
-    return emit_access(
-        tr, unaligned.LoadUnalignOp, pointer, count=_lanes(tile) if count is None else count, dtype=dtype
-    )
+    return emit_access(tr, unaligned.LoadUnalignOp, pointer, count=count, dtype=dtype)
 
 
 @builtin("vf.store")
@@ -64,7 +70,7 @@ def store(
 ) -> Value:
     """Store a register, or `count` elements, to any address. `post_update` steps by `repeat_stride`, or `count`."""
     count = _lanes(tile) if count is None else count
-    step = 0 if post_update is False else count if repeat_stride == 0 else repeat_stride
+    step = _step(post_update, repeat_stride, count)
     return emit_access(tr, unaligned.StoreUnalignOp, addressed(tr, tile, step, post_update), src=src, count=count)
 
 
@@ -84,7 +90,7 @@ def load_unalign(
     post_update: Value = False,
     dtype: Value = None,
 ) -> Value:
-    """Load a register from any address. With `stride`, the cursor then moves on by that many elements."""
+    """Load a register from any address. `stride` moves the cursor on in elements, and `post_update` by a register."""
     if isinstance(tile, StagingRegister):  # the reference gives both orders
         align_reg, tile = tile, align_reg
     _staging(align_reg)
