@@ -20,13 +20,14 @@ from pypto_ir.dialects import interp, pipe
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.structure import Branch, Exit, Jump, Loop, as_branch, as_exit, as_loop
-from pypto_ir.dialects.system import control, scalars
+from pypto_ir.dialects.system import control, ranks, scalars
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile.descriptors import DimOp
 from pypto_ir.dialects.types import PointerType, TensorType, TileType
 from pypto_ir.sim.arith_source import HELPERS, arith_source
 from pypto_ir.sim.arithmetic import ROUNDINGS, conversion_to, width_of, wrap
 from pypto_ir.sim.operands import Site
+from pypto_ir.sim.rank import Rank
 from pypto_ir.sim.semantics import Fault, semantics_of
 from pypto_ir.sim.timing import prepare
 from pypto_ir.target import Pipe
@@ -311,7 +312,13 @@ class _Writer:
         call = f"{self.lane(op.pipe)}, {self.name_of(prepared)}, {self.captured(given, later)}"
         if instruction.READS_STATE_OF is not None:
             self.emit(f"unit.catch_up({self.name_of(instruction.READS_STATE_OF)}, {self.name_of(instruction)})")
-        if (flag := instruction.unit_flag()) is not None:
+        if isinstance(instruction, ranks.RendezvousOp):
+            rank, named = f"{self.name_of(Rank.of)}(unit.core)", self.name_of(instruction)
+            self.emit(f"{rank}.approach({named}, {self.captured(given, later)})", "yield")
+            self.emit(f"unit.issue({call})", "yield")
+            if isinstance(instruction, ranks.CollectiveOp):
+                self.emit(f"{rank}.leave({named})", "yield")
+        elif (flag := instruction.unit_flag()) is not None:
             self.emit(f"if unit.issue_phased({call}, {self.name(flag.tile)}, {bool(flag.final)}): yield")
         elif later:
             self.emit(f"if {self.local('unit.issue')}({call}): yield")

@@ -70,6 +70,13 @@ class Chip:
         for number, pipe in enumerate(dict.fromkeys((*self.target.pipes(place.core), *flagged))):
             agent = checker.agent(position, pipe)
             core.lanes[pipe] = Lane(core, pipe, position * len(Pipe) + number, agent, self.ready)
+        self.seat(core, place)
+
+    def seat(self, core: CoreState, place: Place) -> None:
+        """Make a core ready to run a program on this chip. Only its lanes and its printed text outlast the last."""
+        core.chip, core.block, core.subblock, core.finished = self, place.block, place.subblock, False
+        core.registers.clear()
+        core.buffers.clear()
         self.cores.append(core)
         self.blocks.setdefault(place.block, []).append(core)
 
@@ -83,7 +90,7 @@ class CoreState:
         self.printed: list[str] = []
         self.finished = False
         """Whether the scalar unit has come to the end of its program."""
-        self._buffers: dict[tuple[Space, int], Buffer] = {}
+        self.buffers: dict[tuple[Space, int], Buffer] = {}
 
         # The instruction that is executing, and what it has announced.
         self.op: Any = None
@@ -99,9 +106,9 @@ class CoreState:
         return self.finished and not any(lane.queue for lane in self.lanes.values())
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
-        buffer = self._buffers.get((space, subblock))
+        buffer = self.buffers.get((space, subblock))
         if buffer is None:
-            buffer = self._buffers[space, subblock] = self._find_buffer(space, subblock)
+            buffer = self.buffers[space, subblock] = self._find_buffer(space, subblock)
         return buffer
 
     def _find_buffer(self, space: Space, subblock: int) -> Buffer:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,15 @@ class GlobalMemory:
                 self._allocations[position] = Allocation(name, buffer, start - low, stop - low, own.flags.writeable)
         self.guarded = {each.buffer for each in self._allocations.values() if not each.writable}
         """The buffers that hold a read-only array."""
+
+    def buffer_of(self, position: int) -> Buffer:
+        return self._allocations[position].buffer
+
+    def renumbered(self, positions: Mapping[int, int]) -> GlobalMemory:
+        """The same buffers, for a program whose arguments are those at these positions."""
+        memory = copy(self)
+        memory._allocations = {new: self._allocations[old] for new, old in positions.items()}
+        return memory
 
     def locate(self, address: int, label: str) -> tuple[Allocation, int]:
         """The argument that `address` was computed from, and the address as an offset in its buffer."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.debug import PrintingOp
+from pypto_ir.dialects.system.ranks import WaitOp
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.settings import Settings
@@ -33,6 +35,7 @@ from pypto_ir.sim.scalar_unit import Budget, ScalarUnit
 from pypto_ir.sim.scheduler import Scheduler, Thread
 from pypto_ir.sim.sync.signals import Switchboard
 from pypto_ir.sim.trace.outputs import finish_recording, start_recording
+from pypto_ir.sim.trace.profile import Profile
 from pypto_ir.sim.trace.progress import progress_bar
 from pypto_ir.target import Core, KernelKind
 
@@ -47,15 +50,17 @@ class HostArray(NamedTuple):
     shape: tuple[int, ...]
 
 
-class _Compiled(NamedTuple):
+class Compiled(NamedTuple):
     cores: dict[Core, CoreProgram]
     prints: bool
+    waits_for_ranks: bool
 
 
 @lru_cache(maxsize=256)
-def _compile(program: ProgramOp) -> _Compiled:
+def _compile(program: ProgramOp) -> Compiled:
     cores = {op.core: compile_core(program, op) for op in program.cores()}
-    return _Compiled(cores, any(isinstance(op, PrintingOp) for op in program.walk()))
+    prints, waits = (any(isinstance(op, kind) for op in program.walk()) for kind in (PrintingOp, WaitOp))
+    return Compiled(cores, prints, waits)
 
 
 def _scalar_value(kind: Attribute, given: Any, position: int) -> Any:
@@ -104,29 +109,80 @@ def _build_chip(
     return chip, checker
 
 
-def _simulate(chip: Chip, compiled: _Compiled, values: Sequence[Any], budget: int, report: LaunchReport) -> None:
-    switchboard, trips = Switchboard(chip), Budget(budget)
-    units = [ScalarUnit(core, report.block_num, switchboard, trips) for core in chip.cores]
-    threads = []
-    for unit in units:
-        code = compiled.cores[unit.core.core]
-        private = [value.copy() if isinstance(value, list) else value for value in values]
-        threads.append(Thread(unit, code, code.start(unit, *private)))
-    scheduler = Scheduler(chip, threads)
+class Job:
+    """One program under way on the cores of a chip."""
+
+    def __init__(self, chip: Chip, compiled: Compiled, values: Sequence[Any], block_num: int, budget: int) -> None:
+        self._switchboard, trips = Switchboard(chip), Budget(budget)
+        self.units = [ScalarUnit(core, block_num, self._switchboard, trips) for core in chip.cores]
+        self.threads: list[Thread] = []
+        for unit in self.units:
+            code = compiled.cores[unit.core.core]
+            private = [value.copy() if isinstance(value, list) else value for value in values]
+            self.threads.append(Thread(unit, code, code.start(unit, *private)))
+
+    def report_leftovers(self) -> None:
+        for unit in self.units:
+            unit.report_leftovers()
+        self._switchboard.report_leftovers()
+
+
+def drive(scheduler: Scheduler, chip: Chip, report: LaunchReport, revive: Callable[[], bool] = bool) -> bool:
+    """Run until no lane can go on and `revive` wakes none. False if a fault stopped the run."""
     try:
         with np.errstate(all="ignore"), one_blas_thread(), progress_bar(report.kernel, chip):
-            ended = scheduler.run()
+            scheduler.run()
+            while revive():
+                scheduler.run()
     except KernelError as error:
         chip.log.findings += error.findings
-        return
+        return False
     finally:
         report.cycles = math.ceil(scheduler.cycles)
-    if not ended:
-        report_deadlock(units, chip.log)
+    return True
+
+
+def _simulate(chip: Chip, job: Job, report: LaunchReport) -> None:
+    scheduler = Scheduler(chip)
+    scheduler.start(job.threads)
+    if not drive(scheduler, chip, report):
         return
-    for unit in units:
-        unit.report_leftovers()
-    switchboard.report_leftovers()
+    if all(core.ended for core in chip.cores):
+        job.report_leftovers()
+    else:
+        report_deadlock(job.units, chip.log)
+
+
+def block_count(program: ProgramOp, block_dim: int, settings: Settings) -> int:
+    per_block = program.target.vector_cores_per_block if program.kind is KernelKind.vector else 1
+    return min(block_dim, settings.blocks_of(program.target) * per_block)
+
+
+def prepare_launch(program: ProgramOp, arguments: Sequence[object], block_dim: int) -> tuple[Compiled, list[Any]]:
+    """The cores' programs, and the arguments as they hold them."""
+    if block_dim < 1:
+        raise refuse(program, f"block_dim is {block_dim}; launch at least one block")
+    return _compile(program), _scalar_values(program, arguments)
+
+
+@contextmanager
+def concluding(
+    chip: Chip, report: LaunchReport, recording: Profile | None, settings: Settings, prints: bool = False
+) -> Iterator[None]:
+    """Afterwards, write all that the launch has to tell, and raise its errors."""
+    try:
+        yield
+    finally:
+        # Also after Ctrl-C: what a kernel printed is the best clue to why it did not end.
+        if prints or any(core.printed for core in chip.cores):
+            _write_printed_text(chip)
+        for finding in report.findings:
+            if finding.severity != "error":
+                print(finding, file=sys.stderr)
+        if recording is not None:
+            finish_recording(recording, settings.profile, chip, report)
+    if errors := [finding for finding in report.findings if finding.severity == "error"]:
+        raise KernelError(errors)
 
 
 def _write_printed_text(chip: Chip) -> None:
@@ -149,31 +205,17 @@ def run(
     A tensor or a pointer is given as a `HostArray` or None, a scalar as a number, and cells as a list.
     An `observer` takes the place of the profile and the trace.
     """
-    per_block = program.target.vector_cores_per_block if program.kind is KernelKind.vector else 1
-    report = LaunchReport(program.sym_name.data, min(block_dim, settings.blocks_of(program.target) * per_block))
+    report = LaunchReport(program.sym_name.data, block_count(program, block_dim, settings))
     record(report)
     try:
-        if block_dim < 1:
-            raise refuse(program, f"block_dim is {block_dim}; launch at least one block")
-        compiled, values = _compile(program), _scalar_values(program, arguments)
+        compiled, values = prepare_launch(program, arguments, block_dim)
     except KernelError as error:
         report.findings = error.findings
         raise
     recording = None if observer else start_recording(settings.profile)
     chip, checker = _build_chip(program, arguments, report.block_num, settings, observer or recording)
     report.findings = chip.log.findings
-    try:
-        _simulate(chip, compiled, values, settings.budget, report)
+    with concluding(chip, report, recording, settings, compiled.prints):
+        _simulate(chip, Job(chip, compiled, values, report.block_num, settings.budget), report)
         checker.finish()
-    finally:
-        # Also after Ctrl-C: what a kernel printed is the best clue to why it did not end.
-        if compiled.prints or any(core.printed for core in chip.cores):
-            _write_printed_text(chip)
-        for finding in report.findings:
-            if finding.severity != "error":
-                print(finding, file=sys.stderr)
-        if recording is not None:
-            finish_recording(recording, settings.profile, chip, report)
-    if errors := [finding for finding in report.findings if finding.severity == "error"]:
-        raise KernelError(errors)
     return report

@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.codegen import CoreProgram
-from pypto_ir.sim.cores import Chip
+from pypto_ir.sim.cores import Chip, CoreState
 from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane, Token
 from pypto_ir.sim.scalar_unit import ScalarUnit
 from pypto_ir.sim.semantics import Fault
@@ -35,11 +35,10 @@ def _stop(fault: Fault, lane: Lane, op: Operation) -> KernelError:
 
 
 class Scheduler:
-    def __init__(self, chip: Chip, threads: Sequence[Thread]) -> None:
+    def __init__(self, chip: Chip) -> None:
         self._chip, self._costs = chip, chip.target.costs
-        self._threads = {thread.unit.lane: thread for thread in threads}
-        self._scalars = {thread.unit.core: thread.unit for thread in threads}
-        self._bus = chip.bus
+        self._threads: dict[Lane, Thread] = {}
+        self._scalars: dict[CoreState, ScalarUnit] = {}
         self._due: list[tuple[float, int, Lane]] = []
         """A heap of the lanes that stand at an instruction or a pause."""
 
@@ -47,11 +46,16 @@ class Scheduler:
     def cycles(self) -> float:
         return max(max(lane.free, lane.done) for core in self._chip.cores for lane in core.lanes.values())
 
-    def run(self) -> bool:
-        """Go on until no lane can. True if every core has ended. A `Fault` leaves as a `KernelError`."""
+    def start(self, threads: Sequence[Thread]) -> None:
+        """Each takes the place of the last one on its core, which must have ended."""
+        for thread in threads:
+            unit = thread.unit
+            self._threads[unit.lane], self._scalars[unit.core] = thread, unit
+            unit.lane.wake()
+
+    def run(self) -> None:
+        """Go on until no lane can. A `Fault` leaves as a `KernelError`."""
         ready, due, advance = self._chip.ready, self._due, self._advance
-        for lane in self._threads:
-            lane.wake()
         while True:
             while ready:
                 advance(ready.popleft())
@@ -60,7 +64,6 @@ class Scheduler:
             lane = heappop(due)[2]
             self._execute(lane)
             advance(lane)
-        return all(core.ended for core in self._chip.cores)
 
     def _advance(self, lane: Lane) -> None:
         """Work through a lane's entries, up to an instruction or a wait that must stall."""
@@ -147,7 +150,7 @@ class Scheduler:
         if core.cycles is not None:
             lane.free = end = start + core.cycles
         elif core.gm_accesses and lane is not unit.lane:
-            lane.free, end = self._bus.transfer(start, core.gm_accesses, cycles_per_byte)
+            lane.free, end = core.chip.bus.transfer(start, core.gm_accesses, cycles_per_byte)
         else:
             lane.free = end = start + start_cycles + cycles_per_byte * max(core.bytes_written, core.largest_read)
         if end > lane.done:

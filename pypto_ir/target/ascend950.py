@@ -23,6 +23,7 @@ _COSTS = Costs(
     dram=MemoryLevel(pipe_bandwidth=100, chip_bandwidth=1.45 * _TB_PER_SECOND, latency=635),  # the last two are fitted
     l2_bytes=128 * _KIB * _KIB,
     l2_line_bytes=512,
+    link=CopyCost(start=2000, bandwidth=25),  # both assumed
     copies={(Space.Mat, Space.Left): _L1_TO_L0, (Space.Mat, Space.Right): _L1_TO_L0},
     default_copy=CopyCost(start=1, bandwidth=128),
     vector={

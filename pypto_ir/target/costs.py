@@ -50,6 +50,8 @@ class Costs:
     copies: Mapping[tuple[Space, Space], CopyCost]
     """By (source, destination), for copies within the chip. On a route through GM, the bandwidth is a further limit."""
     default_copy: CopyCost
+    link: CopyCost
+    """From one rank to another. Its start is also what a notify takes to land."""
     vector: Mapping[str, VectorCost]
     """By the last part of the op's name."""
     default_vector: VectorCost

@@ -19,6 +19,7 @@ from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.pipe import EventOp, FlagOp, MutexOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
+from pypto_ir.dialects.system.ranks import RankOp
 from pypto_ir.passes import get_all_passes
 from pypto_ir.passes.verify_sync.counting import CountingHazards
 from pypto_ir.passes.verify_sync.guards import Guards
@@ -56,6 +57,9 @@ def verify_sync(module: ModuleOp) -> Verdict:
     findings: list[Finding] = []
     with collector_paused():
         for kernel in kernels(_with_final_ids(module)):
+            if across := next((op for op in kernel.walk() if isinstance(op, RankOp) and op.effects()), None):
+                findings.append(Problem(None, f"{across.name} depends on what other ranks do", "", across).doubt())
+                continue
             checked = [_check(kernel, core, lambda _: True) for core in kernel.cores()]
             findings += [finding for _, finding in checked if finding is not None]
             if (problem := unproved_signal(kernel, [hazards.unfolding for hazards, _ in checked])) is not None:

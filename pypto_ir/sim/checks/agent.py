@@ -83,7 +83,7 @@ class Agent(Timeline):
         site = history.sites.get(region) or history.locate(region)
         if not site.stored:
             history.mark_written(site, region)
-        if self._caches is not None and not history.on_chip:
+        if self._caches is not None and not (history.on_chip or atomic):
             self._cached.append((buffer, Access(party, region, self.time)))
         self._access(buffer, site, party, region)
 

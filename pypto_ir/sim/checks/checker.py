@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.sim.checks.agent import Agent
@@ -14,11 +15,11 @@ from pypto_ir.target import Core, Pipe, Target
 
 
 class Checker:
-    """`cores` gives each core's title, kind and block. `report` gets each finding's kind, message and locations."""
+    """`cores` gives each core's title, kind, block and perhaps rank. `report` gets each finding."""
 
     _AGENT = Agent
 
-    def __init__(self, target: Target, cores: Sequence[tuple[str, Core, int]], report: Report) -> None:
+    def __init__(self, target: Target, cores: Sequence[tuple[Any, ...]], report: Report) -> None:
         self._judge = Judge(target, report)
         self._caches = DataCaches(target.cache_line_bytes, self._judge)
         self._cores = [CoreInfo(*core) for core in cores]

@@ -34,6 +34,7 @@ class CoreInfo(NamedTuple):
     title: str
     kind: Core
     block: int
+    rank: int = 0
 
 
 class Timeline:

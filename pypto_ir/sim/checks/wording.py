@@ -108,6 +108,10 @@ def _mend_in_core(target: Target, a: Party, b: Party) -> str:
 
 def _mend_across_cores(buffer: Buffer, a: Party, b: Party) -> str:
     one, other = a.agent.core, b.agent.core
+    if one.rank != other.rank:
+        lines = f"between {_line(a, b)} and {_line(b, a)}" if a.line != b.line else "between the two"
+        order = f"put a barrier {lines}, or a notify after the one and its wait before the other"
+        return order if READ in (a.mode, b.mode) else f"give each rank a slice of its own, or {order}"
     if one.block != other.block:
         order = (
             f"put sync_all between {_line(a, b)} and {_line(b, a)}" if a.line != b.line else "order them with sync_all"

@@ -22,7 +22,7 @@ _SPLIT_COLUMNS = 32
 _FACTORS = frozenset({Space.Left, Space.Right})
 
 
-def _window(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: TileView) -> Area:
+def window_of(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: TileView) -> Area:
     if op.in_tiles:
         offsets = tuple(map(mul, offsets, op.extents))
     if op.paired is None:
@@ -40,15 +40,18 @@ def _on_the_way(op: OutboundOp, values: Array, source: DType, target: DType, sca
 
 
 @implements(LoadOp)
-def load(machine: Machine, op: LoadOp, dst: TileView, src: TensorView, offsets: Sequence[int]) -> None:
-    dst.valid_area.write(_window(op, src, offsets, dst).read())
+def load(machine: Machine, op: TransferOp, dst: TileView, src: TensorView, offsets: Sequence[int]) -> None:
+    dst.valid_area.write(window_of(op, src, offsets, dst).read())
 
 
 @implements(StoreOp)
 def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets: Sequence[int], scale: Scale) -> None:
     values = _on_the_way(op, src.read(), src.dtype, dst.dtype, scale)
-    window = _window(op, dst, offsets, src)
-    if op.atomic is AtomicType.AtomicAdd:
+    deposit(window_of(op, dst, offsets, src), values, op.atomic)
+
+
+def deposit(window: Area, values: Array, atomic: AtomicType) -> None:
+    if atomic is AtomicType.AtomicAdd:
         window.add_atomically(values)
     else:
         window.write(values)

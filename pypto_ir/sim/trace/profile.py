@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
+from pypto_ir.dialects.system.ranks import RendezvousOp
 from pypto_ir.sim.cores import Chip
 from pypto_ir.sim.lanes import Lane, Token
 from pypto_ir.sim.report import LaunchReport
@@ -48,7 +49,7 @@ class CostlyWait(NamedTuple):
 
 def fills_queue(lane: Lane, op: Operation) -> bool:
     """Whether a stall is that of S at an instruction that found no room in its pipe's queue."""
-    return lane.pipe is Pipe.S and isinstance(op, Instruction)
+    return lane.pipe is Pipe.S and isinstance(op, Instruction) and not isinstance(op, RendezvousOp)
 
 
 def _kind(lane: Lane) -> str:
@@ -103,6 +104,8 @@ class Profile:
         for (lane, op, setter, set_op), (cycles, count) in self.stalls.items():
             key = _kind(lane), source_of(op)
             awaited = str(setter.pipe) if setter.core is lane.core else f"{setter.pipe} of a {setter.core.core} core"
+            if setter.agent.core.rank != lane.agent.core.rank:
+                awaited = f"{setter.pipe} of another rank"
             causes[key][awaited, source_of(set_op)] += cycles / cores[lane.core.core]
             counts[key] += int(count)
         waits = [

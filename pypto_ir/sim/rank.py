@@ -1,0 +1,133 @@
+"""A core's end of the links between ranks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from operator import mul
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Operation
+
+from pypto_ir.dialects.declaration import OptionParam
+from pypto_ir.dialects.system import ranks
+from pypto_ir.sim.data_cache import DataCache
+from pypto_ir.sim.lanes import STEP, Lane, Step
+from pypto_ir.sim.memory import Buffer
+from pypto_ir.sim.semantics import Fault, Machine
+from pypto_ir.sim.sync.meetings import Facts, Meetings
+from pypto_ir.sim.sync.notifications import Notifications
+from pypto_ir.sim.views import Area, TensorView
+
+if TYPE_CHECKING:
+    from pypto_ir.sim.scalar_unit import ScalarUnit
+
+
+@dataclass
+class Links:
+    """What the ranks of a world share."""
+
+    copies: dict[Buffer, tuple[str, list[Buffer]]]
+    """For each copy of a window, the window's name and all its copies by rank."""
+    notifications: Notifications
+    meetings: Meetings
+
+
+class WriteBack(Step):
+    """Cleans the scalar unit's data cache, so that others see what it wrote and it sees what they write."""
+
+    def attempt(self, lane: Lane, op: Operation) -> bool:
+        lane.agent.clean_cache(None, None)
+        DataCache.of(lane.core).forget()
+        return True
+
+
+class Rank:
+    def __init__(self, number: int, links: Links, unit: ScalarUnit) -> None:
+        self.number, self.count = number, links.meetings.rank_count
+        self.block = unit.core.block
+        self._links, self._unit = links, unit
+        unit.core.registers["rank"] = self
+
+    @staticmethod
+    def of(machine: Machine) -> Rank:
+        rank: Rank | None = machine.registers.get("rank")
+        if rank is None:
+            raise Fault("invalid", "this op needs ranks, and the launch has one device; call it from a host function")
+        return rank
+
+    def _window(self, view: TensorView) -> tuple[str, list[Buffer]]:
+        if view.buffer not in self._links.copies:
+            raise Fault("invalid", f"{view.name} is no window, so peers have no copy of it; pass a window for it")
+        return self._links.copies[view.buffer]
+
+    def at(self, peer: int, view: TensorView) -> TensorView:
+        """The same part of a peer's copy of the window."""
+        if not 0 <= peer < self.count:
+            mend = f"keep it in 0..{self.count - 1}"
+            if peer < 0:
+                mend = "`%` keeps the dividend's sign, so write the previous rank as (rank + n - 1) % n"
+            raise Fault("out-of-bounds", f"rank {self.number} names rank {peer} in a world of {self.count}; {mend}")
+        theirs = copy(view)
+        theirs.buffer = self._window(view)[1][peer]
+        return theirs
+
+    def _cell(self, peer: int, signal: TensorView, offsets: Sequence[int]) -> tuple[Area, str]:
+        if not all(0 <= offset < size for offset, size in zip(offsets, signal.shape, strict=True)):
+            cause = f"cell {list(offsets)} is outside {signal.name} of shape {list(signal.shape)}"
+            raise Fault("out-of-bounds", f"{cause}; change the offsets, or allocate a cell for each rank")
+        area = self.at(peer, signal).flat(sum(map(mul, offsets, signal.strides)), 1)
+        return area, f"`{signal.label}`{list(offsets)}"
+
+    def notify(self, op: ranks.NotifyOp, signal: TensorView, peer: int, offsets: Sequence[int], value: int) -> None:
+        lane, (area, title) = self._unit.lane, self._cell(peer, signal, offsets)
+        latency = 0 if peer == self.number else lane.core.target.costs.link.start
+        self._links.notifications.notify(lane, op, area, f"{title} of rank {peer}", value, latency)
+
+    def approach(self, op: ranks.RendezvousOp, arguments: Sequence[Any]) -> None:
+        """Stall the scalar unit until the instruction may start."""
+        unit = self._unit
+        if op.PUBLISHES:
+            unit.drain(op)
+            unit.put(unit.lane, STEP, WriteBack(), op)
+        if isinstance(op, ranks.WaitOp):
+            signal, offsets, expected = arguments
+            wait = self._links.notifications.wait(unit.lane, op, *self._cell(self.number, signal, offsets), expected)
+            unit.put(unit.lane, STEP, wait, op)
+        elif isinstance(op, ranks.CollectiveOp):
+            unit.put(
+                unit.lane, STEP, self._links.meetings.attend(self.number, unit.lane, self._facts(op, arguments)), op
+            )
+        if op.PUBLISHES:
+            unit.resume_pipes(op)
+
+    def leave(self, op: ranks.CollectiveOp) -> None:
+        """Stall the scalar unit until every rank has done its share."""
+        unit = self._unit
+        unit.drain(op)
+        unit.put(unit.lane, STEP, self._links.meetings.attend(self.number, unit.lane, {"": _title(op)}), op)
+
+    def _facts(self, op: ranks.CollectiveOp, arguments: Sequence[Any]) -> Facts:
+        facts: dict[str, object] = {"": _title(op)}
+        given, views = iter(arguments), dict[str, TensorView]()
+        for param in op.PARAMS:
+            value = facts[param.name] = getattr(op, param.name) if isinstance(param, OptionParam) else next(given)
+            if isinstance(value, TensorView):
+                self._require_apart(param.name, value, views)
+                views[param.name], facts[param.name] = value, f"{list(value.shape)} {value.dtype}"
+                if param.name != "source":  # which no peer accesses
+                    start = f" from byte {value.offset}" if value.offset else ""
+                    facts[param.name] = f"{facts[param.name]} in {self._window(value)[0]}{start}"
+        return facts
+
+    @staticmethod
+    def _require_apart(name: str, view: TensorView, others: dict[str, TensorView]) -> None:
+        for other_name, other in others.items():
+            if view.flat(0, math.prod(view.shape)).overlaps(other.flat(0, math.prod(other.shape))):
+                raise Fault("invalid", f"`{other_name}` and `{name}` share memory; give each a window of its own")
+
+
+def _title(op: ranks.CollectiveOp) -> str:
+    return op.name.partition(".")[2].removeprefix("rank_")
