@@ -14,6 +14,14 @@ from pypto_ir.passes.lower_kernel import LowerKernelPass
 ROWS, COLS, BANDS = 16, 64, 10
 TILE = ROWS * COLS * 4
 
+VECTOR_FUNCTION = """
+@pl.vector_function
+def first_row(out, source):
+    every = pl.vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
+    row = pl.vf.load_align(source, 0)
+    pl.vf.store_align(out, row, every)
+"""
+
 _HEAD = """
 Space, Pipe = pl.MemorySpace, pl.PipeType
 Bands = pl.Tensor[[BANDS * R, C], pl.DT_FP32]

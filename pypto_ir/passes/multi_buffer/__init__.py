@@ -1,6 +1,9 @@
 """multi-buffer: rotate buffers, so that copies overlap compute. `docs/memory-planning.md` describes the method."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,6 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, KernelOp, SyncMode, kernels
+from pypto_ir.dialects.tile.descriptors import AllocationOp
 from pypto_ir.passes.multi_buffer.rotation import Rotations
 from pypto_ir.passes.plan_memory.planning import Plan, space_of
 from pypto_ir.passes.plan_memory.rings import keep_carried_tiles, unplaced_tiles
@@ -48,15 +52,12 @@ def _rotate(kernel: KernelOp, count: int) -> None:
         remark(f"{message}; make a tile inside the loop if it carries nothing between trips", source_of(kernel))
         return
     depths = [count] * len(tiles)
-    while overflowing := _overflowing(kernel, depths):
-        for space in overflowing:
-            deep = [place for place, tile in enumerate(tiles) if space_of(tile) is space and depths[place] > 1]
-            if not deep:
-                return  # not even single buffers fit, which plan-memory explains
-            # A second buffer gains the most, so only those are given up one at a time: the largest and latest first.
-            deepest = max(depths[place] for place in deep)
-            for place in deep if deepest > 2 else [max(deep, key=lambda it: (tiles[it].slot_bytes(), it))]:
-                depths[place] = min(depths[place], deepest - 1)
+    for space in _overflowing(kernel, depths):
+        ladder = list(_fewer_and_fewer(tiles, depths, space))
+        fitting = bisect_left(ladder, True, key=partial(_fits, kernel, space))
+        if fitting == len(ladder):
+            return  # not even single buffers fit, which plan-memory explains
+        depths = ladder[fitting]
     for space in Space:
         fewer = [(tile, depth) for tile, depth in zip(tiles, depths, strict=True) if space_of(tile) is space]
         if places := [source_of(tile).noted(f"gets {depth}") for tile, depth in fewer if depth < count]:
@@ -66,12 +67,24 @@ def _rotate(kernel: KernelOp, count: int) -> None:
     rotations.apply(depths)
 
 
+def _fewer_and_fewer(tiles: list[AllocationOp], depths: list[int], space: Space) -> Iterator[list[int]]:
+    """A second buffer gains the most, so only those are given up one at a time: the largest and latest first."""
+    while deep := [place for place, tile in enumerate(tiles) if space_of(tile) is space and depths[place] > 1]:
+        lowered = deep if depths[deep[0]] > 2 else [max(deep, key=lambda place: (tiles[place].slot_bytes(), place))]
+        depths = [depth - (place in lowered) for place, depth in enumerate(depths)]
+        yield depths
+
+
+def _fits(kernel: KernelOp, space: Space, depths: list[int]) -> bool:
+    return space not in _overflowing(kernel, depths)
+
+
 def _overflowing(kernel: KernelOp, depths: list[int]) -> list[Space]:
     """Tried on a copy, which stands beside the kernel so that its calls find their functions."""
     trial = kernel.clone()
     Rewriter.insert_op(trial, InsertPoint.after(kernel))
     try:
         Rotations(trial).apply(depths)
-        return Plan(trial).overflowing
+        return Plan(trial, optimises=False).overflowing
     finally:
         Rewriter.erase_op(trial)

@@ -15,8 +15,8 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
 
-_STALL = 100.0
-"""The cost of one pipe waiting for another, where mere sharing costs 1."""
+_SYNC, _STALL = 2.0, 100.0
+"""The costs of a flag or barrier, and of one pipe waiting for another, where mere sharing costs 1."""
 _TRIPS = 16
 """How often a loop is taken to repeat."""
 
@@ -67,9 +67,11 @@ class Conflicts:
         if not (self._steps[one] and self._steps[other]):
             return 1
         pipes = {step.pipe for tile in (one, other) for step in self._steps[tile]}
+        sharing = 1 + self.meet_in_place(one, other)
         if len(pipes) == 1 and pipes <= self._in_order:
-            return 1 + self.meet_in_place(one, other)
-        return 3 + sum(self._stalls(one, other)) + sum(self._stalls(other, one)) if adds_sync else inf
+            return sharing
+        stalls = sum(self._stalls(one, other)) + sum(self._stalls(other, one))
+        return sharing + _SYNC + stalls if adds_sync else inf
 
     def _stalls(self, earlier: AllocationOp, later: AllocationOp) -> Iterator[float]:
         """The later tile's first instruction waits for the earlier's last: the more so, the closer the two are."""

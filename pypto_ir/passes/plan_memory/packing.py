@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 from math import inf
 from random import Random
 
@@ -11,6 +12,7 @@ from pypto_ir.target.layouts import round_up
 
 _SHUFFLES = 40
 _IMPROVING_ROUNDS = 4
+_FEW_BLOCKS = 64
 
 Addresses = dict[int, int]
 """By the number of the block."""
@@ -41,15 +43,24 @@ class Packing:
     cost: Callable[[int, int, bool], float]
     """Of two blocks overlapping, given whether they start at one address. Infinite if they must not."""
 
-    def solve(self) -> Addresses | None:
-        blocks = list(range(len(self.sizes)))
-        orders = blocks, sorted(blocks, key=lambda block: -self.sizes[block])
-        found = [placed for order in orders for spreads in (True, False) if (placed := self._greedy(order, spreads))]
-        if not found:
+    def first(self) -> Addresses | None:
+        return next(self._attempts(), None)
+
+    def best(self) -> Addresses | None:
+        attempts = sorted(self._attempts(), key=self._total)
+        promising = attempts if len(self.sizes) <= _FEW_BLOCKS else attempts[:1]
+        return min(map(self._improved, promising), key=self._total, default=None)
+
+    def _attempts(self) -> Iterator[Addresses]:
+        blocks, is_solved = list(range(len(self.sizes))), False
+        orders = sorted(blocks, key=lambda block: -self.sizes[block]), blocks
+        for spreads, order in product((False, True), orders):
+            if placed := self._greedy(order, spreads):
+                is_solved = True
+                yield placed
+        if not is_solved:
             shuffled = (Random(seed).sample(blocks, len(blocks)) for seed in range(_SHUFFLES))
-            tries = (self._greedy(order, spreads=False) for order in shuffled)
-            found = [placed] if (placed := next(filter(None, tries), None)) else []
-        return min(map(self._improved, found), key=self._total, default=None)
+            yield from islice(filter(None, (self._greedy(order, spreads=False) for order in shuffled)), 1)
 
     def _greedy(self, order: Sequence[int], spreads: bool) -> Addresses | None:
         placed = Addresses()
@@ -74,7 +85,7 @@ class Packing:
         total, stop = 0.0, address + self.sizes[block]
         for other, at in placed.items():
             if at < stop and address < at + self.sizes[other] and other != block:
-                total += self.cost(block, other, at == address)
+                total += self.cost(min(block, other), max(block, other), at == address)
                 if total == inf:
                     break
         return total

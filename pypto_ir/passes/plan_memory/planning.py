@@ -30,10 +30,10 @@ def space_of(tile: AllocationOp) -> Space:
 
 
 class Plan:
-    """It leaves the kernel as it is."""
+    """It leaves the kernel as it is. Unless it `optimises`, it takes the first layout that fits."""
 
-    def __init__(self, kernel: KernelOp) -> None:
-        self.kernel, self._origins = kernel, Origins(kernel)
+    def __init__(self, kernel: KernelOp, optimises: bool = True) -> None:
+        self.kernel, self._origins, self._optimises = kernel, Origins(kernel), optimises
         self.adds_sync = kernel.setting("sync") is not SyncMode.keep
         ops = program_ops(kernel)
         self.sizes = {op: op.reserved_bytes() for op in ops if isinstance(op, AllocationOp)}
@@ -90,7 +90,8 @@ class Plan:
 
         found = pack_apart(sizes, free, alignment)
         if found is None and max(self.sizes[tile] * slot_count(tile) for tile in tiles) <= sum(map(len, free)):
-            found = Packing(sizes, free, alignment, cost).solve()
+            packing = Packing(sizes, free, alignment, cost)
+            found = packing.best() if self._optimises else packing.first()
         if found is None:
             return None
         addresses = (found[slot] for slot in range(len(slots)))

@@ -201,7 +201,7 @@ def features(module):
 def _squeeze(kernel, spare):
     """Fill each memory with one fixed tile, but for the least room that single buffers need, and `spare`."""
     keep_carried_tiles(kernel)
-    plan, block = Plan(kernel), kernel.body.block
+    plan, block = Plan(kernel, optimises=False), kernel.body.block
     plan.addresses.clear()
     for space in dict.fromkeys(map(space_of, plan.sizes)):
         memory, free = kernel.target.memories[space], plan.free_ranges(space)

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.planning import Planned
+from support.planning import VECTOR_FUNCTION, Planned
 
 import pypto_ir
 import pypto_ir.language as pl
@@ -142,3 +142,12 @@ def test_mx_scales_follow_their_operands(left_at, scales_at):
     with pypto_ir.options(checks="strict"):
         kernel(*factors, *(np.ascontiguousarray(each + 127, np.uint8) for each in scales), out)
     assert_array_equal(out, (a * 2.0 ** down.repeat(32, 1)) @ (b * 2.0 ** across.repeat(32, 0)))
+
+
+def test_the_result_of_a_vector_function_rotates_if_it_is_made_in_the_loop():
+    loop = "for i in pl.range(n):\n    {}get(a, x, i); first_row(s, a); put(y, i, s)"
+    assert Planned(TILES + loop.format(""), functions=VECTOR_FUNCTION, multi_buffer=2).depths()["s"] == 1
+    body = "a = pl.make_tile(kind())\n" + loop.format("s = pl.make_tile(kind()); ")
+    planned = Planned(body, functions=VECTOR_FUNCTION, multi_buffer=2)
+    assert planned.depths() == {"a": 2, "s": 2}
+    assert_array_equal(planned.run(3)[:3, 0], planned.x[:3, 0])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.planning import TILE, Planned
+from support.planning import TILE, VECTOR_FUNCTION, Planned
 
 from pypto_ir import KernelError
 
@@ -77,15 +77,6 @@ def test_tiles_and_slots_go_around_fixed_ones_aligned():
     odd = "odd = pl.make_tile(kind(1, cols=3))\n"
     placed = Planned(f"{fixed}{odd}g = pl.make_tile_group(type=kind(), depth=2)").addresses()
     assert [address * TILE for address in placed["odd"] + placed["g"]] == [0, 32, 2 * TILE + 64]
-
-
-VECTOR_FUNCTION = """
-@pl.vector_function
-def first_row(out, source):
-    every = pl.vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
-    row = pl.vf.load_align(source, 0)
-    pl.vf.store_align(out, row, every)
-"""
 
 
 @pytest.mark.parametrize(
