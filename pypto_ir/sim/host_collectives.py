@@ -38,8 +38,9 @@ def submit_collective(
     located(kernel, location or UnknownLoc())
     if missing := [name for name in names if name not in tensors]:
         raise refuse(kernel, f"this {title} has no `{missing[0]}`; pass a window for it")
+    arguments.update(zip(names, block.args, strict=True))
     try:
-        op = kind(**arguments | dict(zip(names, block.args, strict=True)))
+        op = kind(**arguments)
         block.add_op(located(op, kernel))
         op.verify_()
     except VerifyException as error:

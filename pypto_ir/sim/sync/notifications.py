@@ -25,7 +25,7 @@ from pypto_ir.sim.views import Area
 
 Times = dict[int, int]
 Limits = dict[tuple[int, int], Times]
-"""The most that a wait may learn, by its lane's number and its place among that lane's waits."""
+"""The most that a wait may learn of some pipes, by its lane's number and its place among that lane's waits."""
 
 
 class Clue(NamedTuple):
@@ -197,9 +197,9 @@ class Notifications:
             return
         wait.candidates.append(late)
         guaranteed = wait.guaranteed()
-        learnt = {slot: min(time, guaranteed.get(slot, 0)) for slot, time in wait.learnt.items()}
-        if learnt != wait.learnt:
-            wait.learnt = self.limits[wait.key] = learnt
+        if less := {slot: least for slot, time in wait.learnt.items() if (least := guaranteed.get(slot, 0)) < time}:
+            wait.learnt |= less
+            self.limits.setdefault(wait.key, {}).update(less)
             self.is_revised = True
 
     def wait(self, lane: Lane, op: WaitOp, area: Area, title: str, expected: int) -> Step:
@@ -222,8 +222,8 @@ class Notifications:
         waiter.seen, wait.candidates = len(cell.arrivals), waiter.unknown.copy()
         wait.start = _without(wait.candidates, cell.value)
         guaranteed = wait.guaranteed()
-        limit = self.limits.get(wait.key, guaranteed)
-        learnt = {slot: min(time, limit.get(slot, 0)) for slot, time in guaranteed.items()}
+        limit = self.limits.get(wait.key, {})
+        learnt = {slot: min(time, limit.get(slot, time)) for slot, time in guaranteed.items()}
         wait.learnt = {slot: time for slot, time in learnt.items() if time > agent.known[slot]}
         self._explain(wait, is_partial=learnt != guaranteed)
         agent.acquire(wait.learnt)
