@@ -13,6 +13,10 @@ from typing import Any
 
 ALIASES = {
     "pypto": "pypto_ir.compat.pypto",
+    "pypto.ir.distributed_compiled_program": "pypto_ir.language.value.runtime",
+    "pypto.language": "pypto_ir.language.value",
+    "pypto.language.distributed": "pypto_ir.language.value.distributed",
+    "pypto.runtime": "pypto_ir.language.value.runtime",
     "pypto_pro._errors": "pypto_ir.compat.errors",
     "pypto_pro.language": "pypto_ir.language",
     "pypto_pro.language.parser.diagnostics": "pypto_ir.compat.errors",

@@ -240,6 +240,12 @@ def record_kernels() -> Iterator[list[Kernel]]:
         _recorders.pop()
 
 
+def note_defined(kernel: Any) -> None:
+    """Tell the recorders of a `Kernel`, or of a function of the value-style language, which also has its IR."""
+    for recorder in _recorders:
+        recorder.append(kernel)
+
+
 @overload
 def jit(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
 @overload
@@ -263,16 +269,15 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     inner = inspect.unwrap(function)
     if not isinstance(inner, FunctionType):
         raise KernelTypeError(f"pl.jit cannot compile {function!r}; decorate a function, and pass options by keyword")
-    frame_locals = _enclosing_names(inner, sys._getframe(1))
+    frame_locals = enclosing_names(inner, sys._getframe(1))
     if not has_kernel_annotation(inner, frame_locals):
         return function
     kernel = Kernel(inner, JitOptions(**options), frame_locals)
-    for recorder in _recorders:
-        recorder.append(kernel)
+    note_defined(kernel)
     return kernel
 
 
-def _enclosing_names(function: FunctionType, caller: FrameType) -> dict[str, Any]:
+def enclosing_names(function: FunctionType, caller: FrameType) -> dict[str, Any]:
     """A snapshot of the frame that defines the function, which a decorator that calls `jit` puts further up."""
     frame: FrameType | None = caller
     while frame is not None and not any(constant is function.__code__ for constant in frame.f_code.co_consts):

@@ -64,5 +64,6 @@ class DType(StrEnum):
         return self._c_name
 
     get_bit = bits
+    get_byte = nbytes
     is_signed_int = is_signed
     is_unsigned_int = is_unsigned

@@ -1,11 +1,8 @@
 """The kernels of a module: gathering them, and applying `--kernel`, `--arch` and `--sync`."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain, count
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation
-from xdsl.rewriter import Rewriter
+from xdsl.dialects.builtin import ModuleOp
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects.locations import refuse
@@ -22,27 +19,6 @@ def functions_to_kernels(module: ModuleOp) -> None:
         from pypto_ir.passes.legalize_kernel import adopt_functions
 
         adopt_functions(module)
-
-
-def combine(modules: Iterable[ModuleOp]) -> list[Operation]:
-    """The ops of all the modules. Where kernels or vector functions share a name, the later ones get `_2`, `_3`."""
-    from pypto_ir.dialects.vf.function import CallOp, FuncOp
-
-    ops: list[Operation] = []
-    taken: set[str] = set()
-    for module in modules:
-        renamed: dict[str, str] = {}
-        for op in module.ops:
-            if isinstance(op, EntryOp | FuncOp):
-                name = op.sym_name.data
-                candidates = chain([name], (f"{name}_{number}" for number in count(2)))
-                renamed[name] = next(candidate for candidate in candidates if candidate not in taken)
-                taken.add(renamed[name])
-                op.sym_name = StringAttr(renamed[name])
-        for call in [op for op in module.walk() if isinstance(op, CallOp)]:
-            Rewriter.replace_op(call, call.rebuilt(callee=renamed[call.callee]))
-        ops.extend(module.body.block.detach_op(op) for op in list(module.ops))
-    return ops
 
 
 def no_such_kernel(name: str, known: Iterable[str], filename: str) -> KernelError:

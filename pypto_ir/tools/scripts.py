@@ -68,7 +68,8 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
 
     from pypto_ir.dialects.locations import file_location, located
     from pypto_ir.language.kernel import record_kernels
-    from pypto_ir.tools.kernels import combine, no_such_kernel
+    from pypto_ir.passes.support.modules import combine
+    from pypto_ir.tools.kernels import no_such_kernel
 
     code = _compile(path, source)
     stem = os.path.splitext(os.path.basename(path))[0]

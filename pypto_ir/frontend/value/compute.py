@@ -1,0 +1,228 @@
+"""The computing ops. Each makes a tile for its result, and emits the destination-first op of the `tile` dialect."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+from xdsl.ir import SSAValue
+
+from pypto_ir.dialects.declaration import DeclaredOp
+from pypto_ir.dialects.tile import descriptors, elementwise, fused, matmul, reduction
+from pypto_ir.dialects.tile.filling import ExpandsOp
+from pypto_ir.frontend import scalars
+from pypto_ir.frontend.value.base import INCORE, dtype_from, sizes
+from pypto_ir.frontend.value.incore import InCoreTranslator
+from pypto_ir.frontend.value.placement import dtype_of, shape_of
+from pypto_ir.frontend.value.terms import Index
+from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
+from pypto_ir.target import DType, Space
+
+_Op = type[DeclaredOp]
+_UNORDERED = (elementwise.AddOp, elementwise.MulOp, elementwise.MaximumOp, elementwise.MinimumOp)
+_ROUNDINGS = {mode.removeprefix("CAST_").lower(): mode for mode in elementwise.RoundMode}
+
+
+def _scratch(tr: InCoreTranslator, tmp: Value, like: SSAValue) -> SSAValue:
+    return tr.tiles.like(like) if tmp is None else tr.tiles.in_vec(tmp)
+
+
+def _unary(op: _Op, tr: InCoreTranslator, tile: Value, tmp: Value = None, *, high_precision: Value = False) -> Value:
+    """The simulator has one precision, the higher one, so neither way of asking for it changes anything."""
+    src = tr.tiles.in_vec(tile)
+    return tr.tiles.emit(op, out=tr.tiles.like(src), src=src).out
+
+
+def _binary(op: _Op, tr: InCoreTranslator, lhs: Value, rhs: Value, tmp: Value = None) -> Value:
+    if scalars.is_number(lhs) and not scalars.is_number(rhs):
+        lhs, rhs = (rhs, lhs) if op in _UNORDERED else (expands(tr, rhs, lhs), rhs)
+    lhs = tr.tiles.in_vec(lhs)
+    if not scalars.is_number(rhs) and shape_of(rhs := tr.tiles.in_vec(rhs)) != shape_of(lhs):
+        shapes = f"{list(shape_of(lhs))} and {list(shape_of(rhs))}"
+        raise Refusal(f"the shapes {shapes} differ; to broadcast, use a row_expand_* or col_expand_* op")
+    extra = {"tmp": _scratch(tr, tmp, lhs)} if op is elementwise.XorOp else {}
+    return tr.tiles.emit(op, out=tr.tiles.like(lhs), lhs=lhs, rhs=rhs, **extra).out
+
+
+def _reduce(op: _Op, dim: int, tr: InCoreTranslator, tile: Value, tmp: Value = None) -> Value:
+    src = tr.tiles.in_vec(tile)
+    (rows, cols), (valid_rows, valid_cols) = shape_of(src), tr.tiles.valid_of(src)
+    dtype = DType.INT32 if issubclass(op, reduction.FindOp) else dtype_of(src)
+    shape, valid = ((1, cols), (1, valid_cols)) if dim else ((rows, 1), (valid_rows, 1))
+    out = tr.tiles.new(shape, dtype, valid=valid)
+    return tr.tiles.emit(op, out=out, src=src, tmp=_scratch(tr, tmp, src), dim=dim).out
+
+
+def _line(tr: InCoreTranslator, line: Value, matrix: Value, dim: int) -> SSAValue:
+    rows, cols = shape_of(matrix)
+    wanted, given = (1, cols) if dim else (rows, 1), shape_of(line)
+    if given[dim] != wanted[dim] or (dim and given[0] != 1):
+        raise Refusal(f"a tile of {list(given)} does not broadcast over {[rows, cols]}; pass one of {list(wanted)}")
+    return tr.tiles.in_vec(line)
+
+
+def _expand(op: _Op, dim: int, tr: InCoreTranslator, tile: Value, vector: Value) -> Value:
+    src, line = tr.tiles.in_vec(tile), _line(tr, vector, tile, dim)
+    return tr.tiles.emit(op, out=tr.tiles.like(src), src=src, scalar=line, dim=dim).out
+
+
+def _expand_exp(dim: int, tr: InCoreTranslator, tile: Value, vector: Value) -> Value:
+    return _unary(elementwise.ExpOp, tr, _expand(reduction.ExpandSubOp, dim, tr, tile, vector))
+
+
+def _broadcast(dim: int, tr: InCoreTranslator, target: Value, vector: Value = None) -> Value:
+    """`target` gives only the shape. Alone, it also gives the first column or row."""
+    shape, line = shape_of(target), tr.tiles.in_vec(target) if vector is None else _line(tr, vector, target, dim)
+    out = tr.tiles.new(shape, dtype_of(line), valid=tr.tiles.valid_of(tr.tiles.in_vec(target)))
+    return tr.tiles.emit(reduction.BroadcastOp, out=out, src=line, dim=dim).out
+
+
+def _register_families() -> None:
+    """A declared op joins the language by its family, under the name that it has in the dialect."""
+    for family in (elementwise, reduction, fused):
+        for op in vars(family).values():
+            if not isinstance(op, type) or "PARAMS" not in vars(op) or op.__module__ != family.__name__:
+                continue
+            name = op.name.removeprefix("tile.")  # type: ignore[attr-defined]
+            keyword = name + "_" * (name in ("and", "or", "not"))
+            if issubclass(op, elementwise.BinaryOp):
+                INCORE(keyword, f"{name}s")(partial(_binary, op))
+            elif issubclass(op, fused.PartialOp):
+                INCORE(name.replace("part", "part_"))(partial(_binary, op))
+            elif issubclass(op, elementwise.UnaryOp) and op is not elementwise.CastOp:
+                INCORE(keyword)(partial(_unary, op))
+            for dim, axis in enumerate(("row", "col")):
+                if issubclass(op, reduction.ReduceOp):
+                    INCORE(f"{axis}_{name.removeprefix('reduce_')}")(partial(_reduce, op, dim))
+                elif issubclass(op, reduction.ExpandOp):
+                    INCORE(f"{axis}_{name}")(partial(_expand, op, dim))
+    for dim, axis in enumerate(("row", "col")):
+        INCORE(f"{axis}_expand")(partial(_broadcast, dim))
+        INCORE(f"{axis}_expand_expdif")(partial(_expand_exp, dim))
+
+
+_register_families()
+
+
+@INCORE("expands")
+def expands(tr: InCoreTranslator, target: Value, scalar: Value) -> Value:
+    return tr.tiles.emit(ExpandsOp, out=tr.tiles.like(tr.tiles.in_vec(target)), scalar=scalar).out
+
+
+@INCORE("full")
+def full(tr: InCoreTranslator, shape: Value, dtype: Value, value: Value) -> Value:
+    return tr.tiles.emit(ExpandsOp, out=tr.tiles.new(sizes(shape), dtype_from(dtype)), scalar=value).out
+
+
+def _extreme(which: str, tr: InCoreTranslator, lhs: Value, rhs: Value, *more: Value) -> Value:
+    if not all(map(scalars.is_number, (lhs, rhs, *more))):
+        raise Refusal(f"this takes scalars; for tiles use pl.{which}imum or pl.row_{which}")
+    return reduce(partial(tr.binary, which), (rhs, *more), lhs)
+
+
+INCORE("min")(partial(_extreme, "min"))
+INCORE("max")(partial(_extreme, "max"))
+
+
+@INCORE("const")
+def const(tr: InCoreTranslator, value: Value, dtype: Value) -> Value:
+    return _cast_scalar(tr, constant(value, "the value"), dtype)
+
+
+def _cast_scalar(tr: InCoreTranslator, value: Value, dtype: Value) -> Scalar:
+    wanted = DType.INT64 if dtype is Index.INDEX else dtype_from(dtype)
+    if isinstance(value, Scalar) and value.known is None:
+        from_index = value.dtype is DType.INT64 and value.ssa in tr.indices and scalars.is_float(wanted)
+        if from_index or (dtype is Index.INDEX and scalars.is_float(value.dtype)):
+            raise Refusal(
+                "Cast between float and index types is not supported, and a counter or a sum with a literal is an "
+                "index; cast it to pl.INT32 first"
+            )
+    return scalars.convert(tr.builder, value, wanted)
+
+
+def _hops(tr: InCoreTranslator, source: DType, wanted: DType) -> list[DType]:
+    """The shortest chain of casts that the target has."""
+    table = tr.tiles.target.op_dtypes.get(elementwise.CastOp.name, {})
+    paths = {source: list[DType]()}
+    for _ in table:
+        for start, path in list(paths.items()):
+            paths |= {end: [*path, end] for end in table.get(start, ()) if end not in paths}
+    return paths.get(wanted, [wanted])
+
+
+@INCORE("cast")
+def cast(tr: InCoreTranslator, input: Value, dtype: Value, mode: Value = "round") -> Value:
+    if scalars.is_number(input):
+        return _cast_scalar(tr, input, dtype)
+    rounding = dict(enumerate(_ROUNDINGS.values())).get(mode) if type(mode) is int else _ROUNDINGS.get(str(mode))
+    if rounding is None:
+        raise Refusal(f"`mode` is {describe(mode)}; pass one of {', '.join(map(repr, _ROUNDINGS))}")
+    tile = tr.tiles.in_vec(input)
+    for hop in _hops(tr, dtype_of(tile), dtype_from(dtype)):
+        tile = tr.tiles.emit(elementwise.CastOp, out=tr.tiles.like(tile, hop), src=tile, mode=rounding).out
+    return tile
+
+
+def _factors(tr: InCoreTranslator, lhs: Value, rhs: Value, a_trans: Value, b_trans: Value) -> dict[str, SSAValue]:
+    left, right = shape_of(lhs), shape_of(rhs)
+    if a_trans is not False or b_trans is not False:
+        raise Refusal("a_trans and b_trans are for tensors; transpose a tile with pl.tile.transpose_view")
+    if left[1] != right[0]:
+        raise Refusal(f"{list(left)} and {list(right)} cannot be multiplied; give them one inner size")
+    return {"lhs_tile": tr.tiles.in_space(lhs, Space.Left), "rhs_tile": tr.tiles.in_space(rhs, Space.Right)}
+
+
+def _product(tr: InCoreTranslator, operands: dict[str, SSAValue], out_dtype: Value = None) -> Value:
+    left, right = operands["lhs_tile"], operands["rhs_tile"]
+    dtype = DType.INT32 if dtype_of(left).is_int() else DType.FP32
+    if out_dtype not in (None, dtype):
+        raise Refusal(f"tiles of {dtype_of(left)} accumulate in {dtype}; drop `out_dtype`, and pl.cast the result")
+    valid = tr.tiles.valid_of(left)[0], tr.tiles.valid_of(right)[1]
+    out = tr.tiles.new((shape_of(left)[0], shape_of(right)[1]), dtype, Space.Acc, valid)
+    return tr.tiles.emit(matmul.MatmulOp, dst_tile=out, **operands).dst_tile
+
+
+@INCORE("matmul")
+def product(
+    tr: InCoreTranslator,
+    lhs: Value,
+    rhs: Value,
+    out_dtype: Value = None,
+    a_trans: Value = False,
+    b_trans: Value = False,
+) -> Value:
+    return _product(tr, _factors(tr, lhs, rhs, a_trans, b_trans), out_dtype)
+
+
+@INCORE("matmul_bias")
+def matmul_bias(tr: InCoreTranslator, lhs: Value, rhs: Value, bias: Value) -> Value:
+    return _product(tr, _factors(tr, lhs, rhs, False, False) | {"bias_tile": tr.tiles.in_space(bias, Space.Bias)})
+
+
+@INCORE("matmul_acc")
+def matmul_acc(
+    tr: InCoreTranslator,
+    acc: Value,
+    lhs: Value,
+    rhs: Value,
+    a_trans: Value = False,
+    b_trans: Value = False,
+    init_cond: Value = False,
+) -> Value:
+    """The sum shares the buffer of `acc`. Where `init_cond` holds, the product replaces its contents."""
+    factors, total = _factors(tr, lhs, rhs, a_trans, b_trans), tr.tiles.in_space(acc, Space.Acc)
+    if shape_of(total) != (wanted := (shape_of(lhs)[0], shape_of(rhs)[1])):
+        raise Refusal(f"the accumulator is {list(shape_of(total))} and the product {list(wanted)}; give them one shape")
+
+    def start() -> bool:
+        return bool(tr.tiles.emit(matmul.MatmulOp, dst_tile=total, **factors))
+
+    def add() -> bool:
+        return bool(tr.tiles.emit(matmul.MatmulAccOp, dst_tile=total, acc_tile=total, **factors))
+
+    if isinstance(starts := tr.truth(init_cond), bool):
+        (start if starts else add)()
+    else:
+        tr.branch(starts.ssa, start, add, lambda _: True)
+    result = tr.tiles.overwritten[total] = tr.builder.emit(descriptors.SnapshotOp(total)).result
+    return result

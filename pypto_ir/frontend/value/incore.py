@@ -1,0 +1,202 @@
+"""Translates the code that runs on an AI core: its operators, its subscripts, and its rules for scalars."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+from xdsl.dialects import arith
+from xdsl.ir import SSAValue
+
+from pypto_ir.dialects.declaration import DeclaredOp
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.frontend import scalars
+from pypto_ir.frontend.value.base import ANYWHERE, CONTROL, HOST, INCORE, Array, Unrolled, ValueTranslator, spelled
+from pypto_ir.frontend.value.placement import Choices, Tiles, dtype_of, is_tile, shape_of
+from pypto_ir.frontend.value.terms import Dynamic, Function, Plane
+from pypto_ir.frontend.values import Call, Refusal, Scalar, Value, constant, is_constant
+from pypto_ir.target import Target
+
+_TILE_OPERATORS: dict[object, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+    ast.LShift: "shl",
+    ast.RShift: "shr",
+    ast.USub: "neg",
+    ast.Invert: "not_",
+}
+_FLOAT_OPS: dict[object, str] = {ast.Add: "addf", ast.Sub: "subf", ast.Mult: "mulf", ast.Div: "divf"}
+
+
+@dataclass(frozen=True)
+class Operand(Array):
+    """A tensor argument of the kernel."""
+
+    ssa: SSAValue
+    position: int
+
+
+class InCoreTranslator(ValueTranslator):
+    def __init__(self, target: Target, rank_count: int, dimensions: dict[Dynamic, int], choices: Choices) -> None:
+        super().__init__(dimensions)
+        self.rank_count, self.tiles = rank_count, Tiles(self.builder, target, choices)
+        self.indices: set[SSAValue] = set()
+        """The scalars that are known to be of the index type."""
+
+    # Calls
+
+    def call_named(self, name: str, call: Call) -> Value:
+        if (builtin := INCORE.get(name) or ANYWHERE.get(name)) is not None:
+            return self.call_builtin(builtin, call)
+        assert name in CONTROL or name in HOST
+        level = Plane.host if name in HOST else Plane.device
+        mend = "close this scope first" if name == "at" else f"call it in a {level.value} function, and pass it in"
+        raise Refusal(f"`{spelled(name)}` cannot run in an InCore kernel; {mend}")
+
+    def call_function(self, function: Function, call: Call) -> Value:
+        if function.plane in (Plane.host, Plane.device):
+            raise Refusal(f"an InCore kernel cannot call {function.description}; mark `{function.name}` @pl.jit.inline")
+        return self.inline(function.function, call.args, call.kwargs)
+
+    def call_python(self, callee: Any, call: Call) -> Value:
+        if callee in (min, max) and not is_constant(call.args):
+            return self.call_named(callee.__name__, call)
+        return super().call_python(callee, call)
+
+    def collective(self, op: type[DeclaredOp], arguments: Mapping[str, Value]) -> None:
+        self.tiles.emit(op, **{name: it.ssa if isinstance(it, Operand) else it for name, it in arguments.items()})
+
+    # Statements
+
+    def statement_For(self, node: ast.For) -> bool:
+        with_constants = getattr(getattr(node.iter, "func", None), "attr", "") == "unroll"
+        if not with_constants or any(isinstance(it, ast.Break | ast.Continue) for it in ast.walk(node)):
+            return super().statement_For(node)
+        counted = self.evaluate(node.iter)
+        assert isinstance(counted, Unrolled)
+        for counter in self.unpack(counted):
+            self.assign(node.target, counter)
+            if not self.statements(node.body):
+                return False
+        return True
+
+    def loop(self, bounds: Any, body: Any, assigned: Any, is_live: Any, escapes: Any) -> None:
+        def counting(counter: Value) -> bool:
+            if counter is not None:
+                self.indices.add(counter.ssa)
+            return bool(body(counter))
+
+        super().loop(bounds, counting, assigned, is_live, escapes)
+
+    def statement_With(self, node: ast.With) -> bool:
+        self.evaluate(node.items[0].context_expr)
+        raise Refusal("`with` opens no scope in an InCore kernel; remove it")
+
+    # Operators
+
+    def binary(self, kind: object, left: Value, right: Value) -> Value:
+        if any(is_tile(side) or isinstance(side, Array) for side in (left, right)):
+            return self._on_tiles(kind, left, right)
+        result = super().binary(kind, left, right)
+        if not isinstance(result, Scalar) or result.known is not None:
+            return result
+        if scalars.is_float(result.dtype) and kind not in ("min", "max"):
+            raise Refusal(
+                f"an AI core has no float scalar arithmetic (arith.{_FLOAT_OPS.get(kind, 'remf')} explicitly marked "
+                "illegal); apply each scalar to a tile instead, or compute it in the caller and pass it in"
+            )
+        is_new = all(result.ssa is not getattr(side, "ssa", None) for side in (left, right))
+        if is_new and any(type(side) is int or getattr(side, "ssa", None) in self.indices for side in (left, right)):
+            self.indices.add(result.ssa)
+        return result
+
+    def _on_tiles(self, kind: object, *operands: Value) -> Value:
+        if kind not in _TILE_OPERATORS:
+            raise Refusal("this operator does not work on tiles; use an op such as pl.maximum")
+        return self.apply(_TILE_OPERATORS[kind], *operands)
+
+    def expression_UnaryOp(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.USub | ast.Invert):
+            mark, env = self.builder.mark(), dict(self.env)
+            if is_tile(value := self.evaluate(node.operand)) or isinstance(value, Array):
+                return self._on_tiles(type(node.op), value)
+            self.builder.roll_back(mark)
+            self.env = env
+        return super().expression_UnaryOp(node)
+
+    # Attributes and subscripts
+
+    def attribute(self, value: Value, name: str) -> Value:
+        if is_tile(value) and name in ("shape", "dtype"):
+            return shape_of(value) if name == "shape" else dtype_of(value)
+        return super().attribute(value, name)
+
+    def distance(self, start: Value, stop: Value) -> Value:
+        """As in `x[i * 16 : i * 16 + 16]`, the bounds may be run-time as long as their difference is not."""
+        terms = _terms(stop)
+        for term, factor in _terms(start).items():
+            terms[term] = terms.get(term, 0) - factor
+        length = terms.pop(None, 0)
+        return super().distance(start, stop) if any(terms.values()) else length
+
+    def subscript(self, value: Value, index: Value) -> Value:
+        if not is_tile(value) and not isinstance(value, Array):
+            return super().subscript(value, index)
+        shape, parts = self.attribute(value, "shape"), index if isinstance(index, tuple) else (index,)
+        if len(parts) == len(shape) and not any(isinstance(part, slice) for part in parts):
+            return self.apply("read", value, parts)
+        return self.apply("slice", value, *self.region(index, shape))
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        if not isinstance(target, ast.Subscript):
+            super().assign(target, value)
+            return
+        container, index = self.evaluate(target.value), self.evaluate(target.slice)
+        if scalars.is_number(value):
+            self.apply("write", container, index if isinstance(index, tuple) else (index,), value)
+            return
+        shape, offsets = self.region(index, self.attribute(container, "shape"))
+        if (1, *shape)[-2:] != shape_of(value):
+            raise Refusal(f"the slice is {list(shape)} and the tile {list(shape_of(value))}; give them one shape")
+        result = self.apply("assemble", container, value, offsets)
+        if result is not container:
+            super().assign(target.value, result)
+
+    def flat_offset(self, shape: tuple[int, ...], strides: tuple[int, ...], indices: Value) -> Value:
+        positions = indices if isinstance(indices, tuple) else (indices,)
+        if len(positions) != len(shape):
+            raise Refusal(f"there are {len(positions)} indices for {len(shape)} axes; give one for each")
+        for position, size in zip(positions, shape, strict=True):
+            if type(position) is int and not 0 <= position < size:
+                raise Refusal(f"index {position} is outside the shape {list(shape)}; use 0 to {size - 1}")
+        steps = (self.binary(ast.Mult, *pair) for pair in zip(positions, strides, strict=True))
+        return reduce(partial(self.binary, ast.Add), steps)
+
+
+def _terms(value: Value) -> dict[SSAValue | None, int]:
+    """An integer as a sum of multiples of run-time values. None stands for 1."""
+    if is_constant(value):
+        return {None: constant(value)}
+    ssa: SSAValue = getattr(value, "ssa", value)
+    if (known := constant_of(ssa)) is not None:
+        return {None: known}
+    op = ssa.owner
+    if not isinstance(op, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+        return {ssa: 1}
+    left, right = _terms(op.lhs), _terms(op.rhs)
+    if not isinstance(op, arith.MuliOp):
+        sign = 1 if isinstance(op, arith.AddiOp) else -1
+        return {term: left.get(term, 0) + sign * right.get(term, 0) for term in left | right}
+    for scale, other in ((left, right), (right, left)):
+        if list(scale) == [None]:
+            return {term: factor * scale[None] for term, factor in other.items()}
+    return {ssa: 1}

@@ -1,0 +1,112 @@
+"""Builds one `system.kernel` from an InCore function, or from the body of a `with pl.at`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import Region, SSAValue
+
+from pypto_ir.collector import collector_paused
+from pypto_ir.diagnostics import KernelError
+from pypto_ir.dialects.declaration import Role
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
+from pypto_ir.dialects.tile.descriptors import SetStrideOp
+from pypto_ir.dialects.types import TensorSpec, TensorType
+from pypto_ir.frontend import scalars
+from pypto_ir.frontend.context import name_value
+from pypto_ir.frontend.value import compute, movement, remote  # noqa: F401  (they fill the tables of names)
+from pypto_ir.frontend.value.base import Array, dense_strides
+from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
+from pypto_ir.frontend.value.placement import Choices, Revised
+from pypto_ir.frontend.value.sections import assign_cores
+from pypto_ir.frontend.value.terms import Dynamic, Index
+from pypto_ir.frontend.values import Scalar, Value
+from pypto_ir.target import TARGETS, DType
+
+Body = Callable[[InCoreTranslator, dict[str, Value]], Value]
+"""Translates the kernel, given its arguments by name, and gives what the caller gets back."""
+
+
+class Signature(NamedTuple):
+    """All that a kernel is specialised for, besides its source and its constants."""
+
+    parameters: tuple[tuple[str, Array | DType | Index], ...]
+    outputs: tuple[str, ...]
+    overlapping: tuple[tuple[int, ...], ...]
+    arch: str
+    rank_count: int
+    """0 where it is not known."""
+    dimensions: tuple[tuple[Dynamic, int], ...]
+
+
+@dataclass(eq=False)
+class Outlined:
+    module: ModuleOp
+    """Before any pass."""
+    result: Value
+    """What the body gave."""
+    scratch: list[TensorSpec]
+    """The further tensors that a launch has to pass."""
+    written: set[int]
+    """The positions of the arguments that it may write."""
+    rebound: dict[int, KernelError]
+
+
+def outline(name: str, location: LocationAttr, signature: Signature, body: Body) -> Outlined:
+    choices = Choices()
+    while True:
+        with collector_paused(), suppress(Revised):
+            tr = InCoreTranslator(TARGETS[signature.arch], signature.rank_count, dict(signature.dimensions), choices)
+            tr.builder.location = location
+            arguments = {key: _argument(tr, key, kind) for key, kind in signature.parameters}
+            tr.outputs = {key: arguments[key] for key in signature.outputs}
+            return _finished(tr, name, location, signature, arguments, body(tr, dict(arguments)))
+
+
+def _argument(tr: InCoreTranslator, name: str, kind: Array | DType | Index) -> Value:
+    entry = tr.builder.entry
+    position = len(entry.args)
+    if isinstance(kind, Array):
+        tensor = entry.insert_arg(TensorType(TensorSpec(kind.shape, kind.dtype)), position)
+        name_value(tensor, name)
+        if kind.strides != dense_strides(kind.shape):
+            tr.builder.emit(SetStrideOp(tensor, kind.strides))
+        return Operand(kind.shape, kind.dtype, kind.is_window, kind.strides, tensor, position)
+    held = kind if isinstance(kind, DType) and kind is not DType.BOOL else DType.INT64
+    scalar = Scalar(entry.insert_arg(scalars.ir_type(held), position), held)
+    name_value(scalar, name)
+    if kind is Index.INDEX:
+        tr.indices.add(scalar.ssa)
+    return tr.truth(scalar) if kind is DType.BOOL else scalar
+
+
+def _finished(
+    tr: InCoreTranslator,
+    name: str,
+    location: LocationAttr,
+    signature: Signature,
+    arguments: Mapping[str, Value],
+    result: Value,
+) -> Outlined:
+    changed: set[SSAValue] = {
+        value
+        for op in tr.builder.entry.walk()
+        if isinstance(op, Instruction)
+        for param, value in op.memory_operands()
+        if param.role is not Role.READ
+    }
+    written = {it.position for it in arguments.values() if isinstance(it, Operand) and it.ssa in changed}
+    rebound = {it.position: error for it, error in tr.rebound.items() if isinstance(it, Operand)}
+    kind = assign_cores(tr.builder)
+    tr.builder.finish()
+    scratch = [spec for _, spec in tr.tiles.scratch]
+    names = [*arguments, *(f"handover.{number}" for number in range(len(scratch)))]
+    settings = {"arch": signature.arch, "kind": kind, "sync": SyncMode.complete, "overlapping": signature.overlapping}
+    kernel = located(KernelOp(name, names, Region(tr.builder.entry), **settings), location)
+    return Outlined(located(ModuleOp([kernel]), location), result, scratch, written, rebound)

@@ -1,0 +1,184 @@
+"""The `pld` ops of an InCore kernel, and the forms of the collectives, which the host shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from xdsl.dialects import arith
+
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.system import ranks
+from pypto_ir.frontend.value.base import HOST, INCORE, Array, CommContext, window
+from pypto_ir.frontend.value.incore import InCoreTranslator
+from pypto_ir.frontend.value.movement import atomic_from, destination, stored, tensor_from
+from pypto_ir.frontend.value.terms import AtomicType
+from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
+from pypto_ir.target import DType
+
+
+def _query(tr: InCoreTranslator, op: type[ranks.RankOp], ctx: Value) -> Scalar:
+    if not isinstance(ctx, CommContext):
+        raise Refusal(f"`ctx` is {describe(ctx)}; pass pld.get_comm_ctx(a_window)")
+    return Scalar(tr.builder.hoisted(op, op), DType.INT32)
+
+
+@INCORE("pld.rank")
+def rank(tr: InCoreTranslator, ctx: Value) -> Value:
+    return _query(tr, ranks.RankIdxOp, ctx)
+
+
+@INCORE("pld.nranks")
+def nranks(tr: InCoreTranslator, ctx: Value) -> Value:
+    return _query(tr, ranks.RankNumOp, ctx)
+
+
+def _peer(tr: InCoreTranslator, peer: Value) -> Value:
+    if type(peer) is int and not 0 <= peer < tr.rank_count and tr.rank_count > 0:
+        raise Refusal(f"there is no rank {peer}; use 0 to {tr.rank_count - 1}")
+    remainder = peer.ssa.owner if isinstance(peer, Scalar) else None
+    difference = remainder.lhs.owner if isinstance(remainder, arith.RemSIOp) else None
+    if not isinstance(difference, arith.SubiOp) or not isinstance(difference.lhs.owner, ranks.RankIdxOp):
+        return peer
+    # Under a branch, rank 0 may never get here.
+    if (constant_of(difference.rhs) or 0) > 0 and tr.rank_count > 2 and tr.builder.block is tr.builder.entry:
+        raise Refusal(
+            "on rank 0 this peer is negative, since a remainder keeps the sign of its dividend; "
+            "write (rank + nranks - 1) % nranks"
+        )
+    return peer
+
+
+@INCORE("pld.notify")
+def notify(tr: InCoreTranslator, target: Value, peer: Value, offsets: Value, value: Value, *, op: Value) -> None:
+    signal = window(target, "target").ssa
+    tr.tiles.emit(ranks.NotifyOp, signal=signal, peer=_peer(tr, peer), offsets=offsets, value=value, op=op)
+
+
+@INCORE("pld.wait")
+def wait(tr: InCoreTranslator, signal: Value, offsets: Value, expected: Value, *, cmp: Value) -> None:
+    tr.tiles.emit(ranks.WaitOp, signal=window(signal, "signal").ssa, offsets=offsets, expected=expected, cmp=cmp)
+
+
+@INCORE("pld.remote_load")
+def remote_load(
+    tr: InCoreTranslator, target: Value, peer: Value, offsets: Value, shape: Value, valid_shape: Value = None
+) -> Value:
+    tile = destination(tr, window(target, "target"), offsets, shape, valid_shape)
+    tr.tiles.emit(ranks.RemoteLoadOp, dst_tile=tile, src_tensor=target.ssa, peer=_peer(tr, peer), offsets=offsets)
+    return tile
+
+
+@INCORE("pld.remote_store")
+def remote_store(
+    tr: InCoreTranslator,
+    src_tile: Value,
+    target: Value,
+    peer: Value,
+    offsets: Value,
+    *,
+    atomic: Value = AtomicType.None_,
+) -> None:
+    source = stored(tr, src_tile, offsets, window(target, "target"))
+    place = {"dst_tensor": target.ssa, "peer": _peer(tr, peer), "offsets": offsets}
+    tr.tiles.emit(ranks.RemoteStoreOp, src_tile=source, atomic=atomic_from(atomic), **place)
+
+
+def _bulk_copy(name: str, op: type[ranks.BulkCopyOp], remote_side: str) -> None:
+    @INCORE(name)
+    def copy(
+        tr: InCoreTranslator,
+        dst: Value,
+        peer: Value,
+        src: Value,
+        dst_offsets: Value = None,
+        src_offsets: Value = None,
+        shape: Value = None,
+        *,
+        atomic: Value = AtomicType.None_,
+        chunk_rows: Value = 0,
+        chunk_cols: Value = 0,
+        pipeline: Value = False,
+    ) -> None:
+        """The chunks size the device's staging tile, which is not modelled."""
+        ends = {"dst": tensor_from(dst, "dst"), "src": tensor_from(src, "src")}
+        window(ends[remote_side], remote_side)
+        chunks = constant((chunk_rows, chunk_cols), "each chunk size")
+        if not all(type(size) is int and size >= bool(constant(pipeline, "`pipeline`")) for size in chunks):
+            needs = "pipeline=True needs" if pipeline else "a chunked copy needs"
+            raise Refusal(f"{needs} chunk_rows > 0 and chunk_cols > 0; give both, or copy without them")
+        if op is ranks.GetOp and atomic is not AtomicType.None_:
+            raise Refusal("only a put adds atomically; drop `atomic`")
+        box = {"dst_offsets": dst_offsets, "src_offsets": src_offsets, "shape": shape}
+        tr.tiles.emit(op, dst=dst.ssa, src=src.ssa, peer=_peer(tr, peer), atomic=atomic_from(atomic), **box)
+
+
+_bulk_copy("pld.put", ranks.PutOp, "dst")
+_bulk_copy("pld.get", ranks.GetOp, "src")
+
+_Form = Callable[..., dict[str, Value]]
+
+
+def _collective(name: str, op: type[ranks.CollectiveOp]) -> Callable[[_Form], _Form]:
+    """The decorated function turns a call's arguments into the op's."""
+
+    def register(form: _Form) -> _Form:
+        @wraps(form)
+        def call(tr: Any, *args: Value, **keywords: Value) -> Value:
+            arguments = form(tr, *args, **keywords)
+            for role in ("target", "signal"):
+                if arguments.get(role) is not None:
+                    window(arguments[role], role)
+            if "source" in arguments and not isinstance(arguments["source"], Array):
+                raise Refusal(f"the source is {describe(arguments['source'])}; pass a tensor")
+            tr.collective(op, arguments)
+            return arguments.get("target") or arguments["signal"]
+
+        INCORE(name)(call)
+        HOST(name)(call)
+        return form
+
+    return register
+
+
+@_collective("pld.barrier", ranks.RankBarrierOp)
+def barrier(tr: Any, signal: Value) -> dict[str, Value]:
+    return {"signal": signal}
+
+
+@_collective("pld.allreduce", ranks.AllReduceOp)
+def allreduce(
+    tr: Any,
+    target: Value,
+    signal: Value = None,
+    *,
+    op: Value = ranks.Reduction.Sum,
+    mode: Value = "mesh",
+    core_num: Value = 1,
+) -> dict[str, Value]:
+    if mode not in list(ranks.Schedule):
+        raise Refusal(f'`mode` is {describe(mode)}; pass "mesh" or "ring"')
+    if isinstance(tr, InCoreTranslator) and core_num != 1:
+        raise Refusal("an InCore kernel runs on one core; drop `core_num`, or reduce from the host")
+    return {"target": target, "signal": signal, "op": op, "mode": ranks.Schedule(mode), "core_num": core_num}
+
+
+@_collective("pld.broadcast", ranks.BroadcastOp)
+def broadcast(tr: Any, target: Value, signal: Value, *, root: Value) -> dict[str, Value]:
+    return {"target": target, "signal": signal, "root": root}
+
+
+@_collective("pld.allgather", ranks.AllGatherOp)
+def allgather(tr: Any, local_data: Value, target: Value, signal: Value) -> dict[str, Value]:
+    return {"source": local_data, "target": target, "signal": signal}
+
+
+@_collective("pld.reduce_scatter", ranks.ReduceScatterOp)
+def reduce_scatter(tr: Any, target: Value, signal: Value, *, op: Value = ranks.Reduction.Sum) -> dict[str, Value]:
+    return {"target": target, "signal": signal, "op": op}
+
+
+@_collective("pld.all_to_all", ranks.AllToAllOp)
+def all_to_all(tr: Any, input: Value, target: Value, signal: Value) -> dict[str, Value]:
+    return {"source": input, "target": target, "signal": signal}

@@ -1,0 +1,113 @@
+"""The names of `@pl.jit` and `@pl.jit.host` bodies: scopes, tensors, their views, and windows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from operator import mul
+
+from pypto_ir.frontend.value.base import CONTROL, HOST, dense_strides, dtype_from, sizes
+from pypto_ir.frontend.value.movement import require_inside
+from pypto_ir.frontend.value.orchestration import Orchestrator, Scope
+from pypto_ir.frontend.value.plan import Memory, View
+from pypto_ir.frontend.value.terms import Index, Level, Plane
+from pypto_ir.frontend.values import Refusal, Value, describe
+
+MIN_WINDOW_BYTES = 4096
+MAX_WINDOW_BYTES = 1 << 32
+
+
+@CONTROL("at")
+def at(tr: Orchestrator, level: Value, *, name_hint: Value = "", deps: Value = ()) -> Scope:
+    """Tasks run in program order, which satisfies any `deps`."""
+    if tr.plane is Plane.host:
+        raise Refusal("the host cannot open an InCore scope; open it in a @pl.jit function, and dispatch that")
+    if level is not Level.CORE_GROUP:
+        raise Refusal(f"a scope at {describe(level)} is not supported; pass level=pl.Level.CORE_GROUP")
+    if not isinstance(name_hint, str):
+        raise Refusal(f"`name_hint` is {describe(name_hint)}; pass a string")
+    return Scope(name_hint)
+
+
+@CONTROL("create_tensor")
+def create_tensor(tr: Orchestrator, shape: Value, dtype: Value, *, manual_dep: Value = False) -> View:
+    """Tasks run in program order, whoever tracks their dependences."""
+    return tr.allocate("", sizes(shape), dtype_from(dtype))
+
+
+def _view(value: Value) -> View:
+    if not isinstance(value, View):
+        raise Refusal(f"a tensor is needed here, not {describe(value)}; pass one")
+    return value
+
+
+@CONTROL("slice")
+def slice_of(tr: Orchestrator, input: Value, shape: Value, offsets: Value) -> View:
+    view, shape = _view(input), sizes(shape)
+    require_inside(offsets, shape, view.shape)
+    if len(shape) != len(view.shape) or not all(type(offset) is int for offset in offsets):
+        raise Refusal(f"the tensor has {len(view.shape)} axes; give a size and an integer offset for each")
+    return replace(view, shape=shape, offset=view.offset + view.dtype.nbytes(sum(map(mul, offsets, view.strides))))
+
+
+@CONTROL("reshape")
+def reshape(tr: Orchestrator, input: Value, shape: Value) -> View:
+    view, shape = _view(input), sizes(shape)
+    if math.prod(shape) != math.prod(view.shape):
+        raise Refusal(f"{list(view.shape)} and {list(shape)} differ in size; keep the number of elements")
+    if view.nbytes != view.dtype.nbytes(math.prod(shape)):
+        raise Refusal("this slice has gaps, so it cannot be reshaped; reshape the whole tensor, and slice that")
+    return replace(view, shape=shape, strides=dense_strides(shape))
+
+
+@CONTROL("cast", "const")
+def cast(tr: Orchestrator, input: Value, dtype: Value, mode: Value = "round") -> Value:
+    if not isinstance(input, int | float):
+        return tr.misplaced("`pl.cast`", (input,))
+    return tr.call_python(
+        float if dtype is not Index.INDEX and dtype_from(dtype).is_float() else int,
+        tr.current_call._replace(args=(input,), kwargs={}),
+    )
+
+
+@CONTROL("min")
+def least(tr: Orchestrator, lhs: Value, rhs: Value) -> Value:
+    return tr.binary("min", lhs, rhs)
+
+
+@CONTROL("max")
+def greatest(tr: Orchestrator, lhs: Value, rhs: Value) -> Value:
+    return tr.binary("max", lhs, rhs)
+
+
+@CONTROL("read")
+def read(tr: Orchestrator, src: Value, indices: Value) -> None:
+    raise Refusal("reading an element outside a kernel is not supported; read it there, or pass a scalar")
+
+
+@HOST("pld.world_size")
+def world_size(tr: Orchestrator) -> int:
+    return tr.plan.rank_count
+
+
+@HOST("pld.alloc_window_buffer")
+def alloc_window_buffer(tr: Orchestrator, size: Value = None, *, shape: Value = None, dtype: Value = None) -> Memory:
+    if isinstance(size, tuple) or shape is not None:
+        size = dtype_from(dtype).nbytes(math.prod(sizes(shape or size)))
+    elif dtype is not None:
+        raise Refusal("a size counts bytes, and takes no dtype; pass a shape such as [1, 256] with it")
+    if type(size) is not int or not 0 < size <= MAX_WINDOW_BYTES:
+        raise Refusal(f"the size is {describe(size)}; pass 1 to {MAX_WINDOW_BYTES} bytes, or a shape and a dtype")
+    tr.plan.windows.append(Memory("", max(size, MIN_WINDOW_BYTES), None))
+    return tr.plan.windows[-1]
+
+
+@HOST("pld.window")
+def window(tr: Orchestrator, buf: Value, shape: Value, *, dtype: Value) -> View:
+    if not isinstance(buf, Memory):
+        raise Refusal(f"`buf` is {describe(buf)}; pass what pld.alloc_window_buffer gives")
+    view = View.of(buf, sizes(shape), dtype_from(dtype))
+    if view.nbytes > buf.nbytes:
+        cause = f"this view takes {view.nbytes} bytes, but the buffer has {buf.nbytes}"
+        raise Refusal(f"{cause}; allocate it with this shape and dtype, since a plain size counts bytes")
+    return view

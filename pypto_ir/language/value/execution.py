@@ -1,0 +1,69 @@
+"""Lowers the kernels of a plan, and runs its tasks on one modelled device or on a world of ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from xdsl.context import Context
+
+from pypto_ir.diagnostics import Finding, KernelError
+from pypto_ir.dialects.interp import ProgramOp
+from pypto_ir.frontend.value.outlining import Outlined
+from pypto_ir.frontend.value.plan import Plan, Task, View
+from pypto_ir.passes.lower_kernel import LowerKernelPass
+from pypto_ir.settings import current_settings
+from pypto_ir.sim.launch import HostArray, run
+
+
+def _in_upstream_words(finding: Finding) -> Finding:
+    """Users search for the device compiler's phrase when tiles do not fit."""
+    if "are live" not in finding.message:
+        return finding
+    return replace(finding, message=f"the buffer usage of this kernel exceeds platform limit: {finding.message}")
+
+
+def lowered(kernel: Outlined) -> ProgramOp:
+    module = kernel.module.clone()
+    try:
+        LowerKernelPass().apply(Context(), module)
+    except KernelError as error:
+        raise KernelError(map(_in_upstream_words, error.findings)) from None
+    (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
+    return program
+
+
+def _on_host(argument: Any) -> Any:
+    return HostArray(argument.bytes(), argument.shape) if isinstance(argument, View) else argument
+
+
+def run_on_device(plan: Plan, programs: Mapping[Outlined, ProgramOp]) -> None:
+    """Each task is a launch of its own."""
+    for task in plan.steps:
+        assert isinstance(task, Task)
+        run(programs[task.kernel], [_on_host(argument) for argument in task.arguments], 1, current_settings())
+
+
+def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, ProgramOp]) -> None:
+    """All the tasks are one launch."""
+    from pypto_ir.sim.host_collectives import submit_collective
+    from pypto_ir.sim.world import World
+
+    if not plan.steps:
+        return
+    world = World(plan.rank_count, current_settings(), name=name)
+    windows = {memory: world.allocate_window(memory.nbytes, name=memory.name or "window") for memory in plan.windows}
+
+    def passed(argument: Any) -> Any:
+        if isinstance(argument, View) and argument.is_window:
+            return windows[argument.memory].view(argument.shape, offset=argument.offset)
+        return _on_host(argument)
+
+    for step in plan.steps:
+        if isinstance(step, Task):
+            world.submit(step.rank, programs[step.kernel], [passed(argument) for argument in step.arguments])
+        else:
+            given = {key: (passed(it), it.dtype) if isinstance(it, View) else it for key, it in step.arguments.items()}
+            submit_collective(world, step.op, arch=plan.arch, location=step.location, **given)
+    world.run()

@@ -1,0 +1,192 @@
+"""`@pl.jit` and its family, and the compiled programs that they give."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property, partial, update_wrapper
+from pathlib import Path
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, UnsupportedError
+from pypto_ir.frontend.value.orchestration import Orchestrator
+from pypto_ir.frontend.value.outlining import Outlined
+from pypto_ir.frontend.value.plan import Plan, Task
+from pypto_ir.frontend.value.terms import Function, Plane
+from pypto_ir.language.kernel import RefusedKernelError, enclosing_names, note_defined
+from pypto_ir.language.value.arguments import bind, placeholders, returned
+from pypto_ir.language.value.runtime import ARCHITECTURES, RunConfig
+from pypto_ir.settings import current_settings
+
+if TYPE_CHECKING:
+    from pypto_ir.dialects.interp import ProgramOp
+
+
+def _configuration(config: Any) -> RunConfig:
+    if not isinstance(config, RunConfig | None):
+        raise KernelTypeError(f"config={config!r} is not valid; pass a RunConfig")
+    config = config or RunConfig()
+    if config.platform not in ARCHITECTURES:
+        cause = f"platform={config.platform!r} is real hardware, and pypto-ir only simulates"
+        raise UnsupportedError(f"{cause}; use platform='{config.platform}sim'")
+    return config
+
+
+def _kernels_of(plan: Plan) -> list[Outlined]:
+    return list(dict.fromkeys(step.kernel for step in plan.steps if isinstance(step, Task)))
+
+
+def _joined(modules: list[ModuleOp]) -> ModuleOp:
+    from pypto_ir.passes.support.modules import combine
+
+    return ModuleOp(combine(module.clone() for module in modules))
+
+
+class JitFunction(Function):
+    """Its kernels are translated when a call first needs them, once for each set of argument types."""
+
+    __name__: str
+
+    def __init__(self, function: FunctionType, plane: Plane, enclosing: Mapping[str, Any]) -> None:
+        super().__init__(function, plane, enclosing)
+        update_wrapper(self, function, updated=())
+        self._kernels: dict[Hashable, Outlined] = {}
+        self._programs: dict[Outlined, ProgramOp] = {}
+        self._compiled: dict[Hashable, CompiledProgram] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.plane.value} function {self.name} at {self.line_of()}>"
+
+    def __call__(self, /, *args: Any, config: RunConfig | None = None, **kwargs: Any) -> Any:
+        return self._run(self._bind(args, kwargs), *self._machine(config))
+
+    def compile(self, /, *args: Any, config: RunConfig | None = None, **kwargs: Any) -> CompiledProgram:
+        """Compile for arguments like these, and run nothing."""
+        platform, ranks = self._machine(config)
+        kernels = _kernels_of(self._compile(self._bind(args, kwargs), platform, ranks))
+        return self._compiled.setdefault((platform, ranks, *kernels), CompiledProgram(self, platform, ranks, kernels))
+
+    def lower(self, /, *args: Any, config: RunConfig | None = None, **kwargs: Any) -> ModuleOp:
+        """The machine programs of its kernels, for arguments like these."""
+        plan = self._compile(self._bind(args, kwargs), *self._machine(config), only_lowers=True)
+        return _joined([ModuleOp([self._programs[kernel].clone()]) for kernel in _kernels_of(plan)])
+
+    def launched_ir(self) -> list[ModuleOp]:
+        """The kernels that calls of it have needed so far, before any pass."""
+        return [kernel.module.clone() for kernel in self._kernels.values()]
+
+    def to_ir(self) -> ModuleOp:
+        """Its kernels before any pass, for the shapes that its annotations state and the current `arch` option."""
+        plan = Plan(current_settings().arch, 0, {})
+        Orchestrator(plan).run(self, placeholders(self))
+        return _joined([kernel.module for kernel in _kernels_of(plan)])
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if self.plane not in (Plane.host, Plane.device):
+            raise KernelTypeError(f"`{self.name}` is {self.description}; call it from a @pl.jit function")
+        for name in kwargs.keys() - self.signature.parameters.keys():
+            cause = f"`{self.name}` got an unexpected keyword argument {name!r}"
+            raise KernelTypeError(f"{cause}; pass options as config=RunConfig(...)")
+        try:
+            given = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            names = ", ".join(self.signature.parameters)
+            raise KernelTypeError(f"wrong arguments for `{self.name}`: {error}; it takes ({names})") from None
+        given.apply_defaults()
+        return dict(given.arguments)
+
+    def _machine(self, config: Any) -> tuple[str, int]:
+        chosen = _configuration(config)
+        devices = chosen.distributed_config if self.plane is Plane.host else None
+        return chosen.platform, len(devices.device_ids) if devices else 1
+
+    def _compile(self, given: Mapping[str, Any], platform: str, ranks: int, *, only_lowers: bool = False) -> Plan:
+        from pypto_ir.language.value.execution import lowered  # the passes and the simulator load at the first call
+        from pypto_ir.sim.report import recording_refusal
+
+        plan, arguments = Plan(ARCHITECTURES[platform], ranks, self._kernels), bind(self, given)
+        with recording_refusal(self.name, 1):
+            try:
+                Orchestrator(plan, only_lowers=only_lowers).run(self, arguments)
+                self._programs |= {it: lowered(it) for it in _kernels_of(plan) if it not in self._programs}
+            except MisuseError:
+                raise
+            except KernelError as error:
+                raise RefusedKernelError(error.findings) from None
+        return plan
+
+    def _run(self, given: Mapping[str, Any], platform: str, ranks: int) -> Any:
+        from pypto_ir.language.value.execution import run_on_device, run_on_ranks
+
+        plan = self._compile(given, platform, ranks)
+        if self.plane is Plane.host:
+            run_on_ranks(self.name, plan, self._programs)
+        else:
+            run_on_device(plan, self._programs)
+        return returned(plan.result, given)
+
+
+class CompiledProgram:
+    """An entry that is bound to a platform and a number of ranks."""
+
+    def __init__(self, entry: JitFunction, platform: str, rank_count: int, kernels: list[Outlined]) -> None:
+        self._entry, self._rank_count, self._kernels = entry, rank_count, kernels
+        self.platform, self.param_names = platform, list(entry.signature.parameters)
+
+    def __call__(self, /, *args: Any, config: RunConfig | None = None, **kwargs: Any) -> Any:
+        platform, ranks = (self.platform, 0) if config is None else self._entry._machine(config)
+        if platform != self.platform or (config and config.distributed_config and ranks != self._rank_count):
+            built = f"{self._rank_count} rank(s) of {self.platform}"
+            raise KernelValueError(f"this program was compiled for {built}; compile it with the config that runs it")
+        return self._entry._run(self._entry._bind(args, kwargs), self.platform, self._rank_count)
+
+    @property
+    def program(self) -> ModuleOp:
+        """Its kernels, before any pass."""
+        return _joined([kernel.module for kernel in self._kernels])
+
+    @cached_property
+    def output_dir(self) -> Path:
+        """A new folder with `kernels.mlir`, which is written when this is first read."""
+        base = Path(os.environ.get("PYPTO_PROG_BUILD_DIR") or "build_output")
+        try:
+            base.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix=f"{self._entry.name}_", dir=base))
+            (folder / "kernels.mlir").write_text(f"{self.program}\n", encoding="utf-8")
+        except OSError as error:
+            cause = f"{base} cannot be written ({error.strerror})"
+            raise KernelValueError(f"{cause}; name another folder in PYPTO_PROG_BUILD_DIR") from None
+        return folder
+
+
+def _decorate(plane: Plane, function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    for name in options:
+        raise KernelTypeError(f"the option `{name}` of {plane.value} is not supported; remove it")
+    if function is None:
+        return partial(_decorate, plane)
+    if not isinstance(function, FunctionType):
+        raise KernelTypeError(f"{plane.value} cannot compile {function!r}; decorate a function")
+    inner = inspect.unwrap(function)
+    made = JitFunction(inner, plane, enclosing_names(inner, sys._getframe(1)))
+    if plane is Plane.incore or (plane is Plane.device and "at" in inner.__code__.co_names):
+        note_defined(made)
+    return made
+
+
+class _Jit:
+    """`@jit` marks a device's orchestration, `@jit.host` the host's, and `@jit.incore` a kernel."""
+
+    __call__ = staticmethod(partial(_decorate, Plane.device))
+    host = staticmethod(partial(_decorate, Plane.host))
+    incore = staticmethod(partial(_decorate, Plane.incore))
+    inline = opaque = staticmethod(partial(_decorate, Plane.inline))
+
+
+jit = _Jit()
