@@ -23,10 +23,11 @@ from pypto_ir.dialects.declaration import (
     require,
 )
 from pypto_ir.dialects.instruction import Effect, Instruction, Window
+from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.operands import NUMBERS, require_dtype, require_same_dtype, tile
 from pypto_ir.dialects.tile.transfer import AtomicType, TransferOp
 from pypto_ir.dialects.types import INDEX, TensorType, dtype_of, tensor_spec
-from pypto_ir.target import Core, DType, Layout, Pipe, Space
+from pypto_ir.target import Core, DType, KernelKind, Layout, Pipe, Space
 
 _ADDED_ATOMICALLY = (DType.FP32, DType.BF16, DType.FP16, DType.INT32, DType.INT16, DType.INT8)
 
@@ -108,6 +109,18 @@ class RendezvousOp(RankOp):
         super().check()
         _require_signal(self.signal)
 
+    def effects(self) -> Sequence[Effect]:
+        return [*super().effects(), *self._effects_on_other_cores()]
+
+    def _effects_on_other_cores(self) -> list[Effect]:
+        """It holds back only its own core. So that signals extend that to the block, it counts as updating all GM."""
+        kernel = self.parent_op()
+        while kernel is not None and not isinstance(kernel, KernelOp):
+            kernel = kernel.parent_op()
+        if kernel is None or kernel.kind is not KernelKind.hybrid or kernel.cores():
+            return []
+        return [Effect(given, Role.UPDATE) for given in kernel.body.block.args if isinstance(given.type, TensorType)]
+
 
 class CellOp(RendezvousOp):
     offsets: tuple[Index, ...]
@@ -118,7 +131,9 @@ class CellOp(RendezvousOp):
 
     def effects(self) -> Sequence[Effect]:
         ones = (1,) * len(self.offsets)
-        return [Effect(value, param.role, Window(self.offsets, ones, ones)) for param, value in self.memory_operands()]
+        cell = Window(self.offsets, ones, ones)
+        own = [Effect(value, param.role, cell) for param, value in self.memory_operands()]
+        return own + self._effects_on_other_cores()
 
 
 @declare
