@@ -62,16 +62,19 @@ def bind(annotations: Mapping[str, Annotation], values: Sequence[Any]) -> tuple[
 
 def bind_program(program: EntryOp, values: Mapping[str, Any], location: SourceLocation) -> list[Any]:
     """The simulator's arguments for a kernel that exists only as IR, from values by name. Errors are at `location`."""
-    names = [name.data for name in program.arg_names]
     try:
-        faults = [f"has no argument `{name}`" for name in values if name not in names]
-        faults += [f"needs a value for `{name}`" for name in names if name not in values]
-        if faults:
-            raise KernelTypeError(f"`{program.sym_name.data}` {faults[0]}; give exactly: {', '.join(names) or 'none'}")
-        typed = zip(names, program.body.block.arg_types, strict=True)
-        return simulator_arguments([_typed(name, kind, values[name]) for name, kind in typed])
+        return simulator_arguments(checked_arguments(program, values))
     except MisuseError as error:
         raise type(error)(error.message, location) from None
+
+
+def checked_arguments(program: EntryOp, values: Mapping[str, Any]) -> list[Argument]:
+    names = [name.data for name in program.arg_names]
+    faults = [f"has no argument `{name}`" for name in values if name not in names]
+    faults += [f"needs a value for `{name}`" for name in names if name not in values]
+    if faults:
+        raise KernelTypeError(f"`{program.sym_name.data}` {faults[0]}; give exactly: {', '.join(names) or 'none'}")
+    return [_typed(name, kind, values[name]) for name, kind in zip(names, program.body.block.arg_types, strict=True)]
 
 
 def simulator_arguments(arguments: Sequence[Argument]) -> list[Any]:

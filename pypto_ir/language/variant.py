@@ -13,7 +13,7 @@ from pypto_ir.diagnostics import remark
 from pypto_ir.diagnostics.misuse import KernelValueError, script_line
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import ProgramOp
-from pypto_ir.dialects.system.kernel import kernels
+from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.tile.descriptors import MakePointerOp, MakeTensorOp, SetStrideOp
 from pypto_ir.dialects.types import TensorType
 from pypto_ir.language.arguments import Argument, simulator_arguments
@@ -27,7 +27,7 @@ from pypto_ir.target import Layout
 class Variant:
     def __init__(self, module: ModuleOp) -> None:
         """Lower a module that holds one kernel."""
-        (kernel,) = kernels(module)
+        (kernel,) = (op for op in module.ops if isinstance(op, EntryOp))
         self._names = [name.data for name in kernel.arg_names]
         self._row_major = [_is_read_row_major(argument) for argument in kernel.body.block.args]
         self._remarked: set[str] = set()

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -14,9 +15,9 @@ from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
 from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ShrinkException
+from xdsl.utils.frontend import Frontend
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from pypto_ir.configuration import options
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.diagnostics.files import check_writable, write_output
 from pypto_ir.dialects import get_all_dialects
@@ -162,10 +163,7 @@ class Optimizer(xDSLOptMain):
         settings = {key: value for key in ("arch", "sync") if (value := getattr(self.args, key)) is not None}
         module: ModuleOp | None
         if form == "py":
-            from pypto_ir.tools.scripts import compile_script
-
-            with options(**settings):
-                module = compile_script(name, text, self.args.kernel)
+            module = self._python_frontend().parse(self.ctx, BytesIO(text), name)
         else:
             if form == "mlir":
                 implicit = not self.args.no_implicit_module
@@ -179,6 +177,15 @@ class Optimizer(xDSLOptMain):
             select_kernel(module, self.args.kernel, name)
         configure_kernels(module, settings)
         return module
+
+    def _python_frontend(self) -> Frontend:
+        from pypto_ir.tools.python_frontend import PythonFrontend
+
+        flags = {key: value for key in ("kernel", "arch", "sync") if (value := getattr(self.args, key)) is not None}
+        try:
+            return replace(PythonFrontend.from_spec(parse_spec(self.args.frontend or "py")), **flags)
+        except ValueError as error:
+            self._arguments.error(f"argument -f/--frontend: {error}")
 
     def _verify(self, module: ModuleOp) -> None:
         if not self.args.disable_verify:

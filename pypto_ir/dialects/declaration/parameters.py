@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from typing import Any, Final, TypeAlias, TypeVar, cast, overload
 
-from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntAttr, StringAttr, UnitAttr, f64
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntAttr, IntegerAttr, StringAttr, UnitAttr, f64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 Index: TypeAlias = int | SSAValue
@@ -128,6 +128,8 @@ class OptionParam(Param):
             return attribute.data
         elif self.kind in (int, bool) and isinstance(attribute, IntAttr):
             return self.kind(attribute.data)
+        elif self.kind in (int, bool) and isinstance(attribute, IntegerAttr):  # `2` or `true`, on a func.func
+            return self.kind(attribute.value.data)
         raise ValueError(f"{attribute} is not a valid {self.name}")
 
 

@@ -84,7 +84,7 @@ class FuncOp(IRDLOperation):
 
 def _parse_argument(parser: Parser) -> Parser.Argument:
     argument = parser.parse_argument()
-    argument.location = parser.parse_optional_location()
+    argument.location = argument.location or parser.parse_optional_location()
     return argument
 
 

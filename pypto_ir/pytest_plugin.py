@@ -1,0 +1,114 @@
+"""`pytest --pypto`: run a suite that was written for the device on the simulator.
+
+pytest imports this module in every run, so it loads the rest of the package only once an option asks for that.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from argparse import Namespace
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pypto_ir.sim.report import LaunchReport
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "sync": {"metavar": "MODE", "help": "keep, complete or replace the kernels' sync"},
+    "checks": {"metavar": "LEVEL", "help": "default, warn, strict or off"},
+    "arch": {"metavar": "NAME", "help": "the machine to model"},
+    "cores": {"metavar": "N", "type": int, "help": "cube cores, each with two vector cores"},
+    "fill": {"metavar": "FILL", "help": "what fresh on-chip memory holds: zero or poison"},
+    "budget": {"metavar": "N", "type": int, "help": "loop trips that one launch may take"},
+    "profile": {"action": "store_true", "help": "print each launch's pipe use and costliest waits"},
+    "report": {"metavar": "FILE", "help": "write each launch's cycles and findings as JSON"},
+    "trace": {"metavar": "FILE", "help": "write the timeline, as .html or .json; each xdist worker writes its own"},
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("pypto", "PyPTO Pro kernels on the pypto-ir simulator (each option implies --pypto)")
+    group.addoption("--pypto", action="store_true", help="serve pypto_pro and torch.npu from the simulator")
+    for name, details in _OPTIONS.items():
+        group.addoption(f"--pypto-{name}", default=None, **details)
+
+
+def _given(arguments: Namespace) -> dict[str, Any] | None:
+    """The run options, or None if the plug-in is off."""
+    given = {name: value for name in _OPTIONS if (value := getattr(arguments, f"pypto_{name}", None)) is not None}
+    return given if given or getattr(arguments, "pypto", False) else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest.py may import upstream's modules.
+    if _given(early_config.known_args_namespace) is not None:
+        from pypto_ir import compat
+
+        compat.install()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if (given := _given(config.option)) is None:
+        return
+    from pypto_ir import KernelError, compat, options
+
+    compat.install()
+    lifetime = ExitStack()
+    config.add_cleanup(lifetime.close)
+    config.pluginmanager.register(_ShortFailures(), "pypto-failures")
+    worker = getattr(config, "workerinput", {}).get("workerid")
+    try:
+        if (report := given.pop("report", None)) is not None:
+            config.pluginmanager.register(_Report(report, lifetime), "pypto-report")
+        if worker and "trace" in given:
+            stem, extension = os.path.splitext(given["trace"])
+            given["trace"] = f"{stem}.{worker}{extension}"
+        elif getattr(config.option, "tx", None) and "trace" in given:
+            del given["trace"]  # the xdist controller launches nothing
+        lifetime.enter_context(options(**given))
+    except (KernelError, ValueError) as error:
+        raise pytest.UsageError(f"--pypto: {error}") from None
+
+
+class _ShortFailures:
+    """A finding is about the test's kernel, so its traceback ends at the launch."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        from pypto_ir import KernelError
+
+        if call.excinfo is None or not call.excinfo.errisinstance(KernelError) or item.config.option.fulltrace:
+            return
+        entries, package = call.excinfo.traceback, os.path.dirname(__file__) + os.sep
+        ours = next((at for at, entry in enumerate(entries) if str(entry.path).startswith(package)), None)
+        call.excinfo.traceback = entries[:ours]
+
+
+class _Report:
+    """One report for the whole session: xdist workers hand their launches to the controller."""
+
+    def __init__(self, path: str, lifetime: ExitStack) -> None:
+        from pypto_ir.diagnostics.files import check_writable
+        from pypto_ir.sim.report import record_launches
+
+        check_writable(path)
+        self._path = os.path.abspath(path)
+        self._own: list[LaunchReport] = lifetime.enter_context(record_launches())
+        self._from_workers: list[dict[str, Any]] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._from_workers += json.loads(getattr(node, "workeroutput", {}).get("pypto_launches", "[]"))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        from pypto_ir.diagnostics.files import write_output
+
+        launches = [launch.to_json() for launch in self._own] + self._from_workers
+        if (output := getattr(session.config, "workeroutput", None)) is not None:
+            output["pypto_launches"] = json.dumps(launches)
+        else:
+            write_output(self._path, json.dumps({"launches": launches}, indent=2).encode() + b"\n")

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from examples.embedding import foreign_op, linalg_compiler
+
+import pypto_ir
+from pypto_ir import KernelError, embed
+
+
+def test_the_toy_compiler_is_right_and_gains_from_a_second_buffer(capsys):
+    linalg_compiler.main()
+    single, double = (int(line.split()[-2]) for line in capsys.readouterr().out.splitlines())
+    assert double < single
+
+
+def test_the_toy_compiler_leaves_addresses_and_sync_to_the_passes():
+    module = linalg_compiler.compile_linalg(linalg_compiler.LAYER)
+    assert "pipe." not in embed.to_text(module) and "addr" not in embed.to_text(module)
+    embed.run_passes(module)
+    assert {"pipe.sync_src", "pipe.wait_cross_core"} <= {op.name for op in module.walk()}
+
+
+def test_the_foreign_op_is_checked_and_synchronised(capsys):
+    foreign_op.main()
+    assert "without sync: race" in capsys.readouterr().out
+
+
+def test_the_foreign_op_survives_lowering_and_text():
+    text = foreign_op.KERNEL.replace("xfp32>) {", 'xfp32>) attributes {sync = "complete", multi_buffer = 2} {')
+    module = embed.parse(text, dialects=[foreign_op.SCAN])
+    embed.run_passes(module)
+    assert "interp.issue V scan.prefix_sum" in embed.to_text(module)
+    x, y = np.ones((64, 128), np.float32), np.zeros((64, 128), np.float32)
+    with pypto_ir.options(checks="strict"):
+        embed.simulate(embed.parse(embed.to_text(module), dialects=[foreign_op.SCAN]), x, y)
+    assert (y == np.arange(128, 0, -1)).all()
+
+
+def test_the_foreign_op_verifies_its_own_rule():
+    text = foreign_op.KERNEL.replace("%sums = tile.make : !tile.buf<8x", "%sums = tile.make : !tile.buf<16x")
+    with pytest.raises(KernelError, match=r":9: .*give them one type"):
+        embed.parse(text, dialects=[foreign_op.SCAN])

@@ -1,0 +1,78 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+SUITE = """\
+import numpy as np
+import pypto_pro.language as pl
+import pytest
+
+Block = pl.Tensor[[8, 64], pl.DT_FP32]
+
+@pl.jit
+def racy(x: Block, out: Block):
+    tile = pl.make_tile(pl.TileType(shape=[8, 64], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec), addr=0)
+    with pl.section_vector():
+        pl.load(tile, x, [0, 0])
+        pl.store(out, tile, [0, 0])
+
+@pytest.mark.parametrize("value", [1, 2])
+def test_copy(value):
+    out = np.zeros((8, 64), np.float32)
+    racy(np.full_like(out, value), out)
+    assert (out == value).all()
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*arguments):
+        return subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+
+    return run
+
+
+@pytest.fixture
+def suite(tmp_path):
+    (tmp_path / "conftest.py").write_text("import pypto_pro.language\n")
+    (tmp_path / "test_kernel.py").write_text(SUITE)
+
+
+def launches(path):
+    return json.loads(path.read_text())["launches"]
+
+
+def test_a_race_fails_the_test(python, suite):
+    result = python("-m", "pytest", "--pypto")
+    assert "2 failed" in result.stdout and "error: race" in result.stdout
+    assert "pl.load(tile, x, [0, 0])" in result.stdout and "launch.py" not in result.stdout
+
+
+def test_the_options_reach_xdist_workers(python, suite, tmp_path):
+    result = python("-m", "pytest", "-n2", "--pypto-sync=complete", "--pypto-report=r.json", "--pypto-trace=t.json")
+    assert "2 passed" in result.stdout
+    assert [(launch["kernel"], launch["findings"]) for launch in launches(tmp_path / "r.json")] == [("racy", [])] * 2
+    assert sorted(path.name for path in tmp_path.glob("t*.json")) == ["t.gw0.json", "t.gw1.json"]
+
+
+def test_a_wrong_option_is_a_usage_error(python):
+    result = python("-m", "pytest", "--pypto-checks=some")
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR and "use one of default, warn" in result.stderr
+
+
+def test_without_the_option_pytest_loads_only_the_plug_in(python, tmp_path):
+    (tmp_path / "test_idle.py").write_text(
+        "import sys\n"
+        "def test_idle():\n"
+        "    loaded = {name for name in sys.modules if name.startswith(('pypto', 'xdsl'))}\n"
+        "    assert loaded == {'pypto_ir', 'pypto_ir.pytest_plugin'}\n"
+    )
+    assert "1 passed" in python("-m", "pytest").stdout
+
+
+def test_xdsl_finds_our_parts_without_loading_them(python):
+    result = python("-c", "import sys, xdsl.universe as u; u.Universe.get_multiverse(); print(*sys.modules)")
+    loaded = {name for name in result.stdout.split() if name.startswith(("pypto_ir.", "numpy", "llvmlite"))}
+    assert loaded == {f"pypto_ir.{name}" for name in ("universe", "dialects", "passes", "emit")}
