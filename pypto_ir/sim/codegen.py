@@ -94,6 +94,7 @@ class _Writer:
         """What the function looks up once, before its first op."""
         self.sites: dict[tuple[object, str], str] = {}
         self.loops: list[_PythonLoop] = []
+        self.guards = {guard for op in core.walk() if isinstance(op, interp.IssueOp) for guard in _guards(op)}
         self.op: Operation = core
         self.indent = 1
 
@@ -170,7 +171,8 @@ class _Writer:
             elif isinstance(op, interp.IssueOp):
                 self.issue(op)
             elif isinstance(op, pipe.SyncOp):
-                self.sync(op)
+                if op not in self.guards:
+                    self.sync(op)
             elif isinstance(op, arith.ConstantOp):
                 self.constant(op)
             elif isinstance(op, scalars.SetCellOp):
@@ -320,6 +322,9 @@ class _Writer:
                 self.emit(f"{rank}.leave({named})", "yield")
         elif (flag := instruction.unit_flag()) is not None:
             self.emit(f"if unit.issue_phased({call}, {self.name(flag.tile)}, {bool(flag.final)}): yield")
+        elif guards := _guards(op):
+            named = f"{', '.join(map(self.name_of, guards))}, {self.lane(op.pipe)}, {self.source(guards[0].mutex_ids)}"
+            self.emit(f"if {self.local('unit.issue')}({call}, {self.local('unit.mutexes.enter')}({named})): yield")
         elif later:
             self.emit(f"if {self.local('unit.issue')}({call}): yield")
         else:
@@ -353,6 +358,16 @@ class _Writer:
         self.emit(f"{self.local(f'unit.{method}')}({', '.join([self.name_of(op), *arguments])})")
         if runs_on in (Pipe.S, Pipe.ALL):
             self.emit("yield")
+
+
+def _guards(op: interp.IssueOp) -> tuple[pipe.MutexOp, ...]:
+    """The lock and unlock around a plain instruction, as `auto_mutex` places them. The three are issued as one."""
+    lock, unlock, instruction = op.prev_op, op.next_op, op.instruction
+    if not (isinstance(lock, pipe.MutexLockOp) and isinstance(unlock, pipe.MutexUnlockOp)):
+        return ()
+    paired = lock.automatic and unlock.automatic and lock.mutex_ids == unlock.mutex_ids
+    special = instruction.READS_STATE_OF or instruction.unit_flag() or isinstance(instruction, ranks.RendezvousOp)
+    return (lock, unlock) if paired and not special and lock.pipe is unlock.pipe is op.pipe is not Pipe.S else ()
 
 
 def _tuple(items: Iterable[str]) -> str:

@@ -131,7 +131,7 @@ class CoreState:
     def reading(self, buffer: Buffer, region: Region, label: str) -> None:
         if buffer.space is _GM:
             self.gm_accesses.append((buffer, region, False))
-        elif (nbytes := region.nbytes) > self.largest_read:
+        elif (nbytes := region.nbytes if region.steps else region.run) > self.largest_read:
             self.largest_read = nbytes
         self.agent.reading(buffer, region, label)
 
@@ -141,7 +141,7 @@ class CoreState:
                 self.chip.memory.check_writable(buffer, region)
             self.gm_accesses.append((buffer, region, True))
         else:
-            self.bytes_written += region.nbytes
+            self.bytes_written += region.nbytes if region.steps else region.run
         self.agent.writing(buffer, region, label, atomic)
 
     def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:

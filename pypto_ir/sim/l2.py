@@ -15,13 +15,22 @@ from pypto_ir.sim.memory import Buffer, Region
 
 _GENERATIONS = 32
 _ABSENT, _DIRTY = 0, 0x80
+_MOST_COLUMNS = 4
+
+_Lines = tuple[tuple[int, int, int], ...] | NDArray[np.intp]
+"""A few slices, which are much the quicker to use, or else the number of each line."""
 
 
 @lru_cache(maxsize=512)
-def _lines(line_bytes: int, start: int, run: int, steps: tuple[tuple[int, int], ...]) -> slice | NDArray[np.intp]:
+def _lines(line_bytes: int, start: int, run: int, steps: tuple[tuple[int, int], ...]) -> _Lines:
     """The lines that a region touches, each once."""
     if all(stride <= line_bytes for _, stride in steps):
-        return slice((Region(start, run, steps).stop - 1) // line_bytes + 1)
+        return ((0, (Region(start, run, steps).stop - 1) // line_bytes + 1, 1),)
+    across = (start + run - 1) // line_bytes + 1
+    (count, stride), *others = steps
+    if not others and stride % line_bytes == 0 and across <= min(stride // line_bytes, _MOST_COLUMNS):
+        pitch = stride // line_bytes
+        return tuple((column, column + count * pitch, pitch) for column in range(across))
     offsets = np.append(np.arange(start, start + run, line_bytes), start + run - 1)
     for count, stride in steps:
         offsets = np.add.outer(np.arange(count) * stride, offsets)
@@ -38,7 +47,7 @@ class L2:
     def __init__(self, capacity: int, line_bytes: int) -> None:
         self._line_bytes = line_bytes
         self._generation_lines = max(1, capacity // line_bytes // _GENERATIONS)
-        self._marks: dict[Buffer, NDArray[np.uint8]] = {}
+        self._marks: dict[Buffer, bytearray] = {}
         self._generation, self._room = 1, self._generation_lines
         self._is_full = False
         self._dirty_share = 0.0
@@ -48,13 +57,20 @@ class L2:
         """Bring a region in. Returns the bytes fetched from DRAM, and the bytes written back to make room."""
         line_bytes, marks = self._line_bytes, self._marks.get(buffer)
         if marks is None:
-            marks = self._marks[buffer] = np.zeros(buffer.data.size // line_bytes + 1, np.uint8)
-        first, start = divmod(region.start, line_bytes)
-        marks, lines = marks[first:], _lines(line_bytes, start, region.run, region.steps)
-        before = marks[lines].tobytes()
-        missing = before.count(_ABSENT)
-        if missing or writes:
-            marks[lines] = np.frombuffer(before.translate(_marks_after(self._generation, writes)), np.uint8)
+            marks = self._marks[buffer] = bytearray(buffer.data.size // line_bytes + 1)
+        start, run, steps = region
+        first, lines = start // line_bytes, _lines(line_bytes, start % line_bytes, run, steps)
+        after, missing = _marks_after(self._generation, writes), 0
+        if isinstance(lines, tuple):
+            for low, high, step in lines:
+                before = marks[(part := slice(first + low, first + high, step))]
+                marks[part] = before.translate(after)
+                missing += before.count(_ABSENT)
+        else:
+            array = np.frombuffer(marks, np.uint8, offset=first)
+            gathered = array[lines].tobytes()
+            array[lines] = np.frombuffer(gathered.translate(after), np.uint8)
+            missing = gathered.count(_ABSENT)
         written_back = missing * line_bytes * self._dirty_share
         self._room -= missing
         while self._room <= 0:
@@ -67,7 +83,8 @@ class L2:
         self._room += self._generation_lines
         if self._is_full:
             dirty_lines = 0
-            for marks in self._marks.values():
+            for held in self._marks.values():
+                marks = np.frombuffer(held, np.uint8)
                 leaving = np.flatnonzero(marks & (_DIRTY - 1) == self._generation)
                 dirty_lines += int(np.count_nonzero(marks[leaving] & _DIRTY))
                 marks[leaving] = _ABSENT

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from pypto_ir.sim.cores import CoreState
 
 RUN, FIRE, AWAIT, STEP, PAUSE = range(5)
-"""The kinds of entry. They hold an instruction's (number, arguments), a `Token`, a `Token`, a `Step` and nothing."""
+"""The kinds of entry. FIRE and AWAIT hold a `Token`, STEP a `Step`, and PAUSE nothing.
+
+RUN holds an instruction's number, its arguments, and the tokens to fire after it.
+"""
 
 Entry = tuple[int, Any, Any, float, Any]
 """The kind, what it holds, the op (a `Prepared` for RUN), when it was issued, and what S knew then."""
@@ -42,7 +45,7 @@ class Observer(Protocol):
 class Lane:
     __slots__ = (
         *("active", "agent", "blocked", "core", "depth", "done", "free"),
-        *("inherited", "instructions", "number", "pipe", "queue", "ready"),
+        *("inherited", "instructions", "learnt", "number", "pipe", "queue", "ready"),
     )
 
     def __init__(self, core: CoreState, pipe: Pipe, number: int, agent: Agent, ready: deque[Lane]) -> None:
@@ -56,6 +59,8 @@ class Lane:
         self.done = 0.0
         """When the instructions that it has started will have finished."""
         self.inherited: Any = None
+        self.learnt: Any = None
+        """The clock of its last wait. The unlocks after one instruction share theirs."""
         self.active = False
         """Whether the scheduler will come to it."""
         self.blocked = False

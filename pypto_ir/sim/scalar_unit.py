@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,11 +76,11 @@ class ScalarUnit:
     def put(self, lane: Lane, kind: int, held: object, op: object) -> None:
         lane.queue.append((kind, held, op, self.now, self.knowledge))
 
-    def issue(self, lane: Lane, prepared: Prepared, arguments: tuple[Any, ...]) -> bool:
-        """True if the queue is full, so that S must stall."""
+    def issue(self, lane: Lane, prepared: Prepared, arguments: tuple[Any, ...], then: Sequence[Token] = ()) -> bool:
+        """True if the queue is full, so that S must stall. The tokens of `then` fire after the instruction."""
         self.now = now = self.now + self._issue_cycles
         self._issued += 1
-        lane.queue.append((RUN, (self._issued, arguments), prepared, now, self.knowledge))
+        lane.queue.append((RUN, (self._issued, arguments, then), prepared, now, self.knowledge))
         lane.instructions += 1
         if lane.instructions > lane.depth:
             self.full = lane

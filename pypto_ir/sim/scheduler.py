@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
@@ -19,6 +19,7 @@ from pypto_ir.sim.cores import Chip, CoreState
 from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane, Token
 from pypto_ir.sim.scalar_unit import ScalarUnit
 from pypto_ir.sim.semantics import Fault
+from pypto_ir.sim.timing import Prepared
 
 
 class Thread(NamedTuple):
@@ -36,7 +37,7 @@ def _stop(fault: Fault, lane: Lane, op: Operation) -> KernelError:
 
 class Scheduler:
     def __init__(self, chip: Chip) -> None:
-        self._chip, self._costs = chip, chip.target.costs
+        self._chip, self._observer, self._sync_cycles = chip, chip.observer, float(chip.target.costs.sync)
         self._threads: dict[Lane, Thread] = {}
         self._scalars: dict[CoreState, ScalarUnit] = {}
         self._due: list[tuple[float, int, Lane]] = []
@@ -55,20 +56,21 @@ class Scheduler:
 
     def run(self) -> None:
         """Go on until no lane can. A `Fault` leaves as a `KernelError`."""
-        ready, due, advance = self._chip.ready, self._due, self._advance
+        ready, due, advance, execute = self._chip.ready, self._due, self._advance, self._execute
         while True:
             while ready:
                 advance(ready.popleft())
             if not due:
                 break
             lane = heappop(due)[2]
-            self._execute(lane)
+            kind, held, prepared, _, _ = lane.queue.popleft()
+            if kind == RUN:
+                execute(lane, held, prepared)
             advance(lane)
 
     def _advance(self, lane: Lane) -> None:
         """Work through a lane's entries, up to an instruction or a wait that must stall."""
-        queue, agent, free = lane.queue, lane.agent, lane.free
-        observer, sync_cycles = self._chip.observer, self._costs.sync
+        queue, free = lane.queue, lane.free
         while True:
             if not queue:
                 lane.free = free
@@ -82,21 +84,23 @@ class Scheduler:
                 free = issued
             if knowledge is not lane.inherited:
                 lane.inherited = knowledge
-                agent.inherit(knowledge)
-            if kind == FIRE:
-                held.time = free if free > lane.done else lane.done
-                held.clock = agent.release()
-                if held.waiter is not None:
-                    held.waiter.wake()
-            elif kind == AWAIT:
-                if held.time < 0:
+                lane.agent.inherit(knowledge)
+            if kind == AWAIT:
+                if (fired := held.time) < 0.0:
                     held.waiter = lane
                     break
-                if observer is not None:
-                    observer.wait(lane, op, free, max(free, held.time), held)
-                if held.time > free:
-                    free = held.time
-                agent.acquire(held.clock)
+                if self._observer is not None:
+                    self._observer.wait(lane, op, free, max(free, fired), held)
+                if fired > free:
+                    free = fired
+                if (clock := held.clock) is not lane.learnt:
+                    lane.learnt = clock
+                    lane.agent.acquire(clock)
+            elif kind == FIRE:
+                held.time = free if free > lane.done else lane.done
+                held.clock = lane.agent.release()
+                if held.waiter is not None:
+                    held.waiter.wake()
             elif kind == STEP:
                 lane.free = free
                 if not held.attempt(lane, op):
@@ -106,7 +110,7 @@ class Scheduler:
                 lane.free = free
                 heappush(self._due, (free, lane.number, lane))
                 return
-            free += sync_cycles
+            free += self._sync_cycles
             queue.popleft()
         lane.free, lane.active, lane.blocked = free, False, True
 
@@ -127,20 +131,18 @@ class Scheduler:
                 other.wake()
         return True
 
-    def _execute(self, lane: Lane) -> None:
-        kind, held, prepared, _, _ = lane.queue.popleft()
-        if kind != RUN:
-            return
-        order, arguments = held
+    def _execute(self, lane: Lane, held: tuple[int, Sequence[Any], Sequence[Token]], prepared: Prepared) -> None:
+        order, arguments, tokens = held
         op, semantics, start_cycles, cycles_per_byte = prepared
         core, agent, start = lane.core, lane.agent, lane.free
-        core.op, core.order, core.agent, core.cycles = op, order, agent, None
-        core.bytes_written = core.largest_read = 0
-        core.gm_accesses.clear()
+        core.op, core.order, core.agent = op, order, agent
+        core.cycles, core.bytes_written, core.largest_read = None, 0, 0
+        gm_accesses = core.gm_accesses = []
         try:
             agent.begin(op, order)
             result = semantics(core, op, *arguments)
-            agent.end()
+            if agent.unsettled:
+                agent.end()
         except Fault as fault:
             raise _stop(fault, lane, op) from None
 
@@ -148,21 +150,34 @@ class Scheduler:
         if lane is unit.lane:
             core.result = result
         if core.cycles is not None:
-            lane.free = end = start + core.cycles
-        elif core.gm_accesses and lane is not unit.lane:
-            lane.free, end = core.chip.bus.transfer(start, core.gm_accesses, cycles_per_byte)
+            free = end = start + core.cycles
+        elif gm_accesses and lane is not unit.lane:
+            free, end = core.chip.bus.transfer(start, gm_accesses, cycles_per_byte)
         else:
-            lane.free = end = start + start_cycles + cycles_per_byte * max(core.bytes_written, core.largest_read)
+            free = end = start + start_cycles + cycles_per_byte * max(core.bytes_written, core.largest_read)
+        lane.free = free
         if end > lane.done:
             lane.done = end
-        if core.observer is not None:
-            core.observer.instruction(lane, op, start, end, arguments)
+        if self._observer is not None:
+            self._observer.instruction(lane, op, start, end, arguments)
 
         lane.instructions -= 1
         if unit.full is lane:
-            unit.full = None
-            if start > unit.lane.free:
-                if core.observer is not None:
-                    core.observer.wait(unit.lane, op, unit.lane.free, start, Token(None, lane, op).at(start))
-                unit.lane.free = start
-            unit.lane.wake()
+            self._make_room(unit, op, start)
+        if tokens:
+            clock, done = agent.release(), lane.done
+            for token in tokens:
+                token.time, token.clock = free if free > done else done, clock
+                free += self._sync_cycles
+                if token.waiter is not None:
+                    token.waiter.wake()
+            lane.free = free
+
+    def _make_room(self, unit: ScalarUnit, op: Operation, time: float) -> None:
+        """Let S go on, since `op` has left the queue that was full."""
+        scalar, full, unit.full = unit.lane, unit.full, None
+        if time > scalar.free:
+            if self._observer is not None:
+                self._observer.wait(scalar, op, scalar.free, time, Token(None, full, op).at(time))
+            scalar.free = time
+        scalar.wake()

@@ -10,7 +10,7 @@ from pypto_ir.sim.l2 import L2
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.semantics import Semantics
 from pypto_ir.target import Pipe, Target
-from pypto_ir.target.costs import Costs
+from pypto_ir.target.costs import Costs, MemoryLevel
 
 
 class Prepared(NamedTuple):
@@ -35,18 +35,32 @@ def prepare(op: Instruction, semantics: Semantics, target: Target) -> Prepared:
     return Prepared(op, semantics, start, 1 / bandwidth)
 
 
+class _Level:
+    def __init__(self, level: MemoryLevel) -> None:
+        self.pipe_bandwidth, self.latency = level.pipe_bandwidth, level.latency
+        self._chip_bandwidth = level.chip_bandwidth
+        self._free = self._moved = 0.0
+
+    def serve(self, start: float, nbytes: float) -> float:
+        """When it has moved these bytes, after all that it was asked for before."""
+        self._moved += nbytes
+        self._free = free = (start if start > self._free else self._free) + nbytes / self._chip_bandwidth
+        return free
+
+    def busy_cycles(self) -> float:
+        return self._moved / self._chip_bandwidth
+
+
 class Bus:
     """The way to GM. L2 and DRAM each serve all cores' transfers in the order in which they start."""
 
     def __init__(self, costs: Costs) -> None:
-        self._l2, self._dram = costs.l2, costs.dram
+        self._l2, self._dram = _Level(costs.l2), _Level(costs.dram)
         self._cache = L2(costs.l2_bytes, costs.l2_line_bytes)
-        self._l2_free = self._dram_free = 0.0
-        self._l2_bytes = self._dram_bytes = 0.0
 
     def busy_cycles(self) -> dict[str, float]:
         """How long each level needs for the bytes that it has moved."""
-        return {"L2": self._l2_bytes / self._l2.chip_bandwidth, "DRAM": self._dram_bytes / self._dram.chip_bandwidth}
+        return {"L2": self._l2.busy_cycles(), "DRAM": self._dram.busy_cycles()}
 
     def transfer(
         self, start: float, accesses: Iterable[tuple[Buffer, Region, bool]], cycles_per_byte: float = 0
@@ -61,15 +75,14 @@ class Bus:
             if not (nbytes := region.nbytes):
                 continue
             fetched, written_back = self._cache.access(buffer, region, writes)
-            self._l2_bytes += nbytes
-            self._dram_bytes += fetched + written_back
-            missed = min(fetched, nbytes)
-            self._l2_free = max(self._l2_free, start) + nbytes / l2.chip_bandwidth
+            missed = fetched if fetched < nbytes else nbytes
             drawing = missed / dram.pipe_bandwidth + (nbytes - missed) / l2.pipe_bandwidth
-            free = max(free + drawing, free + nbytes * cycles_per_byte, self._l2_free)
-            if fetched or written_back:
-                self._dram_free = max(self._dram_free, start) + (fetched + written_back) / dram.chip_bandwidth
-                free = max(free, self._dram_free)
+            least = nbytes * cycles_per_byte
+            free += drawing if drawing > least else least
+            if (served := l2.serve(start, nbytes)) > free:
+                free = served
+            if (fetched or written_back) and (served := dram.serve(start, fetched + written_back)) > free:
+                free = served
             if fetched:
                 latency = dram.latency
         return free, free + latency

@@ -17,9 +17,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pypto_ir.sim.checks.accesses import ADD, WRITE, Access, Party
+from pypto_ir.sim.checks.accesses import ADD, READ, WRITE, Access, Party
 from pypto_ir.sim.checks.geometry import bytes_in, overlap
 from pypto_ir.sim.checks.spatial import SpatialIndex
+from pypto_ir.sim.checks.tiling import Tiling
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.target import Space
 
@@ -37,7 +38,7 @@ _MOST_DEFERRED = 1 << 16
 class Site:
     """The accesses to exactly one region."""
 
-    __slots__ = ("around", "larger", "own", "region", "shared", "smaller", "stored", "written")
+    __slots__ = ("alone", "around", "larger", "own", "region", "shared", "smaller", "stored", "written")
 
     def __init__(self, region: Region) -> None:
         self.region = region
@@ -46,6 +47,8 @@ class Site:
         """Its own times and those of the smaller sites."""
         self.larger: list[Site] = []
         self.smaller: list[Site] = []
+        self.alone = True
+        """Whether `own` says all that there is to know about its bytes."""
         self.shared = False
         """Whether `region` is only a bound on several, which `note` tells apart."""
         self.stored = False
@@ -68,7 +71,7 @@ class _Line(Site):
 
     def __init__(self, region: Region) -> None:
         super().__init__(region)
-        self.shared = True
+        self.alone, self.shared = False, True
         self._times: dict[tuple[Party, int], array[int]] = {}
 
     def note(self, party: Party, region: Region, time: int) -> None:
@@ -100,7 +103,7 @@ class _Family(Site):
 
     def __init__(self, region: Region) -> None:
         super().__init__(region)
-        self.shared = True
+        self.alone, self.shared = False, True
         self._times: dict[Party, dict[Region, int]] = {}
 
     def note(self, party: Party, region: Region, time: int) -> None:
@@ -121,7 +124,8 @@ class History:
         self.sites: dict[Region, Site] = {}
         self.on_chip = buffer.space is not Space.DDR
         self.deferred: dict[tuple[Party, Region], int] | None = None if self.on_chip else {}
-        """The reads of GM that nobody has written yet. Most tensors never are, and need no sites at all."""
+        """GM's accesses while none can conflict. Most tensors are only read, or tiled once, and need no sites."""
+        self._tiling: Tiling | None = None
         self._lines: dict[int, _Line] = {}
         self._relatives: dict[tuple[int, ...], int | _Family] = {}
         self._index: SpatialIndex[Site] = SpatialIndex()
@@ -133,17 +137,23 @@ class History:
     def _written(self) -> NDArray[np.uint8]:
         return np.zeros(self._size, np.uint8)
 
-    def defer(self, party: Party, region: Region, time: int) -> None:
-        assert self.deferred is not None
-        self.deferred[party, region] = time
-        # Lines hold scalar reads more compactly, but a window's site is several times the size of its entry here.
-        if len(self.deferred) > _MOST_DEFERRED and region.run in _ELEMENT_WIDTHS and not region.steps:
-            self.stop_deferring()
-
-    def stop_deferring(self) -> None:
-        deferred, self.deferred = self.deferred or {}, None
-        for (party, region), time in sorted(deferred.items(), key=lambda entry: entry[1]):
+    def defer(self, party: Party, region: Region, time: int) -> bool:
+        """Put off recording an access, if it is sure to conflict with none so far. Otherwise put off no more."""
+        deferred, tiling = self.deferred, self._tiling
+        assert deferred is not None
+        if tiling is None and party.mode != READ and not deferred:
+            tiling = self._tiling = Tiling(region)
+        harmless = party.mode == READ if tiling is None else tiling.claim(region)
+        # Lines hold scalar accesses more compactly, but a window's site is several times the size of its entry here.
+        if harmless and (len(deferred) < _MOST_DEFERRED or region.steps or region.run not in _ELEMENT_WIDTHS):
+            deferred[party, region] = time
+            return True
+        # A party's times must arrive in order. Under a tiling they do, since no entry is ever replaced.
+        entries = deferred.items() if tiling else sorted(deferred.items(), key=lambda entry: entry[1])
+        self.deferred = self._tiling = None
+        for (party, region), time in entries:
             record(self.sites.get(region) or self.locate(region), party, region, time)
+        return False
 
     def locate(self, region: Region) -> Site:
         """The site for a region that is not in `sites`."""
@@ -181,6 +191,9 @@ class History:
 
     def is_written(self, site: Site, region: Region) -> bool:
         """Whether any byte of the region has been."""
+        if not site.shared and any(other.stored for other in (*site.larger, *site.smaller)):
+            site.written = True
+            return True
         while self._unmarked:
             bytes_in(self._written, self._unmarked.pop())[...] = 1
         found = not self.on_chip or bool(self._written[region.start] or bytes_in(self._written, region).any())
@@ -199,6 +212,7 @@ class History:
 
 
 def _nest(small: Site, large: Site) -> None:
+    small.alone = large.alone = False
     small.larger.append(large)
     large.smaller.append(small)
     if large.around is large.own:

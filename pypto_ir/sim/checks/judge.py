@@ -124,8 +124,9 @@ class Judge:
             self._report("scalar-order", *wording.shared_line(self._target, buffer, first, second))
         return True
 
-    def note_uninitialised(self, buffer: Buffer, read: Access) -> None:
-        self._uninitialised.setdefault(read.party.line, (buffer, read))
+    def note_unwritten(self, buffer: Buffer, read: Access) -> None:
+        if read.party.fed_at != read.time:  # a tile may be read as several regions
+            self._uninitialised.setdefault(read.party.line, (buffer, read))
 
     def finish(self) -> None:
         # A read that races with the first write finds nothing there only when it wins, and the race says it all.

@@ -19,6 +19,7 @@ from pypto_ir.target.layouts import round_up
 
 _SPLIT_COLUMNS = 32
 """DualModeSplitN pads the columns to a multiple of this before it halves them."""
+_ATOMIC_ADD = AtomicType.AtomicAdd  # an enum's attribute is slow to look up
 _FACTORS = frozenset({Space.Left, Space.Right})
 
 
@@ -51,7 +52,7 @@ def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets
 
 
 def deposit(window: Area, values: Array, atomic: AtomicType) -> None:
-    if atomic is AtomicType.AtomicAdd:
+    if atomic is _ATOMIC_ADD:
         window.add_atomically(values)
     else:
         window.write(values)

@@ -11,6 +11,7 @@ from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
 from pypto_ir.target import DType
 
+_FP32 = DType.FP32  # an enum's attribute is slow to look up
 _FORMULAS: dict[type[ops.ElementwiseOp], Callable[..., Array]] = {
     ops.AddOp: np.add,
     ops.SubOp: np.subtract,
@@ -46,7 +47,11 @@ def write_converted(out: TileView, src: TileView, mode: ops.RoundMode) -> None:
 
 @implements(*_FORMULAS)
 def elementwise(machine: Machine, op: ops.ElementwiseOp, out: TileView, *inputs: TileView | float) -> None:
-    out.write_narrowed(_FORMULAS[type(op)](*[operand_values(given, out) for given in inputs]))
+    formula, operands = _FORMULAS[type(op)], [operand_values(given, out) for given in inputs]
+    if out.dtype is _FP32 and isinstance(formula, np.ufunc):
+        out.valid_area.compute(formula, operands)
+    else:
+        out.write_narrowed(formula(*operands))
 
 
 @implements(ops.XorOp)

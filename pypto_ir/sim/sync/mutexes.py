@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class _Mutex:
+    __slots__ = ("awaited", "explain", "held", "nested", "title")
+
     def __init__(self, number: int) -> None:
         self.title = f"mutex {number}"
         self.awaited: tuple[Token, ...] = ()
@@ -50,18 +52,26 @@ class Mutexes:
         return found
 
     def lock(self, op: MutexOp, lane: Lane | None, numbers: tuple[int, ...]) -> None:
-        unit = self._unit
-        lane = lane or unit.checked(lane, op)
-        for mutex in self._named.get(numbers) or self._find(op, numbers):
+        lane = lane or self._unit.checked(lane, op)
+        tokens = self.enter(op, op, lane, numbers)
+        for mutex, token in zip(self._named.get(numbers) or self._find(op, numbers), tokens, strict=True):
+            mutex.held[lane] = token
+
+    def enter(self, lock: MutexOp, unlock: MutexOp, lane: Lane, numbers: tuple[int, ...]) -> list[Token]:
+        """Wait for each mutex. It is free again when its token fires, which the caller must see to."""
+        unit, tokens = self._unit, []
+        for mutex in self._named.get(numbers) or self._find(lock, numbers):
+            still_open = mutex.held and mutex.held.pop(lane, None)
             for earlier in mutex.awaited:
                 # A pipe's own earlier section is not ordered before this one; but one that is still open hangs it.
                 if earlier.lane is lane:
-                    if lane not in mutex.held:
+                    if not still_open:
                         continue
                     mutex.nested = True
-                lane.queue.append((AWAIT, earlier, op, unit.now, unit.knowledge))
-            token = mutex.held[lane] = Token(mutex.explain, lane, op)
-            mutex.awaited = (token,)
+                lane.queue.append((AWAIT, earlier, lock, unit.now, unit.knowledge))
+            mutex.awaited = awaited = (Token(mutex.explain, lane, unlock),)
+            tokens += awaited
+        return tokens
 
     def unlock(self, op: MutexOp, lane: Lane | None, numbers: tuple[int, ...]) -> None:
         unit = self._unit

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from pypto_ir.sim.memory import Buffer, Region
@@ -35,20 +38,22 @@ class Area:
         transposed: bool = False,
         skew: int = 0,
     ) -> None:
-        self.machine, self.buffer, self.dtype, self.label = machine, buffer, dtype, label
-        self._base, self._placement, self._transposed, self._skew = base, placement, transposed, skew
-        self.regions: list[Region] = []
+        self.machine, self.buffer, self.dtype = machine, buffer, dtype
+        self.label, self._base, self._placement = label, base, placement
+        self._transposed, self._skew = transposed, skew
+        self.regions: tuple[Region, ...] = ()
         for start, run, steps in placement.regions:
-            self.regions.append(_new_tuple(Region, (base + start, run, steps)))
-        self._array: Array | None = None
-        self._pieces: list[tuple[tuple[slice, slice], Array]] = []
+            self.regions += (_new_tuple(Region, (base + start, run, steps)),)
         if placement.grid:
             corner, shape, strides = placement.grid
             array = np.ndarray(shape, numpy_dtype(dtype), buffer.data, base + corner, strides)
-            self._array = array.T if transposed else array
-        for piece in placement.pieces:
-            runs = np.ndarray(piece.shape, piece.run, buffer.data, base + piece.start, piece.strides)
-            self._pieces.append(((piece.rows, piece.cols), runs))
+            self._array: Array | None = array.T if transposed else array
+        else:
+            self._array = None
+            self._pieces = [
+                ((rows, cols), np.ndarray(shape, run, buffer.data, base + start, strides))
+                for rows, cols, start, shape, strides, run in placement.pieces
+            ]
 
     def read(self) -> Array:
         """May be a view of memory: leave it unchanged, and copy it if it must outlive a write."""
@@ -68,6 +73,15 @@ class Area:
             array[...] = values
         else:
             self._store(values)
+
+    def compute(self, function: np.ufunc, operands: Sequence[Any]) -> None:
+        """Write `function(*operands)`, which is in stored form already, with no array in between."""
+        for region in self.regions:
+            self.machine.writing(self.buffer, region, self.label, False)
+        if self._array is None:
+            self._store(function(*operands))
+        else:
+            function(*operands, out=self._array)
 
     def add_atomically(self, values: Array) -> None:
         self.announce_write(atomic=True)

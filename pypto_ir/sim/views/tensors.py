@@ -14,6 +14,9 @@ from pypto_ir.sim.views.placement import Placement, place
 from pypto_ir.target import Layout
 from pypto_ir.target.layouts import BLOCK_BYTES, FRACTAL_ROWS, SCALE_PAIR, round_up
 
+_Window = tuple[Placement, int, int]
+"""With the lowest and the highest base at which it is within bounds."""
+
 
 class TensorView:
     """Immutable. `offset` and `limit` count bytes of `buffer`, and `strides` elements.
@@ -36,7 +39,7 @@ class TensorView:
         self.spec, self.shape, self.strides, self.label = spec, shape, strides, label
         self.dtype, self._width = spec.dtype, spec.dtype.width
         self._is_fractal = spec.layout is Layout.NZ
-        self._placements: dict[tuple[object, ...], Placement] = {}
+        self._windows: dict[tuple[object, ...], _Window] = {}
 
     @property
     def name(self) -> str:
@@ -47,13 +50,12 @@ class TensorView:
         """A matrix of `shape` from `offsets`, whose rows and columns run along `axes`. None is an axis of size 1."""
         if self._is_fractal:
             return self._fractal_window(offsets, shape)
-        base, bits = divmod(sum(map(mul, offsets, self.strides)) * self._width, 8)
-        key = (axes, shape, bits)
-        if (placement := self._placements.get(key)) is None:
-            placement = self._placements[key] = self._place(axes, shape, bits // 4)
-        if (area := self._area(base, placement, bits // 4)) is None:
+        bits = sum(map(mul, offsets, self.strides)) * self._width
+        base, skew = self.offset + (bits >> 3), (bits & 7) >> 2
+        placement, lowest, highest = self._windows.get((axes, shape, skew)) or self._place(axes, shape, skew)
+        if not lowest <= base <= highest and placement.regions:
             raise self._window_outside(offsets, shape)
-        return area
+        return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, False, skew)
 
     def paired_window(
         self, offsets: Sequence[int], axes: tuple[int | None, int | None], shape: tuple[int, int], paired: int
@@ -90,11 +92,13 @@ class TensorView:
             raise self._outside(f"element {start + count - 1 if start >= 0 else start}", "the offset")
         return area
 
-    def _place(self, axes: tuple[int | None, int | None], shape: tuple[int, int], skew: int) -> Placement:
+    def _place(self, axes: tuple[int | None, int | None], shape: tuple[int, int], skew: int) -> _Window:
         if axes[0] is None and shape[0] > 1:
             raise self._outside(f"a window of {shape[0]} rows", "the valid shape to one row, or use a 2-D tensor")
         down, across = (Axis.linear(0 if axis is None else self.strides[axis]) for axis in axes)
-        return place(range(shape[0]), range(shape[1]), down, across, self.dtype.width, skew)
+        placement = place(range(shape[0]), range(shape[1]), down, across, self.dtype.width, skew)
+        self._windows[axes, shape, skew] = placement, self.limit[0] - placement.start, self.limit[1] - placement.stop
+        return self._windows[axes, shape, skew]
 
     def _area(self, base: int, placement: Placement, skew: int, transposed: bool = False) -> Area | None:
         base += self.offset
