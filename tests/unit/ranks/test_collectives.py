@@ -107,3 +107,19 @@ def test_host_refusals(kind, options, words):
             kind,
             **{"target": host.window(np.zeros((2, 2, 8), np.float32), DType.FP32), "signal": host.signal} | options,
         )
+
+
+@each_world
+def test_host_all_to_all(ranks):
+    x, host = np.arange(ranks * ranks * 3, dtype=np.int32).reshape(ranks, ranks, 3), Host(ranks)
+    source, target = (host.window(values, DType.INT32) for values in (x, np.zeros_like(x)))
+    y = host.run(ops.AllToAllOp, source=source, target=target, signal=host.signal)
+    np.testing.assert_array_equal(y.view(np.int32).reshape(x.shape), x.swapaxes(0, 1))
+
+
+@each_world
+def test_host_ring_with_fewer_elements_than_ranks(ranks):
+    x, host = np.arange(ranks, dtype=np.float32).reshape(ranks, 1), Host(ranks)
+    signal = host.window(np.zeros((ranks, 2 * ranks - 1, ranks), np.int32), DType.INT32)
+    y = host.run(ops.AllReduceOp, target=host.window(x, DType.FP32), signal=signal, mode=ops.Schedule.ring)
+    np.testing.assert_array_equal(y.view(np.float32), np.full_like(x, x.sum()))
