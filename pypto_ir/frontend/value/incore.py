@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -15,9 +15,9 @@ from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.base import ANYWHERE, CONTROL, HOST, INCORE, Array, Unrolled, ValueTranslator, spelled
-from pypto_ir.frontend.value.placement import Choices, Tiles, dtype_of, is_tile, shape_of
+from pypto_ir.frontend.value.placement import Choices, Revised, Tiles, dtype_of, is_tile, shape_of
 from pypto_ir.frontend.value.terms import Dynamic, Function, Plane
-from pypto_ir.frontend.values import Call, Refusal, Scalar, Value, constant, is_constant
+from pypto_ir.frontend.values import Call, Conflict, Refusal, Scalar, Value, constant, is_constant
 from pypto_ir.target import Target
 
 _TILE_OPERATORS: dict[object, str] = {
@@ -74,6 +74,19 @@ class InCoreTranslator(ValueTranslator):
 
     def collective(self, op: type[DeclaredOp], arguments: Mapping[str, Value]) -> None:
         self.tiles.emit(op, **{name: it.ssa if isinstance(it, Operand) else it for name, it in arguments.items()})
+
+    # Names
+
+    def read(self, name: str) -> Value:
+        variable, settled = (self.frame.definition, name), self.tiles.choices.vec_names
+        if isinstance(self.env.get(name), Conflict) and variable not in settled:
+            settled.add(variable)
+            raise Revised
+        return super().read(name)
+
+    def bind(self, key: Hashable, value: Value) -> None:
+        in_vec = is_tile(value) and (self.frame.definition, key) in self.tiles.choices.vec_names
+        super().bind(key, self.tiles.in_vec(value) if in_vec else value)
 
     # Statements
 

@@ -165,7 +165,8 @@ class Orchestrator(ValueTranslator):
             self.assign(node.items[0].optional_vars, Expired())
         read, assigned = names_in(node.body)
         frame, live = self.frame, assigned & self.frame.definition.liveness.after[node]
-        captured = {name: value for name, value in self.env.items() if isinstance(name, str) and name in read | live}
+        used = read | live | assigned.intersection(self.outputs)
+        captured = {name: value for name, value in self.env.items() if isinstance(name, str) and name in used}
 
         def body(tr: InCoreTranslator, values: dict[str, Value]) -> Value:
             tr.frame, tr.env = replace(frame, locations={}), dict(values.items())

@@ -38,6 +38,8 @@ class Revised(Exception):
 class Choices:
     spaces: dict[LocationAttr, Space] = field(default_factory=dict)
     """For the calls whose tile belongs elsewhere than they say or imply."""
+    vec_names: set[tuple[object, str]] = field(default_factory=set)
+    """The variables, by function, whose tiles would be in different memories where paths meet, and so all go to Vec."""
     has_partial_tiles: bool = False
     """Whether results have to take over the valid shapes of their operands."""
 
