@@ -13,7 +13,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects as get_xdsl_dialects
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
@@ -255,13 +255,3 @@ class _Parser(Parser):
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
         self._first_uses.setdefault(operand.operand_name, operand.span)
         return super().resolve_operand(operand, type)
-
-    # Our syntax leaves operand types out, a form that xDSL warns about at each use.
-
-    def parse_optional_operand(self, type: Attribute | None = None) -> Any:
-        return self._parse_optional_operand_without_type() if type is None else super().parse_optional_operand(type)
-
-    def parse_operand(self, type: Attribute | str | None = None, *, msg: str = "expected a value") -> Any:
-        if isinstance(type, Attribute):
-            return super().parse_operand(type, msg=msg)
-        return self.expect(self._parse_optional_operand_without_type, type or msg)

@@ -56,6 +56,15 @@ def print_declared(op: DeclaredOp, printer: Printer) -> None:
         printer.print_list(op.result_types, printer.print_attribute)
 
 
+def parse_optional_operand(parser: Parser) -> SSAValue | None:
+    """A value that is already defined, with no type. xDSL's public form of this warns at each use."""
+    return parser._parse_optional_operand_without_type()
+
+
+def parse_operand(parser: Parser, message: str = "expected a value") -> SSAValue:
+    return parser.expect(lambda: parse_optional_operand(parser), message)
+
+
 def parse_enum(parser: AttrParser, kind: type[_Enum]) -> _Enum:
     """A member by its name, or by its value as dtypes are written."""
     start, word = parser.pos, parser.parse_optional_identifier()
@@ -76,7 +85,7 @@ def parse_text(parser: AttrParser) -> str:
 
 
 def parse_index(parser: Parser) -> Index:
-    value = parser.parse_optional_operand()
+    value = parse_optional_operand(parser)
     return parser.parse_integer(allow_boolean=False, context_msg=" or an index value") if value is None else value
 
 
@@ -105,8 +114,8 @@ def parse_value(parser: Parser, param: Param) -> Any:
             return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_index(parser))
         return parse_index(parser)
     if isinstance(param, OperandParam) and param.variadic:
-        return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand)
-    return parser.parse_operand(f"expected a value for `{param.name}`")
+        return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_operand(parser))
+    return parse_operand(parser, f"expected a value for `{param.name}`")
 
 
 def parse_keywords(cls: type[DeclaredOp], parser: Parser, arguments: dict[str, Any]) -> None:

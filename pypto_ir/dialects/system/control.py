@@ -26,7 +26,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
 from pypto_ir.dialects.declaration import require
-from pypto_ir.dialects.declaration.syntax import parse_enum
+from pypto_ir.dialects.declaration.syntax import parse_enum, parse_operand, parse_optional_operand
 from pypto_ir.dialects.system.kernel import parse_body
 from pypto_ir.target import Core
 
@@ -74,7 +74,7 @@ class ExitOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         values = parser.parse_optional_undelimited_comma_separated_list(
-            parser.parse_optional_operand, parser.parse_operand
+            lambda: parse_optional_operand(parser), lambda: parse_operand(parser)
         )
         return cls(*(values or ()))
 
@@ -187,7 +187,7 @@ class CarryingOp(RegionOp):
         def parse_pair() -> tuple[SSAValue, Parser.Argument]:
             argument = parser.parse_argument(expect_type=False)
             parser.parse_punctuation("=")
-            init = parser.parse_operand()
+            init = parse_operand(parser)
             return init, argument.resolve(init.type)
 
         carries = parser.parse_optional_keyword("carry")
@@ -231,7 +231,7 @@ class ForOp(CarryingOp):
         bounds = []
         for word in ("=", "to", "step"):
             parser.parse_characters(word)
-            bounds.append(parser.parse_operand())
+            bounds.append(parse_operand(parser))
         inits, carried = cls._parse_carried(parser)
         return cls(bounds[0], bounds[1], bounds[2], inits, cls._parse_body(parser, [counter, *carried]))
 
@@ -290,7 +290,7 @@ class IfOp(RegionOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition, types, then = parser.parse_operand(), cls._parse_results(parser), cls._parse_body(parser)
+        condition, types, then = parse_operand(parser), cls._parse_results(parser), cls._parse_body(parser)
         return cls(condition, types, then, cls._parse_body(parser) if parser.parse_optional_keyword("else") else None)
 
 

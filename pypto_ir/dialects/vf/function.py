@@ -174,5 +174,5 @@ class CallOp(Instruction):
     def parse(cls, parser: Parser) -> Self:
         start, callee = parser.pos, parser.parse_symbol_name().data
         parser.parse_punctuation(",")
-        inputs = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand)
+        inputs = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: syntax.parse_operand(parser))
         return syntax.finish_parsing(cls, parser, {"callee": callee, "inputs": inputs}, start)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from examples.embedding import foreign_op, linalg_compiler
 
 import pypto_ir
+from examples.embedding import foreign_op, linalg_compiler
 from pypto_ir import KernelError, embed
 
 

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import sysconfig
-import tarfile
 import zipfile
 from pathlib import Path
 
@@ -26,8 +25,7 @@ def wheel(tmp_path_factory):
     build = (sys.executable, "-m", "hatchling", "build", "--directory", folder, "--target")
     run(*build, "sdist", cwd=ROOT)
     (sdist,) = folder.glob("*.tar.gz")
-    with tarfile.open(sdist) as archive:
-        archive.extractall(folder, filter="data")
+    run("tar", "xzf", sdist, cwd=folder)
     run(*build, "wheel", cwd=folder / sdist.name.removesuffix(".tar.gz"))
     return next(folder.glob("*.whl"))
 
