@@ -19,7 +19,7 @@ from pypto_ir.frontend.pro.registry import Builtin
 from pypto_ir.frontend.translator import Translator
 from pypto_ir.frontend.value.carries import with_plain_carries
 from pypto_ir.frontend.value.terms import Dynamic
-from pypto_ir.frontend.values import Call, Range, Refusal, Value, constant, describe, is_constant
+from pypto_ir.frontend.values import Call, Range, Refusal, Scalar, Value, constant, describe, is_constant
 from pypto_ir.target import DType
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -132,7 +132,8 @@ class ValueTranslator(Translator):
 
     def assign(self, target: ast.expr, value: Value) -> None:
         name = target.id if isinstance(target, ast.Name) else ""
-        if (output := self.outputs.get(name)) is not None and self.env.get(name) is output and value != output:
+        output = self.outputs.get(name)
+        if output is not None and output == self.env.get(name) and output != value:
             cause = f"this gives the name `{name}` to another value, and nothing writes that output"
             self.rebound[output] = self.error(f"{cause}; write it with pl.store(tile, offsets, {name})")
         super().assign(target, value)
@@ -154,8 +155,11 @@ class ValueTranslator(Translator):
             if isinstance(part, slice) and part.step not in (None, 1):
                 raise Refusal("a slice cannot have a step; take neighbouring elements")
             start = part if not isinstance(part, slice) else 0 if part.start is None else part.start
-            offsets.append(start)
             stop = part.stop if isinstance(part, slice) else None
+            for bound in (start, 0 if stop is None else stop):
+                if not _is_integer(bound):
+                    raise Refusal(f"an index is {describe(bound)}; use integers")
+            offsets.append(start)
             extents.append(self.distance(start, size if stop is None else stop) if isinstance(part, slice) else 1)
         return sizes(tuple(extents), "the slice's shape"), tuple(offsets)
 
@@ -163,11 +167,15 @@ class ValueTranslator(Translator):
         return self.binary(ast.Sub, stop, start)
 
 
+def _is_integer(value: Value) -> bool:
+    return type(value) is int or (isinstance(value, Scalar) and value.dtype.is_int())
+
+
 def _bounds(bounds: tuple[Value, ...]) -> tuple[Value, ...]:
     if not 1 <= len(bounds) <= 3:
         raise Refusal(f"there are {len(bounds)} arguments; pass (stop), (start, stop) or (start, stop, step)")
     for bound in bounds:
-        if type(bound) is not int and not (hasattr(bound, "ssa") and bound.dtype.is_int()):
+        if not _is_integer(bound):
             raise Refusal(f"a bound is {describe(bound)}; pass integers")
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if is_constant(step) and constant(step) == 0:

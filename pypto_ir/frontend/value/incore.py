@@ -199,7 +199,7 @@ def _terms(value: Value) -> dict[SSAValue | None, int]:
     """An integer as a sum of multiples of run-time values. None stands for 1."""
     if is_constant(value):
         return {None: constant(value)}
-    ssa: SSAValue = getattr(value, "ssa", value)
+    ssa = value.ssa if isinstance(value, Scalar) else value
     if (known := constant_of(ssa)) is not None:
         return {None: known}
     op = ssa.owner

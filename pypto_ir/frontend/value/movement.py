@@ -126,7 +126,9 @@ def create_tile(tr: InCoreTranslator, shape: Value, dtype: Value, target_memory:
 def slice_of(tr: InCoreTranslator, input: Value, shape: Value, offsets: Value, valid_shape: Value = None) -> Value:
     if isinstance(input, Operand):
         return load(tr, input, offsets, shape, valid_shape)
-    require_inside(offsets, shape := sizes(shape), shape_of(input))
+    if len(shape := sizes(shape)) != len(shape_of(input)):
+        raise Refusal(f"{list(shape)} is not the shape of a tile's slice; give both of its sizes")
+    require_inside(offsets, shape, shape_of(input))
     if not isinstance(input, Part) and tile_spec(input).space is Space.Mat and valid_shape is None:
         return Part(shape, (input, *offsets))
     tile = tr.tiles.in_vec(input)
@@ -189,7 +191,7 @@ def reshape(tr: InCoreTranslator, input: Value, shape: Value) -> Value:
     if math.prod(shape) != math.prod(shape_of(tile)):
         raise Refusal(f"{list(shape_of(tile))} and {list(shape)} differ in size; keep the number of elements")
     result = tr.tiles.view(tile, tr.tiles.type_for(shape, dtype_of(tile), Space.Vec))
-    if 1 in shape_of(tile) and shape_of(result) in (shape_of(tile), shape_of(tile)[::-1]):
+    if shape_of(result) == shape_of(tile) or (1 in shape_of(tile) and shape_of(result) == shape_of(tile)[::-1]):
         valid = tr.tiles.valid_of(tile)
         return tr.tiles.limited(result, valid if shape_of(result) == shape_of(tile) else valid[::-1])
     return result

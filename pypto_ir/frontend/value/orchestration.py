@@ -6,6 +6,7 @@ import ast
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, takewhile
 from typing import Any, NamedTuple
 
@@ -249,8 +250,7 @@ class Orchestrator(ValueTranslator):
             raise Refusal(f"a function cannot loop over {describe(counted)} like this; write `for i in pl.range(n)`")
         if not isinstance(counted, Unrolled):
             self._varying[node.target.id] = Index.INDEX
-        trips = (self.assign(node.target, counter) for counter in range(*constant(counted.parts)))
-        return self._repeat(node, trips)
+        return self._repeat(node, map(partial(self.assign, node.target), range(*constant(counted.parts))))
 
     def statement_While(self, node: ast.While) -> bool:
         return self._repeat(node, takewhile(lambda _: self.test(node.test), count()))

@@ -62,7 +62,7 @@ def shape_of(value: Value) -> Shape:
         )
     if not is_tile(value):
         raise Refusal(f"a tile is needed here, not {describe(value)}; pass one that this kernel loads or computes")
-    return value.form if isinstance(value, Part) else tile_spec(value).shape  # type: ignore[no-any-return]
+    return value.form if isinstance(value, Part) else tile_spec(value).shape
 
 
 def dtype_of(value: Value) -> DType:

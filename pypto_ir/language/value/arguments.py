@@ -33,7 +33,7 @@ def bind(function: Function, given: Mapping[str, Any]) -> dict[str, Value]:
     dimensions: dict[Dynamic, int] = {}
     for name, value in given.items():
         annotation = function.annotations[name]
-        is_tensor = isinstance(annotation, Tensor) or (annotation is None and getattr(value, "ndim", 0))
+        is_tensor = isinstance(annotation, Tensor) or (annotation is None and bool(getattr(value, "shape", ())))
         argument = _view(name, value) if is_tensor else from_python(value)
         try:
             arguments[name] = admitted(name, annotation, argument, dimensions)

@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.context import Context
 
 from pypto_ir.diagnostics import Finding, KernelError
+from pypto_ir.diagnostics.remarks import collect_remarks, remark
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task, View
@@ -27,9 +28,13 @@ def _in_upstream_words(finding: Finding) -> Finding:
 def lowered(kernel: Outlined) -> ProgramOp:
     module = kernel.module.clone()
     try:
-        LowerKernelPass().apply(Context(), module)
+        with collect_remarks() as remarks:
+            LowerKernelPass().apply(Context(), module)
     except KernelError as error:
         raise KernelError(map(_in_upstream_words, error.findings)) from None
+    for finding in remarks:
+        if "PyPTO Pro" not in finding.message:  # what the other language lacks is no concern here
+            remark(finding.message, *finding.locations)
     (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
     return program
 

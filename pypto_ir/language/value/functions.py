@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from pypto_ir.dialects.interp import ProgramOp
 
 
-def _configuration(config: Any) -> RunConfig:
+def _configuration(config: object) -> RunConfig:
     if not isinstance(config, RunConfig | None):
         raise KernelTypeError(f"config={config!r} is not valid; pass a RunConfig")
     config = config or RunConfig()

@@ -51,6 +51,8 @@ IN_A_SCOPE = {
     ),
     "nothing writes that output": TILE + "out = pl.add(a, a)  # here",
     "row_expand": TILE + "pl.sub(a, pl.row_max(a))  # here",
+    "an index is 'a'": TILE + "a['a':]  # here",
+    "both of its sizes": TILE + "pl.slice(a, [8], [0, 0])  # here",
     "leave the shape": "pl.load(x, [240, 0], [32, 32])  # here",
     "pl.cast the tile first": TILE + "pl.store(pl.cast(a, pl.FP16), [0, 0], out)  # here",
     "cannot run in an InCore kernel": "pl.create_tensor([8, 8], dtype=pl.FP32)  # here",

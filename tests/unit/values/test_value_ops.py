@@ -126,7 +126,7 @@ BODIES = {
         X @ Y @ Y @ Y / 32**3,
     ),
     "branches give tiles in different memories": (
-        LOADS + "for i in pl.range(2):\n    if i == 0:\n        t = a @ b\n    else:\n        t = t + a\nout[:] = t",
+        LOADS + "for i in pl.range(2):\n    if i == 0:\n        b = a @ b\n    else:\n        b = b + a\nout[:] = b",
         X @ Y + X,
     ),
     "a mixed kernel adds atomically only once": (
@@ -148,6 +148,11 @@ def test_expression(expression, platform):
 @pytest.mark.parametrize("name", BODIES)
 def test_body(name, platform):
     check(*BODIES[name], platform)
+
+
+def test_a_mixed_kernel_draws_no_remark(capsys):
+    check(f"{LOADS}out[:] = a @ b + a", X @ Y + X, "a2a3sim")
+    assert not capsys.readouterr().err
 
 
 def test_a_load_that_only_a_matmul_reads_goes_to_mat():
