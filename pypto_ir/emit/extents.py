@@ -12,7 +12,7 @@ from pypto_ir.dialects.declaration import Index, Role
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import TileOp
 from pypto_ir.dialects.structure import constant_of
-from pypto_ir.dialects.tile import elementwise, fused, movement, reduction, selection
+from pypto_ir.dialects.tile import elementwise, fused, movement, quantisation, reduction, selection
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.emit.operands import layout_of, write_resized
 from pypto_ir.emit.scalars import call
@@ -96,6 +96,8 @@ def _wanted(out: Writer, op: Instruction) -> dict[str, list[_Size]]:
             return {"src": _line(out, op.out, op.dim)}
         case reduction.ExpandOp():
             return {"src": _valid(out, op.out), "scalar": _expanded(out, op)}
+        case quantisation.QuantOp():
+            return {"src": _valid(out, op.out)}
         case movement.MoveOp():
             return _moved(out, op)
     return {}

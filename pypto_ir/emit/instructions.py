@@ -1,7 +1,7 @@
 """Each instruction's call into pto-isa.
 
-A template names the instruction's parameters in braces. A parameter that it leaves out must have its default, so a new
-option is refused until it is spelled here.
+A template names the instruction's parameters in braces, and may hold several calls on V, one to a line. A parameter
+that it leaves out must have its default, so a new option is refused until it is spelled here.
 """
 
 import re
@@ -10,6 +10,7 @@ from enum import Enum
 from string import Formatter
 from typing import Any
 
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import OptionParam
@@ -34,16 +35,17 @@ from pypto_ir.dialects.tile import (
 from pypto_ir.dialects.tile.copies import OutboundOp, STPhase
 from pypto_ir.dialects.types import TileType, dtype_of, tile_spec
 from pypto_ir.emit.extents import agreeing_tiles
-from pypto_ir.emit.operands import write_window
+from pypto_ir.emit.operands import layout_of, write_window
 from pypto_ir.emit.scalars import cast, unsigned
 from pypto_ir.emit.text import string_literal
-from pypto_ir.emit.writer import Writer, c_element, uncovered
-from pypto_ir.target import Space
+from pypto_ir.emit.writer import Writer, c_element, is_a2a3, uncovered
+from pypto_ir.target import DType, Layout, Pipe, Space
 
 _BINARY = "({out}, {lhs}, {rhs})"
 _UNARY = "({out}, {src})"
 _REDUCE = "({out}, {src}, {tmp})"
 _EXPAND = "({out}, {src}, {scalar})"
+_INTO_LHS = "({lhs}, {lhs}, {rhs})\n"
 _PARTIAL = "({out}, {src0}, {src1})"
 
 _CALLS: dict[type[Instruction], str] = {
@@ -56,6 +58,8 @@ _CALLS: dict[type[Instruction], str] = {
     elementwise.SqrtOp: "TSQRT" + _UNARY,
     elementwise.RsqrtOp: "TRSQRT" + _UNARY,
     elementwise.RecipOp: "TRECIP" + _UNARY,
+    fused.AddReluOp: "TADD" + _INTO_LHS + "TRELU({out}, {lhs})",
+    fused.SubReluOp: "TSUB" + _INTO_LHS + "TRELU({out}, {lhs})",
     fused.MulAddDstOp: "TMULADDDST" + _BINARY,
     fused.FusedMulAddOp: "TFUSEDMULADD" + _BINARY,
     fused.FusedMulAddReluOp: "TFUSEDMULADDRELU({out}, {a}, {b})",
@@ -100,6 +104,11 @@ _BY_DIM: dict[type[Instruction], tuple[str, str]] = {
     reduction.ExpandMaxOp: ("TROWEXPANDMAX" + _EXPAND, "TCOLEXPANDMAX" + _EXPAND),
     reduction.ExpandMinOp: ("TROWEXPANDMIN" + _EXPAND, "TCOLEXPANDMIN" + _EXPAND),
 }
+_BEFORE_CAST: dict[type[Instruction], str] = {
+    fused.AddReluCastOp: "TADD" + _INTO_LHS + "TRELU({lhs}, {lhs})\n",
+    fused.SubReluCastOp: "TSUB" + _INTO_LHS + "TRELU({lhs}, {lhs})\n",
+    fused.MulCastOp: "TMUL" + _INTO_LHS,
+}
 _FILL_PADS = {"NORMAL": "TFILLPAD", "EXPAND": "TFILLPAD_EXPAND", "INPLACE": "TFILLPAD_INPLACE"}
 _MASK_PATTERNS = dict(enumerate(["0101", "1010", "0001", "0010", "0100", "1000", "1111"], 1))
 _PRINTF = """\
@@ -108,6 +117,13 @@ _PRINTF = """\
 #else
 #define KERNEL_PRINTF cce::printf
 #endif"""
+_FLOAT_BITS = """\
+AICORE inline uint32_t floatBits(float value)
+{
+    union { float number; uint32_t bits; } both = {value};
+    return both.bits;
+}"""
+_FACTOR_BITS, _SIGNED_BIT = 0xFFFFE000, 46
 
 
 def _argument(out: Writer, op: Instruction, given: Any) -> str:
@@ -132,7 +148,15 @@ def _write(out: Writer, op: Instruction, template: str, *settled: str) -> None:
             if given != (param.default if isinstance(param, OptionParam) else None):
                 raise uncovered(op, f"`{param.name}` on this {op.name}", "leave it out")
     arguments = {name: _argument(out, op, getattr(op, name)) for name in spelled} | agreeing_tiles(out, op)
-    out.emit(f"{template.format(**arguments)};")
+    for step, call in enumerate(template.split("\n")):
+        if step and Pipe.V not in out.target.in_order_pipes:
+            out.emit("pipe_barrier(PIPE_V);")
+        out.emit(f"{call.format(**arguments)};")
+
+
+def _require_950(out: Writer, op: Instruction) -> None:
+    if is_a2a3(out.target):
+        raise uncovered(op, f"{op.name} on a2a3, where its instruction needs a scratch tile", "export for ascend950")
 
 
 def _load(out: Writer, op: transfer.LoadOp) -> None:
@@ -154,7 +178,22 @@ def _store(out: Writer, op: transfer.StoreOp) -> None:
     is_plain = op.atomic is transfer.AtomicType.AtomicNone and op.relu_pre_mode is None
     arguments = _outbound(op, f"{{src_tile}} {window}", [] if is_plain else [f"AtomicType::{op.atomic}"])
     settled = "dst_tensor", "offsets", "order", "in_tiles", "atomic", "relu_pre_mode", "phase"
-    _write(out, op, f"TSTORE{arguments}({window}, {{src_tile}})", *settled)
+    if op.scale is None or op.scales_columns():
+        _write(out, op, f"TSTORE{arguments}({window}, {{src_tile}})", *settled)
+    else:
+        _write(out, op, f"TSTORE{arguments}({window}, {{src_tile}}, {_packed_scale(out, op)})", *settled, "scale")
+
+
+def _packed_scale(out: Writer, op: transfer.StoreOp) -> str:
+    """The bits of the factor that the hardware uses, and the flag that makes an 8-bit result signed."""
+    assert op.scale is not None
+    if isinstance(op.scale.type, AnyFloat):
+        out.preamble.require(_FLOAT_BITS)
+        bits = f"floatBits({out[op.scale]})"
+    else:
+        bits = cast("uint32_t", out[op.scale]).text
+    sign = f" | uint64_t(1) << {_SIGNED_BIT}" if dtype_of(op.dst_tensor) is DType.INT8 else ""
+    return f"uint64_t({bits} & {_FACTOR_BITS:#x}){sign}"
 
 
 def _copy(out: Writer, op: movement.MoveOp | movement.InsertOp) -> None:
@@ -185,10 +224,40 @@ def _product(out: Writer, op: matmul.MatmulOp | matmul.MatmulAccOp) -> None:
     _write(out, op, f"{name}{phase}({operands})")
 
 
-def _cast(out: Writer, op: elementwise.CastOp) -> None:
-    if dtype_of(op.src) is dtype_of(op.out):
-        raise uncovered(op, f"a cast from {dtype_of(op.src)} to itself", "round by a cast to int32 and back")
-    _write(out, op, "TCVT({out}, {src}, RoundMode::{mode}, SaturationMode::ON)")
+def _cast(out: Writer, op: elementwise.CastOp | fused.ThenCastOp) -> None:
+    source = "src" if isinstance(op, elementwise.CastOp) else "lhs"
+    if dtype_of(getattr(op, source)) is dtype_of(op.out):
+        raise uncovered(op, f"a cast from {dtype_of(op.out)} to itself", "round by a cast to int32 and back")
+    conversion = f"TCVT({{out}}, {{{source}}}, RoundMode::{{mode}}, SaturationMode::ON)"
+    _write(out, op, _BEFORE_CAST.get(type(op), "") + conversion, "target_type")
+
+
+def _transpose(out: Writer, op: filling.TransposeOp) -> None:
+    _require_950(out, op)
+    if any(layout_of(tile_spec(tile)) is not Layout.ND for tile in (op.out, op.src)):
+        raise uncovered(op, f"{op.name} of a tile that is not in ND", "use ND tiles of whole 32-byte rows")
+    _write(out, op, "TTRANS({out}, {src}, {src})")  # the 950 leaves the scratch tile alone
+
+
+def _quant(out: Writer, op: quantisation.QuantOp) -> None:
+    _require_950(out, op)
+    offset = ", &{offset}" if op.mode is quantisation.QuantMode.ASYM else ""
+    _write(out, op, f"TQUANT<QuantType::INT8_{{mode}}>({{out}}, {{src}}, {{scale}}{offset})", "offset")
+
+
+def _histogram(out: Writer, op: indexing.HistogramOp) -> None:
+    if dtype_of(op.src) is DType.UINT32 and not op.is_msb:
+        raise uncovered(op, f"{op.name} of the lowest byte of uint32", "count the highest, or use uint16")
+    byte = dtype_of(op.src).nbytes(1) - 1 if op.is_msb else 0
+    _write(out, op, f"THISTOGRAM<HistByte::BYTE_{byte}>({{dst}}, {{src}}, {{idx}})", "is_msb")
+
+
+def _merge_lists(out: Writer, op: sorting.MergeListsOp) -> None:
+    lists = [f"{{src{number}}}" for number in range(sorting.WAYS) if getattr(op, f"src{number}") is not None]
+    kinds = [f"decltype({tile})" for tile in ("{dst}", "{tmp}", *lists)]
+    out.emit(f"MrgSortExecutedNumList {(taken := out.names.fresh('taken'))};")
+    arguments = ", ".join([*kinds, str(op.exhausted).lower()])
+    _write(out, op, f"TMRGSORT<{arguments}>({{dst}}, {taken}, {{tmp}}, {', '.join(lists)})", "exhausted")
 
 
 def _fill_pad(out: Writer, op: filling.FillPadOp) -> None:
@@ -257,6 +326,11 @@ _WRITERS: dict[type[Instruction], Callable[[Writer, Any], None]] = {
     matmul.MatmulOp: _product,
     matmul.MatmulAccOp: _product,
     elementwise.CastOp: _cast,
+    **dict.fromkeys(_BEFORE_CAST, _cast),
+    filling.TransposeOp: _transpose,
+    quantisation.QuantOp: _quant,
+    indexing.HistogramOp: _histogram,
+    sorting.MergeListsOp: _merge_lists,
     filling.FillPadOp: _fill_pad,
     indexing.GatherOp: _gather,
     indexing.GatherMaskOp: _gather_mask,

@@ -8,22 +8,18 @@ from pypto_ir.dialects.pipe import CrossCoreSyncMode, SyncAllMode, SyncCoreType
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.scalars import LookupOp
 from pypto_ir.emit.scalars import cast
-from pypto_ir.emit.writer import Binding, Writer, literal, total, uncovered
-from pypto_ir.target import Core, Pipe, Target
+from pypto_ir.emit.writer import Binding, Writer, is_a2a3, literal, total, uncovered
+from pypto_ir.target import Core, Pipe
 
 _FFTS_MODES = {CrossCoreSyncMode.INTER_BLOCK: 0, CrossCoreSyncMode.INTER_SUBBLOCK: 1, CrossCoreSyncMode.INTRA_BLOCK: 2}
 _WITHIN_BLOCK = (CrossCoreSyncMode.INTRA_BLOCK, CrossCoreSyncMode.UNICAST_BLOCK)
 _CORE_TYPES = {SyncCoreType.AIV_ONLY: "AIVOnly", SyncCoreType.AIC_ONLY: "AICOnly", SyncCoreType.MIX: "Mix"}
 
 
-def _signals_only_through_ffts(target: Target) -> bool:
-    return target.name == "a2a3"
-
-
 def needs_ffts_address(program: ProgramOp) -> bool:
     """Whether the host has to pass the address of the unit that carries signals."""
     crosses = any(isinstance(op, pipe.SignalOp | pipe.SyncAllOp) for op in program.walk())
-    return crosses and _signals_only_through_ffts(program.target)
+    return crosses and is_a2a3(program.target)
 
 
 def _flag(out: Writer, op: pipe.FlagOp) -> None:
@@ -56,11 +52,7 @@ def _mutex(out: Writer, op: pipe.MutexOp) -> None:
 
 
 def _signal(out: Writer, op: pipe.SignalOp) -> None:
-    sets, event, only_ffts = (
-        isinstance(op, pipe.SetCrossCoreOp),
-        out[op.event_id],
-        _signals_only_through_ffts(out.target),
-    )
+    sets, event, only_ffts = isinstance(op, pipe.SetCrossCoreOp), out[op.event_id], is_a2a3(out.target)
     if op.sync_mode in _WITHIN_BLOCK and not only_ffts:
         # The cube core has a range of ids for each of its vector cores.
         to_all = out.core is Core.cube and op.sync_mode is CrossCoreSyncMode.INTRA_BLOCK

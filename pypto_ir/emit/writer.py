@@ -18,7 +18,7 @@ from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile.operands import NUMBERS
 from pypto_ir.emit.text import Names, comment
-from pypto_ir.target import DType
+from pypto_ir.target import DType, Target
 
 _FLOATS: dict[Attribute, str] = {f16: "half", bf16: "bfloat16_t", f32: "float", f64: "double"}
 _INTEGERS = {1: "bool", 8: "int8_t", 16: "int16_t", 32: "int32_t", 64: "int64_t"}
@@ -94,6 +94,11 @@ def c_element(op: Operation, dtype: DType) -> str:
     if dtype not in NUMBERS:
         raise uncovered(op, f"{dtype} data", "use an integer of 8 to 64 bits, fp16, bf16 or fp32")
     return dtype.to_c_type_string()
+
+
+def is_a2a3(target: Target) -> bool:
+    """pto-isa has a second set of intrinsics and instructions for these chips."""
+    return target.name == "a2a3"
 
 
 class Preamble:

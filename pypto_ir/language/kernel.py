@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics import KernelError, SourceLocation, remark
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
@@ -271,6 +271,10 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         raise KernelTypeError(f"pl.jit cannot compile {function!r}; decorate a function, and pass options by keyword")
     frame_locals = enclosing_names(inner, sys._getframe(1))
     if not has_kernel_annotation(inner, frame_locals):
+        code = inner.__code__
+        if _recorders and not {"section_vector", "section_cube"}.isdisjoint(code.co_names):
+            cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"
+            remark(f"{cause}; give it one to make it a kernel", SourceLocation(code.co_filename, code.co_firstlineno))
         return function
     kernel = Kernel(inner, JitOptions(**options), frame_locals)
     note_defined(kernel)

@@ -30,7 +30,7 @@ def counts(start: pl.DT_INT64):
 def scales(out: pl.Tensor[[16, 16], pl.DT_FP16]):
     with pl.section_cube():
         # OPTION: does not cover `scale` on this tile.store
-        pl.store(out, tile([16, 16], pl.DT_FP32, Space.Acc), [0, 0], scale=0.5)
+        pl.store(out, tile([16, 16], pl.DT_FP32, Space.Acc), [0, 0], scale=tile([1, 16], pl.DT_UINT64, Space.Scaling))
 
 
 @pl.jit
