@@ -83,9 +83,10 @@ class _ShortFailures:
 
         if call.excinfo is None or not call.excinfo.errisinstance(KernelError) or item.config.option.fulltrace:
             return
-        entries, package = call.excinfo.traceback, os.path.dirname(__file__) + os.sep
-        ours = next((at for at, entry in enumerate(entries) if str(entry.path).startswith(package)), None)
-        call.excinfo.traceback = entries[:ours]
+        entry, package = call.excinfo.tb, os.path.dirname(__file__) + os.sep
+        while entry.tb_next is not None and not entry.tb_next.tb_frame.f_code.co_filename.startswith(package):
+            entry = entry.tb_next
+        entry.tb_next = None
 
 
 class _Report:

@@ -1,9 +1,14 @@
+from io import StringIO
+
 import numpy as np
 import pytest
+from xdsl.context import Context
+from xdsl.ir import Dialect
 
 import pypto_ir
 from examples.embedding import foreign_op, linalg_compiler
 from pypto_ir import KernelError, embed
+from pypto_ir.emit.pto_isa import PtoIsaTarget
 
 
 def test_the_toy_compiler_is_right_and_gains_from_a_second_buffer(capsys):
@@ -39,3 +44,37 @@ def test_the_foreign_op_verifies_its_own_rule():
     text = foreign_op.KERNEL.replace("%sums = tile.make : !tile.buf<8x", "%sums = tile.make : !tile.buf<16x")
     with pytest.raises(KernelError, match=r":9: .*give them one type"):
         embed.parse(text, dialects=[foreign_op.SCAN])
+
+
+def test_the_exporter_refuses_the_foreign_op():
+    module = embed.parse(foreign_op.KERNEL, dialects=[foreign_op.SCAN])
+    with pytest.raises(KernelError, match=r"scan\.prefix_sum"):
+        PtoIsaTarget().emit(Context(), module, StringIO())
+
+
+@embed.declare
+class FillOp(embed.Instruction):
+    """It declares a read, but `fill` writes."""
+
+    name = "wrong.fill"
+    PIPE = embed.Pipe.V
+
+    tile = embed.operand(embed.TileType, role=embed.Role.READ)
+    value = embed.index()
+
+
+def test_missing_semantics_and_a_wrong_role_are_reported(capsys):
+    text = foreign_op.KERNEL.replace("scan.prefix_sum %sums, %rows, reverse = true", "wrong.fill %sums, %row")
+    module = embed.parse(text, dialects=[Dialect("wrong", [FillOp])])
+    x, y = np.ones((2, 64, 128), np.float32)
+    with pytest.raises(KernelError, match=r"wrong\.fill"):
+        embed.simulate(module, x, y)
+
+    @embed.implements(FillOp)
+    def fill(machine, op, tile, value):
+        machine.print(f"<{value}>")
+        tile.write(np.full(tile.valid, value, np.float32))
+
+    with pypto_ir.options(sync="complete"), pytest.raises(KernelError, match="race"):
+        embed.simulate(module, x, y)
+    assert "<0><8><16>" in capsys.readouterr().out
