@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -25,6 +26,8 @@ from pypto_ir.dialects.system.scalars import CellsType
 
 _VISIT_BUDGET = 12_000
 _VISITS_PER_STEP = range(6, 49)
+_LAST_KEPT = 2
+"""How many values a crowded step keeps once the whole budget is spent."""
 
 
 @dataclass(eq=False, slots=True)
@@ -67,6 +70,7 @@ class Unfolding:
         self.forgotten: dict[Step, set[SSAValue]] = {}
         """The values that were given up at a step to keep the graph small."""
         share = _VISIT_BUDGET // len(self.outline.steps)
+        self._budget = effort * _VISIT_BUDGET
         self._limit = effort * min(max(share, _VISITS_PER_STEP[0]), _VISITS_PER_STEP[-1])
 
     def demand(self, values: Sequence[Index], step: Step) -> None:
@@ -155,21 +159,23 @@ class Unfolding:
             self.visits.append(visit)
             if len(visits) % self._limit == 0:
                 self._forget(step, [visit.valuation for visit in visits])
+            elif len(visits) > self._limit and len(self.visits) > self._budget:
+                # Independent rings start to turn one after another, so `_forget` would need a round for every few.
+                self.forgotten[step].update(sorted(valuation, key=partial(self._urgency, step))[_LAST_KEPT:])
         return self._by_valuation[key]
 
     def _forget(self, step: Step, valuations: list[Valuation]) -> None:
         """Give up the values whose next use is furthest, until the step has few forms again."""
-
-        def urgency(name: SSAValue) -> tuple[bool, int]:
-            uses = self._uses[name]
-            upcoming = uses[bisect_left(uses, step.number) % len(uses)] if uses else step.number - 1
-            return not isinstance(name.type, CellsType), (upcoming - step.number) % len(self.outline.steps)
-
         forgotten, fixed = self.forgotten.setdefault(step, set()), _common(valuations)
         names = dict.fromkeys(name for valuation in valuations for name in valuation if name not in fixed)
-        kept = sorted((name for name in names if name not in forgotten), key=urgency)
+        kept = sorted((name for name in names if name not in forgotten), key=partial(self._urgency, step))
         while kept and len({tuple(map(valuation.get, kept)) for valuation in valuations}) > self._limit // 3:
             forgotten.add(kept.pop())
+
+    def _urgency(self, step: Step, name: SSAValue) -> tuple[bool, int]:
+        uses = self._uses[name]
+        upcoming = uses[bisect_left(uses, step.number) % len(uses)] if uses else step.number - 1
+        return not isinstance(name.type, CellsType), (upcoming - step.number) % len(self.outline.steps)
 
     def _lifetime(self, name: SSAValue) -> range:
         """The numbers of the steps at which a value may still be used."""

@@ -17,7 +17,7 @@ from pypto_ir.diagnostics import Finding, KernelError, collect_remarks, remark
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.pipe import EventOp, FlagOp, MutexOp
+from pypto_ir.dialects.pipe import EventOp, FlagOp, MutexOp, WaitCrossCoreOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
 from pypto_ir.dialects.system.ranks import RankOp
 from pypto_ir.passes import get_all_passes
@@ -32,6 +32,8 @@ __all__ = ["Answer", "Verdict", "VerifySyncPass", "verify_sync"]
 
 _ATTEMPTS = ((Hazards, 1), (CountingHazards, 8))
 """The second, larger graph is built only if the proof fails on the first."""
+_TANGLED_VISITS = 4_000
+"""A graph of this size that has had to forget slots grows with the effort, which no launch should wait for."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def _check_inserted(module: ModuleOp) -> tuple[Finding, ...]:
         if not _is_final(kernel):
             raise refuse(kernel, "inserted_only needs the final event ids; run assign-event-ids first")
         for core in kernel.cores():
-            _, finding = _check(kernel, core, _is_ours)
+            _, finding = _check(kernel, core, _is_ours, hurries=True)
             if finding is not None and finding.severity == "error":
                 message = f"the compiler's own sync is wrong, so please report this kernel: {finding.message}"
                 findings.append(Finding(finding.kind, "error", message, finding.locations))
@@ -98,7 +100,9 @@ def _is_ours(problem: Problem) -> bool:
     )
 
 
-def _check(kernel: KernelOp, core: CoreOp, matters: Callable[[Problem], bool]) -> tuple[Hazards, Finding | None]:
+def _check(
+    kernel: KernelOp, core: CoreOp, matters: Callable[[Problem], bool], hurries: bool = False
+) -> tuple[Hazards, Finding | None]:
     """Try the cheap proof, then the finer ones, and only then look for a run that fails."""
     for kind, effort in _ATTEMPTS:
         hazards = kind(kernel, core, effort)
@@ -107,6 +111,8 @@ def _check(kernel: KernelOp, core: CoreOp, matters: Callable[[Problem], bool]) -
             problem = Proof(hazards, kernel.target, core, matters, guards).first_problem()
         if problem is None:
             return hazards, None
+        if hurries and hazards.unfolding.forgotten and len(hazards.unfolding.visits) > _TANGLED_VISITS:
+            break
     assert problem is not None
     return hazards, Search(hazards, kernel, core, matters).fault() or _with_earlier(problem, hazards).doubt()
 
@@ -127,12 +133,18 @@ def _is_final(op: Operation) -> bool:
     return not any(isinstance(inner, EventOp) for inner in op.walk())
 
 
+def _names_stalled_pipes(kernel: KernelOp) -> bool:
+    """Whether each cross-core wait stands on the pipe that it stalls on this target, as after legalize-kernel."""
+    waits = (op for op in kernel.walk() if isinstance(op, WaitCrossCoreOp))
+    return all(kernel.target.stalled_by_wait(op.pipe) is op.pipe for op in waits)
+
+
 def _with_final_ids(module: ModuleOp) -> ModuleOp:
     """The module, or a copy that has been through the stages of `lower-kernel` before this one."""
     for op in module.ops:
         if isinstance(op, ProgramOp):
             raise refuse(op, "verify-sync cannot read a machine program; run it before convert-to-interp")
-    if all(map(_is_final, module.ops)):
+    if all(map(_is_final, module.ops)) and all(map(_names_stalled_pipes, kernels(module))):
         return module
     copy = module.clone()
     for kernel in kernels(copy):

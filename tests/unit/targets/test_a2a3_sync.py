@@ -9,6 +9,7 @@ from xdsl.context import Context
 import pypto_ir
 from pypto_ir.diagnostics import collect_remarks
 from pypto_ir.dialects.pipe import BarrierOp, MutexOp
+from pypto_ir.dialects.system.kernel import kernels
 from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.passes.split_sections import SplitSectionsPass
@@ -96,6 +97,16 @@ def test_a_wait_ahead_of_the_set_that_answers_it_hangs_only_on_a2a3():
     cube, vector = "wait(MTE2, 0)\nsignal(MTE2, 1)", "wait(V, 1)\nsignal(MTE3, 0)"
     assert Launch(cube, vector, arch="ascend950", checks="strict").found == []
     assert [finding.kind for finding in Launch(cube, vector, arch="a2a3").findings] == ["deadlock"]
+
+
+def test_verify_sync_alone_knows_what_a_wait_stalls():
+    vector = "pl.store(out, a, [0, 0]); signal(MTE3, 0); wait(V, 1); pl.load(a, x, [0, 0])"
+    module = define_kernel(kernel_source("wait(MTE2, 0); signal(MTE2, 1)", vector)).to_ir()
+    for stage in (LegalizeKernelPass(), SplitSectionsPass()):
+        stage.apply(Context(), module)
+    assert "error" in [finding.severity for finding in verify_sync(module).findings]
+    next(kernels(module)).configure(arch="a2a3")
+    assert "error" not in [finding.severity for finding in verify_sync(module).findings]
 
 
 RINGS = """
