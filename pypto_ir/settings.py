@@ -7,6 +7,7 @@ from typing import Any
 
 from pypto_ir.target import TARGETS, Target
 
+MAX_CORES = 1024
 CHOICES = {
     "sync": ("keep", "complete", "replace"),
     "checks": ("default", "warn", "strict", "off"),
@@ -34,6 +35,8 @@ class Settings:
         for name in ("budget",) if self.cores is None else ("cores", "budget"):
             if type(getattr(self, name)) is not int or getattr(self, name) < 1:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use a positive integer")
+        if (self.cores or 0) > MAX_CORES:
+            raise ValueError(f"cores={self.cores} is over the limit; use at most {MAX_CORES}")
         if type(self.profile) is not bool:
             raise ValueError(f"profile={self.profile!r} is not valid; use True or False")
 

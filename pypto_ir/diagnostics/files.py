@@ -1,6 +1,7 @@
 """Writing output files, and the errors of files."""
 
 import os
+import sys
 from contextlib import suppress
 
 from pypto_ir.diagnostics.findings import KernelError, SourceLocation, invalid
@@ -16,6 +17,14 @@ def check_writable(path: str) -> None:
         raise invalid("cannot write this file: it is a folder; name a file", SourceLocation(path, 0))
     if not os.path.isdir(os.path.dirname(os.path.abspath(path))):
         raise invalid("cannot write this file: its folder does not exist; create it", SourceLocation(path, 0))
+
+
+def write_text(text: str) -> None:
+    """Write to standard output, with escapes for what its encoding cannot spell."""
+    try:
+        sys.stdout.write(text)
+    except UnicodeEncodeError:
+        sys.stdout.write(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def write_output(path: str, data: bytes) -> None:

@@ -71,7 +71,7 @@ def parse_module(
         except UnicodeDecodeError as error:
             line = first_line + error.object.count(b"\n", 0, error.start)
             raise _failure("the input is not UTF-8 text; save it as UTF-8", filename, line) from None
-    parser = _Parser(context or make_context(), text.removeprefix("\ufeff"), filename, first_line)
+    parser = _Parser(context or make_context(), plain_newlines(text.removeprefix("\ufeff")), filename, first_line)
     position = None
     try:
         with room_to_nest():
@@ -84,6 +84,11 @@ def parse_module(
         # The constructors of ops and attributes report bad arguments with whatever exception suits them.
         message, position = str(error) or "this op is malformed", parser.op_start
     raise _failure(message, filename, parser.place(parser.pos if position is None else position)[0])
+
+
+def plain_newlines(text: str) -> str:
+    """Otherwise a comment that ends in a lone CR would swallow the lines after it."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _failure(message: str, filename: str, line: int) -> ParseFailure:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import copy
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +17,7 @@ from pypto_ir.diagnostics.misuse import MisuseError
 from pypto_ir.dialects.system import control
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.frontend import merging, scalars
+from pypto_ir.frontend import limits, merging, scalars
 from pypto_ir.frontend.context import usable
 from pypto_ir.frontend.control import IS_NONE, ControlFlow
 from pypto_ir.frontend.liveness import names_in
@@ -65,7 +67,7 @@ _PYTHON_OPERATORS: dict[object, Callable[..., Any]] = {
 }
 _TERNARY = "if"
 """The environment's key for a ternary's value, which no variable can have."""
-_MAX_ELEMENTS = 1 << 16
+_OPERATE = "<operate>"
 
 
 def run_python(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Value:
@@ -79,7 +81,29 @@ def run_python(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Value
         raise Refusal(f"Python cannot evaluate this ({type(error).__name__}: {error}); correct it") from error
 
 
+def _operate(name: str, left: Any, right: Any) -> Any:
+    kind = getattr(ast, name)
+    limits.check_operation(kind, left, right)
+    return _PYTHON_OPERATORS[kind](left, right)
+
+
+class _CheckedOperators(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        operands = [ast.Constant(type(node.op).__name__), self.visit(node.left), self.visit(node.right)]
+        return ast.copy_location(ast.Call(ast.Name(_OPERATE, ast.Load()), operands, []), node)
+
+
 class Expressions(ControlFlow):
+    steps = 0
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > limits.MAX_STEPS:
+            raise Refusal(
+                f"the kernel expands to more than {limits.MAX_STEPS} statements; "
+                "repeat calls and comprehensions with a pl.range loop instead"
+            )
+
     def evaluate(self, node: ast.expr) -> Value:
         method = getattr(self, "expression_" + type(node).__name__, None)
         return self._by_python(node) if method is None else method(node)
@@ -90,7 +114,9 @@ class Expressions(ControlFlow):
             raise Refusal(f"`{ast.unparse(node)}` is not supported in a kernel; use a plain expression or assignment")
         found = {name: self.lookup(name) for name in sorted(names_in(node)[0])}
         names = {name: constant(self.read(name), f"`{name}`") for name, value in found.items() if value is not UNBOUND}
-        return run_python(eval, compile(ast.Expression(node), self.frame.definition.file, "eval"), names)
+        checked = ast.fix_missing_locations(ast.Expression(_CheckedOperators().visit(copy.deepcopy(node))))
+        code = run_python(compile, checked, self.frame.definition.file, "eval")
+        return run_python(eval, code, names | {_OPERATE: _operate})
 
     def expression_Constant(self, node: ast.Constant) -> Value:
         return node.value
@@ -99,7 +125,8 @@ class Expressions(ControlFlow):
         return self.read(node.id)
 
     def expression_Tuple(self, node: ast.Tuple | ast.List) -> Value:
-        return self.make_tuple(self._elements(node.elts))
+        limits.check_nested_length(elements := self._elements(node.elts))
+        return self.make_tuple(elements)
 
     expression_List = expression_Tuple
 
@@ -111,6 +138,7 @@ class Expressions(ControlFlow):
         for node in nodes:
             if isinstance(node, ast.Starred):
                 values += self.unpack(self.evaluate(node.value))
+                limits.check_length(len(values))
             else:
                 values.append(self.evaluate(node))
         return values
@@ -125,9 +153,8 @@ class Expressions(ControlFlow):
             value = range(*constant(value.parts, "this range"))
         if not is_constant(value) or not hasattr(value, "__iter__"):
             raise Refusal(f"{describe(value)} has no elements to take; use a tuple or a list")
-        elements: tuple[Value, ...] = run_python(lambda: [it for it, _ in zip(value, range(_MAX_ELEMENTS + 1))])  # noqa: B905
-        if len(elements) > _MAX_ELEMENTS:
-            raise Refusal(f"this has more than {_MAX_ELEMENTS} elements; loop over it with pl.range")
+        elements: tuple[Value, ...] = run_python(lambda: list(islice(value, limits.MAX_ELEMENTS + 1)))
+        limits.check_length(len(elements))
         return elements
 
     def expression_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Value:
@@ -145,6 +172,7 @@ class Expressions(ControlFlow):
             return
         first = generators[0]
         for item in self.unpack(self.evaluate(first.iter)):
+            self.spend(1)
             self.assign(first.target, item)
             if all(constant(self.test(test), "a comprehension's condition") for test in first.ifs):
                 yield from self._generate(element, generators[1:])
@@ -210,6 +238,7 @@ class Expressions(ControlFlow):
 
     def binary(self, kind: object, left: Value, right: Value) -> Value:
         """`kind` is a class of `ast.operator`, "min" or "max"."""
+        limits.check_operation(kind, *(it.known if isinstance(it, Scalar) else it for it in (left, right)))
         if isinstance(left, tuple) and isinstance(right, tuple) and kind is ast.Add:
             return self.make_tuple((*left, *right))
         if is_constant(left) and is_constant(right):
@@ -303,7 +332,8 @@ class Expressions(ControlFlow):
             return self._logical(ast.BitAnd, self._logical(ast.BitOr, *cases), on_grid)
         if is_constant(container) and is_constant(item):
             return run_python(operator.contains, constant(container), constant(item))
-        return self._logical(ast.BitOr, *(self.compare(ast.Eq, item, element) for element in self.unpack(container)))
+        self.spend(2 * len(elements := self.unpack(container)))
+        return self._logical(ast.BitOr, *(self.compare(ast.Eq, item, element) for element in elements))
 
     def test(self, node: ast.expr) -> bool | Scalar:
         return self.truth(self.evaluate(node))

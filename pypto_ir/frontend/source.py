@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 import builtins
-import linecache
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
 from types import FunctionType
 from typing import Any
 
 from pypto_ir.dialects.locations import file_location
 from pypto_ir.frontend.liveness import Liveness, names_in
+from pypto_ir.frontend.source_text import missing_source, source_text
 from pypto_ir.frontend.values import Refusal
 from pypto_ir.target import Core
 
@@ -88,14 +89,11 @@ def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     if code.co_name == "<lambda>":
         raise Refusal("a lambda cannot be part of a kernel; write it with `def`")
-    linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    if code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
+        raise Refusal(f"`{code.co_name}` is async, which no part of a kernel can be; write it with a plain `def`")
     with suppress(SyntaxError, ValueError, KeyError):
-        return _definitions(code.co_filename, text)[code.co_name, code.co_firstlineno]
-    raise Refusal(
-        f"the source of `{code.co_name}` cannot be read from {code.co_filename}; "
-        "define it with `def` in a file, and leave the file unchanged while the program runs"
-    )
+        return _definitions(code.co_filename, source_text(function))[code.co_name, code.co_firstlineno]
+    raise missing_source(code)
 
 
 def outer_scopes(function: FunctionType) -> list[Mapping[str, Any]]:

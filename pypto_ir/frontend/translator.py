@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.system import control
-from pypto_ir.frontend import scalars
+from pypto_ir.frontend import limits, scalars
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import DiffersByCore, Frame, usable
 from pypto_ir.frontend.control import IS_NONE, Body, IsLive
@@ -97,6 +97,7 @@ class Translator(Expressions):
             raise Refusal(f"`{function.__name__}` calls itself, so it cannot be inlined; use a loop")
         if self.depth >= MAX_INLINING:
             raise Refusal(f"calls are nested more than {MAX_INLINING} deep; flatten them")
+        self.spend(limits.STEPS_OF_A_CALL)
         arguments = _bind(function, args, kwargs)
         location = self.builder.location
         scopes = [self.constants, *outer_scopes(function), *self.fallback_scopes]
@@ -168,6 +169,7 @@ class Translator(Expressions):
                 return self.inline(function, call.args, call.kwargs)
         except (KernelError, Refusal):
             self.at(call.node)
+            self.spend(0)  # what is too long to inline may be too long for Python as well
             with suppress(Refusal):
                 if (result := self.call_python(function, call)) is not None:
                     return result
@@ -177,6 +179,7 @@ class Translator(Expressions):
         name = getattr(callee, "__name__", "this call")
         args = [constant(value, f"each argument of `{name}`") for value in call.args]
         kwargs = {key: constant(value, f"`{key}` of `{name}`") for key, value in call.kwargs.items()}
+        limits.check_call(callee, args)
         return run_python(partial(callee, *args, **kwargs))
 
     # Statements. Each says whether control can reach its end.
@@ -188,6 +191,7 @@ class Translator(Expressions):
     def _statement(self, node: ast.stmt) -> bool:
         try:
             self.at(node)
+            self.spend(1)
             method: Callable[[ast.stmt], bool] = getattr(self, "statement_" + type(node).__name__, self._unsupported)
             return method(node) if isinstance(node, ast.Return) else self._per_core(partial(method, node))
         except (Refusal, VerifyException) as error:

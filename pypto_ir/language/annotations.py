@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from tokenize import TokenError
 from typing import Any
 
 from pypto_ir.diagnostics import SourceLocation
@@ -64,6 +65,8 @@ def _read(parameter: inspect.Parameter, function: Callable[..., Any], names: Map
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise KernelTypeError("a kernel takes a fixed number of arguments; name each one")
     if parameter.annotation is parameter.empty:
+        if parameter.name in ("self", "cls"):
+            raise KernelTypeError("a kernel gets no Python object; drop this parameter, as in a static method")
         raise KernelTypeError(f"it has no annotation; {mend}")
     try:
         annotation = _evaluate(parameter.annotation, function, names)
@@ -116,7 +119,7 @@ def _parameter_line(function: Callable[..., Any], name: str) -> SourceLocation:
     start = definition_line(function)
     try:
         lines, first = inspect.getsourcelines(function)
-    except OSError:
+    except (OSError, SyntaxError, TokenError):  # the file is gone, or has been edited
         return start
     declares = re.compile(rf"(^|[(,])\s*\**{re.escape(name)}\s*([:,=)]|$)")
     found = (first + offset for offset, line in enumerate(lines) if declares.search(line))

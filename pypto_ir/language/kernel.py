@@ -20,6 +20,7 @@ from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.frontend.pipeline import PipelineConfig
 from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor
+from pypto_ir.frontend.source_text import keep_source
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
 from pypto_ir.language.buffers import overlapping
@@ -275,10 +276,23 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         if _recorders and not {"section_vector", "section_cube"}.isdisjoint(code.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"
             remark(f"{cause}; give it one to make it a kernel", SourceLocation(code.co_filename, code.co_firstlineno))
+        refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, _closure(held)))
         return function
+    keep_source(inner)
     kernel = Kernel(inner, JitOptions(**options), frame_locals)
     note_defined(kernel)
     return kernel
+
+
+def refuse_hidden_kernel(wrapper: FunctionType, is_kernel: Callable[[FunctionType], bool]) -> None:
+    """Otherwise a decorator's `*args` wrapper would fail later, for a reason that does not name it."""
+    if wrapper.__code__.co_flags & inspect.CO_VARARGS:
+        for held in _closure(wrapper).values():
+            if isinstance(held, FunctionType) and is_kernel(held):
+                raise KernelTypeError(
+                    f"a decorator hides `{held.__name__}` behind `{wrapper.__name__}`; "
+                    "put pl.jit nearest to the `def`, or use functools.wraps in that decorator"
+                )
 
 
 def enclosing_names(function: FunctionType, caller: FrameType) -> dict[str, Any]:

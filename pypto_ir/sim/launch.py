@@ -15,6 +15,7 @@ from xdsl.ir import Attribute
 
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics.files import write_text
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.debug import PrintingOp
@@ -188,7 +189,7 @@ def concluding(
 def _write_printed_text(chip: Chip) -> None:
     for core in chip.cores:
         text = "".join(core.printed)
-        sys.stdout.write(f"=> {core.title}\n{text}" + ("\n" if text and not text.endswith("\n") else ""))
+        write_text(f"=> {core.title}\n{text}" + ("\n" if text and not text.endswith("\n") else ""))
     sys.stdout.flush()
 
 

@@ -67,5 +67,5 @@ def read_input(path: str, limit: int) -> bytes:
 def read_ir(path: str, limit: int) -> bytes:
     """As `read_input`, and keep the lines for findings to quote: a pipe cannot be read again, and a file may change."""
     data = read_input(path, limit)
-    linecache.cache[path] = (len(data), None, data.decode("utf-8-sig", "replace").split("\n"), path)
+    linecache.cache[path] = (len(data), None, [it.decode("utf-8-sig", "replace") for it in data.splitlines()], path)
     return data

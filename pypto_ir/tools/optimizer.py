@@ -143,7 +143,7 @@ class Optimizer(xDSLOptMain):
         split = is_ir and self.args.split_input_file
         for piece in text.split(_SEPARATOR.encode()) if split else [text]:
             yield piece, first_line
-            first_line += piece.count(b"\n")
+            first_line += piece.count(b"\n") + piece.count(b"\r") - piece.count(b"\r\n")
 
     def _process(self, text: bytes, first_line: int) -> str:
         try:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pypto_ir.configuration import options
-from pypto_ir.settings import CHOICES, Settings
+from pypto_ir.settings import CHOICES, MAX_CORES, Settings
 from pypto_ir.target import TARGETS
 from pypto_ir.tools.console import STDIN, exit_status, version_text
 
@@ -96,6 +96,8 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error(f"unexpected argument {args.command[0]!r}; give a kernel's arguments as --arg NAME=VALUE")
     elif given := [name for name in _IR_OPTIONS if getattr(args, name) is not None]:
         parser.error(f"--{given[0].replace('_', '-')} is only for a .mlir file")
+    if (args.cores or 0) > MAX_CORES:
+        parser.error(f"--cores {args.cores} is over the limit; use at most {MAX_CORES}")
     return args
 
 

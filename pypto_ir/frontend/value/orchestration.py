@@ -142,6 +142,11 @@ class Orchestrator(ValueTranslator):
     def collective(self, op: type[CollectiveOp], arguments: Mapping[str, Value]) -> None:
         if arguments["signal"] is None and (self.loops or op is not AllReduceOp):
             raise Refusal("only an allreduce outside all loops may omit its signal; pass an INT32 window as `signal`")
+        for name, value in arguments.items():
+            if isinstance(value, View) and not value.is_dense:
+                raise Refusal(f"the {name} is a slice with gaps; pass whole rows, or call this in a kernel")
+        if type(root := arguments.get("root", 0)) is not int or not 0 <= root < self.plan.rank_count:
+            raise Refusal(f"root={describe(root)} is not a rank; use 0 to {self.plan.rank_count - 1}")
         if "target" in arguments:
             arguments["target"].memory.is_written = True
         stated = {name: value for name, value in arguments.items() if value is not None}
@@ -260,7 +265,7 @@ class Orchestrator(ValueTranslator):
             raise Refusal("a loop's `else` is not supported; set a flag before the `break`, and test it")
         with self._in_loop():
             for _ in trips:
-                self._trips += 1
+                self._trips, self.steps = self._trips + 1, 0  # trips have a limit of their own
                 if self._trips > MAX_TRIPS:
                     self.at(node)
                     raise Refusal(f"the loops around kernels make over {MAX_TRIPS} trips; move this one into a kernel")

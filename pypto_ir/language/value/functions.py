@@ -16,11 +16,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, UnsupportedError
+from pypto_ir.frontend.source_text import keep_source
 from pypto_ir.frontend.value.orchestration import Orchestrator
 from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task
 from pypto_ir.frontend.value.terms import Function, Plane
-from pypto_ir.language.kernel import RefusedKernelError, enclosing_names, note_defined
+from pypto_ir.language.kernel import RefusedKernelError, enclosing_names, note_defined, refuse_hidden_kernel
 from pypto_ir.language.value.arguments import bind, placeholders, returned
 from pypto_ir.language.value.runtime import ARCHITECTURES, RunConfig
 from pypto_ir.settings import current_settings
@@ -171,9 +172,10 @@ def _decorate(plane: Plane, function: Callable[..., Any] | None = None, /, **opt
         raise KernelTypeError(f"the option `{name}` of {plane.value} is not supported; remove it")
     if function is None:
         return partial(_decorate, plane)
-    if not isinstance(function, FunctionType):
+    if not isinstance(inner := inspect.unwrap(function), FunctionType):
         raise KernelTypeError(f"{plane.value} cannot compile {function!r}; decorate a function")
-    inner = inspect.unwrap(function)
+    refuse_hidden_kernel(inner, lambda _: True)
+    keep_source(inner)
     made = JitFunction(inner, plane, enclosing_names(inner, sys._getframe(1)))
     if plane is Plane.incore or (plane is Plane.device and "at" in inner.__code__.co_names):
         note_defined(made)

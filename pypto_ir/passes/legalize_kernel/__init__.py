@@ -10,7 +10,7 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp, kernels
 from pypto_ir.passes.legalize_kernel.adoption import adopt_functions, adopt_while_loops
-from pypto_ir.passes.legalize_kernel.rules import check_kernel
+from pypto_ir.passes.legalize_kernel.rules import check_kernel, check_tile_count
 from pypto_ir.passes.legalize_kernel.support import adapt_to_target
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Core, KernelKind
@@ -28,6 +28,7 @@ class LegalizeKernelPass(ModulePass):
         adopt_functions(op)
         for kernel in kernels(op):
             adopt_while_loops(kernel)
+            check_tile_count(kernel)
             kind = kernel.kind or _decide_kind(kernel)
             check_kernel(kernel, kind)
             adapt_to_target(kernel)

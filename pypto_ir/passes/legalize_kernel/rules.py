@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from xdsl.ir import Block, Operation
 from xdsl.utils.exceptions import VerifyException
 
+from pypto_ir.analysis.allocations import slot_count
 from pypto_ir.diagnostics import Finding, KernelError, remark
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.declaration import Index
@@ -18,10 +19,20 @@ from pypto_ir.dialects.tile.descriptors import AllocationOp, MakeGroupOp, Reinte
 from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, TensorType, TileSpec, TileType, tile_spec
 from pypto_ir.passes.legalize_kernel.support import check_feature, check_support
 from pypto_ir.passes.support.dead_code import is_structure, only_computes
-from pypto_ir.passes.support.editing import bodies
+from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import MUTATORS
 from pypto_ir.target import Core, DType, Feature, KernelKind, Layout, Pipe, Space, Target
 from pypto_ir.target.layouts import BLOCK_BYTES, round_up
+
+MAX_TILES = 8192
+"""As many as the smallest tiles that fill UB."""
+
+
+def check_tile_count(kernel: KernelOp) -> None:
+    count = 0
+    for op in program_ops(kernel):
+        if isinstance(op, AllocationOp) and (count := count + slot_count(op)) > MAX_TILES:
+            raise refuse(op, f"the kernel makes more than {MAX_TILES} tiles; reuse them, in a loop or a group")
 
 
 def check_kernel(kernel: KernelOp, kind: KernelKind) -> None:

@@ -1,6 +1,7 @@
 """Checks one page. It runs the page's code, so it is meant for a process of its own."""
 
 import ast
+import linecache
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -42,6 +43,8 @@ def check_page(page: str, folder: Path) -> Iterator[Result]:
             continue
         path = folder / f"block_{block.line}.py"
         path.write_text(block.text, encoding="utf-8")
+        # With no time, so that it is not compared with code that is compiled a statement at a time.
+        linecache.cache[str(path)] = (len(block.text), None, [f"{it}\n" for it in block.text.split("\n")], str(path))
         names["__file__"], sys.argv = str(path), [str(path)]
         yield from _check_block(block, tree, names)
         if not is_script(tree) and not block.mentions_kernel():

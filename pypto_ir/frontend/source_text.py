@@ -1,0 +1,87 @@
+"""The text that Python compiled a function from, even if its file has been edited since."""
+
+import __future__
+
+import linecache
+import os
+import re
+import sys
+import time
+import warnings
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+from pypto_ir.frontend.values import Refusal
+
+_TRUSTED_UNTIL = time.time()
+"""A file that was written later is checked against the function's code."""
+_versions: dict[str, list[Any]] = {}
+"""The entries that `linecache` has held for each file, oldest first."""
+
+
+def keep_source(function: FunctionType) -> None:
+    """Read a function's file now, as the module is imported. Its translation may come much later."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    if not linecache.getlines(file, function.__globals__):
+        _read_by_coding_line(file)
+    if len(entry := linecache.cache.get(file, ())) > 1:
+        known = _versions.setdefault(file, [])
+        if not known or known[-1][1:3] != entry[1:3]:  # type: ignore[misc]
+            known.append(entry)
+
+
+def _read_by_coding_line(file: str) -> None:
+    """Python runs a file whose first lines hold both a coding line and text in that coding. `linecache` does not."""
+    with suppress(OSError, LookupError, ValueError):
+        data = Path(file).read_bytes() if os.path.isfile(file) else b""
+        if coding := re.match(rb"(?:.*\n)??[ \t]*#.*?coding[:=][ \t]*([-\w.]+)", data):
+            lines = [line.decode(coding[1].decode()) + "\n" for line in data.splitlines()]
+            linecache.cache[file] = (len(data), os.stat(file).st_mtime, lines, file)
+
+
+def source_text(function: FunctionType) -> str:
+    code, file = function.__code__, function.__code__.co_filename
+    keep_source(function)
+    versions = _versions.get(file) or _command_line(file)
+    # A notebook's cell has no time. pytest rewrites a function that asserts, so that no text compiles to it.
+    is_rewritten = "@pytest_ar" in code.co_names
+    if len(versions) == 1 and (is_rewritten or (versions[0][1] or 0) < _TRUSTED_UNTIL) and file != "<string>":
+        return "".join(versions[0][2])
+    for entry in reversed(versions):
+        if code in _compiled(text := "".join(entry[2]), code.co_flags & __future__.annotations.compiler_flag):
+            linecache.cache[file] = entry  # for findings to quote
+            return text
+    if versions and (is_rewritten or versions[-1][1] is None) and file != "<string>":
+        return "".join(versions[-1][2])
+    if versions and file != "<string>":
+        raise Refusal(f"{file} has changed since `{code.co_name}` was imported from it; reload the module, or restart")
+    raise missing_source(code)
+
+
+def missing_source(code: CodeType) -> Refusal:
+    return Refusal(
+        f"the source of `{code.co_name}` cannot be read from {code.co_filename}, and a kernel is translated from it; "
+        "define it with `def` in a file or a notebook's cell"
+    )
+
+
+def _command_line(file: str) -> list[Any]:
+    """Python keeps the program of `python -c` only among its arguments."""
+    words = sys.orig_argv if file == "<string>" else ()
+    return [(len(word), None, [f"{line}\n" for line in word.split("\n")], file) for word in words if "def " in word]
+
+
+@lru_cache(maxsize=32)
+def _compiled(text: str, flags: int) -> list[CodeType]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = [compile(text.removeprefix("\ufeff"), "<source>", "exec", flags, dont_inherit=True)]
+    except (SyntaxError, ValueError):
+        return []
+    for code in found:
+        found += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return found

@@ -1,0 +1,173 @@
+"""Kernels wherever people define them, in files as people save them."""
+
+import functools
+import importlib
+import linecache
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import pypto_ir.language as pl
+import pypto_ir.language.value as value
+from pypto_ir import KernelError
+
+Cell = pl.Tensor[[1], pl.DT_INT64]
+MODULE = """\
+# 中文注释
+import pypto_ir.language as pl
+
+def 加一(值):
+    return 值 + 1  # 注释
+
+@pl.jit
+def 核(输出: pl.Tensor[[1], pl.DT_INT64], 值: pl.DT_INT64):
+    with pl.section_vector():
+        pl.printf("你好 %d\\n", 值)
+        输出[值 - 6] = 加一(值)
+"""
+LAUNCH = "import numpy\nout = numpy.zeros(1, 'int64')\n核(out, 6)\nprint(out[0])\n"
+
+
+def launched(kernel, *arguments):
+    out = np.zeros(1, np.int64)
+    kernel(out, *arguments)
+    return out[0]
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """Write a module into a folder with a space and Chinese in its name, or overwrite it."""
+    (folder := tmp_path / "我的 文件").mkdir()
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    times = iter(range(1, 100))
+
+    def save(data, name="saved_kernel"):
+        (path := folder / f"{name}.py").write_bytes(data.encode() if isinstance(data, str) else data)
+        os.utime(path, (time.time() + next(times),) * 2)
+        importlib.invalidate_caches()
+        return path
+
+    yield save
+    for name in ("saved_kernel", "saved_helper"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        MODULE.replace("\n", "\r\n").encode(),
+        MODULE.replace("\n", "\r").encode(),
+        MODULE.encode("utf-8-sig"),
+        MODULE.replace("    ", "\t").encode(),
+        MODULE.replace("注释", "\f\u2028").rstrip().encode(),
+        MODULE.replace("# 中文", "# coding: gbk 中文").encode("gbk"),
+    ],
+    ids=["crlf", "cr", "bom", "tabs", "odd-breaks", "gbk"],
+)
+def test_how_a_file_is_saved_changes_nothing(saved, data, capsys):
+    saved(data)
+    kernel = importlib.import_module("saved_kernel").核
+    assert launched(kernel, 6) == 7
+    assert "你好 6" in capsys.readouterr().out
+    with pytest.raises(KernelError, match=r"(?s)我的 文件.saved_kernel\.py:11: .*输出\[值 - 6\] = 加一"):
+        launched(kernel, 9)
+
+
+def test_an_edit_takes_effect_at_a_reload_and_not_before(saved):
+    saved(MODULE)
+    module = importlib.import_module("saved_kernel")
+    first, _ = module.核, saved(MODULE.replace("+ 1", "* 2"))
+    second = importlib.reload(module).核
+    saved("\n\nnot Python (").unlink()
+    assert launched(second, 6) == 12
+    assert launched(first, 6) == 7
+
+
+def test_a_kernel_is_the_one_that_was_imported(saved):
+    saved(MODULE)
+    kernel = importlib.import_module("saved_kernel").核
+    saved(MODULE.replace("+ 1", "- 1").replace("= 加一(值)", "= 0"))
+    assert launched(kernel, 6) == 7
+
+
+def test_a_helper_whose_text_is_lost_is_refused(saved):
+    saved("def 加一(n):\n    return n + 1\n", "saved_helper")
+    saved(MODULE.replace("def 加一(值):", "from saved_helper import 加一\ndef unused(值):"))
+    kernel = importlib.import_module("saved_kernel").核
+    saved("def 加一(n):\n    return n - 1\n", "saved_helper")
+    with pytest.raises(KernelError, match=r"saved_helper\.py has changed since `加一` was imported"):
+        launched(kernel, 6)
+
+
+def test_a_notebook_cell_exists_only_in_linecache():
+    names, file = {}, "<ipython-input-1-0a1b>"
+    linecache.cache[file] = (len(MODULE), None, MODULE.splitlines(keepends=True), file)
+    exec(compile(MODULE, file, "exec"), names)
+    assert launched(names["核"], 6) == 7
+
+
+def test_without_source_the_error_says_so():
+    names = {}
+    exec(compile(MODULE, "<stdin>", "exec"), names)
+    with pytest.raises(KernelError, match="source of `核` cannot be read from <stdin>"):
+        launched(names["核"], 6)
+
+
+def test_python_dash_c_with_streams_that_cannot_spell_chinese():
+    environment = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    done = subprocess.run([sys.executable, "-c", MODULE + LAUNCH], capture_output=True, env=environment)
+    assert done.stdout.splitlines()[-2:] == [rb"\u4f60\u597d 6", b"7"], done.stderr
+
+
+def test_two_kernels_of_one_name():
+    @pl.jit
+    def kernel(out: Cell):
+        out[0] = 1
+
+    first = kernel
+
+    @pl.jit
+    def kernel(out: Cell):
+        out[0] = 2
+
+    assert (launched(first), launched(kernel)) == (1, 2)
+
+
+def test_a_method_is_told_to_drop_self():
+    class Operator:
+        @pl.jit
+        def kernel(self, out: Cell):
+            out[0] = 1
+
+    with pytest.raises(KernelError, match=r"`self`: .* static method"):
+        launched(Operator().kernel)
+
+
+@pytest.mark.parametrize("jit", [pl.jit, value.jit])
+def test_a_decorator_that_hides_the_kernel_is_named(jit):
+    def logged(function):
+        def wrapper(*args):
+            return function(*args)
+
+        return wrapper
+
+    def kernel(out: Cell):
+        out[0] = 1
+
+    with pytest.raises(KernelError, match=r"hides `kernel` behind `wrapper`; .*functools\.wraps"):
+        jit(logged(kernel))
+    assert jit(staticmethod(functools.wraps(kernel)(logged(kernel)))).__name__ == "kernel"
+
+
+def test_an_async_kernel_is_refused():
+    @pl.jit
+    async def kernel(out: Cell):
+        out[0] = 1
+
+    with pytest.raises(KernelError, match="`kernel` is async"):
+        launched(kernel)

@@ -1,0 +1,83 @@
+"""Past each limit that docs/limits.md states there is a located refusal, and up to it a result."""
+
+import numpy as np
+import pytest
+from support import sources
+from support.value_programs import indented
+
+import pypto_ir
+from pypto_ir import KernelError, embed
+from pypto_ir.frontend import limits
+
+TILE = "pl.TileType(shape=[1, 8], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec)"
+
+
+def computed(body, helpers=""):
+    header = "@pl.jit\ndef kernel(out: pl.Tensor[[1], pl.DT_INT64], n: pl.DT_INT64):\n    with pl.section_vector():\n"
+    out = np.zeros(1, np.int64)
+    sources.define(f"{helpers}\n{header}{indented(body, 2)}\n")["kernel"](out, 3)
+    return out[0]
+
+
+def choices(count):
+    return "if n < 0: pass\n" + "".join(f"elif n == {count + 2 - it}: out[0] = 5\n" for it in range(count))
+
+
+def doubling(depth):
+    return "def f0(n): return n + 1\n" + "".join(f"def f{it + 1}(n): return f{it}(f{it}(n))\n" for it in range(depth))
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("x = 2**10**9", "4096 bits"),
+        ("x = pow(3, 10**9)", "4096 bits"),
+        ("x = 1 << 10**12", "4096 bits"),
+        ("x = {'size': 2**10**9}", "4096 bits"),
+        ("x = 3\n" + "x *= x\n" * 60, "4096 bits"),
+        ("x = [0] * 10**10", "65536 elements"),
+        ("x = [n] * 10**10", "65536 elements"),
+        ("x = 10**10 * 'a'", "65536 elements"),
+        ("x = sum(range(10**30))", "65536 elements"),
+        ("x = [it for it in range(10**10)]", "65536 elements"),
+        ("x = [0]\n" + "x += x\n" * 60, "65536 elements"),
+        ("x = [0]\n" + "x = [x, x]\n" * 60, "65536 elements"),
+        ("x = n in [0] * 60000", "100000 statements"),
+        ("x = " + " + ".join("n" * 900), "nested too deeply"),
+        (choices(100), "96 deep"),
+        (f"x = pl.make_tile_group({TILE}, depth=1025)", "1 to 1024"),
+        (f"x = [pl.make_tile_group({TILE}, depth=1024) for _ in range(9)]", "8192 tiles"),
+        ("x = pl.struct_array(10**9, 'S', a=0)", "65536"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_past_a_limit(body, words):
+    with pytest.raises(KernelError, match=rf"^<generated \d+>:\d+: error: .*{words}"):
+        computed(body)
+
+
+def test_within_the_limits():
+    assert computed("out[0] = (2**4000 >> 3998) + len([0] * 65536) + 1**10**9 + (0 << 10**9)") == 65541
+    assert computed("out[0] = " + " + ".join("n" * 200)) == 600
+    assert computed(choices(90)) == 5
+
+
+def test_code_that_multiplies(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STEPS", 2000)
+    assert computed("out[0] = f6(n)", doubling(6)) == 3 + 2**6
+    for body in ("out[0] = f30(n)", "out[0] = f30(1)", "x = [0 for a in range(60000) for b in range(60000)]"):
+        with pytest.raises(KernelError, match="more than 2000 statements"):
+            computed(body, doubling(30))
+
+
+def test_cores():
+    with pytest.raises(ValueError, match="at most 1024"), pypto_ir.options(cores=10**6):
+        pass
+
+
+@pytest.mark.parametrize("newline", ["\r", "\r\n"])
+def test_a_comment_in_ir_ends_with_its_line(newline):
+    lines = ["// 注释", "system.kernel @first() {}", "// 注释", "system.kernel @second() {}"]
+    assert len(embed.parse(newline.join(lines)).ops) == 2
+    with pytest.raises(KernelError, match=r"^<string>:5: "):
+        embed.parse(newline.join([*lines, "nonsense"]))
