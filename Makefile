@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs clean
+.PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/.installed-base
 	$(BIN)/pypto-run examples/demo.py
@@ -20,7 +20,16 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.installed-base
-	$(BIN)/python -m pypto_ir.tools.reference docs/ops
+	$(BIN)/python -m pypto_ir.tools.reference docs
+
+# Peers are measured if that Python finds them. SOLVER is the path of AscendNPU-IR's bishengir-opt-a5.
+PEERS_PYTHON ?= $(BIN)/python
+bench: $(VENV)/.installed-base
+	$(BIN)/python benchmarks/simulation.py
+	$(PEERS_PYTHON) benchmarks/peers/compare.py
+	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/attention.py speed
+	$(BIN)/python benchmarks/sync_speed.py --repeats 1 $(if $(SOLVER),--solver $(SOLVER))
 
 clean:
 	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache dist

@@ -109,6 +109,8 @@ def main():
     options = parser.parse_args()
     if options.solver and not options.solver.is_file():
         parser.error(f"there is no solver at {options.solver}; give the path of bishengir-opt-a5")
+    if not options.solver:
+        print("AscendNPU-IR is absent: install ascendnpu-ir, or give --solver\n")
     print("| Program | Tool | Sets | Barriers | CPU s | Peak MB |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         ours, theirs, output = (Path(name, file) for file in ("kernel.py", "kernel.mlir", "output.mlir"))
