@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from pypto_ir.collector import collector_paused
+
 ALIASES = {
     "pypto": "pypto_ir.compat.pypto",
     "pypto.ir.distributed_compiled_program": "pypto_ir.language.value.runtime",
@@ -74,7 +76,8 @@ class _Finder:
         name = module.__name__
         if name in ALIASES:
             # The import system hands out whatever is in sys.modules afterwards.
-            module = sys.modules[name] = import_module(ALIASES[name])
+            with collector_paused():
+                module = sys.modules[name] = import_module(ALIASES[name])
         else:
             vars(module)["__getattr__"] = partial(_submodule, name)
         if name in _PACKAGES:

@@ -258,6 +258,8 @@ class _Writer:
 
     def entry(self, table: str, length: int, position: Any) -> str:
         at = self.source(position)
+        if (digits := at.strip("()")).isdecimal() and int(digits) < length:
+            return f"{table}[{digits}]"
         return f"{table}[{at} if 0 <= {at} < {length} else checked({at}, {length})]"
 
     def cell(self, op: scalars.GetCellOp | scalars.SetCellOp) -> str:
@@ -363,6 +365,8 @@ class _Writer:
 def _guards(op: interp.IssueOp) -> tuple[pipe.MutexOp, ...]:
     """The lock and unlock around a plain instruction, as `auto_mutex` places them. The three are issued as one."""
     lock, unlock, instruction = op.prev_op, op.next_op, op.instruction
+    while isinstance(lock, interp.TileOp | interp.TensorOp):
+        lock = lock.prev_op
     if not (isinstance(lock, pipe.MutexLockOp) and isinstance(unlock, pipe.MutexUnlockOp)):
         return ()
     paired = lock.automatic and unlock.automatic and lock.mutex_ids == unlock.mutex_ids

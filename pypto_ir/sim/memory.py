@@ -22,6 +22,8 @@ class Buffer:
     data: NDArray[np.uint8]
     history: Any = None
     """The race detector's record of accesses."""
+    address: int | None = None
+    """Where `data` is, once native code has found that it can work there."""
 
 
 class Region(NamedTuple):

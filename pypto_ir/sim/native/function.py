@@ -15,13 +15,13 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.control import NO_SATURATION, Saturation, vector_mask
-from pypto_ir.sim.memory import Region
+from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame
 from pypto_ir.sim.native.jit import Processor, compile_module, host
 from pypto_ir.sim.native.log import LOG_BYTES
 from pypto_ir.sim.native.memory import SLACK_BYTES, WRITE, bitmap_bytes
-from pypto_ir.sim.native.ordering import Ordering, Review
-from pypto_ir.sim.native.runs import touches
+from pypto_ir.sim.native.ordering import Ordering, Overlap
+from pypto_ir.sim.native.runs import Touch, touches
 from pypto_ir.sim.native.timing import fixed_cycles
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.target import Space
@@ -30,6 +30,7 @@ from pypto_ir.target.costs import Costs
 _RESULTS = struct.Struct(f"{Frame.VECTOR_MASK:d}q16x")
 _WORD_MASK = 2**64 - 1
 _REMEMBERED_LOGS = 4096
+_UB = Space.Vec  # an enum's attribute is slow to look up
 
 
 def _address(array: NDArray[Any]) -> int:
@@ -77,7 +78,7 @@ class NativeFunction:
         self._checks, self._capacity = emitter.checks, capacity
         self._bitmaps_bytes = emitter.ub.maps * bitmap_bytes(capacity)
         self._uses_ar, self._ordering = emitter.uses_ar, Ordering(function, emitter.ub.log.sites)
-        self._reviews: dict[tuple[int, bytes], Review] = {}
+        self._reviews: dict[tuple[int, bytes], tuple[list[Overlap], list[Touch]]] = {}
         self._uses_vector_mask = emitter.uses_vector_mask
         self._fixed_cycles = fixed_cycles(function, costs)
         kinds = function.body.block.arg_types
@@ -98,8 +99,8 @@ class NativeFunction:
             struct.pack_into("q", frame, 8 * Frame.AR, machine.registers.get("ar", 0))
         if self._uses_vector_mask:
             struct.pack_into("16s", frame, 8 * Frame.VECTOR_MASK, vector_mask(machine).to_bytes(16, "little"))
-        buffer = machine.buffer(Space.Vec)
-        runs, log = self._run(addressof(c_char.from_buffer(frame)), buffer.data)
+        buffer = machine.buffer(_UB)
+        runs, log = self._run(addressof(c_char.from_buffer(frame)), buffer)
         failed, number, pointer, busy_cycles, runs_bytes, log_words, log_hash, ar = _RESULTS.unpack_from(frame)
         if failed:
             label = arguments[self._pointers[pointer]].label if self._pointers else ""
@@ -111,23 +112,30 @@ class NativeFunction:
         if (review := self._reviews.get((log_hash, listing))) is None:
             if len(self._reviews) == _REMEMBERED_LOGS:
                 self._reviews.clear()
-            review = self._ordering.review(string_at(log, min(8 * log_words, LOG_BYTES)))
+            review = self._review(listing, string_at(log, min(8 * log_words, LOG_BYTES)))
             self._reviews[log_hash, listing] = review
-        for overlap in review.overlaps:
+        overlaps, touched = review
+        for overlap in overlaps:
             machine.report("pipe-overlap", overlap.message(), overlap.later, overlap.earlier)
-        for writes, pointer, region in touches(listing, self._capacity):
+        for writes, pointer, region in touched:
             (machine.writing if writes else machine.reading)(buffer, region, arguments[self._pointers[pointer]].label)
-        # The listing leaves these out, and without one a tile that the call filled itself would seem uninitialised.
-        for pointer, address in review.reread.items():
-            machine.reading(buffer, Region(address, 1), arguments[self._pointers[pointer]].label)
         machine.spend(self._fixed_cycles + busy_cycles)
 
-    def _run(self, frame: int, data: NDArray[np.uint8]) -> tuple[int, int]:
+    def _review(self, listing: bytes, log: bytes) -> tuple[list[Overlap], list[Touch]]:
+        review, touched = self._ordering.review(log), list(touches(listing, self._capacity))
+        # The listing leaves out reads of what the call wrote. Beside another read, the tile would seem uninitialised.
+        read = {touch.pointer for touch in touched if not touch.writes}
+        touched += [Touch(False, pointer, Region(at, 1)) for pointer, at in review.reread.items() if pointer in read]
+        return review.overlaps, touched
+
+    def _run(self, frame: int, buffer: Buffer) -> tuple[int, int]:
         """Returns the addresses of the listing and of the log."""
+        data = buffer.data
         assert len(data) == self._capacity
         bitmaps, runs, log = _scratch.addresses(self._bitmaps_bytes)
-        if (address := _address_with_slack(data)) is not None:
-            self._code.run(frame, address, bitmaps, runs, log)
+        buffer.address = buffer.address or _address_with_slack(data)
+        if buffer.address:
+            self._code.run(frame, buffer.address, bitmaps, runs, log)
         else:
             padded = np.concatenate([data, np.zeros(SLACK_BYTES, np.uint8)])
             self._code.run(frame, _address(padded), bitmaps, runs, log)

@@ -20,6 +20,7 @@ from pypto_ir.target.layouts import round_up
 _SPLIT_COLUMNS = 32
 """DualModeSplitN pads the columns to a multiple of this before it halves them."""
 _ATOMIC_ADD = AtomicType.AtomicAdd  # an enum's attribute is slow to look up
+_REMEMBERED_MOVES = 64
 _FACTORS = frozenset({Space.Left, Space.Right})
 
 
@@ -68,10 +69,14 @@ def _take(
     op: TileCopyOp, dst: TileView, src: TileView, scale: Scale, rows: int, cols: int, row: int = 0, col: int = 0
 ) -> Array:
     """A rectangle of the source, as the destination receives it."""
+    return _on_the_way(op, _source_area(src, rows, cols, row, col).read(), src.dtype, dst.dtype, scale)
+
+
+def _source_area(src: TileView, rows: int, cols: int, row: int, col: int) -> Area:
     pitch, spec = None, src.spec
     if spec.space is Space.Acc:
         pitch = packed_pitch(spec.rows if 0 <= spec.valid[0] < spec.rows else src.valid_rows)
-    return _on_the_way(op, src.area(rows, cols, row, col, pitch=pitch).read(), src.dtype, dst.dtype, scale)
+    return src.area(rows, cols, row, col, pitch=pitch)
 
 
 @implements(InsertOp)
@@ -90,6 +95,10 @@ def insert(machine: Machine, op: TileCopyOp, dst: TileView, src: TileView, offse
 def move(
     machine: Machine, op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int] | None, scale: Scale
 ) -> None:
+    key = id(op), src, offset
+    if (known := dst.moves.get(key)) is not None:
+        known[0].copy_from(known[1])
+        return
     if offset is not None and op.inserts:
         insert(machine, op, dst, src, offset, scale)
         return
@@ -115,7 +124,13 @@ def move(
     rows, cols = min(rows, source.rows - row, spec.rows), min(cols, source.cols - col, spec.cols)
     subblock = int(to_vector_core and mode is AccToVecMode.SingleModeVec1)
     area = dst.area(rows, cols, pitch=op.imposed_pitch(dst.valid_rows), subblock=subblock, seen_as=spec)
-    area.write(_take(op, dst, src, scale, rows, cols, row, col))
+    if op.relu_pre_mode is not None or scale is not None or src.dtype.width != dst.dtype.width:
+        area.write(_take(op, dst, src, scale, rows, cols, row, col))
+        return
+    if len(dst.moves) == _REMEMBERED_MOVES:
+        dst.moves.clear()
+    _, origin = dst.moves[key] = area, _source_area(src, rows, cols, row, col)
+    area.copy_from(origin)
 
 
 def _extracted_shape(op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int]) -> tuple[int, int]:

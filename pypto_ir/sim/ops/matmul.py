@@ -6,6 +6,7 @@ from pypto_ir.dialects.system.cube import SetMmLayoutTransformOp
 from pypto_ir.dialects.tile.geometry import packed_pitch
 from pypto_ir.dialects.tile.matmul import SCALE_SHIFT, MatmulAccOp, MatmulMxAccOp, MatmulMxOp, MatmulOp
 from pypto_ir.sim.numerics import Array, narrow, widen
+from pypto_ir.sim.ops.factors import read_factor
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target.layouts import SCALE_GROUP
@@ -19,7 +20,7 @@ _MILD_SCALE = 2.0**32
 def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
     (m, k), n = lhs.valid, rhs.valid_cols
     machine.spend(machine.target.costs.matmul(m, k, n, lhs.dtype))
-    left, right = lhs.read_widened((m, k)), rhs.read_widened((k, n))
+    left, right = read_factor(lhs.valid_area), read_factor(rhs.valid_area if k == rhs.valid_rows else rhs.area(k, n))
     is_int = left.dtype.kind != "f"
     carrier = np.float64 if is_int and k > _EXACT_DEPTH else np.float32  # BLAS has no integers
     product: Array = left.astype(carrier, copy=False) @ right.astype(carrier, copy=False)
@@ -76,8 +77,9 @@ def matmul_mx_acc(machine: Machine, op: MatmulMxAccOp, dst: TileView, acc: TileV
 
 
 def _accumulate(dst: TileView, acc: TileView, total: Array) -> None:
-    total += widen(_result_area(acc, total).read(), acc.dtype)
-    _result_area(dst, total).write(narrow(total, dst.dtype))
+    area = _result_area(acc, total)
+    total += widen(area.read(), acc.dtype)
+    (area if dst is acc else _result_area(dst, total)).write(narrow(total, dst.dtype))
 
 
 @implements(SetMmLayoutTransformOp)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ class Area:
     """
 
     __slots__ = (
-        *("_array", "_base", "_pieces", "_placement", "_skew", "_transposed"),
-        *("buffer", "dtype", "label", "machine", "regions"),
+        *("_array", "_base", "_pieces", "_placement", "_skew"),
+        *("buffer", "dtype", "label", "machine", "reader", "regions", "transposed"),
     )
 
     def __init__(
@@ -40,7 +40,7 @@ class Area:
     ) -> None:
         self.machine, self.buffer, self.dtype = machine, buffer, dtype
         self.label, self._base, self._placement = label, base, placement
-        self._transposed, self._skew = transposed, skew
+        self.transposed, self._skew = transposed, skew
         self.regions: tuple[Region, ...] = ()
         for start, run, steps in placement.regions:
             self.regions += (_new_tuple(Region, (base + start, run, steps)),)
@@ -50,10 +50,17 @@ class Area:
             self._array: Array | None = array.T if transposed else array
         else:
             self._array = None
+            self.reader: Callable[[], Array] | None = None
+            """Native code that reads `runs`, kept here by whoever makes it."""
             self._pieces = [
                 ((rows, cols), np.ndarray(shape, run, buffer.data, base + start, strides))
                 for rows, cols, start, shape, strides, run in placement.pieces
             ]
+
+    @property
+    def runs(self) -> Array | None:
+        """Its fractals' rows, if they make one strided array: by fractal down, row within it, and fractal across."""
+        return self._pieces[0][1] if self._array is None and len(self._pieces) == 1 else None
 
     def read(self) -> Array:
         """May be a view of memory: leave it unchanged, and copy it if it must outlive a write."""
@@ -74,6 +81,18 @@ class Area:
         else:
             self._store(values)
 
+    def copy_from(self, source: Area) -> None:
+        """As `write(source.read())`. Between rectangles that are laid out alike, it skips the matrix in between."""
+        placement = self._placement
+        alike = placement is source._placement and self.transposed is source.transposed
+        if not (alike and placement.pieces and self.buffer is not source.buffer):
+            self.write(source.read())
+            return
+        source.announce_read()
+        self.announce_write()
+        for (_, mine), (_, theirs) in zip(self._pieces, source._pieces, strict=True):
+            mine[...] = theirs
+
     def compute(self, function: np.ufunc, operands: Sequence[Any]) -> None:
         """Write `function(*operands)`, which is in stored form already, with no array in between."""
         for region in self.regions:
@@ -88,6 +107,10 @@ class Area:
         present = self._gather() if self._array is None else self._array
         total = widen(present, self.dtype) + widen(values.view(present.dtype), self.dtype)
         self._store(narrow(total, self.dtype))
+
+    def announce_read(self) -> None:
+        for region in self.regions:
+            self.machine.reading(self.buffer, region, self.label)
 
     def announce_write(self, atomic: bool = False) -> None:
         for region in self.regions:
@@ -108,13 +131,13 @@ class Area:
             values.view(np.uint8)[...] = (self.buffer.data[nibbles >> 1] >> (nibbles & 1) * 4) & 0xF
         for part, runs in self._pieces:
             values[part].view(runs.dtype).reshape(runs.shape)[...] = runs
-        return values.T if self._transposed else values
+        return values.T if self.transposed else values
 
     def _store(self, values: Array) -> None:
         if (array := self._array) is not None:
             array[...] = values.view(array.dtype)
             return
-        if self._transposed:
+        if self.transposed:
             values = values.T
         if self.dtype.width < 8:
             self._store_nibbles(values.view(np.uint8) & 0xF)

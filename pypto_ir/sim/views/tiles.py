@@ -30,6 +30,8 @@ class TileView:
         self.valid_rows, self.valid_cols = self.valid = max(valid_rows, 0), max(valid_cols, 0)
         self.dtype = spec.dtype
         self._areas: dict[tuple[Any, ...], Area] = {}
+        self.moves: dict[tuple[Any, ...], tuple[Area, Area]] = {}
+        """Where its last few plain moves went, and where they came from."""
 
     @property
     def name(self) -> str:
