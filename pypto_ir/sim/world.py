@@ -40,8 +40,8 @@ class Window:
     copies: list[Bytes]
     """By rank."""
 
-    def view(self, shape: Sequence[int], offset: int = 0) -> WindowView:
-        return WindowView(self, tuple(shape), offset)
+    def view(self, shape: Sequence[int], offset: int = 0, span: int | None = None) -> WindowView:
+        return WindowView(self, tuple(shape), offset, span)
 
 
 class WindowView(NamedTuple):
@@ -50,6 +50,8 @@ class WindowView(NamedTuple):
     window: Window
     shape: tuple[int, ...]
     offset: int
+    span: int | None
+    """The bytes that it reaches, where the kernel gives it strides with gaps."""
 
 
 @lru_cache(maxsize=256)
@@ -123,12 +125,12 @@ class World:
         self._tasks.append(task)
 
     def _copy_of(self, view: WindowView, rank: int, program: ProgramOp, position: int) -> HostArray:
-        window, shape, offset = view
+        window, shape, offset, span = view
         if window not in self._windows:
             raise refuse(program, f"the window `{window.name}` belongs to another world; allocate one in this call")
         data, parameters = window.copies[rank], program.body.block.args
         kind = parameters[position].type if position < len(parameters) else None
-        nbytes = kind.dtype.nbytes(math.prod(shape)) if isinstance(kind, TensorType) else data.size - offset
+        nbytes = span or (kind.dtype.nbytes(math.prod(shape)) if isinstance(kind, TensorType) else data.size - offset)
         if not 0 <= offset <= data.size - nbytes:
             cause = f"a view of {list(shape)} needs {offset + nbytes} bytes of `{window.name}`, which has {data.size}"
             raise refuse(program, f"{cause}; give the window's size in bytes, or as a shape and a dtype")

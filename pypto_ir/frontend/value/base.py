@@ -68,6 +68,11 @@ class Array:
     def description(self) -> str:
         return f"a {'window' if self.is_window else 'plain'} tensor of shape {list(self.shape)}"
 
+    @property
+    def is_dense(self) -> bool:
+        axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
+        return all(size == 1 or stride == dense for size, stride, dense in axes)
+
 
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

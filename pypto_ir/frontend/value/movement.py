@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 from dataclasses import replace
 
@@ -27,6 +28,9 @@ from pypto_ir.target.layouts import BLOCK_BYTES
 
 
 def tensor_from(value: Value, name: str = "tensor") -> Operand:
+    if is_tile(value):
+        mend = "pass the whole tensor with offsets, or slice it before the kernel"
+        raise Refusal(f"`{name}` is a tile, as is any slice of a tensor in a kernel; {mend}")
     if not isinstance(value, Operand):
         raise Refusal(f"`{name}` is {describe(value)}; pass a tensor")
     return value
@@ -191,10 +195,23 @@ def reshape(tr: InCoreTranslator, input: Value, shape: Value) -> Value:
     if math.prod(shape) != math.prod(shape_of(tile)):
         raise Refusal(f"{list(shape_of(tile))} and {list(shape)} differ in size; keep the number of elements")
     result = tr.tiles.view(tile, tr.tiles.type_for(shape, dtype_of(tile), Space.Vec))
+    if not tr.tiles.choices.has_partial_tiles:
+        return result
+    valid = tr.tiles.valid_of(tile)
     if shape_of(result) == shape_of(tile) or (1 in shape_of(tile) and shape_of(result) == shape_of(tile)[::-1]):
-        valid = tr.tiles.valid_of(tile)
         return tr.tiles.limited(result, valid if shape_of(result) == shape_of(tile) else valid[::-1])
-    return result
+    return tr.tiles.limited(result, _reshaped_region(tr, tile, shape_of(result)[1]))
+
+
+def _reshaped_region(tr: InCoreTranslator, tile: SSAValue, width: int) -> tuple[Value, Value]:
+    """The valid shape that reaches the last valid cell, in rows of `width`. It must not be known to add cells."""
+    rows, cols = tr.tiles.valid_of(tile)
+    before_last_row = tr.binary(ast.Mult, tr.distance(1, rows), shape_of(tile)[1])
+    count = tr.binary("max", tr.binary(ast.Add, before_last_row, cols), 0)
+    has_gaps = type(cols) is int and 0 < cols < shape_of(tile)[1] and rows not in (0, 1) and shape_of(tile)[0] > 1
+    if has_gaps or (type(count) is int and count > width and count % width):
+        raise Refusal(f"the valid cells of this tile form no box in rows of {width}; pl.fillpad it first")
+    return tr.binary(ast.FloorDiv, tr.binary(ast.Add, count, width - 1), width), tr.binary("min", count, width)
 
 
 @INCORE("transpose")

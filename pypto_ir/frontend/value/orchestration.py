@@ -142,9 +142,6 @@ class Orchestrator(ValueTranslator):
     def collective(self, op: type[CollectiveOp], arguments: Mapping[str, Value]) -> None:
         if arguments["signal"] is None and (self.loops or op is not AllReduceOp):
             raise Refusal("only an allreduce outside all loops may omit its signal; pass an INT32 window as `signal`")
-        for name, value in arguments.items():
-            if isinstance(value, View) and not value.is_dense:
-                raise Refusal(f"the {name} is a slice with gaps; pass whole rows, or call this in a kernel")
         if type(root := arguments.get("root", 0)) is not int or not 0 <= root < self.plan.rank_count:
             raise Refusal(f"root={describe(root)} is not a rank; use 0 to {self.plan.rank_count - 1}")
         if "target" in arguments:

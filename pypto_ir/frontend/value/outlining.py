@@ -22,6 +22,7 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.context import name_value
 from pypto_ir.frontend.value import compute, movement, remote  # noqa: F401  (they fill the tables of names)
 from pypto_ir.frontend.value.base import Array, dense_strides
+from pypto_ir.frontend.value.in_place import update_in_place
 from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
 from pypto_ir.frontend.value.placement import Choices, Revised
 from pypto_ir.frontend.value.sections import assign_cores
@@ -103,6 +104,7 @@ def _finished(
     }
     written = {it.position for it in arguments.values() if isinstance(it, Operand) and it.ssa in changed}
     rebound = {it.position: error for it, error in tr.rebound.items() if isinstance(it, Operand)}
+    update_in_place(tr.builder.entry)
     kind = assign_cores(tr.builder)
     tr.builder.finish()
     scratch = [spec for _, spec in tr.tiles.scratch]

@@ -79,6 +79,8 @@ class Tiles:
         """Those that were created with no contents."""
         self.overwritten: dict[SSAValue, SSAValue] = {}
         """Each accumulator that was added to in place, with the sum."""
+        self._stated: dict[SSAValue, tuple[Value, ...]] = {}
+        """The valid shapes that the tiles were given, where they differ from their shapes."""
         self._sites: dict[SSAValue, tuple[LocationAttr, tuple[Space, ...]]] = {}
 
     def emit(self, op: type[DeclaredOp], /, **values: Value) -> Any:
@@ -110,10 +112,15 @@ class Tiles:
             self.choices.has_partial_tiles = True
             raise Revised
         self.emit(descriptors.SetValidShapeOp, tile=tile, shape=tuple(valid))
+        self._stated[tile] = tuple(valid)
         return tile
 
     def valid_of(self, tile: SSAValue) -> tuple[Value, ...]:
         if not self.choices.has_partial_tiles:
+            return shape_of(tile)
+        if tile in self._stated:
+            return self._stated[tile]
+        if isinstance(tile.owner, descriptors.MakeTileOp):
             return shape_of(tile)
         queries = (self.builder.emit(descriptors.ValidDimOp(tile, axis)) for axis in (0, 1))
         return tuple(scalars.wrap_result(self.builder.optional(query)) for query in queries)

@@ -132,6 +132,11 @@ def _collective(name: str, op: type[ranks.CollectiveOp]) -> Callable[[_Form], _F
                     window(arguments[role], role)
             if "source" in arguments and not isinstance(arguments["source"], Array):
                 raise Refusal(f"the source is {describe(arguments['source'])}; pass a tensor")
+            for role, value in arguments.items():
+                if isinstance(value, Array) and not value.is_dense:
+                    raise Refusal(f"the {role} is a slice with gaps; pass whole rows, or give it a window of its own")
+            if not isinstance(arguments.get("op", ranks.Reduction.Sum), ranks.Reduction):
+                raise Refusal(f"`op` is {describe(arguments['op'])}; pass one such as pld.ReduceOp.Sum")
             tr.collective(op, arguments)
             return arguments.get("target") or arguments["signal"]
 
@@ -159,6 +164,8 @@ def allreduce(
 ) -> dict[str, Value]:
     if mode not in list(ranks.Schedule):
         raise Refusal(f'`mode` is {describe(mode)}; pass "mesh" or "ring"')
+    if type(core_num) is not int or core_num < 1:
+        raise Refusal(f"`core_num` is {describe(core_num)}; pass a positive integer")
     if isinstance(tr, InCoreTranslator) and core_num != 1:
         raise Refusal("an InCore kernel runs on one core; drop `core_num`, or reduce from the host")
     return {"target": target, "signal": signal, "op": op, "mode": ranks.Schedule(mode), "core_num": core_num}

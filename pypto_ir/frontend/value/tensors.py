@@ -55,7 +55,7 @@ def reshape(tr: Orchestrator, input: Value, shape: Value) -> View:
     view, shape = _view(input), sizes(shape)
     if math.prod(shape) != math.prod(view.shape):
         raise Refusal(f"{list(view.shape)} and {list(shape)} differ in size; keep the number of elements")
-    if view.nbytes != view.dtype.nbytes(math.prod(shape)):
+    if not view.is_dense:
         raise Refusal("this slice has gaps, so it cannot be reshaped; reshape the whole tensor, and slice that")
     return replace(view, shape=shape, strides=dense_strides(shape))
 

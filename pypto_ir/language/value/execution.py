@@ -62,7 +62,7 @@ def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, ProgramOp]) 
 
     def passed(argument: Any) -> Any:
         if isinstance(argument, View) and argument.is_window:
-            return windows[argument.memory].view(argument.shape, offset=argument.offset)
+            return windows[argument.memory].view(argument.shape, argument.offset, argument.nbytes)
         return _on_host(argument)
 
     for step in plan.steps:

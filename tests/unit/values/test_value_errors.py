@@ -53,6 +53,7 @@ IN_A_SCOPE = {
     "row_expand": TILE + "pl.sub(a, pl.row_max(a))  # here",
     "an index is 'a'": TILE + "a['a':]  # here",
     "both of its sizes": TILE + "pl.slice(a, [8], [0, 0])  # here",
+    "as is any slice of a tensor": "pl.load(x[0:32, 0:32], [0, 0], [32, 32])  # here",
     "leave the shape": "pl.load(x, [240, 0], [32, 32])  # here",
     "pl.cast the tile first": TILE + "pl.store(pl.cast(a, pl.FP16), [0, 0], out)  # here",
     "cannot run in an InCore kernel": "pl.create_tensor([8, 8], dtype=pl.FP32)  # here",
@@ -81,6 +82,10 @@ AT_A_LEVEL = {
     "cannot call a @pl.jit.incore function": {"host": "kernel(x[0], out[0], data, signal, 0)  # here"},
     "`pld.rank` in a @pl.jit.host body": {"host": "pld.rank(pld.get_comm_ctx(data))  # here"},
     "omit its signal": {"host": "for i in pl.range(2):\n    pld.tensor.allreduce(data)  # here"},
+    "root=3 is not a rank": {"host": "pld.tensor.broadcast(data, signal, root=3)  # here"},
+    "`op` is 3": {"host": "pld.tensor.allreduce(data, op=3)  # here"},
+    "`core_num` is 'a'": {"host": "pld.tensor.allreduce(data, core_num='a')  # here"},
+    "slice with gaps": {"host": "pld.tensor.allreduce(data[:, 0:4], signal)  # here"},
     "without work": {"host": DISPATCH.replace("pld.world_size()", "2") + "  # here"},
     "counts bytes": {"host": "pld.window(pld.alloc_window_buffer(2048), [2048], dtype=pl.FP32)  # here"},
     "TaskArgs: cannot add tensor after scalar": {
