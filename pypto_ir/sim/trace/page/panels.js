@@ -124,7 +124,8 @@ function showMemories(launch, choose) {
       used += Math.max(0, end - Math.max(reach, address));
       reach = Math.max(reach, end);
       const tiles = numbers.map((number) => launch.tiles[number]);
-      const box = styled(element("div.tile", [...new Set(tiles.map(({ label }) => label))].join(" = ")), {
+      const labels = new Set(tiles.map(({ label }) => label).filter(Boolean));
+      const box = styled(element("div.tile", [...labels].join(" = ")), {
         left: `${(100 * address) / capacity}%`, width: `${(100 * bytes) / capacity}%`, top: `${row * SLOT_HEIGHT}px`,
       });
       box.onpointermove = (pointer) => showTip(pointer, ...new Set(tiles.map(tileText)));
@@ -133,7 +134,7 @@ function showMemories(launch, choose) {
       for (const number of numbers) boxes.set(number, box);
       return box;
     });
-    const names = new Set(slots.map((box) => box.textContent));
+    const names = new Set(slots.map((box) => box.textContent).filter(Boolean));
     return element("div",
       element("div.memory-title", element("b", title), element("code.muted", [...names].join(", ")),
         element("span.muted", `${size(used)} of ${size(capacity)}`)),
