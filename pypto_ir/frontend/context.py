@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, Location
 from xdsl.ir import SSAValue
 
 from pypto_ir.diagnostics import KernelError
+from pypto_ir.dialects.hints import to_hint
 from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.system.control import YieldOp
 from pypto_ir.frontend.builder import Builder
@@ -124,8 +125,8 @@ def name_value(value: Value, name: str) -> None:
         name_value(value.cube, name)
         name_value(value.vector, name)
     ssa = value.ssa if isinstance(value, Scalar) else value
-    if isinstance(ssa, SSAValue) and ssa.name_hint is None and name.isascii() and name.isidentifier():
+    if isinstance(ssa, SSAValue) and ssa.name_hint is None and name.isidentifier():
         # xDSL keeps a suffix such as `_1` for telling equal names apart.
         hint = _NUMERIC_SUFFIX.sub(lambda found: found[0].replace("_", ""), name)
         if hint.isidentifier() and not keyword.iskeyword(hint):
-            ssa.name_hint = hint
+            ssa.name_hint = to_hint(hint)

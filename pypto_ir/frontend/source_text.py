@@ -65,7 +65,7 @@ def source_text(function: FunctionType) -> str:
 def missing_source(code: CodeType) -> Refusal:
     return Refusal(
         f"the source of `{code.co_name}` cannot be read from {code.co_filename}, and a kernel is translated from it; "
-        "define it with `def` in a file or a notebook's cell"
+        "define it with `def` in a file, or in a notebook's cell that has no %%magic"
     )
 
 

@@ -50,8 +50,12 @@ def _view(name: str, value: Any) -> View:
     buffer = host_buffer(name, value)
     if buffer.dtype not in _DTYPES:
         raise KernelTypeError(f"argument `{name}` has dtype {buffer.dtype}; convert it to one such as float32")
-    if not buffer.contiguous or not buffer.nbytes or not buffer.shape:
-        raise KernelValueError(f"argument `{name}` is empty, has no axes or is not contiguous; pass a dense array")
+    if not buffer.shape or 0 in buffer.shape:
+        raise KernelValueError(
+            f"argument `{name}` has shape {list(buffer.shape)}; pass an array with axes and elements"
+        )
+    if not buffer.contiguous:
+        raise KernelValueError(f"argument `{name}` is not contiguous; pass a contiguous copy of it")
     return View.of(Memory(name, buffer.nbytes, buffer.bytes()), tuple(buffer.shape), _DTYPES[buffer.dtype])
 
 

@@ -8,6 +8,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index
+from pypto_ir.dialects.hints import to_hint
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.kernel import CoreOp
@@ -73,7 +74,7 @@ class Emitter:
         if (found := self._in_scope.get(key) or self._in_prologue.get(key)) is None:
             op = kind(*arguments, result_types=[result], **({"label": label} if label else {}))
             found = op.result
-            found.name_hint = label if SSAValue.is_valid_name(label) else None
+            found.name_hint = hint if SSAValue.is_valid_name(hint := to_hint(label)) else None
             if op.operands:
                 self._in_scope[key] = self.emit(op).result
             else:

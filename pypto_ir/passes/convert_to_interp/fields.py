@@ -8,6 +8,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from pypto_ir.dialects import interp
 from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.hints import from_hint
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
 from pypto_ir.dialects.tile import descriptors
@@ -55,7 +56,7 @@ class Descriptors:
         """What an instruction that is issued here captures for a tile, a tensor or a pointer."""
         if value in self._operands:
             return self._operands[value]
-        address, label = self.fields[value][0], self._labels[value]
+        address, label = self.fields[value][0], from_hint(self._labels[value])
         if isinstance(value.type, TileType):
             return self._emitter.pure(interp.TileOp, value.type, address, self._valid(value), label=label)
         if isinstance(value.type, TensorType):

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from pypto_ir.analysis.allocations import slot_count
 from pypto_ir.diagnostics import Finding, KernelError, SourceLocation
+from pypto_ir.dialects.hints import from_hint
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.tile.descriptors import AllocationOp
 from pypto_ir.passes.plan_memory.planning import Plan, space_of
@@ -48,5 +49,5 @@ def _described(plan: Plan, tile: AllocationOp) -> SourceLocation:
         parts.append(f"at {addresses[0]:#x}")
     elif tile in plan.conflicts.pinned:
         parts.append(plan.conflicts.pinned[tile])
-    name = tile.result.name_hint
+    name = from_hint(tile.result.name_hint or "")
     return source_of(tile).noted(f"`{name}`: {', '.join(parts)}" if name else ", ".join(parts))

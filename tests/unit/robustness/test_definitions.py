@@ -13,7 +13,7 @@ import pytest
 
 import pypto_ir.language as pl
 import pypto_ir.language.value as value
-from pypto_ir import KernelError
+from pypto_ir import KernelError, embed
 
 Cell = pl.Tensor[[1], pl.DT_INT64]
 MODULE = """\
@@ -171,3 +171,17 @@ def test_an_async_kernel_is_refused():
 
     with pytest.raises(KernelError, match="`kernel` is async"):
         launched(kernel)
+
+
+def test_chinese_names_reach_findings_and_survive_printing():
+    @pl.jit
+    def 核(输出: pl.Tensor[[8, 8], pl.DT_FP32]):
+        with pl.section_vector():
+            a块_1 = pl.make_tile(pl.TileType(shape=[8, 8], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec), addr=0)
+            pl.load(a块_1, 输出, [0, 0])
+            pl.store(输出, a块_1, [0, 0])
+
+    module = embed.parse(embed.to_text(核.to_ir()))
+    embed.run_passes(module)
+    with pytest.raises(KernelError, match="race: .* `a块1`"):
+        embed.simulate(embed.parse(embed.to_text(module)), np.zeros((8, 8), np.float32))
