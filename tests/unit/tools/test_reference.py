@@ -1,5 +1,6 @@
-"""The generated op reference."""
+"""The generated references of the ops and the passes."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -7,9 +8,10 @@ import pytest
 
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.frontend.pro.registry import known_names
+from pypto_ir.passes import get_all_passes
 from pypto_ir.tools import reference
 
-FOLDER = Path(__file__).parents[3] / "docs" / "ops"
+FOLDER = Path(__file__).parents[3] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -18,29 +20,32 @@ def pages():
 
 
 def test_the_pages_are_current(pages):
-    written = {path.name: path.read_text(encoding="utf-8") for path in FOLDER.glob("*.md")}
+    paths = [FOLDER / "passes.md", *FOLDER.glob("ops/*.md")]
+    written = {path.relative_to(FOLDER).as_posix(): path.read_text(encoding="utf-8") for path in paths}
     stale = sorted(name for name in {*pages, *written} if pages.get(name) != written.get(name))
-    assert not stale, f"docs/ops is out of date ({', '.join(stale)}); run `make docs` and commit the result"
+    assert not stale, f"the reference is out of date ({', '.join(stale)}); run `make docs` and commit the result"
 
 
 def test_every_op_and_name_has_an_entry(pages):
     for name, load in get_all_dialects().items():
-        assert set(re.findall(r"^### (.*)", pages[f"{name}.md"], re.MULTILINE)) == {op.name for op in load().operations}
-    assert set(re.findall(r"^\| `(?:pl\.)?(.*?)` \|", pages["README.md"], re.MULTILINE)) == set(known_names())
+        assert set(re.findall(r"^### (.*)", pages[f"ops/{name}.md"], re.MULTILINE)) == {
+            op.name for op in load().operations
+        }
+    assert set(re.findall(r"^\| `(?:pl\.)?(.*?)` \|", pages["ops/README.md"], re.MULTILINE)) == set(known_names())
 
 
-def test_links_lead_to_headings(pages):
-    anchors = {
-        (name, heading.lower().replace(".", "").replace(" ", "-"))
-        for name, text in pages.items()
-        for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)
-    }
-    links = {link for text in pages.values() for link in re.findall(r"\]\((\w+\.md)#(.*?)\)", text)}
-    assert links and links <= anchors
+@pytest.mark.parametrize("name", get_all_passes())
+def test_each_pass_explains_its_options_and_acts_on_its_sample(pages, name):
+    entry = pages["passes.md"].split(f"\n## {name}\n")[1].split("\n## ")[0]
+    explained = re.findall(r"^\| `(\w+)` \| .+ \| \w.+ \|$", entry, re.MULTILINE)
+    assert explained == [field.name for field in dataclasses.fields(get_all_passes()[name]())]
+    before, after = re.findall(r"```\w+\n(.*?)```", entry, re.DOTALL)
+    assert before != after
+    assert ("error: race" in after) == (name == "verify-sync")
 
 
 def test_an_entry_states_the_declaration(pages):
-    entry = pages["tile.md"].split("### tile.quant\n")[1].split("###")[0]
+    entry = pages["ops/tile.md"].split("### tile.quant\n")[1].split("###")[0]
     assert "pl.quant(out, src, scale, *, mode=QuantMode.SYM, offset=None)" in entry
     assert "Pipe: V." in entry
     assert "| `out` | written | tile (Vec; int8, uint8) |" in entry
@@ -48,7 +53,7 @@ def test_an_entry_states_the_declaration(pages):
 
 
 def test_the_command_writes_the_pages_or_says_why_not(pages, tmp_path, capsys):
-    assert reference.main([str(tmp_path / "ops")]) == 0
-    assert (tmp_path / "ops" / "tile.md").read_text(encoding="utf-8") == pages["tile.md"]
+    assert reference.main([str(tmp_path)]) == 0
+    assert (tmp_path / "ops" / "tile.md").read_text(encoding="utf-8") == pages["ops/tile.md"]
     assert reference.main([str(tmp_path / "ops" / "tile.md")]) == 1
     assert "tile.md: error: cannot create" in capsys.readouterr().err

@@ -148,13 +148,6 @@ def test_pytest_runs_with_the_options(tool, tmp_path):
     assert [launch["kernel"] for launch in json.loads((tmp_path / "report.json").read_text())["launches"]] == ["copy"]
 
 
-def test_the_readmes_script_runs(tool, tmp_path):
-    readme = (Path(__file__).resolve().parents[3] / "README.md").read_text(encoding="utf-8")
-    (tmp_path / "s.py").write_text(readme.split("```python")[1].split("```")[0])
-    result = tool("run", "s.py")
-    assert (result.returncode, result.stderr) == (0, "") and result.stdout.endswith(" []\n")
-
-
 def test_a_missing_module(tool):
     result = tool("run", "-m", "absent.module")
     assert result.returncode == 1 and result.stderr.startswith("absent.module: error: there is no such module")

@@ -1,25 +1,20 @@
-"""Writes the op reference from the ops' declarations: `python -m pypto_ir.tools.reference FOLDER`."""
+"""The op reference, from the ops' declarations."""
 
 from __future__ import annotations
 
-import argparse
 import inspect
-import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from functools import partial
 from importlib import import_module
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from xdsl.ir import Operation
 
 from pypto_ir import language
-from pypto_ir.diagnostics import KernelError
-from pypto_ir.diagnostics.files import file_error, write_output
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.declaration import DeclaredOp, IndexParam, OperandParam, OptionParam, Param, Role
 from pypto_ir.dialects.instruction import Instruction
@@ -27,8 +22,8 @@ from pypto_ir.dialects.tile.operands import TileConstraint
 from pypto_ir.frontend.binding import spellings
 from pypto_ir.frontend.pro.registry import Builtin, builtins, known_names
 from pypto_ir.target.machine import ROUTES
+from pypto_ir.tools.reference.markdown import docstring, fenced, page, table
 
-_MARK = "<!-- Written by `make docs` from the declarations. Edit those, not this page. -->"
 _BUILTINS = "builtins"
 _ROLES = {Role.NONE: "", Role.READ: "read", Role.WRITE: "written", Role.UPDATE: "updated", Role.SCRATCH: "scratch"}
 _INTRODUCTION = """\
@@ -40,20 +35,8 @@ A tile operand that is passed after the `*` is not locked by `auto_mutex`.
 [What differs from the device](../differences.md) has its own page."""
 
 
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Without the columns that are empty."""
-    body = list(rows)
-    kept = [place for place in range(len(head)) if any(row[place] for row in body)]
-    lines = [[row[place].replace("|", r"\|") for place in kept] for row in (head, ["---"] * len(head), *body)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if body else ""
-
-
-def _doc(thing: object) -> str:
-    return inspect.cleandoc(thing.__doc__ or "")
-
-
 def _summary(thing: object) -> str:
-    return " ".join(_doc(thing).partition("\n\n")[0].split())
+    return " ".join(docstring(thing).partition("\n\n")[0].split())
 
 
 def _public_name(kind: type) -> str:
@@ -124,17 +107,13 @@ def _facts(op: type[Operation]) -> Iterator[str]:
         yield f"Results: {results}."
 
 
-def _code(lines: Sequence[str]) -> str:
-    return "\n".join(["```python", *lines, "```"]) if lines else ""
-
-
 def _op_entry(op: type[Operation]) -> Iterator[str]:
     yield f"### {op.name}"
     if issubclass(op, DeclaredOp):
-        yield _code([_signature(name, op, fixed) for name, fixed in op.SPELLINGS.items()])
-    yield _doc(op)
+        yield fenced("python", [_signature(name, op, fixed) for name, fixed in op.SPELLINGS.items()])
+    yield docstring(op)
     yield " ".join(_facts(op))
-    yield _table(("Parameter", "Role", "Takes", "Default", "Notes"), map(_parameter_row, getattr(op, "PARAMS", ())))
+    yield table(("Parameter", "Role", "Takes", "Default", "Notes"), map(_parameter_row, getattr(op, "PARAMS", ())))
 
 
 def _dialect_page(name: str, ops: Iterable[type[Operation]]) -> Iterator[str]:
@@ -144,7 +123,10 @@ def _dialect_page(name: str, ops: Iterable[type[Operation]]) -> Iterator[str]:
         if module == package.__name__:
             yield "## Ops"
         else:
-            yield from (f"## {module.rpartition('.')[2].replace('_', ' ').capitalize()}", _doc(sys.modules[module]))
+            yield from (
+                f"## {module.rpartition('.')[2].replace('_', ' ').capitalize()}",
+                docstring(sys.modules[module]),
+            )
         for op in members:
             yield from _op_entry(op)
 
@@ -156,8 +138,8 @@ def _builtin_entry(builtin: Builtin) -> Iterator[str]:
     overloads = spellings().get(builtin.name, [])
     forwards = overloads and all(param.kind in (param.VAR_POSITIONAL, param.VAR_KEYWORD) for param in params)
     lines = [_signature(builtin.name, *overload) for overload in overloads] if forwards else [f"{name}{signature}"]
-    yield from (f"## {name}", _code(lines))
-    yield _doc(function.func if isinstance(function, partial) else function)
+    yield from (f"## {name}", fenced("python", lines))
+    yield docstring(function.func if isinstance(function, partial) else function)
     yield f"See {_op_links(builtin.name)}." if overloads else ""
 
 
@@ -181,9 +163,9 @@ def _index_page() -> Iterator[str]:
     yield "\n".join(f"- [The `{name}` dialect]({name}.md)" for name in get_all_dialects()) + (
         f"\n- [Built-ins]({_BUILTINS}.md)"
     )
-    yield from ("## Names in a kernel", _table(("Name", "Op"), map(_name_row, known_names())))
+    yield from ("## Names in a kernel", table(("Name", "Op"), map(_name_row, known_names())))
     paths = ([source, end, route.core, route.pipe] for (source, end), route in ROUTES.items())
-    yield from ("## Data paths", _table(("From", "To", "Core", "Pipe"), paths))
+    yield from ("## Data paths", table(("From", "To", "Core", "Pipe"), paths))
 
 
 def pages() -> dict[str, str]:
@@ -191,25 +173,4 @@ def pages() -> dict[str, str]:
     import_module("pypto_ir.frontend.vector")  # which registers its own built-ins
     blocks = {name: _dialect_page(name, load().operations) for name, load in get_all_dialects().items()}
     blocks |= {_BUILTINS: _builtins_page(), "README": _index_page()}
-    return {f"{name}.md": "\n\n".join([_MARK, *filter(None, parts)]) + "\n" for name, parts in blocks.items()}
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m pypto_ir.tools.reference", description="Write the op reference.")
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args(arguments).folder
-    try:
-        try:
-            os.makedirs(folder, exist_ok=True)
-        except OSError as error:
-            raise file_error("create", str(folder), error) from None
-        for name, text in pages().items():
-            write_output(str(folder / name), text.encode())
-    except KernelError as error:
-        print(error, file=sys.stderr)
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    return {f"{name}.md": page(parts) for name, parts in blocks.items()}

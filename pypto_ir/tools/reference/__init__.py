@@ -1,0 +1,32 @@
+"""Writes the references of the ops and the passes: `python -m pypto_ir.tools.reference docs`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics.files import file_error, write_output
+from pypto_ir.tools.reference import ops, passes
+
+
+def pages() -> dict[str, str]:
+    """The text of each page, by its path in the manual."""
+    return {"passes.md": passes.reference(), **{f"ops/{name}": text for name, text in ops.pages().items()}}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m pypto_ir.tools.reference", description="Write the references.")
+    parser.add_argument("folder", type=Path, help="the manual's folder, which gets passes.md and ops/")
+    folder = parser.parse_args(arguments).folder
+    try:
+        try:
+            (folder / "ops").mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise file_error("create", str(folder), error) from None
+        for name, text in pages().items():
+            write_output(str(folder / name), text.encode())
+    except KernelError as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,101 @@
+"""A small input for each pass, on which the pass reference runs it."""
+
+from typing import NamedTuple
+
+
+class Sample(NamedTuple):
+    caption: str
+    ir: str
+    prepared_by: tuple[str, ...] = ()
+    """The passes that bring it to the stage of the pass shown."""
+    refused: bool = False
+
+
+_SPLIT = ("legalize-kernel", "split-sections")
+_FUNCTION = """
+func.func @double(%x: !tile.tensor<8x64xfp32>) attributes {sync = "complete"} {
+  %t = tile.make : !tile.buf<8x64xfp32, Vec, ND>
+  tile.load %t, %x, [0, 0]
+  tile.add %t, %t, %t
+  tile.store %x, %t, [0, 0]
+  func.return
+}"""
+_CHAIN = """
+system.kernel @chain(%x: !tile.tensor<128x128xfp32>) arch = "a2a3" kind = vector sync = complete {
+  %a = tile.make : !tile.buf<128x128xfp32, Vec, ND>
+  %b = tile.make : !tile.buf<128x128xfp32, Vec, ND>
+  %c = tile.make : !tile.buf<128x128xfp32, Vec, ND>
+  %d = tile.make : !tile.buf<128x128xfp32, Vec, ND>
+  tile.load %a, %x, [0, 0]
+  tile.neg %b, %a
+  tile.exp %c, %b
+  tile.add %d, %c, %a
+  tile.store %x, %d, [0, 0]
+}"""
+_HYBRID = """
+system.kernel @product(%out: !tile.tensor<32x64xfp32>) kind = hybrid sync = complete {
+  %half = tile.make addr = 0 : !tile.buf<32x64xfp32, Vec, ND>
+  system.section cube {
+    %acc = tile.make addr = 0 : !tile.buf<64x64xfp32, Acc, NZ>
+    tile.move %half, %acc, acc_to_vec_mode = DualModeSplitM
+  }
+  system.section vector {
+    tile.relu %half, %half
+  }
+}"""
+_MUTEXES = """
+system.kernel @copy(%x: !tile.tensor<8x64xfp32>) arch = "a2a3" kind = vector {
+  %t = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
+  pipe.mutex_lock MTE2, [0]
+  tile.load %t, %x, [0, 0]
+  pipe.mutex_unlock MTE2, [0]
+  pipe.mutex_lock MTE3, [0]
+  tile.store %x, %t, [0, 0]
+  pipe.mutex_unlock MTE3, [0]
+}"""
+_GROUP = """
+system.kernel @copy(%x: !tile.tensor<8x64xfp32>) kind = vector auto_mutex = true {
+  %ring = tile.make_group addrs = [0, 2048], mutex_ids = [[0], [1]] : !tile.group<2 of 8x64xfp32, Vec, ND>
+  %t = tile.next %ring
+  tile.load %t, %x, [0, 0]
+  tile.store %x, %t, [0, 0]
+}"""
+
+
+def _copy_loop(settings: str, address: str = "addr = 0", between: str = "") -> str:
+    return f"""
+system.kernel @copy(%x: !tile.tensor<?x64xfp32>, %y: !tile.tensor<?x64xfp32>, %n: index) kind = vector {settings} {{
+  %c0 = arith.constant 0 : index
+  %c8 = arith.constant 8 : index
+  %t = tile.make {address} : !tile.buf<8x64xfp32, Vec, ND>
+  system.for %row = %c0 to %n step %c8 {{
+    tile.load %t, %x, [%row, 0]
+    {between}
+    tile.store %y, %t, [%row, 0]
+  }}
+}}"""
+
+
+_FORWARD_FLAG = "pipe.sync_src MTE2 -> MTE3, 0\npipe.sync_dst MTE2 -> MTE3, 0"
+
+SAMPLES = {
+    "legalize-kernel": Sample("A `func.func` becomes a kernel, here one for vector cores.", _FUNCTION),
+    "multi-buffer": Sample("The tile becomes a group of two.", _copy_loop("multi_buffer = 2", address="")),
+    "plan-memory": Sample("This target's UB holds three of these tiles, so two share an address.", _CHAIN),
+    "strip-sync": Sample("The author's flag goes.", _copy_loop("sync = replace", between=_FORWARD_FLAG)),
+    "insert-cross-sync": Sample("The cube core hands half of a tile to each vector core.", _HYBRID),
+    "lower-mutex": Sample("The mutexes go, and `sync = complete` asks for flags in their place.", _MUTEXES),
+    "split-sections": Sample("Each core keeps its own side of the hand-over.", _HYBRID, ("insert-cross-sync",)),
+    "insert-mutex": Sample("The id is that of the slot that `tile.next` chose.", _GROUP, _SPLIT),
+    "insert-sync": Sample(
+        "The store follows its load, and the next trip's load follows the store.", _copy_loop("sync = complete"), _SPLIT
+    ),
+    "assign-event-ids": Sample(
+        "Each pair of pipes has its own ids.", _copy_loop("sync = complete"), (*_SPLIT, "insert-sync")
+    ),
+    "verify-sync": Sample("The pass changes no IR. This kernel has no sync.", _copy_loop(""), refused=True),
+    "convert-to-interp": Sample(
+        "Tiles become views of bytes, and each instruction is issued to its pipe.", _GROUP, (*_SPLIT, "insert-mutex")
+    ),
+    "lower-kernel": Sample("A function with no addresses and no sync becomes a machine program.", _FUNCTION),
+}
