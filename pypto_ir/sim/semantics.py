@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any, Protocol, TypeVar
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.registry import OpRegistry
 from pypto_ir.target import Core, Space, Target
 
 
@@ -65,26 +63,13 @@ an absent optional as None. Options are read from `op`. An instruction with a re
 """
 
 _F = TypeVar("_F", bound=Semantics)
-_REGISTERED: dict[type[Instruction], Semantics] = {}
+_REGISTRY = OpRegistry[Instruction]("pypto_ir.sim.ops")
 
 
 def implements(*kinds: type[Instruction]) -> Callable[[_F], _F]:
     """Register the semantics of instructions, or of a base class of them."""
-
-    def register(function: _F) -> _F:
-        _REGISTERED.update(dict.fromkeys(kinds, function))
-        return function
-
-    return register
-
-
-@cache
-def _load_families() -> None:
-    package = import_module("pypto_ir.sim.ops")
-    for module in iter_modules(package.__path__):
-        import_module(f"{package.__name__}.{module.name}")
+    return _REGISTRY.register(*kinds)
 
 
 def semantics_of(kind: type[Instruction]) -> Semantics | None:
-    _load_families()
-    return next((_REGISTERED[base] for base in kind.__mro__ if base in _REGISTERED), None)
+    return _REGISTRY.find(kind)

@@ -6,10 +6,8 @@ A register is a vector of integers as wide as its lanes, whatever its dtype. A m
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import IndexType, IntegerType, bf16, f16, f32, f64
@@ -21,6 +19,7 @@ from pypto_ir.sim.control import Saturation
 from pypto_ir.sim.native import numerics
 from pypto_ir.sim.native.builder import F32, F64, I8, I64, Builder, Type, Value, constant, integer, like, vector, zero
 from pypto_ir.sim.native.memory import POINTER, UnifiedBuffer
+from pypto_ir.sim.registry import OpRegistry
 from pypto_ir.target import DType
 
 MASK = vector(I8, REGISTER_BYTES)
@@ -45,7 +44,7 @@ def native_type(kind: Attribute) -> Type:
     raise Unsupported(f"a value of type {kind}")
 
 
-class Lowering(Builder):
+class Lowering(Builder, ABC):
     """The builder that lowerings are given. `e[value]` is the native form of an operand or an index parameter."""
 
     ub: UnifiedBuffer
@@ -61,13 +60,13 @@ class Lowering(Builder):
     def __getitem__(self, value: Index) -> Value:
         return constant(I64, value) if isinstance(value, int) else self.values[value]
 
+    @abstractmethod
     def fail_if(self, condition: Value, kind: str, message: str, number: Value) -> None:
         """Stop with a fault at the current op. `{}` in `message` stands for `number`, an i64."""
-        raise NotImplementedError
 
+    @abstractmethod
     def vector_mask(self) -> Value:
         """What the kernel set before the call, as an i128."""
-        raise NotImplementedError
 
     def get_ar(self) -> Value:
         """The special register that counts the bytes which squeezes kept. It outlives the call."""
@@ -140,26 +139,13 @@ Lower = Callable[[Lowering, Any], Any]
 """`f(e, op)` returns the op's result, a tuple of several, or None. A register may have lanes of any width."""
 
 _F = TypeVar("_F", bound=Lower)
-_REGISTERED: dict[type[Operation], Lower] = {}
+_REGISTRY = OpRegistry[Operation]("pypto_ir.sim.native.ops")
 
 
 def lowers(*kinds: type[Operation]) -> Callable[[_F], _F]:
     """Register the lowering of ops, or of a base class of them."""
-
-    def register(function: _F) -> _F:
-        _REGISTERED.update(dict.fromkeys(kinds, function))
-        return function
-
-    return register
-
-
-@cache
-def _load_families() -> None:
-    package = import_module("pypto_ir.sim.native.ops")
-    for module in iter_modules(package.__path__):
-        import_module(f"{package.__name__}.{module.name}")
+    return _REGISTRY.register(*kinds)
 
 
 def lowering_of(kind: type[Operation]) -> Lower | None:
-    _load_families()
-    return next((_REGISTERED[base] for base in kind.__mro__ if base in _REGISTERED), None)
+    return _REGISTRY.find(kind)
