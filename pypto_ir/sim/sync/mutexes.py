@@ -59,9 +59,10 @@ class Mutexes:
 
     def enter(self, lock: MutexOp, unlock: MutexOp, lane: Lane, numbers: tuple[int, ...]) -> list[Token]:
         """Wait for each mutex. It is free again when its token fires, which the caller must see to."""
-        unit, tokens = self._unit, []
+        unit = self._unit
+        tokens: list[Token] = []
         for mutex in self._named.get(numbers) or self._find(lock, numbers):
-            still_open = mutex.held and mutex.held.pop(lane, None)
+            still_open = mutex.held.pop(lane, None) if mutex.held else None
             for earlier in mutex.awaited:
                 # A pipe's own earlier section is not ordered before this one; but one that is still open hangs it.
                 if earlier.lane is lane:
