@@ -1,13 +1,14 @@
 """Drives the race detector by hand, as the scheduler would."""
 
 import numpy as np
+from support.regions import addresses
 from xdsl.irdl import irdl_op_definition
 
 from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import file_location, located
 from pypto_ir.sim.checks import Checker
-from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.memory import Buffer
 from pypto_ir.target import TARGETS, Core, Pipe, Space
 
 TWO_BLOCKS = [
@@ -24,22 +25,6 @@ class _Statement(Instruction):
 
     def follows_in_pipe(self, target):
         return self.in_order
-
-
-def addresses(region):
-    """Every byte of a region, the slow way."""
-    found = range(region.start, region.start + region.run)
-    for count, stride in region.steps:
-        found = [address + index * stride for address in found for index in range(count)]
-    return set(found)
-
-
-def random_region(rng, size):
-    while True:
-        steps = [(rng.randint(1, 5), rng.choice([3, 8, 16, 16, 24, 64, -16])) for _ in range(rng.choice([0, 1, 1, 2]))]
-        region = Region.of(rng.randrange(size), rng.choice([1, 2, 4, 4, 7, 12, 32]), steps)
-        if region.start >= 0 and region.stop <= size:
-            return region
 
 
 class Bench:

@@ -221,5 +221,5 @@ class Model:
             case "tile.addptr":
                 return source + get(op.offset) * op.result.type.dtype.nbytes()
             case _:
-                raise NotImplementedError(op.name)
+                raise AssertionError(f"the model has no rule for {op.name}")
         return None

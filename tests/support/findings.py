@@ -1,15 +1,15 @@
 """Small Python kernels, given as the text of their sections. A line that ends in `# @name` is known by that name."""
 
 import contextlib
-import re
 import textwrap
 
 import numpy as np
+from support.marks import describe, marks_of
 from support.sources import define
 
 import pypto_ir
 import pypto_ir.language as pl
-from pypto_ir.sim.launch import record_launches
+from pypto_ir.sim.report import record_launches
 
 _HEAD = """
 def tile(address, rows=64, cols=64, space=Space.Vec, dtype=pl.DT_FP32, layout=None):
@@ -69,10 +69,7 @@ class Launch:
         with record_launches() as reports, pypto_ir.options(**options), self._catching():
             define_kernel(source)[None, blocks](self.x, self.out, self.words)
         self.findings = reports[0].findings
-        self._names = {
-            at: name for at, line in enumerate(source.split("\n"), 1) for name in re.findall(r"# @(\w+)", line)
-        }
-        self.found = sorted(" ".join([it.kind, *sorted(map(self._name, it.locations))]) for it in self.findings)
+        self.found = sorted(describe(finding, marks_of(source)) for finding in self.findings)
 
     @contextlib.contextmanager
     def _catching(self):
@@ -80,6 +77,3 @@ class Launch:
             yield
         except pypto_ir.KernelError as error:
             self.error = error
-
-    def _name(self, place):
-        return next((self._names[it.line] for it in (place, *place.callers) if it.line in self._names), "?")

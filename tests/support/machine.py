@@ -1,16 +1,10 @@
 """A core that only records what it is told, for tests of views and semantics without the scheduler."""
 
-from itertools import product
-
 import numpy as np
+from support.regions import addresses
 
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.target import ASCEND950, Space
-
-
-def bytes_of(region):
-    starts = product(*(range(0, count * stride, stride) for count, stride in region.steps))
-    return {region.start + sum(start) + byte for start in starts for byte in range(region.run)}
 
 
 class RecordingMachine:
@@ -28,10 +22,10 @@ class RecordingMachine:
         return self.buffers[key]
 
     def reading(self, buffer, region, label):
-        self.reads.setdefault(buffer, set()).update(bytes_of(region))
+        self.reads.setdefault(buffer, set()).update(addresses(region))
 
     def writing(self, buffer, region, label, atomic=False):
-        self.writes.setdefault(buffer, set()).update(bytes_of(region))
+        self.writes.setdefault(buffer, set()).update(addresses(region))
 
     def spend(self, cycles):
         pass

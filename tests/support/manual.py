@@ -7,10 +7,10 @@ import shlex
 import sys
 import textwrap
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+from support.repository import ROOT
+
 FENCE = re.compile(
     r"^(?P<mark> *<!-- not run: .+ -->\n)? *```(?P<language>\w*)\n(?P<text>(?s:.*?))^ *```$", re.MULTILINE
 )

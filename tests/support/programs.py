@@ -1,13 +1,12 @@
 """Hand-written `interp` programs, and their launches. `// @name` marks a line that a finding should point at."""
 
-import re
-
 import numpy as np
+from support.launches import host_array, report_of
+from support.marks import describe, marks_of
 
-from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.parsing import parse_module, verify_module
 from pypto_ir.settings import Settings
-from pypto_ir.sim.launch import HostArray, record_launches, run
+from pypto_ir.sim.launch import run
 
 TILE = "!tile.buf<8x64xfp32, Vec, ND>"
 MATRIX = "!tile.tensor<?x64xfp32>"
@@ -30,39 +29,22 @@ def flag(source, destination, number=0):
     return "".join(f"pipe.sync_{side} {source} -> {destination}, {number}\n" for side in ("src", "dst"))
 
 
-def _host(value):
-    return HostArray(value.reshape(-1).view(np.uint8), value.shape) if isinstance(value, np.ndarray) else value
-
-
 class Program:
     def __init__(self, parameters="", **cores):
         kind = "hybrid" if len(cores) == 2 else next(iter(cores))
         bodies = "".join(f"system.core {core} {{\n{cores[core]}\n}}\n" for core in sorted(cores))
         text = f"interp.program @test({parameters}) kind = {kind} {{\n{bodies}}}"
-        lines = enumerate(text.splitlines(), 1)
-        self._marks = {number: found[1] for number, line in lines if (found := re.search(r"// @(\w+)", line))}
+        self._marks = marks_of(text)
         module = parse_module(text, "test.mlir")
         verify_module(module)
         self.op = module.body.block.first_op
 
     def run(self, *arguments, blocks=1, observer=None, **options):
-        return run(self.op, [*map(_host, arguments)], blocks, Settings(**options), observer)
+        given = [host_array(value) if isinstance(value, np.ndarray) else value for value in arguments]
+        return run(self.op, given, blocks, Settings(**options), observer)
 
     def findings(self, *arguments, **options):
-        """All of them. A launch must fail exactly when one is an error."""
-        failed = False
-        with record_launches() as reports:
-            try:
-                self.run(*arguments, **options)
-            except KernelError:
-                failed = True
-        (report,) = reports
-        assert failed == any(finding.severity == "error" for finding in report.findings)
-        return report.findings
+        return report_of(lambda: self.run(*arguments, **options)).findings
 
     def found(self, *arguments, **options):
-        """Each finding as its kind and the marks of its lines, as in "race load store"."""
-        return [
-            " ".join([finding.kind, *sorted(self._marks.get(place.line, "?") for place in finding.locations)])
-            for finding in self.findings(*arguments, **options)
-        ]
+        return [describe(finding, self._marks) for finding in self.findings(*arguments, **options)]

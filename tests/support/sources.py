@@ -9,9 +9,13 @@ import pypto_ir.language as pl
 _numbers = itertools.count()
 
 
-def define(source, **names):
+def define(source, /, **names):
     """Run `source` as a module that only linecache holds, and give its names."""
-    text, file = textwrap.dedent(source), f"<generated {next(_numbers)}>"
+    return define_as(f"<generated {next(_numbers)}>", textwrap.dedent(source), names)
+
+
+def define_as(file, text, names):
+    """The same, under a file name that findings will show."""
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     module = {"pl": pl, **names}
     exec(compile(text, file, "exec"), module)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from support.regions import addresses
 
 from pypto_ir.dialects.parsing import parse_module, verify_module
 from pypto_ir.dialects.vf.function import CallOp, FuncOp
@@ -54,13 +55,7 @@ class Core:
 
 def bytes_of(accesses):
     """Every address in these announced regions."""
-    found = set()
-    for _, (start, run, steps) in accesses:
-        addresses = start + np.arange(run)
-        for count, stride in steps:
-            addresses = np.add.outer(np.arange(count) * stride, addresses)
-        found.update(addresses.ravel().tolist())
-    return found
+    return set().union(*(addresses(region) for _, region in accesses))
 
 
 def parse(text):

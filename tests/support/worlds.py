@@ -1,16 +1,15 @@
 """Kernels for ranks, written as IR without sync. `// @name` marks a line that a finding should point at."""
 
-import re
 from functools import cache
 
 import numpy as np
+from support.launches import host_array, report_of
+from support.marks import describe, marks_of
 from xdsl.context import Context
 
-from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.parsing import parse_module, verify_module
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import Settings
-from pypto_ir.sim.launch import HostArray, record_launches
 from pypto_ir.sim.world import World
 
 WIDTH = 64
@@ -30,10 +29,6 @@ _KERNEL = """system.kernel @task(%x: !tile.tensor<?x64xfp32>, %y: !tile.tensor<?
 }}"""
 
 
-def host(array):
-    return HostArray(array.reshape(-1).view(np.uint8), array.shape)
-
-
 @cache
 def task(body):
     """The program, and the marks of its lines."""
@@ -41,8 +36,7 @@ def task(body):
     module = parse_module(text, "test.mlir")
     verify_module(module)
     LowerKernelPass().apply(Context(), module)
-    lines = enumerate(text.splitlines(), 1)
-    return module.body.block.first_op, {at: mark[1] for at, line in lines if (mark := re.search(r"// @(\w+)", line))}
+    return module.body.block.first_op, marks_of(text)
 
 
 class Run:
@@ -60,25 +54,15 @@ class Run:
                 program, marks = task(body)
                 self._marks |= marks
                 windows = data.view((rows, WIDTH)), signal.view(cells)
-                world.submit(rank, program, [host(self.x[rank]), host(self.y[rank]), *windows])
-        failed = False
-        with record_launches() as reports:
-            try:
-                world.run()
-            except KernelError:
-                failed = True
-        (self.report,) = reports
-        assert failed == any(finding.severity == "error" for finding in self.report.findings)
+                world.submit(rank, program, [host_array(self.x[rank]), host_array(self.y[rank]), *windows])
+        self.report = report_of(world.run)
         self.data = np.stack(data.copies).view(np.float32).reshape(self.x.shape)
         self.signal = np.stack(signal.copies).view(np.int32)
 
     @property
     def found(self):
         """Each finding as its kind and the marks of its lines. The bodies must not mark one line differently."""
-        return [
-            " ".join([finding.kind, *sorted(self._marks.get(place.line, "?") for place in finding.locations)])
-            for finding in self.report.findings
-        ]
+        return [describe(finding, self._marks) for finding in self.report.findings]
 
     @property
     def text(self):

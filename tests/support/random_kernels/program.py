@@ -1,20 +1,20 @@
 """A random kernel, compiled and run beside its twin."""
 
-import linecache
 from collections import defaultdict
 from itertools import dropwhile
 
 import numpy as np
+from support.launches import host_array
 from support.random_kernels.control import BANDS, COINS, MAX_TRIPS, SIDE, TILE_BYTES
+from support.sources import define_as
 from xdsl.context import Context
 
-import pypto_ir.language as pl
 from pypto_ir import KernelError
 from pypto_ir.diagnostics import collect_remarks
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import Settings
-from pypto_ir.sim.launch import HostArray, run
+from pypto_ir.sim.launch import run
 
 MATRIX = (BANDS * SIDE, 4 * SIDE)
 PARAMETERS = {
@@ -29,9 +29,7 @@ PARAMETERS = {
 
 def _define(name, header, lines, namespace):
     source = "\n".join([*header, *(f"    {line}" for line in lines), ""])
-    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    exec(compile(source, name, "exec"), namespace)
-    return source, namespace["kernel"]
+    return source, define_as(name, source, namespace)["kernel"]
 
 
 def _twin_namespace():
@@ -63,7 +61,7 @@ class RandomKernel:
         self.seed, self._twin_lines = seed, twin_lines
         signature = ", ".join(f"{name}: {kind}" for name, kind in PARAMETERS.items())
         header = [f"@pl.jit({options})", f"def kernel({signature}):"]
-        self.source, self.kernel = _define(f"random_{seed}.py", header, kernel_lines, {"pl": pl})
+        self.source, self.kernel = _define(f"random_{seed}.py", header, kernel_lines, {})
 
     def compile(self, *replacements, start_at="legalize-kernel", stop_after=None, module=None):
         """The module after `lower-kernel`, with these passes in the place of those of their names."""
@@ -91,7 +89,7 @@ class RandomKernel:
     def launch(self, module, arguments):
         """The findings of a strict run."""
         program = next(op for op in module.ops if isinstance(op, ProgramOp))
-        arrays = [HostArray(array.reshape(-1).view(np.uint8), array.shape) for array in arguments.values()]
+        arrays = [host_array(array) for array in arguments.values()]
         try:
             return run(program, arrays, 1, Settings(checks="strict")).findings
         except KernelError as error:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 import pytest
-from support.checks import Bench, addresses, random_region
+from support.checks import Bench
+from support.regions import addresses, random_region
 
 from pypto_ir.sim.memory import Region
 

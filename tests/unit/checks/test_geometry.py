@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from support.checks import addresses, random_region
+from support.regions import addresses, random_region
 
 from pypto_ir.sim.checks.geometry import Runs, any_within, bytes_in, covers, overlap
 from pypto_ir.sim.checks.spatial import SpatialIndex

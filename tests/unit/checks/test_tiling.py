@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from support.checks import Bench, addresses
+from support.checks import Bench
+from support.regions import addresses
 
 from pypto_ir.sim.checks.tiling import Tiling
 from pypto_ir.sim.memory import Region

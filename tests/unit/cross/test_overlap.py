@@ -1,11 +1,11 @@
 """Inserted signals let the cores overlap as hand-written ones do. A line that starts with `!` is the expert's."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from support.hybrids import Hybrid
+from support.repository import example_source
 from support.sources import define
 
 import pypto_ir
@@ -109,8 +109,7 @@ def test_pipelined_stages_overlap(slot):
 
 def test_flash_attention_keeps_up_with_its_hand_sync():
     """Its second cube stage moves the values before it needs the weights, so that wait must lie inside the branch."""
-    source = (Path(__file__).parents[3] / "examples" / "flash_attention.py").read_text()
-    example = define(source.replace("pypto_pro.", "pypto_ir.").split("\nif __name__")[0])
+    example = define(example_source("flash_attention.py"))
     q, k, v = np.random.default_rng(0).standard_normal((3, 15 * 128, 128)).astype(np.float16)
     cycles = []
     for auto_sync in (False, True):

@@ -1,8 +1,8 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support.repository import DOCS
 from xdsl.builder import ImplicitBuilder
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 import pypto_ir
 from pypto_ir import KernelError, embed
 
-MANUAL = (Path(__file__).parents[3] / "docs/embedding.md").read_text(encoding="utf-8")
+MANUAL = (DOCS / "embedding.md").read_text(encoding="utf-8")
 DOUBLE = """\
 func.func @double(%x: !tile.tensor<?x64xfp32>, %out: !tile.tensor<?x64xfp32>, %row: index)
     attributes {sync = "complete"} {

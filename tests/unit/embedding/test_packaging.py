@@ -5,11 +5,9 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[3]
+from support.repository import ROOT
 
 
 def run(*command, cwd):

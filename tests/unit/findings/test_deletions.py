@@ -2,20 +2,16 @@
 
 import contextlib
 import re
-from pathlib import Path
 
 import pytest
 from support.costs import scramble_costs
+from support.repository import example_source
 from support.sources import define
 
 import pypto_ir
-from pypto_ir.sim.launch import record_launches
+from pypto_ir.sim.report import record_launches
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
-SOURCES = {
-    name: (EXAMPLES / f"manual_{name}.py").read_text().replace("pypto_pro.", "pypto_ir.").split("\nif __name__")[0]
-    for name in ("vector", "cube", "hybrid")
-}
+SOURCES = {name: example_source(f"manual_{name}.py") for name in ("vector", "cube", "hybrid")}
 SYNC = re.compile(r"pl\.system\..*|, phase=[\w.]+")
 # What the ops of one hand-over have in common: a pair of pipes, a locking pipe, a signal's name, or having a phase.
 HAND_OVER = re.compile(r"set_pipe=\S+ wait_pipe=[\w.]+|pipe=\S+ mutex_id|event_id=[A-Z]+|phase")

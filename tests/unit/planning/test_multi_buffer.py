@@ -1,17 +1,14 @@
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
-
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.planning import VECTOR_FUNCTION, Planned
+from support.repository import BENCHMARKS, load_script
 
 import pypto_ir
 import pypto_ir.language as pl
 
-quality = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "sync_quality.py")))
+quality = load_script(BENCHMARKS / "sync_quality.py")
 both_targets = pytest.mark.parametrize("arch", ["ascend950", "a2a3"])
 
 

@@ -4,7 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from support.worlds import Run, host, task
+from support.launches import host_array
+from support.worlds import Run, task
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.settings import Settings
@@ -167,7 +168,7 @@ def test_a_host_array_orders_the_ranks_that_share_it():
     world = World(2, Settings(checks="strict"))
     window = world.allocate_window(256)
     for rank, pair in ((1, (first, second)), (0, (second, third))):
-        world.submit(rank, program, [*map(host, pair), window.view((1, 64)), window.view((1, 1))])
+        world.submit(rank, program, [*map(host_array, pair), window.view((1, 64)), window.view((1, 1))])
     assert world.run().findings == []
     np.testing.assert_array_equal(third[0], np.arange(64))
 

@@ -1,12 +1,9 @@
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
-
 import pytest
+from support.repository import BENCHMARKS, load_script
 
 from pypto_ir.diagnostics import collect_remarks
 
-quality = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "sync_quality.py")))
+quality = load_script(BENCHMARKS / "sync_quality.py")
 
 
 @pytest.mark.parametrize("name", quality.CASES)

@@ -8,7 +8,7 @@ import pytest
 from support.programs import MATRIX, TILE, WORDS, Program, flag, repeat
 
 from pypto_ir.diagnostics import KernelError
-from pypto_ir.sim.launch import record_launches
+from pypto_ir.sim.report import record_launches
 
 MAKE = f"%t = interp.tile 0, [8, 64] : {TILE}\n"
 LOAD = "interp.issue MTE2 tile.load %t, %x, [0, 0] // @load\n"

@@ -1,19 +1,17 @@
 """What a launch holds on to, and what it borrows from the process."""
 
 import gc
-import runpy
 import tracemalloc
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from support.programs import MATRIX, TILE, Program
+from support.repository import BENCHMARKS, load_script
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.sim.numerics.blas import thread_controls
 
-checking = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "checking.py")))
+checking = load_script(BENCHMARKS / "checking.py")
 
 
 @pytest.mark.parametrize("name", checking.LOOPS)

@@ -1,18 +1,18 @@
 """The kernels that the timing model is judged on compute what they claim to, with no finding."""
 
 from importlib import import_module
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
+from support.repository import BENCHMARKS
 
 import pypto_ir
 
 
 @pytest.fixture
 def benchmark_module(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks" / "timing")
+    monkeypatch.syspath_prepend(BENCHMARKS / "timing")
     return import_module
 
 

@@ -2,16 +2,14 @@
 
 import dataclasses
 import re
-from pathlib import Path
 
 import pytest
+from support.repository import DOCS
 
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.frontend.pro.registry import known_names
 from pypto_ir.passes import get_all_passes
 from pypto_ir.tools import reference
-
-FOLDER = Path(__file__).parents[3] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +18,8 @@ def pages():
 
 
 def test_the_pages_are_current(pages):
-    paths = [FOLDER / "passes.md", *FOLDER.glob("ops/*.md")]
-    written = {path.relative_to(FOLDER).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+    paths = [DOCS / "passes.md", *DOCS.glob("ops/*.md")]
+    written = {path.relative_to(DOCS).as_posix(): path.read_text(encoding="utf-8") for path in paths}
     stale = sorted(name for name in {*pages, *written} if pages.get(name) != written.get(name))
     assert not stale, f"the reference is out of date ({', '.join(stale)}); run `make docs` and commit the result"
 

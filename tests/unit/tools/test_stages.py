@@ -1,16 +1,13 @@
 """After each stage of `lower-kernel`, the IR is still a whole, located, printable program."""
 
-from pathlib import Path
-
 import pytest
+from support.repository import EXAMPLES
 from xdsl.dialects.builtin import UnknownLoc
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.parsing import make_context, parse_module, print_module, verify_module
 from pypto_ir.passes.lower_kernel import LowerKernelPass
-
-EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 
 
 def instruction_lines(module):

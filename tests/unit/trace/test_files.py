@@ -1,11 +1,11 @@
 import json
 from collections import Counter, defaultdict
 from itertools import count, pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
 from support.findings import Launch
+from support.repository import EXAMPLES
 from support.sources import define
 from support.traced import ADD, LOAD, SET, STORE, WAIT, launches_of, serial_kernel
 
@@ -105,7 +105,7 @@ def test_work_with_slack_is_off_the_critical_path(tmp_path):
 
 
 def test_the_critical_path_crosses_cores(tmp_path):
-    example = (Path(__file__).parents[3] / "examples" / "hybrid_round_trip.py").read_text()
+    example = (EXAMPLES / "hybrid_round_trip.py").read_text()
     with pypto_ir.options(trace=tmp_path / "t.html"):
         define(example.replace("pypto_pro", "pypto_ir"))
     pipes = [pipe for pipe, _ in critical_instructions(*launches_of(tmp_path / "t.html"))]

@@ -6,11 +6,11 @@ import subprocess
 import sys
 import threading
 import tracemalloc
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from support.findings import Launch
+from support.repository import TESTS
 from support.traced import WAIT, launches_of, serial_kernel
 
 import pypto_ir
@@ -99,7 +99,7 @@ def test_a_failing_test_suite_leaves_its_report_trace_and_profile(tmp_path):
     )
     command = [sys.executable, "-m", "pypto_ir.tools.run", "--report", "r.json", "--trace", "t.html", "--profile"]
     command += ["-m", "pytest", "-qs", "--disable-plugin-autoload"]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {"PYTHONPATH": str(TESTS)}
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
     assert result.returncode == 1 and "1 failed, 1 passed" in result.stdout
     assert "stuck: stopped after" in result.stderr and "fine: stopped" not in result.stderr

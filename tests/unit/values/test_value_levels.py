@@ -1,19 +1,19 @@
 """Orchestration on a device and on the host, and the ways to call an entry."""
 
 import json
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.repository import EXAMPLES, load_script
 from support.value_programs import PLATFORMS, config, define, run_strictly, scoped, uniform
 
 import pypto_ir
 from pypto_ir.language.value.runtime import DistributedConfig, RunConfig
 
-EXAMPLE = Path(__file__).parents[3] / "examples" / "hello_rank.py"
+EXAMPLE = EXAMPLES / "hello_rank.py"
 DOUBLE = "pl.store(pl.load(x, [0, 0], [8, 8]) * 2.0, [0, 0], out)"
 
 
@@ -22,7 +22,7 @@ DOUBLE = "pl.store(pl.load(x, [0, 0], [8, 8]) * 2.0, [0, 0], out)"
 def test_hello_rank(ranks, platform):
     x = uniform(ranks, 16, 64)
     y = np.zeros_like(x)
-    run_strictly(runpy.run_path(str(EXAMPLE))["on_host"], x, y, platform=platform, ranks=ranks)
+    run_strictly(load_script(EXAMPLE).on_host, x, y, platform=platform, ranks=ranks)
     np.testing.assert_array_equal(y, x + np.arange(ranks, dtype=np.float32)[:, None, None])
 
 
