@@ -72,7 +72,7 @@ def parse_module(
             line = first_line + error.object.count(b"\n", 0, error.start)
             raise _failure("the input is not UTF-8 text; save it as UTF-8", filename, line) from None
     parser = _Parser(context or make_context(), plain_newlines(text.removeprefix("\ufeff")), filename, first_line)
-    position = None
+    position, cause = None, None
     try:
         with room_to_nest():
             return parser.parse_whole(implicit_module)
@@ -83,7 +83,8 @@ def parse_module(
     except Exception as error:
         # The constructors of ops and attributes report bad arguments with whatever exception suits them.
         message, position = str(error) or "this op is malformed", parser.op_start
-    raise _failure(message, filename, parser.place(parser.pos if position is None else position)[0])
+        cause = error
+    raise _failure(message, filename, parser.place(parser.pos if position is None else position)[0]) from cause
 
 
 def plain_newlines(text: str) -> str:

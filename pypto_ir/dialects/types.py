@@ -174,6 +174,9 @@ class TileType(Data[TileSpec], TypeAttribute):
         printer.print_string(f"<{self.data}>")
 
 
+MAX_GROUP_DEPTH = 1024
+
+
 class GroupSpec(NamedTuple):
     depth: int
     tile: TileSpec
@@ -188,6 +191,7 @@ class GroupType(Data[GroupSpec], TypeAttribute):
 
     def verify(self) -> None:
         require(self.data.depth > 0, f"a group cannot hold {self.data.depth} tiles; give it at least one")
+        require(self.data.depth <= MAX_GROUP_DEPTH, f"this group has too many tiles; give it 1 to {MAX_GROUP_DEPTH}")
         self.data.tile.verify()
 
     @classmethod
@@ -237,16 +241,8 @@ class TensorType(Data[TensorSpec], TypeAttribute):
         printer.print_string(f"<{sizes}{dtype}{'' if layout is Layout.ND else f', {layout}'}>")
 
 
-@irdl_attr_definition
-class PointerType(Data[DType], TypeAttribute):
-    """An address in GM, which may be null."""
-
-    name = "tile.ptr"
-    NOUN: ClassVar[str] = "pointer"
-
-    @property
-    def dtype(self) -> DType:
-        return self.data
+class OfElements(Data[DType], TypeAttribute):
+    """A type whose one parameter is a dtype."""
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> DType:
@@ -255,6 +251,18 @@ class PointerType(Data[DType], TypeAttribute):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class PointerType(OfElements):
+    """An address in GM, which may be null."""
+
+    name = "tile.ptr"
+    NOUN: ClassVar[str] = "pointer"
+
+    @property
+    def dtype(self) -> DType:
+        return self.data
 
 
 def tile_spec(value: SSAValue) -> TileSpec:

@@ -1,7 +1,10 @@
 """Keeps compile-time work finite: the sizes of constants, and the amount of code that a kernel expands to."""
 
 import ast
+import sys
 from collections.abc import Callable, Sequence, Sized
+from itertools import count
+from types import FrameType
 from typing import Any
 
 from pypto_ir.frontend.values import Refusal
@@ -11,6 +14,7 @@ MAX_INTEGER_BITS = 1 << 12
 MAX_STEPS = 100_000
 """Each statement and each element of a comprehension is a step, each time that it is translated."""
 STEPS_OF_A_CALL = 5
+MAX_PYTHON_LINES = 5_000_000
 
 
 def check_length(length: int) -> None:
@@ -47,7 +51,33 @@ def _least_bits(kind: object, left: int, right: int) -> int:
     return left.bit_length() + right.bit_length() - 1 if kind is ast.Mult else 0
 
 
-def check_call(callee: Callable[..., Any], args: list[Any]) -> None:
+class _Endless(BaseException):
+    """Not an `Exception`, which the function that it stops might catch."""
+
+
+def call_bounded(callee: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a function on constants. The lines that it runs in its own file are counted."""
+    _check_builtin(callee, args)
+    if (code := getattr(callee, "__code__", None)) is None:
+        return callee(*args, **kwargs)
+    lines, previous = count(), sys.gettrace()
+
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
+        if next(lines) > MAX_PYTHON_LINES:
+            raise _Endless
+        return trace
+
+    sys.settrace(lambda frame, *_: trace if frame.f_code.co_filename == code.co_filename else None)
+    try:
+        return callee(*args, **kwargs)
+    except _Endless:
+        cause = f"`{code.co_name}` has not returned after {MAX_PYTHON_LINES} lines of Python"
+        raise Refusal(f"{cause}; mend its loop, or call it outside the kernel") from None
+    finally:
+        sys.settrace(previous)
+
+
+def _check_builtin(callee: Callable[..., Any], args: list[Any]) -> None:
     if callee is pow and len(args) == 2:
         check_operation(ast.Pow, *args)
     elif callee in (list, tuple, set, sorted, sum, min, max) and args and isinstance(args[0], range):

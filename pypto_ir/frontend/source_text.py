@@ -30,7 +30,7 @@ def keep_source(function: FunctionType) -> None:
         _read_by_coding_line(file)
     if len(entry := linecache.cache.get(file, ())) > 1:
         known = _versions.setdefault(file, [])
-        if not known or known[-1][1:3] != entry[1:3]:  # type: ignore[misc]
+        if not known or known[-1][1:3] != entry[1:3]:
             known.append(entry)
 
 

@@ -179,8 +179,7 @@ class Translator(Expressions):
         name = getattr(callee, "__name__", "this call")
         args = [constant(value, f"each argument of `{name}`") for value in call.args]
         kwargs = {key: constant(value, f"`{key}` of `{name}`") for key, value in call.kwargs.items()}
-        limits.check_call(callee, args)
-        return run_python(partial(callee, *args, **kwargs))
+        return run_python(limits.call_bounded, callee, args, kwargs)
 
     # Statements. Each says whether control can reach its end.
 

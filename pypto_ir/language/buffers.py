@@ -87,9 +87,7 @@ def _from_torch(name: str, tensor: Any, torch: Any) -> HostBuffer:
             f"argument `{name}` is a {tensor.layout} tensor on {tensor.device}; pass a dense tensor in host memory"
         )
     if tensor.is_neg() or (tensor.numel() and not tensor.data_ptr()):
-        raise KernelTypeError(
-            f"argument `{name}` is a lazy tensor, whose memory lacks its values; pass a .clone() of it"
-        )
+        raise KernelTypeError(f"argument `{name}` is a lazy tensor, with no values in memory; pass a .clone() of it")
     shape, contiguous, itemsize = tuple(tensor.shape), tensor.is_contiguous(), tensor.element_size()
     if (storage := getattr(tensor, "device_storage", None)) is not None:
         stored, dtype = storage.pack(tensor), _dtype_name(tensor.dtype)

@@ -101,6 +101,9 @@ class LookupOp(DeclaredOp):
     position = index()
 
 
+MAX_CELLS = 1 << 16
+
+
 class CellsSpec(NamedTuple):
     length: int
     element: Attribute
@@ -115,6 +118,7 @@ class CellsType(Data[CellsSpec], TypeAttribute):
 
     def verify(self) -> None:
         require(self.data.length > 0 and isinstance(self.data.element, SCALAR_TYPES), "cells hold one or more scalars")
+        require(self.data.length <= MAX_CELLS, f"there are too many cells; keep them within {MAX_CELLS}")
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> CellsSpec:

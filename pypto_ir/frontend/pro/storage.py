@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import (
+    MAX_GROUP_DEPTH,
     GroupSpec,
     GroupType,
     PointerType,
@@ -31,8 +32,6 @@ from pypto_ir.target import DType, Layout, Space
 
 if TYPE_CHECKING:
     from pypto_ir.frontend.pro.translator import ProTranslator
-
-_MAX_DEPTH = 1024
 
 
 class GroupView(Compound):
@@ -110,8 +109,8 @@ def make_tile_group(
         depth = len(ids) or (len(addrs) if isinstance(addrs, tuple) else None)
     if depth is None:
         raise Refusal("the number of tiles is unknown; give a list of `mutex_ids`, or `depth`")
-    if not 0 < depth <= _MAX_DEPTH:
-        raise Refusal(f"a group cannot hold {depth} tiles; give it 1 to {_MAX_DEPTH}")
+    if not 0 < depth <= MAX_GROUP_DEPTH:
+        raise Refusal(f"a group cannot hold {depth} tiles; give it 1 to {MAX_GROUP_DEPTH}")
     if addrs is not None:
         given = _integers(addrs, "addrs")
         addrs = tuple(addrs + slot * _room(spec) for slot in range(depth)) if isinstance(addrs, int) else given

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from xdsl.ir import Block, Region, SSAValue
 
 from pypto_ir.dialects.system import control
-from pypto_ir.dialects.system.scalars import CellsSpec, CellsType, GetCellOp, MakeCellsOp, SetCellOp
+from pypto_ir.dialects.system.scalars import MAX_CELLS, CellsSpec, CellsType, GetCellOp, MakeCellsOp, SetCellOp
 from pypto_ir.dialects.types import INDEX
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.context import name_value
@@ -19,7 +19,6 @@ from pypto_ir.target import DType
 if TYPE_CHECKING:
     from pypto_ir.frontend.translator import Translator
 
-_MAX_CELLS = 1 << 16
 _UNROLLED_STRUCTS = 8
 
 
@@ -144,8 +143,8 @@ def struct_array(tr: Translator, size: Value, name: Value, /, **initial: Value) 
     fields = tuple(_field(key, value) for key, value in initial.items())
     cells: list[SSAValue] = []
     for field in fields:
-        if (count := length * (field.length or 1)) > _MAX_CELLS:
-            raise Refusal(f"field `{field.name}` needs {count} scalars; keep it within {_MAX_CELLS}")
+        if (count := length * (field.length or 1)) > MAX_CELLS:
+            raise Refusal(f"field `{field.name}` needs {count} scalars; keep it within {MAX_CELLS}")
         cells.append(tr.builder.emit(MakeCellsOp(result_types=[cells_type(field.dtype, count)])).result)
         name_value(cells[-1], field.name)
     array = StructArray((fields, length), tuple(cells))

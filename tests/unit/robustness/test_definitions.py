@@ -183,5 +183,5 @@ def test_chinese_names_reach_findings_and_survive_printing():
 
     module = embed.parse(embed.to_text(核.to_ir()))
     embed.run_passes(module)
-    with pytest.raises(KernelError, match="race: .* `a块1`"):
+    with pytest.raises(KernelError, match=r"race: .* `a块1`"):
         embed.simulate(embed.parse(embed.to_text(module)), np.zeros((8, 8), np.float32))

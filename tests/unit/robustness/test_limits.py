@@ -81,3 +81,26 @@ def test_a_comment_in_ir_ends_with_its_line(newline):
     assert len(embed.parse(newline.join(lines)).ops) == 2
     with pytest.raises(KernelError, match=r"^<string>:5: "):
         embed.parse(newline.join([*lines, "nonsense"]))
+
+
+@pytest.mark.parametrize(
+    ("op", "words"),
+    [
+        ("system.make_cells : !system.cells<2147483648 of index>", "within 65536"),
+        ("tile.make_group : !tile.group<2147483648 of 1x8xfp32, Vec, ND>", "1 to 1024"),
+    ],
+)
+def test_sizes_in_ir(op, words):
+    with pytest.raises(KernelError, match=rf"^<string>:2: .*{words}"):
+        embed.parse(f"system.kernel @k() {{\n%0 = {op}\n}}")
+
+
+def test_a_section_in_a_vector_function():
+    with pytest.raises(KernelError, match="cannot hold a `with`"):
+        computed("f()", "@pl.vector_function\ndef f():\n    with pl.section_vector(): pass")
+
+
+def test_a_helper_that_never_returns_is_inlined_instead(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PYTHON_LINES", 1000)
+    with pytest.raises(KernelError, match="trips"), pypto_ir.options(budget=1000):
+        computed("out[0] = spin(1)", "def spin(n):\n    while n:\n        n += 1\n    return n")
