@@ -78,7 +78,7 @@ def checked_arguments(program: EntryOp, values: Mapping[str, Any]) -> list[Argum
 
 
 def simulator_arguments(arguments: Sequence[Argument]) -> list[Any]:
-    from pypto_ir.sim.launch import HostArray  # not at the top: declaring a kernel does not load the simulator
+    from pypto_ir.sim.arguments import HostArray  # not at the top: declaring a kernel does not load the simulator
 
     return [HostArray(item.bytes(), item.shape) if isinstance(item, HostBuffer) else item for item in arguments]
 

@@ -30,7 +30,7 @@ from pypto_ir.target import TARGETS
 
 if TYPE_CHECKING:
     from pypto_ir.language.variant import Variant
-    from pypto_ir.sim.launch import LaunchReport
+    from pypto_ir.sim.report import LaunchReport
 
 _UPSTREAM_ARCHITECTURES = {"a5": "ascend950", "a2": "a2a3", "a3": "a2a3"}
 

@@ -20,7 +20,8 @@ from pypto_ir.language.arguments import Argument, simulator_arguments
 from pypto_ir.language.buffers import HostBuffer
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import Settings
-from pypto_ir.sim.launch import LaunchReport, run
+from pypto_ir.sim.launch import run
+from pypto_ir.sim.report import LaunchReport
 from pypto_ir.target import Layout
 
 

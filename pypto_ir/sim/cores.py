@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -158,3 +159,11 @@ class CoreState:
 
     def print(self, text: str) -> None:
         self.printed.append(text)
+
+
+def list_cores(cores: Sequence[CoreState]) -> str:
+    """For a message: "Vec 0, Vec 1 and 6 more"."""
+    titles = [core.title for core in cores]
+    if len(titles) > 3:
+        titles[2:] = [f"{len(titles) - 2} more"]
+    return " and ".join(filter(None, (", ".join(titles[:-1]), *titles[-1:])))

@@ -10,8 +10,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from xdsl.ir import Attribute
 
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError
@@ -20,18 +18,16 @@ from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.debug import PrintingOp
 from pypto_ir.dialects.system.ranks import WaitOp
-from pypto_ir.dialects.system.scalars import CellsType
-from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.settings import Settings
-from pypto_ir.sim.arithmetic import ROUNDINGS, conversion_to, width_of
-from pypto_ir.sim.checks import Checker, NullChecker
+from pypto_ir.sim.arguments import HostArray, scalar_values
+from pypto_ir.sim.checks import Checker, checker_class
 from pypto_ir.sim.codegen import CoreProgram, compile_core
 from pypto_ir.sim.cores import Chip, places
 from pypto_ir.sim.deadlock import report_deadlock
-from pypto_ir.sim.global_memory import GlobalMemory, address_of
+from pypto_ir.sim.global_memory import GlobalMemory
 from pypto_ir.sim.lanes import Observer
 from pypto_ir.sim.numerics.blas import one_blas_thread
-from pypto_ir.sim.report import FindingLog, LaunchReport, record, record_launches
+from pypto_ir.sim.report import FindingLog, LaunchReport, record
 from pypto_ir.sim.scalar_unit import Budget, ScalarUnit
 from pypto_ir.sim.scheduler import Scheduler, Thread
 from pypto_ir.sim.sync.signals import Switchboard
@@ -39,16 +35,6 @@ from pypto_ir.sim.trace.outputs import finish_recording, start_recording
 from pypto_ir.sim.trace.profile import Profile
 from pypto_ir.sim.trace.progress import progress_bar
 from pypto_ir.target import Core, KernelKind
-
-__all__ = ["HostArray", "LaunchReport", "record_launches", "run"]
-
-
-class HostArray(NamedTuple):
-    """A tensor or pointer argument."""
-
-    data: NDArray[np.uint8]
-    """The host's bytes, as one contiguous dimension."""
-    shape: tuple[int, ...]
 
 
 class Compiled(NamedTuple):
@@ -64,37 +50,6 @@ def _compile(program: ProgramOp) -> Compiled:
     return Compiled(cores, prints, waits)
 
 
-def _scalar_value(kind: Attribute, given: Any, position: int) -> Any:
-    """An argument as the scalar unit holds it. Raises TypeError if `given` is not of its kind."""
-    if isinstance(kind, TensorType | PointerType) and isinstance(given, HostArray | None):
-        address = 0 if given is None else address_of(position)
-        if isinstance(kind, PointerType):
-            return address
-        shape = tuple(size or 0 for size in kind.data.shape) if given is None else tuple(given.shape)
-        if len(shape) == len(kind.data.shape):
-            return address, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    elif isinstance(kind, CellsType) and isinstance(given, Sequence) and len(given) == kind.data.length:
-        return [_scalar_value(kind.data.element, item, position) for item in given]
-    elif isinstance(given, int | np.integer | np.bool_) and width_of(kind):
-        return conversion_to(kind)(int(given))
-    elif isinstance(given, int | float | np.number) and kind in ROUNDINGS:
-        return conversion_to(kind)(float(given))
-    raise TypeError
-
-
-def _scalar_values(program: ProgramOp, arguments: Sequence[object]) -> list[Any]:
-    parameters = program.body.block.args
-    if len(arguments) != len(parameters):
-        raise refuse(program, f"the kernel takes {len(parameters)} arguments, not {len(arguments)}; pass one for each")
-    values = []
-    for position, (parameter, name) in enumerate(zip(parameters, program.arg_names, strict=True)):
-        try:
-            values.append(_scalar_value(parameter.type, arguments[position], position))
-        except TypeError:
-            raise refuse(program, f"the value of `{name.data}` is no {parameter.type}; pass one that is") from None
-    return values
-
-
 def _build_chip(
     program: ProgramOp, arguments: Sequence[object], block_num: int, settings: Settings, observer: Observer | None
 ) -> tuple[Chip, Checker]:
@@ -103,8 +58,7 @@ def _build_chip(
     memory = GlobalMemory({at: (name.data, given.data) for at, (name, given) in named if isinstance(given, HostArray)})
     chip = Chip(program.target, memory, FindingLog(settings.checks), settings.fill, observer)
     cores = places(program.kind, block_num, program.target)
-    detector = NullChecker if settings.checks == "off" else Checker
-    checker = detector(chip.target, [place[:3] for place in cores], chip.log.add)
+    checker = checker_class(settings.checks)(chip.target, [place[:3] for place in cores], chip.log.add)
     for place in cores:
         chip.add_core(place, checker)
     return chip, checker
@@ -128,7 +82,7 @@ class Job:
         self._switchboard.report_leftovers()
 
 
-def drive(scheduler: Scheduler, chip: Chip, report: LaunchReport, revive: Callable[[], bool] = bool) -> bool:
+def drive(scheduler: Scheduler, chip: Chip, report: LaunchReport, revive: Callable[[], bool] = lambda: False) -> bool:
     """Run until no lane can go on and `revive` wakes none. False if a fault stopped the run."""
     try:
         with np.errstate(all="ignore"), one_blas_thread(), progress_bar(report.kernel, chip):
@@ -163,7 +117,7 @@ def prepare_launch(program: ProgramOp, arguments: Sequence[object], block_dim: i
     """The cores' programs, and the arguments as they hold them."""
     if block_dim < 1:
         raise refuse(program, f"block_dim is {block_dim}; launch at least one block")
-    return _compile(program), _scalar_values(program, arguments)
+    return _compile(program), scalar_values(program, arguments)
 
 
 @contextmanager

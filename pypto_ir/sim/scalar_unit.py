@@ -149,7 +149,7 @@ class ScalarUnit:
         self.mutexes.report_leftovers()
         self._unit_flags.report_leftovers(self.core.chip.log)
 
-    def checked(self, lane: Lane | None, op: Any) -> Lane:
+    def require_lane(self, lane: Lane | None, op: Any) -> Lane:
         """The lane that a sync op names, which this kind of core may lack."""
         if lane is None:
             raise Fault("event-id", f"a {self.core.core} core has no {op.pipe} pipe; name one of its own pipes")

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.settings import Settings
-from pypto_ir.sim.checks import Checker, NullChecker
+from pypto_ir.sim.checks import checker_class
 from pypto_ir.sim.cores import Chip, CoreState, Place
 from pypto_ir.sim.deadlock import report_deadlock
 from pypto_ir.sim.global_memory import GlobalMemory
@@ -58,8 +58,8 @@ class Dispatcher:
         self._buses = [Bus(target.costs) for _ in ranks]
         self._queues = [deque(task for task in tasks if task.rank == rank) for rank in ranks]
         seats = {place.title: (place, task.rank) for queue in self._queues for task in queue for place in task.places}
-        detector = NullChecker if settings.checks == "off" else Checker
-        self.checker = detector(target, [(*place[:3], rank) for place, rank in seats.values()], self.chip.log.add)
+        cores = [(*place[:3], rank) for place, rank in seats.values()]
+        self.checker = checker_class(settings.checks)(target, cores, self.chip.log.add)
         for place, _ in seats.values():
             self.chip.add_core(place, self.checker)
             self.chip.cores[-1].finished = True

@@ -18,9 +18,10 @@ from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.types import TensorType
 from pypto_ir.settings import Settings
+from pypto_ir.sim.arguments import HostArray
 from pypto_ir.sim.cores import places
 from pypto_ir.sim.global_memory import GlobalMemory
-from pypto_ir.sim.launch import HostArray, block_count, concluding, prepare_launch
+from pypto_ir.sim.launch import block_count, concluding, prepare_launch
 from pypto_ir.sim.rank import Links
 from pypto_ir.sim.report import LaunchReport, record, recording_refusal
 from pypto_ir.sim.sync.meetings import Meetings

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pypto_ir.diagnostics import KernelError
-from pypto_ir.sim.launch import HostArray
+from pypto_ir.sim.arguments import HostArray
 from pypto_ir.sim.report import record_launches
 
 

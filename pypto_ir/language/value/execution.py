@@ -15,7 +15,8 @@ from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task, View
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings
-from pypto_ir.sim.launch import HostArray, run
+from pypto_ir.sim.arguments import HostArray
+from pypto_ir.sim.launch import run
 
 
 def _in_upstream_words(finding: Finding) -> Finding:

@@ -76,3 +76,7 @@ class NullChecker(Checker):
     """Records nothing and finds nothing."""
 
     _AGENT = _NullAgent
+
+
+def checker_class(checks: str) -> type[Checker]:
+    return NullChecker if checks == "off" else Checker

@@ -16,7 +16,7 @@ from pypto_ir.target import Pipe
 if TYPE_CHECKING:
     from pypto_ir.sim.scalar_unit import ScalarUnit
 
-# A flag is one bit, but we count sets so that one double set does not also show as a deadlock.
+# A flag is one bit, but its sets are counted so that one double set does not also show as a deadlock.
 _MOST_SETS = 256
 
 

@@ -52,7 +52,7 @@ class Mutexes:
         return found
 
     def lock(self, op: MutexOp, lane: Lane | None, numbers: tuple[int, ...]) -> None:
-        lane = lane or self._unit.checked(lane, op)
+        lane = lane or self._unit.require_lane(lane, op)
         tokens = self.enter(op, op, lane, numbers)
         for mutex, token in zip(self._named.get(numbers) or self._find(op, numbers), tokens, strict=True):
             mutex.held[lane] = token
@@ -76,7 +76,7 @@ class Mutexes:
 
     def unlock(self, op: MutexOp, lane: Lane | None, numbers: tuple[int, ...]) -> None:
         unit = self._unit
-        lane = lane or unit.checked(lane, op)
+        lane = lane or unit.require_lane(lane, op)
         for mutex in self._named.get(numbers) or self._find(op, numbers):
             token = mutex.held.pop(lane, None) or self._unlock_without_lock(op, lane, mutex)
             token.op = op

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from pypto_ir.dialects.pipe import CrossCoreSyncMode, SignalOp, SyncAllMode, SyncAllOp, SyncCoreType
 from pypto_ir.sim.checks.clocks import Stamp
-from pypto_ir.sim.cores import Chip, CoreState
+from pypto_ir.sim.cores import Chip, CoreState, list_cores
 from pypto_ir.sim.lanes import STEP, Lane, Stall, Step, Token
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Core
@@ -29,13 +29,6 @@ _BARRIER_IDS: dict[SyncCoreType, dict[Core, tuple[int, ...]]] = {
     SyncCoreType.AIC_ONLY: {Core.cube: (11,)},
     SyncCoreType.MIX: {Core.cube: (11, 12, 13), Core.vector: (12, 13)},
 }
-
-
-def list_cores(cores: Sequence[CoreState]) -> str:
-    titles = [core.title for core in cores]
-    if len(titles) > 3:
-        titles[2:] = [f"{len(titles) - 2} more"]
-    return " and ".join(filter(None, (", ".join(titles[:-1]), *titles[-1:])))
 
 
 class _Round:
@@ -203,10 +196,10 @@ class Signals:
 
     def set(self, op: SignalOp, lane: Lane | None, number: int) -> None:
         for channel in self._channels(op.sync_mode, number, True):
-            self._unit.put(self._unit.checked(lane, op), STEP, channel.next_set(self._core), op)
+            self._unit.put(self._unit.require_lane(lane, op), STEP, channel.next_set(self._core), op)
 
     def wait(self, op: SignalOp, lane: Lane | None, number: int) -> None:
-        channels, lane = self._channels(op.sync_mode, number, False), self._unit.checked(lane, op)
+        channels, lane = self._channels(op.sync_mode, number, False), self._unit.require_lane(lane, op)
         for channel in channels:
             self._unit.put(lane, STEP, channel.next_wait(self._core), op)
         self._claim(op, lane, channels[0].title, number % self._core.target.signal_ids)
