@@ -76,3 +76,11 @@ def test_xdsl_finds_our_parts_without_loading_them(python):
     result = python("-c", "import sys, xdsl.universe as u; u.Universe.get_multiverse(); print(*sys.modules)")
     loaded = {name for name in result.stdout.split() if name.startswith(("pypto_ir.", "numpy", "llvmlite"))}
     assert loaded == {f"pypto_ir.{name}" for name in ("universe", "dialects", "passes", "emit")}
+
+
+def test_all_dialects_and_passes_load_neither_llvm_nor_torch(python):
+    load_all = "[load() for load in (*u.all_dialects.values(), *u.all_passes.values())]"
+    result = python("-c", f"import sys; from pypto_ir.universe import UNIVERSE as u; {load_all}; print(*sys.modules)")
+    loaded = set(result.stdout.split())
+    assert {"pypto_ir.dialects.vf.function", "pypto_ir.passes.lower_kernel"} <= loaded
+    assert not loaded & {"llvmlite", "torch", "pypto_ir.frontend", "pypto_ir.sim"}

@@ -1,0 +1,30 @@
+"""The part of `lower-kernel` that `verify-sync` also runs, on a copy of what it is to check."""
+
+from xdsl.passes import ModulePass
+
+from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
+from pypto_ir.passes.insert_cross_sync import InsertCrossSyncPass
+from pypto_ir.passes.insert_mutex import InsertMutexPass
+from pypto_ir.passes.insert_sync import InsertSyncPass
+from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
+from pypto_ir.passes.lower_mutex import LowerMutexPass
+from pypto_ir.passes.multi_buffer import MultiBufferPass
+from pypto_ir.passes.plan_memory import PlanMemoryPass
+from pypto_ir.passes.split_sections import SplitSectionsPass
+from pypto_ir.passes.strip_sync import StripSyncPass
+
+
+def stages_to_final_ids() -> list[ModulePass]:
+    """After these, each core has its own body and all of its sync, on the ids that it will run with."""
+    return [
+        LegalizeKernelPass(),
+        MultiBufferPass(),
+        PlanMemoryPass(),
+        StripSyncPass(),
+        InsertCrossSyncPass(),
+        LowerMutexPass(),
+        SplitSectionsPass(),
+        InsertMutexPass(),
+        InsertSyncPass(),
+        AssignEventIdsPass(),
+    ]
