@@ -35,7 +35,8 @@ def truncating_division(lhs: int, rhs: int) -> int:
     return abs(lhs) // abs(rhs) * (1 if (lhs < 0) == (rhs < 0) else -1)
 
 
-_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+SIGNED_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+"""In the order of `arith.cmpi`'s predicates."""
 _EXACT: dict[type[Operation], Callable[[int, int], int]] = {
     arith.AndIOp: operator.and_,
     arith.OrIOp: operator.or_,
@@ -73,8 +74,8 @@ def _fold_total(op: Operation, lhs: Known, rhs: Known) -> Known:
         return Known(lhs.value % period) if period and lhs.modulus % period == 0 else UNKNOWN
     if isinstance(op, arith.CmpiOp):
         predicate = op.predicate.value.data
-        is_modelled = predicate < 2 or (predicate < len(_COMPARISONS) and op.lhs.type != i1)
-        return Known(int(_COMPARISONS[predicate](lhs.value, rhs.value))) if is_modelled else UNKNOWN
+        is_modelled = predicate < 2 or (predicate < len(SIGNED_COMPARISONS) and op.lhs.type != i1)
+        return Known(int(SIGNED_COMPARISONS[predicate](lhs.value, rhs.value))) if is_modelled else UNKNOWN
     return Known(_EXACT[type(op)](lhs.value, rhs.value))
 
 

@@ -100,7 +100,12 @@ class Hazards:
                         self._conflicts[later] |= 1 << (self._bit(earlier) - len(earlier.loops) + age)
 
     def _clash(self, earlier: Access, later: Access) -> bool:
-        return _clash(earlier, later)
+        if not (earlier.writes or later.writes) or (earlier.atomic and later.atomic):
+            return False
+        if earlier.pipe is not later.pipe:
+            return not (earlier.phased and later.phased)
+        # Within a pipe only overlapping destinations matter, but V, where it is not in order, also reads what it wrote.
+        return not later.in_order and ((earlier.writes and later.writes) or later.pipe is Pipe.V)
 
     def _may_overlap(self, earlier: Access, later: Access, trips_back: Loop | None) -> bool:
         assert isinstance(earlier.where, Patch) and isinstance(later.where, Patch)
@@ -178,12 +183,3 @@ def _overlapping_pairs(accesses: list[Access]) -> Iterator[tuple[Access, Access]
             yield other, access
             yield access, other
         open_spans.append((span, access))
-
-
-def _clash(earlier: Access, later: Access) -> bool:
-    if not (earlier.writes or later.writes) or (earlier.atomic and later.atomic):
-        return False
-    if earlier.pipe is not later.pipe:
-        return not (earlier.phased and later.phased)
-    # Within a pipe only overlapping destinations matter, but V, where it is not in order, also reads what it wrote.
-    return not later.in_order and ((earlier.writes and later.writes) or later.pipe is Pipe.V)

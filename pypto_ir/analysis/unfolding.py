@@ -182,7 +182,8 @@ class Unfolding:
         if name not in self._lifetimes:
             step_at, owner = self.outline.step_at, name.owner
             is_argument = isinstance(owner, Block)
-            definer = step_at.get(owner.parent_op() if isinstance(owner, Block) else owner)  # type: ignore[arg-type]
+            op = owner.parent_op() if isinstance(owner, Block) else owner
+            definer = None if op is None else step_at.get(op)
             first = 0 if definer is None else definer.number + is_argument
             users = [step_at[use.operation] for use in name.uses if use.operation in step_at]
             users += self._demanded_at.get(name, ())

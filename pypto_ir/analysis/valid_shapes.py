@@ -5,9 +5,8 @@ from xdsl.ir import SSAValue
 from pypto_ir.analysis.flow import Flow, Node
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.outline import Outline
-from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.instruction import Extent
-from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.structure import folded
 from pypto_ir.dialects.tile.descriptors import AllocationOp, GroupAccessOp, ReinterpretOp, SetValidShapeOp
 from pypto_ir.dialects.types import tile_spec
 
@@ -20,7 +19,7 @@ class ValidShapes:
         self._owners_of: dict[SSAValue, frozenset[SSAValue]] = {}
         setters = (op for step in outline.steps for op in step.scalars if isinstance(op, SetValidShapeOp))
         self.reshaped = {owner for op in setters for owner in self._owners(op.tile)}
-        arriving = flow.forward({}, self._after, _agreed) if self.reshaped else {}
+        arriving: dict[Node, _Facts] = flow.forward({}, self._after, _agreed) if self.reshaped else {}
         self._facts = {node: self._after(node, facts) for node, facts in arriving.items()}
 
     def at(self, node: Node, tile: SSAValue) -> Extent | None:
@@ -51,14 +50,10 @@ class ValidShapes:
             if isinstance(op, SetValidShapeOp):
                 changed = self._owners(op.tile)
                 facts = {name: shape for name, shape in facts.items() if changed.isdisjoint(self._owners(name))}
-                facts[self._name(op.tile)] = _folded(op.shape[0]), _folded(op.shape[1])
+                facts[self._name(op.tile)] = folded(op.shape[0]), folded(op.shape[1])
             elif isinstance(op, AllocationOp | ReinterpretOp) and op.result in self.reshaped:
                 facts = {**facts, op.result: tile_spec(op.result).initial_valid}
         return facts
-
-
-def _folded(size: Index) -> Index:
-    return size if (known := constant_of(size)) is None else known
 
 
 def _agreed(one: _Facts, other: _Facts) -> _Facts:

@@ -104,3 +104,8 @@ def constant_of(value: Index) -> int | None:
     if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, IntegerAttr):
         return int(owner.value.value.data)
     return None
+
+
+def folded(value: Index) -> Index:
+    """The integer itself for a constant, and otherwise the value."""
+    return value if (constant := constant_of(value)) is None else constant

@@ -32,7 +32,7 @@ from pypto_ir.frontend.signature import Parameter, Tiling
 from pypto_ir.frontend.source import Definition, definition_of, spelled_section, statements_in
 from pypto_ir.frontend.translator import UnexpectedSection
 from pypto_ir.frontend.values import Record, Refusal, Scalar, Value
-from pypto_ir.target import TARGETS, Core, DType, KernelKind, Layout
+from pypto_ir.target import TARGETS, DType, KernelKind, Layout
 
 
 def translate_kernel(
@@ -59,10 +59,6 @@ def translate_kernel(
         raise invalid(str(refusal), SourceLocation(plain.__code__.co_filename, plain.__code__.co_firstlineno)) from None
 
 
-def _kind(sections: set[Core]) -> KernelKind:
-    return KernelKind(next(iter(sections)).value) if len(sections) == 1 else KernelKind.hybrid
-
-
 class _Job:
     def __init__(
         self,
@@ -82,7 +78,7 @@ class _Job:
     def module(self, name: str) -> ModuleOp:
         translator = self._translated()
         translator.builder.finish()
-        settings = {**self.settings, "kind": _kind(translator.written_sections)}
+        settings = {**self.settings, "kind": KernelKind.using(translator.written_sections)}
         kernel = KernelOp(name, self.arg_names, Region(translator.builder.entry), **settings)
         module = located(ModuleOp([*translator.symbols, located(kernel, self.location)]), self.location)
         if kernel.setting("auto_mutex"):
@@ -96,7 +92,7 @@ class _Job:
     def _translated(self) -> ProTranslator:
         """Which cores run the body is known only once it is translated, so guess from its spelling, and correct."""
         withs = [node for node in statements_in(self.definition.node) if isinstance(node, ast.With)]
-        guess = _kind({core for core in map(spelled_section, withs) if core is not None})
+        guess = KernelKind.using({core for core in map(spelled_section, withs) if core is not None})
         if guess is not KernelKind.hybrid:
             try:
                 if (translator := self._run(self._translator(guess))).written_sections:
@@ -108,7 +104,7 @@ class _Job:
             return self._run(translator)
         except KernelError as error:
             # The fault may be on a kind of core that turns out not to run.
-            if (kind := _kind(translator.written_sections)) is KernelKind.hybrid:
+            if (kind := KernelKind.using(translator.written_sections)) is KernelKind.hybrid:
                 raise
             try:
                 return self._run(self._translator(kind))

@@ -8,12 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from pypto_ir.dialects.locations import located, refuse
+from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.control import ReturnOp, SectionOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, kernels
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, SubblockIdxOp, SubblockNumOp
 from pypto_ir.passes.support.dead_code import remove_dead_code, unbounded_loops
 from pypto_ir.passes.support.editing import (
+    decided_kind,
     discard,
     insert_before,
     integer_constant,
@@ -38,9 +39,7 @@ class SplitSectionsPass(ModulePass):
 
 
 def _split(kernel: KernelOp) -> None:
-    if (kind := kernel.kind) is None:
-        raise refuse(kernel, "the kernel's kind is not decided; run legalize-kernel first")
-    body = kernel.body.block
+    kind, body = decided_kind(kernel), kernel.body.block
     blocks = [_copy(body, core, {}, Block()) for core in kind.cores[:-1]]
     blocks.append(Block(take_ops(body)))
     for core, block in zip(kind.cores, blocks, strict=True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,6 +23,11 @@ class KernelKind(StrEnum):
     vector = "vector"
     cube = "cube"
     hybrid = "hybrid"
+
+    @classmethod
+    def using(cls, cores: Set[Core]) -> KernelKind:
+        """A kernel that names no core runs on both kinds."""
+        return cls(next(iter(cores)).value) if len(cores) == 1 else cls.hybrid
 
     @property
     def cores(self) -> tuple[Core, ...]:

@@ -24,6 +24,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import require
 from pypto_ir.dialects.declaration.syntax import parse_enum, parse_operand, parse_optional_operand
@@ -57,7 +58,7 @@ class ExitOp(IRDLOperation):
         assert destination is not None
         if self.operand_types != destination.result_types:
             expected = ", ".join(map(str, destination.result_types))
-            require(False, f"{self.name} must pass ({expected}) to its {destination.name}")
+            raise VerifyException(f"{self.name} must pass ({expected}) to its {destination.name}")
         self._verify_crossed(destination)
 
     def _verify_crossed(self, destination: Operation | None) -> None:

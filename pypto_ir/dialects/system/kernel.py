@@ -12,6 +12,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, t
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
+from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import OptionParam, require, syntax
 from pypto_ir.dialects.declaration.syntax import parse_enum, parse_text
@@ -80,7 +81,7 @@ class EntryOp(IRDLOperation):
             try:
                 self.setting(name)
             except ValueError:
-                require(False, f"{self.attributes[name]} is not a valid `{name}`")
+                raise VerifyException(f"{self.attributes[name]} is not a valid `{name}`") from None
         arch, overlapping = self.setting("arch"), self.setting("overlapping")
         require(arch in TARGETS, f"there is no architecture {arch!r}; use {' or '.join(TARGETS)}")
         positions = range(len(self.arg_names))

@@ -1,9 +1,11 @@
 """What all copies share: a data path, which gives the pipe, and what FIX can do to data on its way out of Acc."""
 
+from abc import abstractmethod
 from enum import StrEnum
 from typing import Any
 
 from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import Role, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction, UnitFlag
@@ -53,9 +55,9 @@ def _space(value: SSAValue) -> Space:
 
 
 class CopyOp(Instruction):
+    @abstractmethod
     def ends(self) -> tuple[SSAValue, SSAValue]:
         """The source and the destination."""
-        raise NotImplementedError
 
     def route(self) -> tuple[Space, Space]:
         source, destination = self.ends()
@@ -71,7 +73,7 @@ class CopyOp(Instruction):
             inward = " or ".join(start for start, end in ROUTES if end is destination and start is not Space.DDR)
             mend = f"fill {destination} from {inward}" if inward else f"only a matmul writes {destination}"
             also = f", or copy {source} to {onward}" if onward else ""
-            require(False, f"no data path leads from {source} to {destination}; {mend}{also}")
+            raise VerifyException(f"no data path leads from {source} to {destination}; {mend}{also}")
         self._check_dtypes()
 
     def _check_dtypes(self) -> None:

@@ -1,5 +1,6 @@
 """Ops that make and change descriptors of tiles, groups and tensors. None of them touches data."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i1
@@ -27,9 +28,9 @@ class AllocationOp(DeclaredOp):
     RESULTS = 1
     traits = traits_def(MemoryAllocEffect())
 
+    @abstractmethod
     def slot_addresses(self) -> tuple[int, ...] | None:
         """None until memory is planned."""
-        raise NotImplementedError
 
     def slot_bytes(self) -> int:
         return tile_spec(self.result).footprint

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import Role, operand, require
 from pypto_ir.dialects.types import SCALAR_TYPES, TileType, dtype_of
@@ -75,7 +76,7 @@ def require_same_dtype(**operands: SSAValue) -> None:
     dtypes = {name: dtype_of(value) for name, value in operands.items() if not isinstance(value.type, SCALAR_TYPES)}
     if len(set(dtypes.values())) > 1:
         listed = ", ".join(f"`{name}` is {dtype}" for name, dtype in dtypes.items())
-        require(False, f"the dtypes differ: {listed}; cast one of them first")
+        raise VerifyException(f"the dtypes differ: {listed}; cast one of them first")
 
 
 def require_same_width(source: SSAValue, destination: SSAValue) -> None:

@@ -5,17 +5,16 @@ they declare.
 """
 
 from functools import cache
-from importlib import import_module
-from pkgutil import iter_modules
 
 from xdsl.ir import Dialect
 
 from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
+from pypto_ir.discovery import import_submodules
 
 
 @cache
 def all_declared() -> list[type[DeclaredOp]]:
-    return declared_ops(*(import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)))
+    return declared_ops(*import_submodules(__name__))
 
 
 @cache

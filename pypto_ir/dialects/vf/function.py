@@ -13,6 +13,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, t
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
+from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import OptionParam, Role, declare, operands, require, syntax
 from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
@@ -59,7 +60,7 @@ class FuncOp(IRDLOperation):
         require(isinstance(self.parent_op(), ModuleOp | None), "vf.func belongs directly in a module; move it there")
         for kind in self.body.block.arg_types:
             if not isinstance(kind, (UBPointerType, *SCALAR_TYPES)):
-                require(False, f"a vector function cannot take {kind}; pass a !vf.ptr or a scalar")
+                raise VerifyException(f"a vector function cannot take {kind}; pass a !vf.ptr or a scalar")
         for op in self.body.walk():
             require(runs_in_vector_function(op), f"{op.name} cannot run in a vector function; move it to the kernel")
 
@@ -161,7 +162,9 @@ class CallOp(Instruction):
         assert function is not None
         expected = function.body.block.arg_types
         if tuple(map(parameter_type, self.inputs)) != tuple(expected):
-            require(False, f"@{self.callee} takes ({', '.join(map(str, expected))}); pass tiles and scalars that match")
+            raise VerifyException(
+                f"@{self.callee} takes ({', '.join(map(str, expected))}); pass tiles and scalars that match"
+            )
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -6,15 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
-from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, traits_def
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, Pure
+from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, operand, option, optional_operand, require
-from pypto_ir.dialects.declaration.syntax import parse_enum
-from pypto_ir.dialects.types import SCALAR_TYPES
+from pypto_ir.dialects.types import SCALAR_TYPES, OfElements
 from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.modes import MergeMode
 from pypto_ir.target import DType
@@ -35,18 +33,8 @@ def lane_count(dtype: DType) -> int:
     return REGISTER_BYTES // lane_bytes(dtype)
 
 
-class _OfElements(Data[DType], TypeAttribute):
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> DType:
-        with parser.in_angle_brackets():
-            return parse_enum(parser, DType)
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
-
-
 @irdl_attr_definition
-class RegisterType(_OfElements):
+class RegisterType(OfElements):
     """256 bytes, seen as lanes of one dtype."""
 
     name = "vf.reg"
@@ -54,7 +42,7 @@ class RegisterType(_OfElements):
 
 
 @irdl_attr_definition
-class UBPointerType(_OfElements):
+class UBPointerType(OfElements):
     """An address in UB. A tile becomes one when it is passed to a vector function."""
 
     name = "vf.ptr"
@@ -150,7 +138,7 @@ class RegisterOp(DeclaredOp):
         }
         if len(set(dtypes.values())) > 1:
             listed = ", ".join(f"`{name}` is {dtype}" for name, dtype in dtypes.items())
-            require(False, f"the dtypes differ: {listed}; convert one of them first")
+            raise VerifyException(f"the dtypes differ: {listed}; convert one of them first")
         for dtype in dtypes.values():
             require(dtype in self.DTYPES, f"{self.name} has no {dtype} form; use one of {', '.join(self.DTYPES)}")
 
@@ -178,4 +166,4 @@ def check_merging(mode: MergeMode, target: SSAValue | None, result: SSAValue) ->
     merging = mode is MergeMode.MERGING
     require(merging == (target is not None), "`target` goes with mode = MERGING; give both or neither")
     if target is not None and target.type != result.type:
-        require(False, f"`target` is {target.type}; merge into a {result.type}")
+        raise VerifyException(f"`target` is {target.type}; merge into a {result.type}")

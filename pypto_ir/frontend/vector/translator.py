@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeGuard
 
-from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.ir import Block, BlockArgument, OpResult, SSAValue
 
 from pypto_ir.diagnostics import SourceLocation
-from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.structure import folded
 from pypto_ir.dialects.system.scalars import CoreIdOp
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.dialects.vf.function import parameter_type
@@ -160,7 +160,7 @@ class VectorTranslator(ProTranslator):
         def counted_body(counter: Value) -> bool:
             outer = self.counters
             if bounds is not None:
-                start, step = (scalars.from_index(_constant_or_itself(bounds[place])) for place in (0, 2))
+                start, step = (scalars.from_index(folded(bounds[place])) for place in (0, 2))
                 self.counters = [*outer, (counter, start, step)]
             try:
                 return body(counter)
@@ -169,6 +169,9 @@ class VectorTranslator(ProTranslator):
 
         with self._copying_aliases(node):
             return super()._loop(node, bounds, counted_body)
+
+    def statement_With(self, node: ast.With) -> bool:
+        raise Refusal("a vector function cannot hold a `with`; open the section in the kernel, around the call")
 
     def statement_If(self, node: ast.If) -> bool:
         with self._copying_aliases(node):
@@ -191,9 +194,9 @@ class VectorTranslator(ProTranslator):
             if isinstance(ssa := pending.pop(), BlockArgument):
                 if ssa.block is not self.builder.entry:
                     return True
-            elif ssa not in seen:
+            elif isinstance(ssa, OpResult) and ssa not in seen:
                 seen.add(ssa)
-                pending += ssa.owner.operands  # type: ignore[union-attr]
+                pending += ssa.op.operands
         return False
 
     @contextmanager
@@ -367,10 +370,6 @@ def _realiased(node: ast.stmt) -> list[str]:
 
 def _is_assigned(node: ast.AST) -> TypeGuard[ast.Name]:
     return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-
-
-def _constant_or_itself(value: SSAValue) -> int | SSAValue:
-    return value if (known := constant_of(value)) is None else known
 
 
 def _dtype_to_fill(scalar: Value, old: Value) -> DType | None:

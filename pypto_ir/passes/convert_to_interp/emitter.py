@@ -10,7 +10,6 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from pypto_ir.dialects.declaration import DeclaredOp, Index
 from pypto_ir.dialects.hints import to_hint
 from pypto_ir.dialects.locations import located
-from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp, UndefinedOp
 from pypto_ir.dialects.types import INDEX
@@ -18,11 +17,6 @@ from pypto_ir.passes.support.editing import block_of, integer_constant
 from pypto_ir.passes.support.folding import fold_binary
 
 _Op = TypeVar("_Op", bound=Operation)
-
-
-def known(value: Index) -> Index:
-    """The integer itself, for a constant."""
-    return value if (constant := constant_of(value)) is None else constant
 
 
 class Emitter:

@@ -10,10 +10,11 @@ from pypto_ir.dialects import interp
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.hints import from_hint
 from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.structure import folded
 from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import INDEX, GroupType, TensorType, TileType, dtype_of, tensor_spec, tile_spec
-from pypto_ir.passes.convert_to_interp.emitter import Emitter, known
+from pypto_ir.passes.convert_to_interp.emitter import Emitter
 from pypto_ir.passes.convert_to_interp.plan import Plan
 from pypto_ir.passes.convert_to_interp.state import State
 from pypto_ir.passes.support.editing import discard, replace
@@ -73,7 +74,7 @@ class Descriptors:
 
     def _change(self, value: SSAValue, handle: Index, row: Sequence[Index]) -> None:
         if table := self._plan.family(value).changing:
-            self._state.write(table, handle, [known(entry) for entry in row])
+            self._state.write(table, handle, [folded(entry) for entry in row])
 
     def _bind_nothing(self, value: SSAValue) -> None:
         """A value that is undefined on this path lies outside its memory, so that using it faults."""
@@ -124,7 +125,7 @@ class Descriptors:
                 strides = [self._emitter.multiply(size, strides[0]), *strides]
         handle = self._free_handle(tensor)
         self._change(tensor, handle, strides)
-        self.bind(tensor, [address, handle, *map(known, shape), *map(known, strides)])
+        self.bind(tensor, [address, handle, *map(folded, shape), *map(folded, strides)])
 
     @singledispatchmethod
     def lower(self, op: Operation) -> None:
@@ -138,7 +139,7 @@ class Descriptors:
     @lower.register
     def _choose(self, op: ChooseOp) -> None:
         columns = enumerate(zip(*(self.fields[value] for value in op.values), strict=True))
-        position = known(op.position)
+        position = folded(op.position)
         self.bind(op.result, [self._emitter.pick(column, position, checked=place == 0) for place, column in columns])
 
     @lower.register
@@ -162,7 +163,7 @@ class Descriptors:
 
     def _position(self, op: descriptors.GroupAccessOp | descriptors.CursorOp) -> Index:
         if isinstance(op, descriptors.SlotOp):
-            return known(op.position)
+            return folded(op.position)
         (first,), depth = self.fields[op.group], descriptors.group_depth(op.group)
         cursors = self._plan.family(op.group).cursors if depth > 1 else None
         (cursor,) = self._state.read(cursors, first) if cursors else (depth - 1,)
@@ -198,7 +199,7 @@ class Descriptors:
     @lower.register
     def _subview(self, op: descriptors.SubviewOp) -> None:
         emitter, spec = self._emitter, tile_spec(op.source)
-        row, col = starts = [known(start) for start in op.starts]
+        row, col = starts = [folded(start) for start in op.starts]
         line, pitch, within = (row, spec.cols, col) if spec.layout is Layout.ND else (col, spec.rows, row)
         offset = self._bytes(emitter.add(emitter.multiply(line, pitch), within), spec.dtype)
         valid = []

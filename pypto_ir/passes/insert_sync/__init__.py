@@ -8,13 +8,14 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.analysis.hazards import Hazards
 from pypto_ir.diagnostics import remark
-from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import FlagOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
 from pypto_ir.dialects.vf.function import CallOp
 from pypto_ir.passes.insert_sync.emission import Emitter
 from pypto_ir.passes.insert_sync.explanation import explain
 from pypto_ir.passes.insert_sync.planning import Planner
+from pypto_ir.passes.support.editing import split_cores
 
 
 def _remark_on_unbounded_access(kernel: KernelOp) -> None:
@@ -38,10 +39,9 @@ class InsertSyncPass(ModulePass):
         for kernel in kernels(op):
             if kernel.setting("sync") is SyncMode.keep:
                 continue
-            if not kernel.cores():
-                raise refuse(kernel, "insert-sync works on one core at a time; run split-sections first")
+            cores = split_cores(kernel, self.name)
             _remark_on_unbounded_access(kernel)
-            for core in kernel.cores():
+            for core in cores:
                 self._synchronise(kernel, core)
 
     def _synchronise(self, kernel: KernelOp, core: CoreOp) -> None:

@@ -40,4 +40,4 @@ def _decide_kind(kernel: KernelOp) -> KernelKind:
     cores: set[Core] = {op.core for op in ops if isinstance(op, SectionOp)}
     if not cores:
         cores = {able[0] for op in ops if isinstance(op, Instruction) and len(able := op.cores()) == 1}
-    return KernelKind(cores.pop().value) if len(cores) == 1 else KernelKind.hybrid
+    return KernelKind.using(cores)

@@ -26,7 +26,7 @@ from pypto_ir.dialects.tile.descriptors import (
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.passes.plan_memory.rings import can_be_ring, group_for, take_from_ring, unplaced_tiles
 from pypto_ir.passes.plan_memory.scales import operands_of_scales
-from pypto_ir.passes.support.editing import insert_before, program_ops, replace
+from pypto_ir.passes.support.editing import decided_kind, insert_before, program_ops, replace
 
 _USERS = (Instruction, DerivedTileOp, SetValidShapeOp, ValidDimOp, MutexIdOp)
 """The ops that use a tile, rather than pass it on."""
@@ -36,7 +36,6 @@ class Rotations:
     """A tile may move to another buffer wherever it is dead. It does so at the start of a trip."""
 
     def __init__(self, kernel: KernelOp) -> None:
-        assert kernel.kind is not None
         self._kernel, self._origins, self._outline = kernel, Origins(kernel), Outline(kernel.body.block)
         ops = program_ops(kernel)
         self._users: dict[AllocationOp, dict[Operation, None]] = defaultdict(dict)
@@ -53,7 +52,7 @@ class Rotations:
             or (isinstance(merged.owner, Block) and self._outline.step_at[tile].body.loops)
         }
         """The tiles that a name may or may not stand for, or whose views are passed on."""
-        cores = [Liveness(kernel, self._outline, self._origins, core) for core in kernel.kind.cores]
+        cores = [Liveness(kernel, self._outline, self._origins, core) for core in decided_kind(kernel).cores]
         self._writes = {
             (touch.tile, node.step)
             for core in cores

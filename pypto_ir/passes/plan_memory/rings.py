@@ -19,7 +19,7 @@ from pypto_ir.dialects.tile.descriptors import (
     SnapshotOp,
 )
 from pypto_ir.dialects.types import GroupSpec, GroupType, TileType, tile_spec
-from pypto_ir.passes.support.editing import block_of, insert_before, program_ops, replace
+from pypto_ir.passes.support.editing import block_of, decided_kind, insert_before, program_ops, replace
 
 _MAX_AGE = 8
 _Ages = dict[SSAValue, int]
@@ -30,8 +30,8 @@ def unplaced_tiles(kernel: KernelOp) -> list[AllocationOp]:
     tiles = [op for op in program_ops(kernel) if isinstance(op, AllocationOp) and op.slot_addresses() is None]
     if tiles and kernel.cores():
         raise refuse(tiles[0], "this tile has no address, and the cores are split; run plan-memory before that")
-    if tiles and kernel.kind is None:
-        raise refuse(kernel, "the kernel's kind is not decided; run legalize-kernel first")
+    if tiles:
+        decided_kind(kernel)
     return tiles
 
 
@@ -69,8 +69,7 @@ def keep_carried_tiles(kernel: KernelOp) -> None:
     }
     if not (tiles := [tile for tile in unplaced_tiles(kernel) if tile in carried]):
         return
-    assert kernel.kind is not None
-    flows = [Flow(outline, core) for core in kernel.kind.cores]
+    flows = [Flow(outline, core) for core in decided_kind(kernel).cores]
     ages = {tile: max(_oldest_use(flow, tile) for flow in flows) for tile in tiles}
     setters = (op for op in program_ops(kernel) if isinstance(op, SetValidShapeOp))
     reshaped = {tile for op in setters for tile in allocations_of(op.tile, origins)}

@@ -1,1 +1,1 @@
-"""What several passes share: editing, folding and dead code removal."""
+"""What several passes share: editing, folding, dead code removal and joining modules."""

@@ -12,6 +12,7 @@ from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import UndefinedOp
 from pypto_ir.dialects.types import INDEX
+from pypto_ir.target import KernelKind
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -36,6 +37,12 @@ def program_ops(root: Operation) -> list[Operation]:
 
     collect(root)
     return found
+
+
+def decided_kind(kernel: KernelOp) -> KernelKind:
+    if kernel.kind is None:
+        raise refuse(kernel, "the kernel's kind is not decided; run legalize-kernel first")
+    return kernel.kind
 
 
 def split_cores(kernel: KernelOp, pass_name: str) -> list[CoreOp]:

@@ -8,6 +8,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Block, Operation, SSAValue
 
+from pypto_ir.analysis.congruences import SIGNED_COMPARISONS, truncating_division
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.structure import Jump, as_branch, as_exit, as_loop, constant_of
 from pypto_ir.dialects.system.control import LeaveOp, ScopeOp
@@ -23,18 +24,12 @@ from pypto_ir.passes.support.editing import (
     take_ops,
 )
 
-
-def _truncating_divide(left: int, right: int) -> int:
-    quotient = abs(left) // abs(right)
-    return quotient if (left < 0) == (right < 0) else -quotient
-
-
 _ARITHMETIC: dict[type[Operation], Callable[[int, int], int]] = {
     arith.AddiOp: operator.add,
     arith.SubiOp: operator.sub,
     arith.MuliOp: operator.mul,
-    arith.DivSIOp: _truncating_divide,
-    arith.RemSIOp: lambda left, right: left - right * _truncating_divide(left, right),
+    arith.DivSIOp: truncating_division,
+    arith.RemSIOp: lambda left, right: left - right * truncating_division(left, right),
     arith.MinSIOp: min,
     arith.MaxSIOp: max,
     arith.AndIOp: operator.and_,
@@ -44,8 +39,6 @@ _ARITHMETIC: dict[type[Operation], Callable[[int, int], int]] = {
 _RIGHT_UNITS = {arith.AddiOp: 0, arith.SubiOp: 0, arith.MuliOp: 1, arith.DivSIOp: 1, arith.OrIOp: 0, arith.XOrIOp: 0}
 _LEFT_UNITS = {arith.AddiOp: 0, arith.MuliOp: 1, arith.OrIOp: 0, arith.XOrIOp: 0}
 _LOGIC = (arith.AndIOp, arith.OrIOp, arith.XOrIOp)
-_SIGNED_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-"""In the order of `arith.cmpi`'s predicates."""
 
 
 def fold_binary(kind: type[Operation], left: Index, right: Index) -> Index | None:
@@ -70,8 +63,8 @@ def _fold_scalar(op: Operation) -> Index | None:
             return fold_binary(kind, *op.operands)
     elif isinstance(op, arith.CmpiOp):
         left, right, predicate = constant_of(op.lhs), constant_of(op.rhs), op.predicate.value.data
-        if left is not None and right is not None and predicate < len(_SIGNED_COMPARISONS):
-            return int(_SIGNED_COMPARISONS[predicate](left, right))
+        if left is not None and right is not None and predicate < len(SIGNED_COMPARISONS):
+            return int(SIGNED_COMPARISONS[predicate](left, right))
     elif isinstance(op, arith.SelectOp):
         if (condition := constant_of(op.cond)) is not None:
             return op.lhs if condition else op.rhs
