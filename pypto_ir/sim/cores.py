@@ -11,7 +11,7 @@ import numpy as np
 
 from pypto_ir.sim.global_memory import GlobalMemory
 from pypto_ir.sim.lanes import Lane, Observer
-from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
 from pypto_ir.sim.report import FindingLog
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.sim.timing import Bus
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 # Poison is a NaN in every float type that has one.
 _FILL_BYTES = {"zero": 0, "poison": 0xFF}
-# Lets native code move whole registers at the end of a memory.
-_SLACK = 1024
 _GM = Space.DDR  # an enum's attribute is slow to look up
 
 
@@ -124,7 +122,7 @@ class CoreState:
         capacity = memory.capacity
         if memory.owner is None and len(owners) == 1:  # a core that runs alone gets only its own share
             capacity //= 1 + self.target.vector_cores_per_block
-        data = np.zeros(capacity + _SLACK, np.uint8)[:capacity]
+        data = np.zeros(capacity + SLACK_BYTES, np.uint8)[:capacity]
         if byte := _FILL_BYTES[self.chip.fill]:
             data.fill(byte)
         return Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)

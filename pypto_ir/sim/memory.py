@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from pypto_ir.target import Space
 
+SLACK_BYTES = 1024
+"""What follows each on-chip memory, so that native code can move a whole register wherever its first byte is valid."""
+
 
 @dataclass(eq=False, slots=True)
 class Buffer:

@@ -1,11 +1,11 @@
 """A function for each class of op, defined by the modules of a package that is imported only once one is needed."""
 
 from collections.abc import Callable
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any, Generic, TypeVar
 
 from xdsl.ir import Operation
+
+from pypto_ir.discovery import import_submodules
 
 _Op = TypeVar("_Op", bound=Operation)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -28,7 +28,6 @@ class OpRegistry(Generic[_Op]):
     def find(self, kind: type[_Op]) -> Callable[..., Any] | None:
         """The function of this op, or else of its nearest base class."""
         if not self._is_loaded:
-            for module in iter_modules(import_module(self._package).__path__):
-                import_module(f"{self._package}.{module.name}")
+            import_submodules(self._package)
             self._is_loaded = True
         return next((self._functions[base] for base in kind.__mro__ if base in self._functions), None)

@@ -10,9 +10,8 @@ from support.regions import addresses
 from pypto_ir.dialects.parsing import parse_module, verify_module
 from pypto_ir.dialects.vf.function import CallOp, FuncOp
 from pypto_ir.dialects.vf.intervals import ANY, exactly
-from pypto_ir.sim.memory import Buffer
+from pypto_ir.sim.memory import SLACK_BYTES, Buffer
 from pypto_ir.sim.native.function import NativeFunction
-from pypto_ir.sim.native.memory import SLACK_BYTES
 from pypto_ir.sim.numerics import numpy_dtype
 from pypto_ir.target import TARGETS, DType, Space
 

@@ -15,11 +15,11 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.control import NO_SATURATION, Saturation, vector_mask
-from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame
 from pypto_ir.sim.native.jit import Processor, compile_module, host
 from pypto_ir.sim.native.log import LOG_BYTES
-from pypto_ir.sim.native.memory import SLACK_BYTES, WRITE, bitmap_bytes
+from pypto_ir.sim.native.memory import WRITE, bitmap_bytes
 from pypto_ir.sim.native.ordering import Ordering, Overlap
 from pypto_ir.sim.native.runs import Touch, touches
 from pypto_ir.sim.native.timing import fixed_cycles

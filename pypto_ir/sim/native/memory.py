@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from pypto_ir.sim.memory import SLACK_BYTES
 from pypto_ir.sim.native.builder import I1, I8, I64, PTR, Builder, Value, bit_width, constant, integer, vector
 from pypto_ir.sim.native.log import AccessLog
-
-SLACK_BYTES = 1024
-"""What must follow UB in the host's memory, so that a whole register can be moved wherever its first byte is valid."""
 
 POINTER = ir.LiteralStructType([I64, I64])
 """A byte address in UB, and the number of the pointer argument that it was derived from."""

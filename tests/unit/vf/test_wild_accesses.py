@@ -8,7 +8,7 @@ from support.vector import CAPACITY, Core, Tile, bytes_of, call
 
 from pypto_ir.dialects.vf import all_declared
 from pypto_ir.dialects.vf.memory import AccessOp
-from pypto_ir.sim.native.memory import SLACK_BYTES
+from pypto_ir.sim.memory import SLACK_BYTES
 from pypto_ir.sim.semantics import Fault
 
 GUARD, CANARY = 1 << 16, 0xA5
