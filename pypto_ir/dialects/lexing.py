@@ -24,6 +24,7 @@ _COMMON_TOKENS = {
 }
 _KINDS = list(_COMMON_TOKENS)
 _NEXT_COMMON = re.compile(rf"(?:\s++|//[^\n]*+)*+(?:{'|'.join(f'({it})' for it in _COMMON_TOKENS.values())})", re.ASCII)
+_NEXT_STRAY = re.compile(r"(?:\s++|//[^\n]*+)*+[%@^!#]?([^\s!-~])", re.ASCII)
 # Possessive: xDSL's own pattern takes exponential time to reject a string that is not closed.
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
@@ -32,6 +33,9 @@ class Lexer(MLIRLexer):
     def lex(self) -> MLIRToken:
         match = _NEXT_COMMON.match(self.input.content, self.pos)
         if match is None:
+            if stray := _NEXT_STRAY.match(self.input.content, self.pos):
+                cause = f"the character {stray[1]!r} (U+{ord(stray[1]):04X}) is outside a string or a comment"
+                raise ParseError(Span(*stray.span(1), self.input), f"{cause}; use printable ASCII here")
             return super().lex()
         group = match.lastindex or 0
         start, self.pos = match.span(group)

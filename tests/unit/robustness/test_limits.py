@@ -104,3 +104,11 @@ def test_a_helper_that_never_returns_is_inlined_instead(monkeypatch):
     monkeypatch.setattr(limits, "MAX_PYTHON_LINES", 1000)
     with pytest.raises(KernelError, match="trips"), pypto_ir.options(budget=1000):
         computed("out[0] = spin(1)", "def spin(n):\n    while n:\n        n += 1\n    return n")
+
+
+@pytest.mark.parametrize(
+    ("text", "code"), [("system.kernel\xa0@k() {}", "00A0"), ("%块 = ", "5757"), ("\x1b[0m", "001B")]
+)
+def test_a_stray_character_in_ir_is_named(text, code):
+    with pytest.raises(KernelError, match=rf"^<string>:2: .*U\+{code}"):
+        embed.parse(f"// 注释\n{text}")

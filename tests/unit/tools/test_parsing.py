@@ -88,7 +88,7 @@ def test_nesting_up_to_the_limit_works():
         ('\n"test.op"() {a = ' + "[" * 50_000, 2, "nested too deeply"),
         ('\n"test.op"() {a = "' + "x" * 500 + "\n", 2, "not closed"),
         (b"\n\n\xff\xfe", 3, "not UTF-8"),
-        ("§", 1, "Unexpected character"),
+        ("§", 1, "U+00A7"),
         ("system.kernel @k() {\n  pipe.barrier V\n", 1, "closing `}`"),
         ('system.kernel @k() {\n  "pipe.barrier"() : () -> ()\n}', 2, "property 'pipe'"),
         ("%a = arith.constant 1 : index\nsystem.kernel @k() {\n  %b = arith.addi %a, %a : index\n}", 3, "dominate"),
