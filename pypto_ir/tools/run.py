@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -39,6 +40,7 @@ _COUNT_HELP = {
     + ")",
     "budget": "loop trips that one launch may take before it counts as endless",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, the collector rescans the modules as they load
 _IR_OPTIONS = ("block_dim", "arg", "save", "kernel")
 
 
@@ -123,6 +125,7 @@ def _run(args: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Like `python`, this takes over the process: its `__main__`, `sys.argv` and `sys.path`."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return exit_status(lambda: _run(_parse_arguments(argv)))
 
 
