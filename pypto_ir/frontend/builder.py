@@ -12,11 +12,10 @@ from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pypto_ir.dialects.types import INDEX
+from pypto_ir.frontend.limits import MAX_NESTING
 from pypto_ir.frontend.values import Refusal
 
 _Op = TypeVar("_Op", bound=Operation)
-
-MAX_NESTING = 96
 
 
 class Builder:

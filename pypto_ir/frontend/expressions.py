@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from types import ModuleType
@@ -93,7 +94,7 @@ class _CheckedOperators(ast.NodeTransformer):
         return ast.copy_location(ast.Call(ast.Name(_OPERATE, ast.Load()), operands, []), node)
 
 
-class Expressions(ControlFlow):
+class Expressions(ControlFlow, ABC):
     steps = 0
 
     def spend(self, steps: int) -> None:
@@ -177,8 +178,9 @@ class Expressions(ControlFlow):
             if all(constant(self.test(test), "a comprehension's condition") for test in first.ifs):
                 yield from self._generate(element, generators[1:])
 
+    @abstractmethod
     def assign(self, target: ast.expr, value: Value) -> None:
-        raise NotImplementedError
+        """Store to a target, as an assignment statement does."""
 
     def expression_Slice(self, node: ast.Slice) -> Value:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))

@@ -11,6 +11,9 @@ from pypto_ir.frontend.values import Refusal
 
 MAX_ELEMENTS = 1 << 16
 MAX_INTEGER_BITS = 1 << 12
+MAX_NESTING = 96
+"""Of loops and branches, counted after inlining."""
+MAX_INLINING = 32
 MAX_STEPS = 100_000
 """Each statement and each element of a comprehension is a step, each time that it is translated."""
 STEPS_OF_A_CALL = 5

@@ -27,8 +27,8 @@ def names_in(*nodes: Any) -> tuple[set[str], set[str]]:
         elif kind is list:
             pending += node
         elif kind is not ast.Constant and isinstance(node, ast.AST):
-            if kind is ast.AugAssign and type(node.target) is ast.Name:  # type: ignore[attr-defined]
-                read.add(node.target.id)  # type: ignore[attr-defined]
+            if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+                read.add(node.target.id)
             pending += [getattr(node, field, None) for field in node._fields]
     return read, assigned
 
@@ -48,7 +48,8 @@ class Liveness:
         self.at_head: dict[ast.stmt, Names] = {}
         self._section_of = section_of
         self._names: dict[ast.AST, tuple[set[str], set[str]]] = {}
-        for self._core in Core:
+        for core in Core:
+            self._core = core
             self._exposed: dict[ast.stmt, Names] = {}
             self._before(body, _NONE, _Exits(), record=True)
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ast
 import math
-from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType, IntegerType, bf16, f16, f32, i1, i64
+from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerType, bf16, f16, f32, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pypto_ir.dialects.declaration import Index
@@ -135,8 +134,9 @@ def _typed_constant(builder: Builder, number: float, dtype: DType) -> Scalar:
     kind = ir_type(dtype)
     if is_float(dtype):
         ssa = builder.constant(number, kind)
-        attribute: Any = ssa.owner.properties["value"]  # type: ignore[union-attr]
-        return Scalar(ssa, dtype, attribute.value.data)
+        rounded = ssa.owner
+        assert isinstance(rounded, arith.ConstantOp) and isinstance(rounded.value, FloatAttr)
+        return Scalar(ssa, dtype, rounded.value.value.data)
     if dtype is BOOL:
         return Scalar(builder.constant(bool(number), kind), dtype, bool(number))
     if isinstance(number, float) and not math.isfinite(number):

@@ -36,7 +36,6 @@ from pypto_ir.frontend.values import (
 )
 from pypto_ir.target import Core, DType
 
-MAX_INLINING = 32
 _RESULT = "return"
 """The environment's key for what a function returns, which no variable can have."""
 _UNSUPPORTED: dict[type[ast.stmt], str] = {
@@ -53,6 +52,8 @@ class Translator(Expressions):
     """The Python subset. A language subclasses it to give meaning to its own names and types."""
 
     DROPS_DEAD_NAMES: ClassVar[bool] = True
+    current_call: Call
+    """The call that a hand-written built-in is translating."""
 
     def __init__(self, builder: Builder, *, constants: Mapping[str, Any], cores: Sequence[Core] = ()) -> None:
         super().__init__(builder, constants=constants, cores=cores)
@@ -95,8 +96,8 @@ class Translator(Expressions):
     def inline(self, function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
         if function in self._calling:
             raise Refusal(f"`{function.__name__}` calls itself, so it cannot be inlined; use a loop")
-        if self.depth >= MAX_INLINING:
-            raise Refusal(f"calls are nested more than {MAX_INLINING} deep; flatten them")
+        if self.depth >= limits.MAX_INLINING:
+            raise Refusal(f"calls are nested more than {limits.MAX_INLINING} deep; flatten them")
         self.spend(limits.STEPS_OF_A_CALL)
         arguments = _bind(function, args, kwargs)
         location = self.builder.location

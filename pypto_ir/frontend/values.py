@@ -84,6 +84,18 @@ class Range(Compound):
     NOUN = "range"
 
 
+def range_bounds(given: Sequence[Value]) -> tuple[Value, ...]:
+    """The start, the stop and the step, from the arguments of a call like `range`."""
+    if not 1 <= len(given) <= 3:
+        raise Refusal(f"there are {len(given)} arguments; pass (stop), (start, stop) or (start, stop, step)")
+    return (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
+
+
+def check_step(step: Value) -> None:
+    if is_constant(step) and constant(step) == 0:
+        raise Refusal("the step is 0, so the loop would never end; give another step")
+
+
 @dataclass(frozen=True, slots=True)
 class PerCore:
     """What a name holds after sections have given it different values on the two kinds of core."""
@@ -140,8 +152,8 @@ def from_python(value: object) -> Value:
     kind = type(value)
     if kind in _PLAIN or isinstance(value, Enum):
         return value
-    if kind is list or kind is tuple:
-        return tuple(map(from_python, value))  # type: ignore[call-overload]
+    if type(value) is list or type(value) is tuple:
+        return tuple(map(from_python, value))
     if isinstance(value, Integral):
         return int(value)
     if isinstance(value, Real):
@@ -149,6 +161,10 @@ def from_python(value: object) -> Value:
     if kind.__module__ == "numpy" and kind.__name__ == "bool":
         return bool(value)
     return value
+
+
+def has_type(value: Value, *kinds: type) -> bool:
+    return isinstance(value, SSAValue) and isinstance(value.type, kinds)
 
 
 def is_constant(value: Value) -> bool:

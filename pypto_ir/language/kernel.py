@@ -5,11 +5,11 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import partial, update_wrapper
 from numbers import Integral
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import ModuleOp
@@ -24,6 +24,7 @@ from pypto_ir.frontend.source_text import keep_source
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
 from pypto_ir.language.buffers import overlapping
+from pypto_ir.language.enclosing import closure_of, enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.specialisation import Constants, Specialisation
 from pypto_ir.settings import Settings, current_settings
 from pypto_ir.target import TARGETS
@@ -37,6 +38,20 @@ _UPSTREAM_ARCHITECTURES = {"a5": "ascend950", "a2": "a2a3", "a3": "a2a3"}
 
 class RefusedKernelError(KernelError, TypeError, ValueError, RuntimeError):
     """A launch could not compile its kernel. The device raises one of these built-in types, by cause and by version."""
+
+
+@contextmanager
+def compiling_for_launch(kernel: str, block_dim: int) -> Iterator[None]:
+    """A refusal inside becomes a `RefusedKernelError`, and is reported as a launch."""
+    from pypto_ir.sim.report import recording_refusal
+
+    with recording_refusal(kernel, block_dim):
+        try:
+            yield
+        except MisuseError:
+            raise
+        except KernelError as error:
+            raise RefusedKernelError(error.findings) from None
 
 
 @dataclass(frozen=True)
@@ -162,15 +177,9 @@ class Kernel:
         key = (specialised, settings.sync, settings.arch)
         if key not in self._variants:
             from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
-            from pypto_ir.sim.report import recording_refusal
 
-            with recording_refusal(self.name, block_dim):
-                try:
-                    self._variants[key] = Variant(self._translate(specialised, settings))
-                except MisuseError:
-                    raise
-                except KernelError as error:
-                    raise RefusedKernelError(error.findings) from None
+            with compiling_for_launch(self.name, block_dim):
+                self._variants[key] = Variant(self._translate(specialised, settings))
         return self._variants[key].launch(arguments, block_dim, settings)
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
@@ -186,7 +195,7 @@ class Kernel:
 
     def _locals(self) -> dict[str, Any]:
         """The enclosing names as of the decoration, and those that the enclosing function has bound since."""
-        return _closure(self._function) | self._frame_locals
+        return closure_of(self._function) | self._frame_locals
 
     def _read(self, constants: Constants) -> dict[str, Annotation]:
         if constants not in self._annotations:
@@ -276,38 +285,9 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         if _recorders and not {"section_vector", "section_cube"}.isdisjoint(code.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"
             remark(f"{cause}; give it one to make it a kernel", SourceLocation(code.co_filename, code.co_firstlineno))
-        refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, _closure(held)))
+        refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, closure_of(held)))
         return function
     keep_source(inner)
     kernel = Kernel(inner, JitOptions(**options), frame_locals)
     note_defined(kernel)
     return kernel
-
-
-def refuse_hidden_kernel(wrapper: FunctionType, is_kernel: Callable[[FunctionType], bool]) -> None:
-    """Otherwise a decorator's `*args` wrapper would fail later, for a reason that does not name it."""
-    if wrapper.__code__.co_flags & inspect.CO_VARARGS:
-        for held in _closure(wrapper).values():
-            if isinstance(held, FunctionType) and is_kernel(held):
-                raise KernelTypeError(
-                    f"a decorator hides `{held.__name__}` behind `{wrapper.__name__}`; "
-                    "put pl.jit nearest to the `def`, or use functools.wraps in that decorator"
-                )
-
-
-def enclosing_names(function: FunctionType, caller: FrameType) -> dict[str, Any]:
-    """A snapshot of the frame that defines the function, which a decorator that calls `jit` puts further up."""
-    frame: FrameType | None = caller
-    while frame is not None and not any(constant is function.__code__ for constant in frame.f_code.co_consts):
-        frame = frame.f_back
-    if frame is None and caller.f_globals is function.__globals__:
-        frame = caller
-    return (dict(frame.f_locals) if frame else {}) | _closure(function)
-
-
-def _closure(function: FunctionType) -> dict[str, Any]:
-    names: dict[str, Any] = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not bound yet
-            names[name] = cell.cell_contents
-    return names

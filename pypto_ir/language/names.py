@@ -1,12 +1,17 @@
 """Finds the names of `pl` that follow from the ops' declarations, so that a new op or enum needs no edit here."""
 
-import sys
+from collections.abc import Iterator
 from enum import Enum
 from functools import cache
 
+from pypto_ir.dialects import pipe, system, tile, types, vf
+from pypto_ir.discovery import import_submodules
 from pypto_ir.frontend.binding import spellings
 from pypto_ir.frontend.pro.registry import known_names
 from pypto_ir.frontend.values import Intrinsic
+
+_INTERNAL_MODULES = ("system.kernel", "vf.registers")
+"""Their enums describe the IR, and are no part of the language."""
 
 
 @cache
@@ -16,16 +21,17 @@ def declared_names(prefix: str) -> dict[str, object]:
     found: dict[str, object] = {word: Intrinsic(prefix + word) for word in words if "." not in word}
     if not prefix:
         ops = [overload.op for overloads in spellings().values() for overload in overloads]
-        candidates = [getattr(param, "kind", None) for op in ops for param in op.PARAMS]
-        for name, module in list(sys.modules.items()):
-            if name.startswith("pypto_ir.dialects.") and not name.endswith(_INTERNAL_MODULES):
-                candidates += [value for value in vars(module).values() if getattr(value, "__module__", None) == name]
+        candidates: list[object] = [getattr(param, "kind", None) for op in ops for param in op.PARAMS]
+        candidates += _definitions_of_dialects()
         found |= {kind.__name__: kind for kind in candidates if isinstance(kind, type) and issubclass(kind, Enum)}
     return found
 
 
-_INTERNAL_MODULES = (".parameters", ".structure", ".kernel", ".registers")
-"""Their enums describe the IR, and are no part of the language."""
+def _definitions_of_dialects() -> Iterator[object]:
+    families = [module for package in (system, tile, vf) for module in import_submodules(package.__name__)]
+    for module in (types, pipe, *families):
+        if not module.__name__.endswith(_INTERNAL_MODULES):
+            yield from (it for it in vars(module).values() if getattr(it, "__module__", None) == module.__name__)
 
 
 def declared_name(module: str, prefix: str, name: str) -> object:

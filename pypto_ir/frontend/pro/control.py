@@ -11,7 +11,16 @@ from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create_from
 from pypto_ir.frontend.pro.registry import builtin
-from pypto_ir.frontend.values import Range, Refusal, Section, Value, constant, describe, is_constant
+from pypto_ir.frontend.values import (
+    Range,
+    Refusal,
+    Section,
+    Value,
+    check_step,
+    constant,
+    describe,
+    range_bounds,
+)
 from pypto_ir.target import Core, DType
 
 if TYPE_CHECKING:
@@ -40,17 +49,14 @@ def _truncated(tr: ProTranslator, bound: Value) -> Value:
 @builtin("range")
 def counted_range(tr: ProTranslator, *bounds: Value) -> Range:
     """What a `for` loops over: `(stop)`, `(start, stop)` or `(start, stop, step)`. The bounds may be run-time."""
-    if not 1 <= len(bounds) <= 3:
-        raise Refusal(f"there are {len(bounds)} arguments; pass (stop), (start, stop) or (start, stop, step)")
-    given = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    given = range_bounds(bounds)
     start, stop, step = (_truncated(tr, bound) for bound in given)
     if stop is not given[1]:
         # The device compares its integer counter with the float, so a stop of 2.5 allows a trip at 2.
         short = tr.compare(ast.Gt, tr.binary(ast.Mult, tr.binary(ast.Sub, given[1], stop), step), 0)
         direction = tr.binary("max", tr.binary("min", step, 1), -1)
         stop = tr.binary(ast.Add, stop, tr.binary(ast.Mult, short, direction))
-    if is_constant(step) and constant(step) == 0:
-        raise Refusal("the step is 0, so the loop would never end; give another step")
+    check_step(step)
     return Range(None, (start, stop, step))
 
 

@@ -27,7 +27,7 @@ from pypto_ir.frontend.mutex_ids import UNDECIDED
 from pypto_ir.frontend.pipeline import SignalIds
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.tile_type import TileType
-from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
+from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe, has_type
 from pypto_ir.target import DType, Layout, Space
 
 if TYPE_CHECKING:
@@ -47,10 +47,6 @@ class GroupView(Compound):
         cursor = scalars.wrap_result(tr.builder.emit(descriptors.CursorOp(group)).result)
         under_cursor = tiles[-1:] + tiles[:-1] if accessor is descriptors.PreviousOp else tiles
         return tr.subscript(tuple(under_cursor), cursor)
-
-
-def has_type(value: Value, *kinds: type) -> bool:
-    return isinstance(value, SSAValue) and isinstance(value.type, kinds)
 
 
 def _spec(tr: ProTranslator, tile_type: Value) -> TileSpec:

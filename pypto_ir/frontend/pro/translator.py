@@ -18,7 +18,7 @@ from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.pipeline import StageMarks, is_stage
 from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
-from pypto_ir.frontend.pro.storage import GroupView, has_type
+from pypto_ir.frontend.pro.storage import GroupView
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray, struct
 from pypto_ir.frontend.translator import Translator
 from pypto_ir.frontend.values import (
@@ -32,6 +32,7 @@ from pypto_ir.frontend.values import (
     TileTable,
     Value,
     describe,
+    has_type,
     is_constant,
     on_core,
 )
@@ -67,8 +68,6 @@ def _unsupported(name: str, known: list[str]) -> Refusal:
 
 
 class ProTranslator(Translator):
-    current_call: Call
-    """The call that a hand-written built-in is translating."""
     marks: StageMarks | None = None
     """For a kernel with `jit(pipeline=)`."""
 
@@ -180,8 +179,9 @@ class ProTranslator(Translator):
         result = call_declared(self.builder, name, call)
         # An integer element widens to INT64, but a UINT64 would not fit.
         if isinstance(result, Scalar) and name == "getval":
-            container = result.ssa.owner.operands[0]  # type: ignore[union-attr]
-            return self._element(result.ssa, container)
+            read = result.ssa.owner
+            assert isinstance(read, Operation)
+            return self._element(result.ssa, read.operands[0])
         return result
 
     def _element(self, ssa: SSAValue, container: SSAValue) -> Value:

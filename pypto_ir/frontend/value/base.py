@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from xdsl.ir import Block
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.frontend.builder import Builder
+from pypto_ir.frontend.builtin_table import Builtin, BuiltinTable
 from pypto_ir.frontend.expressions import run_python
-from pypto_ir.frontend.pro.registry import Builtin
 from pypto_ir.frontend.translator import Translator
 from pypto_ir.frontend.value.carries import with_plain_carries
 from pypto_ir.frontend.value.terms import Dynamic
-from pypto_ir.frontend.values import Call, Range, Refusal, Scalar, Value, constant, describe, is_constant
+from pypto_ir.frontend.values import (
+    Call,
+    Range,
+    Refusal,
+    Scalar,
+    Value,
+    check_step,
+    constant,
+    describe,
+    range_bounds,
+)
 from pypto_ir.target import DType
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _KEYWORDS = {
     "shapes": "shape",
@@ -35,18 +42,7 @@ _KEYWORDS = {
 """Other spellings of our parameters' names."""
 
 
-class Table(dict[str, Builtin]):
-    """The names of one level. Each function takes the translator, then the call's arguments."""
-
-    def __call__(self, *names: str) -> Callable[[_Function], _Function]:
-        def register(function: _Function) -> _Function:
-            self.update({name: Builtin(name, function, inspect.signature(function)) for name in names})
-            return function
-
-        return register
-
-
-ANYWHERE, INCORE, CONTROL, HOST = Table(), Table(), Table(), Table()
+ANYWHERE, INCORE, CONTROL, HOST = BuiltinTable(), BuiltinTable(), BuiltinTable(), BuiltinTable()
 """`CONTROL` serves `@pl.jit` and `@pl.jit.host` bodies, and `HOST` only the latter."""
 
 
@@ -106,8 +102,6 @@ def window(value: Value, name: str) -> Any:
 
 
 class ValueTranslator(Translator):
-    current_call: Call
-
     def __init__(self, dimensions: dict[Dynamic, int]) -> None:
         super().__init__(Builder(Block()), constants={})
         self.dimensions = dimensions
@@ -177,14 +171,11 @@ def _is_integer(value: Value) -> bool:
 
 
 def _bounds(bounds: tuple[Value, ...]) -> tuple[Value, ...]:
-    if not 1 <= len(bounds) <= 3:
-        raise Refusal(f"there are {len(bounds)} arguments; pass (stop), (start, stop) or (start, stop, step)")
+    start, stop, step = range_bounds(bounds)
     for bound in bounds:
         if not _is_integer(bound):
             raise Refusal(f"a bound is {describe(bound)}; pass integers")
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    if is_constant(step) and constant(step) == 0:
-        raise Refusal("the step is 0, so the loop would never end; give another step")
+    check_step(step)
     return start, stop, step
 
 

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.dialects.declaration import DeclaredOp
+from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
 from pypto_ir.dialects.tile import descriptors, elementwise, fused, matmul, reduction
 from pypto_ir.dialects.tile.filling import ExpandsOp
 from pypto_ir.frontend import scalars
@@ -78,23 +78,20 @@ def _broadcast(dim: int, tr: InCoreTranslator, target: Value, vector: Value = No
 
 def _register_families() -> None:
     """A declared op joins the language by its family, under the name that it has in the dialect."""
-    for family in (elementwise, reduction, fused):
-        for op in vars(family).values():
-            if not isinstance(op, type) or "PARAMS" not in vars(op) or op.__module__ != family.__name__:
-                continue
-            name = op.name.removeprefix("tile.")  # type: ignore[attr-defined]
-            keyword = name + "_" * (name in ("and", "or", "not"))
-            if issubclass(op, elementwise.BinaryOp):
-                INCORE(keyword, f"{name}s")(partial(_binary, op))
-            elif issubclass(op, fused.PartialOp):
-                INCORE(name.replace("part", "part_"))(partial(_binary, op))
-            elif issubclass(op, elementwise.UnaryOp) and op is not elementwise.CastOp:
-                INCORE(keyword)(partial(_unary, op))
-            for dim, axis in enumerate(("row", "col")):
-                if issubclass(op, reduction.ReduceOp):
-                    INCORE(f"{axis}_{name.removeprefix('reduce_')}")(partial(_reduce, op, dim))
-                elif issubclass(op, reduction.ExpandOp):
-                    INCORE(f"{axis}_{name}")(partial(_expand, op, dim))
+    for op in declared_ops(elementwise, reduction, fused):
+        name = op.name.removeprefix("tile.")
+        keyword = name + "_" * (name in ("and", "or", "not"))
+        if issubclass(op, elementwise.BinaryOp):
+            INCORE(keyword, f"{name}s")(partial(_binary, op))
+        elif issubclass(op, fused.PartialOp):
+            INCORE(name.replace("part", "part_"))(partial(_binary, op))
+        elif issubclass(op, elementwise.UnaryOp) and op is not elementwise.CastOp:
+            INCORE(keyword)(partial(_unary, op))
+        for dim, axis in enumerate(("row", "col")):
+            if issubclass(op, reduction.ReduceOp):
+                INCORE(f"{axis}_{name.removeprefix('reduce_')}")(partial(_reduce, op, dim))
+            elif issubclass(op, reduction.ExpandOp):
+                INCORE(f"{axis}_{name}")(partial(_expand, op, dim))
     for dim, axis in enumerate(("row", "col")):
         INCORE(f"{axis}_expand")(partial(_broadcast, dim))
         INCORE(f"{axis}_expand_expdif")(partial(_expand_exp, dim))

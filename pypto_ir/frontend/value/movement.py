@@ -46,7 +46,8 @@ def require_inside(offsets: Value, extents: Value, shape: Shape) -> None:
     """Refuse a region that is known to leave `shape`. It lies along the last axes."""
     if not isinstance(offsets, tuple) or len(offsets) != len(shape):
         raise Refusal(f"the offsets are {describe(offsets)}; give a list with one for each of the {len(shape)} axes")
-    for offset, extent, size in zip(reversed(offsets), (*reversed(extents), *[1] * len(shape)), reversed(shape)):  # noqa: B905
+    padded = (*reversed(extents), *[1] * len(shape))
+    for offset, extent, size in zip(reversed(offsets), padded, reversed(shape), strict=False):
         first, count = offset if type(offset) is int else 0, extent if type(extent) is int else 0
         if first < 0 or first + count > size:
             cause = f"{count} elements from offset {first} leave the shape {list(shape)}"

@@ -14,8 +14,7 @@ from pypto_ir.dialects.vf.modes import DataCopyMode, LoadDist, StoreDist
 from pypto_ir.dialects.vf.registers import MaskType, RegisterType, lane_bytes
 from pypto_ir.frontend.binding import bind_arguments, create
 from pypto_ir.frontend.pro.registry import builtin
-from pypto_ir.frontend.pro.storage import has_type
-from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
+from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe, has_type
 from pypto_ir.frontend.vector.translator import Pointer, VectorTranslator
 from pypto_ir.target import DType
 from pypto_ir.target.layouts import BLOCK_BYTES

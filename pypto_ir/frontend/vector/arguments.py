@@ -13,8 +13,7 @@ from pypto_ir.dialects.vf.masks import SelectOp
 from pypto_ir.dialects.vf.modes import MergeMode, SqueezeMode
 from pypto_ir.dialects.vf.moves import MoveOp
 from pypto_ir.dialects.vf.registers import MaskType, RegisterOp, RegisterType, UBPointerType, element_of
-from pypto_ir.frontend.pro.storage import has_type
-from pypto_ir.frontend.values import Call, Value
+from pypto_ir.frontend.values import Call, Value, has_type
 from pypto_ir.target import DType
 
 

@@ -29,10 +29,9 @@ from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import name_value, usable
 from pypto_ir.frontend.pro.registry import builtins, known_names
-from pypto_ir.frontend.pro.storage import has_type
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
 from pypto_ir.frontend.pro.translator import ProTranslator
-from pypto_ir.frontend.values import Call, Compound, Record, Refusal, Scalar, Value, describe, is_constant
+from pypto_ir.frontend.values import Call, Compound, Record, Refusal, Scalar, Value, describe, has_type, is_constant
 from pypto_ir.frontend.vector.arguments import MaskDtypes, normalised, with_sources_alike
 from pypto_ir.target import DType, Space
 

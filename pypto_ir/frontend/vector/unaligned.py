@@ -6,8 +6,7 @@ from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.vf import unaligned
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, lane_count
 from pypto_ir.frontend.pro.registry import builtin
-from pypto_ir.frontend.pro.storage import has_type
-from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe
+from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe, has_type
 from pypto_ir.frontend.vector.access import AddressRegister, addressed, as_pointer, emit_access
 from pypto_ir.frontend.vector.translator import VectorTranslator
 

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_ir.diagnostics import KernelError
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, UnsupportedError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError
 from pypto_ir.frontend.source_text import keep_source
 from pypto_ir.frontend.value.orchestration import Orchestrator
 from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task
 from pypto_ir.frontend.value.terms import Function, Plane
-from pypto_ir.language.kernel import RefusedKernelError, enclosing_names, note_defined, refuse_hidden_kernel
+from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
+from pypto_ir.language.kernel import compiling_for_launch, note_defined
 from pypto_ir.language.value.arguments import bind, placeholders, returned
 from pypto_ir.language.value.runtime import ARCHITECTURES, RunConfig
 from pypto_ir.settings import current_settings
@@ -110,17 +110,11 @@ class JitFunction(Function):
 
     def _compile(self, given: Mapping[str, Any], platform: str, ranks: int, *, only_lowers: bool = False) -> Plan:
         from pypto_ir.language.value.execution import lowered  # the passes and the simulator load at the first call
-        from pypto_ir.sim.report import recording_refusal
 
         plan, arguments = Plan(ARCHITECTURES[platform], ranks, self._kernels), bind(self, given)
-        with recording_refusal(self.name, 1):
-            try:
-                Orchestrator(plan, only_lowers=only_lowers).run(self, arguments)
-                self._programs |= {it: lowered(it) for it in _kernels_of(plan) if it not in self._programs}
-            except MisuseError:
-                raise
-            except KernelError as error:
-                raise RefusedKernelError(error.findings) from None
+        with compiling_for_launch(self.name, 1):
+            Orchestrator(plan, only_lowers=only_lowers).run(self, arguments)
+            self._programs |= {it: lowered(it) for it in _kernels_of(plan) if it not in self._programs}
         return plan
 
     def _run(self, given: Mapping[str, Any], platform: str, ranks: int) -> Any:

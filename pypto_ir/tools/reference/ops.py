@@ -20,7 +20,8 @@ from pypto_ir.dialects.declaration import DeclaredOp, IndexParam, OperandParam, 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.tile.operands import TileConstraint
 from pypto_ir.frontend.binding import spellings
-from pypto_ir.frontend.pro.registry import Builtin, builtins, known_names
+from pypto_ir.frontend.builtin_table import Builtin
+from pypto_ir.frontend.pro.registry import builtins, known_names
 from pypto_ir.target.machine import ROUTES
 from pypto_ir.tools.reference.markdown import docstring, fenced, page, table
 
