@@ -14,9 +14,10 @@ from pypto_ir.dialects.interp import TileOp
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.tile import elementwise, fused, movement, quantisation, reduction, selection
 from pypto_ir.dialects.types import TileType, tile_spec
+from pypto_ir.emit.expressions import ONE, Expression, literal
 from pypto_ir.emit.operands import layout_of, write_resized
 from pypto_ir.emit.scalars import call
-from pypto_ir.emit.writer import ONE, Expression, Writer, literal, uncovered
+from pypto_ir.emit.writer import Writer, uncovered
 from pypto_ir.target import Layout, Space
 
 

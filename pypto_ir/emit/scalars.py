@@ -11,7 +11,8 @@ from pypto_ir.dialects import interp
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system import scalars
 from pypto_ir.dialects.tile.descriptors import DimOp
-from pypto_ir.emit.writer import ZERO, Binding, Expression, Writer, c_scalar, literal, times, total, uncovered
+from pypto_ir.emit.expressions import ZERO, Binding, Expression, literal, times, total
+from pypto_ir.emit.writer import Writer, c_scalar, uncovered
 from pypto_ir.target import Core, KernelKind
 
 _HELPERS = {

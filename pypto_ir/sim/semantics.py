@@ -28,7 +28,7 @@ class Machine(Protocol):
     order: int
     """The instruction's place among those that this core has issued."""
     registers: dict[str, Any]
-    """Special registers, such as the vector mask, which instructions of one pipe set and read in order."""
+    """State that lasts for one program: special registers such as the vector mask, the data cache, and the rank."""
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         """The memory that this core means by `space`. `subblock` picks the UB for a cube core."""

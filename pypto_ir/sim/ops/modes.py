@@ -2,20 +2,27 @@
 
 from pypto_ir.dialects.system import modes as ops
 from pypto_ir.dialects.system.modes import SaturationFlagMode
-from pypto_ir.sim.control import CTRL_AT_LAUNCH, FLOATS_OVERFLOW, FP8_KEEPS_NAN, INTEGERS_WRAP, write_control
+from pypto_ir.sim.control import (
+    ARITHMETIC_SATURATES,
+    CTRL_AT_LAUNCH,
+    FLOATS_OVERFLOW,
+    FP8_KEEPS_NAN,
+    INTEGERS_WRAP,
+    write_control,
+)
 from pypto_ir.sim.semantics import Fault, Machine, implements
 
 _SATURATION = {
     SaturationFlagMode.FLOAT: (FLOATS_OVERFLOW, 0),
     SaturationFlagMode.FLOAT8: (FP8_KEEPS_NAN, 0),
-    SaturationFlagMode.INT: (53, 1),
+    SaturationFlagMode.INT: (ARITHMETIC_SATURATES, 1),
     SaturationFlagMode.CAST: (INTEGERS_WRAP, 0),
 }
 """Each kind's bit, and the value that turns it on."""
 _NOT_SIMULATED = {
     0b111 << 6: "atomic stores through CTRL are not supported; pass atomic= to the store",
     1 << 45: "multiplying fp8 as hf8 through CTRL is not supported; use hf8 tiles",
-    1 << 53: "saturating integer arithmetic is not supported; compute in a wider dtype and clamp",
+    1 << ARITHMETIC_SATURATES: "saturating integer arithmetic is not supported; compute in a wider dtype and clamp",
 }
 
 

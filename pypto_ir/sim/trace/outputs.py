@@ -14,6 +14,7 @@ from pypto_ir.sim.cores import Chip
 from pypto_ir.sim.report import LaunchReport, record_launches
 from pypto_ir.sim.trace.picture import Picture, picture_of
 from pypto_ir.sim.trace.profile import Profile
+from pypto_ir.sim.trace.summary import summary
 from pypto_ir.sim.trace.timeline import Timeline
 
 MOST_EVENTS_OF_A_LAUNCH = 150_000
@@ -96,4 +97,4 @@ def finish_recording(recording: Profile, profile: bool, chip: Chip, report: Laun
             cut = {"events": events[: _room(trace)], "dropped": picture["dropped"] + lost, "critical": []}
             trace.append(picture | cut if lost > 0 else picture)
     if profile:
-        sys.stderr.write(recording.text(chip, report, stopped))
+        sys.stderr.write(summary(recording, chip, report, stopped))

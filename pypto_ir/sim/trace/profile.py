@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
@@ -15,11 +14,9 @@ from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.ranks import RendezvousOp
 from pypto_ir.sim.cores import Chip
 from pypto_ir.sim.lanes import Lane, Token
-from pypto_ir.sim.report import LaunchReport
 from pypto_ir.target import Pipe
 
 _LISTED_WAITS = 5
-_BAR_WIDTH = 24
 # Below this share, speeding up the busiest pipe gains less than overlapping the pipes would.
 _SATURATED = 0.7
 _GM_PIPES = (str(Pipe.MTE2), str(Pipe.MTE3), str(Pipe.FIX))
@@ -54,12 +51,6 @@ def fills_queue(lane: Lane, op: Operation) -> bool:
 
 def _kind(lane: Lane) -> str:
     return f"{lane.core.core} {lane.pipe}"
-
-
-def _short(place: SourceLocation) -> str:
-    """A helper's line says little without the kernel's line that called it."""
-    text = os.path.basename(str(place))
-    return f"{text} (from line {place.callers[-1].line})" if place.callers else text
 
 
 class Profile:
@@ -114,34 +105,7 @@ class Profile:
         ]
         waits.sort(key=lambda wait: -wait.cycles)
         own = next((wait for wait in waits if pipes and wait.pipe == _busiest(pipes).pipe), None)
-        return [wait for rank, wait in enumerate(waits) if rank < _LISTED_WAITS or wait is own]
-
-    def text(self, chip: Chip, report: LaunchReport, stopped: bool) -> str:
-        return "".join(f"{line}\n" for line in self._lines(chip, report, stopped))
-
-    def _lines(self, chip: Chip, report: LaunchReport, stopped: bool) -> Iterator[str]:
-        microseconds = report.cycles / chip.target.costs.clock_mhz
-        yield (
-            f"{report.kernel}: {'stopped after ' if stopped else ''}{report.cycles:,} modelled cycles "
-            f"({microseconds:,.2f} us), block_num {report.block_num}"
-        )
-        pipes = self.utilisation(chip, report.cycles)
-        if pipes:
-            yield f"  {'pipe':<12} {'busy':>5}  {'':<{_BAR_WIDTH}}  busiest core"
-        for row in pipes:
-            bar = "#" * round(row.mean * _BAR_WIDTH)
-            yield f"  {row.pipe:<12} {row.mean:>5.0%}  {bar:.<{_BAR_WIDTH}}  {row.peak:>4.0%} {row.busiest}"
-        yield f"  bottleneck: {bottleneck(pipes, chip, report.cycles)}"
-        waits = self.costliest_waits(chip, pipes)
-        if waits:
-            yield "  costliest waits, in cycles per core:"
-        for wait in waits:
-            yield (
-                f"  {wait.cycles:>10,.0f} {wait.cycles / max(report.cycles, 1):>4.0%}  {_short(wait.place)}: "
-                f"{wait.pipe} waits for {wait.awaited} at {_short(wait.awaited_place)}"
-            )
-            if excerpt := (wait.place, *wait.place.callers)[-1].excerpt():
-                yield f"{'':>19}| {excerpt}"
+        return [wait for position, wait in enumerate(waits) if position < _LISTED_WAITS or wait is own]
 
 
 def _busiest(pipes: Sequence[Utilisation]) -> Utilisation:
