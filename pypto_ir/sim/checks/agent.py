@@ -10,7 +10,7 @@ from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.sim.checks.accesses import ADD, CONFLICTS, READ, WRITE, Access, Party
 from pypto_ir.sim.checks.cache_lines import DataCaches
-from pypto_ir.sim.checks.clocks import ORDER_SHIFT, CoreInfo, Timeline
+from pypto_ir.sim.checks.clocks import ORDER_SHIFT, CoreInfo, PipeClock
 from pypto_ir.sim.checks.history import History, Site, record
 from pypto_ir.sim.checks.judge import Judge
 from pypto_ir.sim.memory import Buffer, Region
@@ -31,7 +31,7 @@ class _Statement:
     """Likewise for earlier writes, by this op's mode."""
 
 
-class Agent(Timeline):
+class Agent(PipeClock):
     """Announce each instruction with `begin`, then its accesses, then `end` once its bytes have changed.
 
     `end` may be left out while nothing is `unsettled`.

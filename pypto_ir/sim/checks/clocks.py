@@ -37,7 +37,7 @@ class CoreInfo(NamedTuple):
     rank: int = 0
 
 
-class Timeline:
+class PipeClock:
     """One pipe's own time, and what it has learnt of the others'.
 
     A scalar unit has a second, weak slot. Its time reaches the weak slot of everything that it issues later, and the

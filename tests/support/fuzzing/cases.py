@@ -9,13 +9,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from functools import cache, partial
-from pathlib import Path
 from typing import NamedTuple
 
 from support import sources
 from support.fuzzing.calls import calling_kernel
 from support.fuzzing.mutations import mutate_tokens, mutate_tree
 from support.fuzzing.outcomes import array_of, outcome, run_module, run_text
+from support.repository import ROOT
 from support.value_programs import PLATFORMS, config, indented
 
 import pypto_ir
@@ -27,7 +27,6 @@ from pypto_ir.language.value import distributed
 from pypto_ir.language.value.functions import JitFunction
 from pypto_ir.target import DType
 
-ROOT = Path(__file__).parents[3]
 _EXAMPLES = "examples/*.py"
 _LONGEST_IR = 8000
 _SYNC_MODES = ("keep", "keep", "complete", "replace")
