@@ -118,6 +118,9 @@ class Token:
 class Step(ABC):
     """An entry that is too rare to need a place in the scheduler's inner loop."""
 
+    takes_time = True
+    """False for bookkeeping that the device does not do."""
+
     @abstractmethod
     def attempt(self, lane: Lane, op: Operation) -> bool:
         """Do it, or else see to it that the lane is woken when another attempt is worthwhile."""

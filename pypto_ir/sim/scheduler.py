@@ -106,6 +106,9 @@ class Scheduler:
                 if not held.attempt(lane, op):
                     break
                 free = lane.free
+                if not held.takes_time:
+                    queue.popleft()
+                    continue
             else:
                 lane.free = free
                 heappush(self._due, (free, lane.number, lane))

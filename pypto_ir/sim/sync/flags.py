@@ -40,6 +40,8 @@ class _Flag:
 class _Passage(Step):
     """Follows a wait on its lane, and then precedes the flag's next set, which must know of it."""
 
+    takes_time = False
+
     def __init__(self, flag: _Flag, wait: Operation) -> None:
         self._flag, self._wait = flag, wait
         self._stamp: Any = None
