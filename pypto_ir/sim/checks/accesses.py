@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pypto_ir.diagnostics import SourceLocation
-from pypto_ir.sim.checks.clocks import Timeline
+from pypto_ir.sim.checks.clocks import PipeClock
 from pypto_ir.sim.memory import Region
 
 # Plain integers, since they index tables on the hottest path.
@@ -19,7 +19,7 @@ CONFLICTS = ((WRITE, ADD), (READ, WRITE, ADD), (READ, WRITE))
 class Party:
     """One source line's accesses to one tile or tensor, in one mode, from one pipe of one core."""
 
-    agent: Timeline
+    agent: PipeClock
     slot: int
     """The agent's."""
     mode: int

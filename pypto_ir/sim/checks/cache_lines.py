@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from pypto_ir.sim.checks.accesses import Access, Party
-from pypto_ir.sim.checks.clocks import Stamp, Timeline
+from pypto_ir.sim.checks.clocks import PipeClock, Stamp
 from pypto_ir.sim.checks.judge import Judge
 from pypto_ir.sim.memory import Buffer, Region
 
@@ -26,7 +26,7 @@ class _Store:
 @dataclass(eq=False, slots=True)
 class _Line:
     stores: dict[Party, _Store] = field(default_factory=dict)
-    images: dict[Timeline, dict[int, int]] = field(default_factory=dict)
+    images: dict[PipeClock, dict[int, int]] = field(default_factory=dict)
     """The bytes that each core has left in it, by their place in the line."""
     clashes: tuple[tuple[_SourceLine, _SourceLine], ...] = ()
     """The source lines from which two cores had it dirty at once."""
@@ -51,7 +51,7 @@ class DataCaches:
     def __init__(self, line_bytes: int, judge: Judge) -> None:
         self._line_bytes, self._judge = line_bytes, judge
         self._lines: defaultdict[Buffer, defaultdict[int, _Line]] = defaultdict(lambda: defaultdict(_Line))
-        self._dirty: defaultdict[Timeline, set[_Line]] = defaultdict(set)
+        self._dirty: defaultdict[PipeClock, set[_Line]] = defaultdict(set)
 
     def wrote(self, buffer: Buffer, access: Access) -> None:
         """Call this once the bytes have changed."""
@@ -78,7 +78,7 @@ class DataCaches:
                 line.clashes += ((first, second),)
         self._dirty[agent].add(line)
 
-    def clean(self, agent: Timeline, buffer: Buffer | None, region: Region | None) -> None:
+    def clean(self, agent: PipeClock, buffer: Buffer | None, region: Region | None) -> None:
         dirty = self._dirty[agent]
         if buffer is None or region is None:
             lines = set(dirty)

@@ -5,14 +5,14 @@ import random
 import numpy as np
 import pytest
 
-from pypto_ir.sim.checks.clocks import CoreInfo, Timeline
+from pypto_ir.sim.checks.clocks import CoreInfo, PipeClock
 from pypto_ir.target import Core, Pipe
 
 
 @pytest.mark.parametrize(("pipes", "forms"), [(6, {dict}), (60, {dict, np.ndarray})])
 def test_random_hand_overs(pipes, forms):
     rng, core = random.Random(pipes), CoreInfo("Vec 0", Core.vector, 0)
-    timelines = [Timeline(core, Pipe.V, slot, slot, pipes) for slot in range(pipes)]
+    timelines = [PipeClock(core, Pipe.V, slot, slot, pipes) for slot in range(pipes)]
     expected = np.zeros((pipes, pipes), np.int64)
     released = []
     for _ in range(1000):
