@@ -14,8 +14,8 @@ from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
-from pypto_ir.sim.arithmetic import ROUNDINGS, conversion_to, width_of
-from pypto_ir.sim.global_memory import address_of
+from pypto_ir.sim.chip.global_memory import address_of
+from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, conversion_to, width_of
 
 
 class HostArray(NamedTuple):

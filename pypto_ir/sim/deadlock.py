@@ -8,10 +8,10 @@ from xdsl.ir import Operation
 
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.sim.cores import list_cores
-from pypto_ir.sim.lanes import AWAIT, Lane, Stall
+from pypto_ir.sim.chip.cores import list_cores
+from pypto_ir.sim.chip.lanes import AWAIT, Lane, Stall
 from pypto_ir.sim.report import FindingLog
-from pypto_ir.sim.scalar_unit import ScalarUnit
+from pypto_ir.sim.scalar.unit import ScalarUnit
 
 _CYCLE_MEND = "the waits form a cycle, so move a set ahead of the wait that blocks it, or add one ahead of the loop"
 

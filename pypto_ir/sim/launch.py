@@ -21,14 +21,14 @@ from pypto_ir.dialects.system.ranks import WaitOp
 from pypto_ir.settings import Settings
 from pypto_ir.sim.arguments import HostArray, scalar_values
 from pypto_ir.sim.checks import Checker, checker_class
-from pypto_ir.sim.codegen import CoreProgram, compile_core
-from pypto_ir.sim.cores import Chip, places
+from pypto_ir.sim.chip.cores import Chip, places
+from pypto_ir.sim.chip.global_memory import GlobalMemory
+from pypto_ir.sim.chip.lanes import Observer
 from pypto_ir.sim.deadlock import report_deadlock
-from pypto_ir.sim.global_memory import GlobalMemory
-from pypto_ir.sim.lanes import Observer
 from pypto_ir.sim.numerics.blas import one_blas_thread
 from pypto_ir.sim.report import FindingLog, LaunchReport, record
-from pypto_ir.sim.scalar_unit import Budget, ScalarUnit
+from pypto_ir.sim.scalar.codegen import CoreProgram, compile_core
+from pypto_ir.sim.scalar.unit import Budget, ScalarUnit
 from pypto_ir.sim.scheduler import Scheduler, Thread
 from pypto_ir.sim.sync.signals import Switchboard
 from pypto_ir.sim.trace.outputs import finish_recording, start_recording

@@ -14,12 +14,12 @@ from xdsl.ir import Operation
 
 from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.sim.codegen import CoreProgram
-from pypto_ir.sim.cores import Chip, CoreState
-from pypto_ir.sim.lanes import AWAIT, FIRE, RUN, STEP, Lane, Token
-from pypto_ir.sim.scalar_unit import ScalarUnit
+from pypto_ir.sim.chip.cores import Chip, CoreState
+from pypto_ir.sim.chip.lanes import AWAIT, FIRE, RUN, STEP, Lane, Token
+from pypto_ir.sim.chip.timing import Prepared
+from pypto_ir.sim.scalar.codegen import CoreProgram
+from pypto_ir.sim.scalar.unit import ScalarUnit
 from pypto_ir.sim.semantics import Fault
-from pypto_ir.sim.timing import Prepared
 
 
 class Thread(NamedTuple):

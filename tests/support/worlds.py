@@ -10,7 +10,7 @@ from xdsl.context import Context
 from pypto_ir.dialects.parsing import parse_module, verify_module
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import Settings
-from pypto_ir.sim.world import World
+from pypto_ir.sim.ranks.world import World
 
 WIDTH = 64
 _KERNEL = """system.kernel @task(%x: !tile.tensor<?x64xfp32>, %y: !tile.tensor<?x64xfp32>,

@@ -53,8 +53,8 @@ def run_on_device(plan: Plan, programs: Mapping[Outlined, ProgramOp]) -> None:
 
 def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, ProgramOp]) -> None:
     """All the tasks are one launch."""
-    from pypto_ir.sim.host_collectives import submit_collective
-    from pypto_ir.sim.world import World
+    from pypto_ir.sim.ranks.host_collectives import submit_collective
+    from pypto_ir.sim.ranks.world import World
 
     if not plan.steps:
         return

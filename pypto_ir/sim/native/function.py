@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
-from pypto_ir.sim.control import NO_SATURATION, Saturation, vector_mask
+from pypto_ir.sim.chip.control import NO_SATURATION, Saturation, vector_mask
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame
 from pypto_ir.sim.native.jit import Processor, compile_module, host

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pypto_ir.dialects.tile.element import GetValOp, SetValOp
-from pypto_ir.sim.data_cache import DataCache
+from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.numerics import stored_scalar
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TensorView, TileView

@@ -1,4 +1,4 @@
-"""Semantics of `dialects.system.ranks`. `sim.rank` has already stalled each rendezvous for as long as it must."""
+"""Semantics of `dialects.system.ranks`. `sim.sync.rank` has already stalled each rendezvous for as long as it must."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 
 from pypto_ir.dialects.system import ranks
-from pypto_ir.sim.data_cache import DataCache
+from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.numerics import narrow, widen
 from pypto_ir.sim.ops.copies import deposit, load, window_of
-from pypto_ir.sim.rank import Rank
 from pypto_ir.sim.semantics import Fault, Machine, implements
+from pypto_ir.sim.sync.rank import Rank
 from pypto_ir.sim.views import TensorView, TileView
 
 _COMBINE = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pypto_ir.dialects.system import memory
-from pypto_ir.sim.data_cache import DataCache
+from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.numerics import Array, numpy_dtype, stored_scalar
 from pypto_ir.sim.semantics import Fault, Machine, implements

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypto_ir.dialects.vf.function import CallOp
-from pypto_ir.sim.control import Saturation, saturation_at_issue
+from pypto_ir.sim.chip.control import Saturation, saturation_at_issue
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.target import Space
 

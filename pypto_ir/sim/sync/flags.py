@@ -9,12 +9,12 @@ from xdsl.ir import Operation
 
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import FlagOp
-from pypto_ir.sim.lanes import AWAIT, FIRE, STEP, Lane, Stall, Step, Token
+from pypto_ir.sim.chip.lanes import AWAIT, FIRE, STEP, Lane, Stall, Step, Token
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Pipe
 
 if TYPE_CHECKING:
-    from pypto_ir.sim.scalar_unit import ScalarUnit
+    from pypto_ir.sim.scalar.unit import ScalarUnit
 
 # A flag is one bit, but its sets are counted so that one double set does not also show as a deadlock.
 _MOST_SETS = 256

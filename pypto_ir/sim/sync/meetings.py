@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.sim.lanes import Lane, Stall, Step, Token
+from pypto_ir.sim.chip.lanes import Lane, Stall, Step, Token
 
 Facts = Mapping[str, object]
 """What the calls that meet must agree on. The key "" has the op's name."""

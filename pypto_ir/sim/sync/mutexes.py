@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import MutexLockOp, MutexOp
-from pypto_ir.sim.lanes import AWAIT, FIRE, Lane, Stall, Token
+from pypto_ir.sim.chip.lanes import AWAIT, FIRE, Lane, Stall, Token
 from pypto_ir.sim.semantics import Fault
 
 if TYPE_CHECKING:
-    from pypto_ir.sim.scalar_unit import ScalarUnit
+    from pypto_ir.sim.scalar.unit import ScalarUnit
 
 
 class _Mutex:

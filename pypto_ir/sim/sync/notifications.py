@@ -19,7 +19,7 @@ from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.ranks import NotifyMode, NotifyOp, WaitCmp, WaitOp
 from pypto_ir.sim.checks import Clock, Stamp
-from pypto_ir.sim.lanes import Lane, Stall, Step, Token
+from pypto_ir.sim.chip.lanes import Lane, Stall, Step, Token
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.views import Area
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from pypto_ir.sim.lanes import Lane, Stall, Step, Token
+from pypto_ir.sim.chip.lanes import Lane, Stall, Step, Token
 from pypto_ir.sim.report import FindingLog
 from pypto_ir.target import Pipe, Target
 

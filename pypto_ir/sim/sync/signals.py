@@ -10,13 +10,13 @@ from xdsl.ir import Operation
 
 from pypto_ir.dialects.pipe import CrossCoreSyncMode, SignalOp, SyncAllMode, SyncAllOp, SyncCoreType
 from pypto_ir.sim.checks.clocks import Stamp
-from pypto_ir.sim.cores import Chip, CoreState, list_cores
-from pypto_ir.sim.lanes import STEP, Lane, Stall, Step, Token
+from pypto_ir.sim.chip.cores import Chip, CoreState, list_cores
+from pypto_ir.sim.chip.lanes import STEP, Lane, Stall, Step, Token
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Core
 
 if TYPE_CHECKING:
-    from pypto_ir.sim.scalar_unit import ScalarUnit
+    from pypto_ir.sim.scalar.unit import ScalarUnit
 
 _SYNCED_CORES = {
     SyncCoreType.AIV_ONLY: (Core.vector,),

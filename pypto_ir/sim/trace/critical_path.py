@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import inf
 
-from pypto_ir.sim.lanes import Lane
+from pypto_ir.sim.chip.lanes import Lane
 from pypto_ir.sim.trace.timeline import Span, Wait
 from pypto_ir.target import Pipe
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from pypto_ir.diagnostics import SourceLocation, invalid
 from pypto_ir.diagnostics.files import check_writable, write_output
-from pypto_ir.sim.cores import Chip
+from pypto_ir.sim.chip.cores import Chip
 from pypto_ir.sim.report import LaunchReport, record_launches
 from pypto_ir.sim.trace.picture import Picture, picture_of
 from pypto_ir.sim.trace.profile import Profile

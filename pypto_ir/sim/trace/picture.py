@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.sim.cores import Chip
-from pypto_ir.sim.lanes import AWAIT, STEP, Lane
+from pypto_ir.sim.chip.cores import Chip
+from pypto_ir.sim.chip.lanes import AWAIT, STEP, Lane
 from pypto_ir.sim.report import LaunchReport
 from pypto_ir.sim.trace.critical_path import critical_path
 from pypto_ir.sim.trace.profile import bottleneck, fills_queue

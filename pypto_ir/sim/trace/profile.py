@@ -12,8 +12,8 @@ from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.ranks import RendezvousOp
-from pypto_ir.sim.cores import Chip
-from pypto_ir.sim.lanes import Lane, Token
+from pypto_ir.sim.chip.cores import Chip
+from pypto_ir.sim.chip.lanes import Lane, Token
 from pypto_ir.target import Pipe
 
 _LISTED_WAITS = 5

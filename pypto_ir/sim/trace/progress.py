@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import TextIO
 
-from pypto_ir.sim.cores import Chip
+from pypto_ir.sim.chip.cores import Chip
 
 QUIET_SECONDS = 2.0
 _FRAME_SECONDS = 0.2

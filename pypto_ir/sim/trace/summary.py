@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from pypto_ir.diagnostics import SourceLocation
-from pypto_ir.sim.cores import Chip
+from pypto_ir.sim.chip.cores import Chip
 from pypto_ir.sim.report import LaunchReport
 from pypto_ir.sim.trace.profile import Profile, bottleneck
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.types import TileSpec
-from pypto_ir.sim.lanes import Lane, Token
+from pypto_ir.sim.chip.lanes import Lane, Token
 from pypto_ir.sim.trace.profile import Profile
 from pypto_ir.sim.views import TileView
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.kernels import sample
-from support.vector_calls import Held, call, refused_call
+from support.tile_calls import Held, call, refused_call
 
 import pypto_ir.language as pl
 

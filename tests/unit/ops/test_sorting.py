@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 import pytest
-from support.vector_calls import Held, call, refused_call
+from support.tile_calls import Held, call, refused_call
 
 each_float = pytest.mark.parametrize("kind", ["f2", "f4"])
 

@@ -7,8 +7,8 @@ from support.worlds import Run
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.system import ranks as ops
 from pypto_ir.settings import Settings
-from pypto_ir.sim.host_collectives import submit_collective
-from pypto_ir.sim.world import World
+from pypto_ir.sim.ranks.host_collectives import submit_collective
+from pypto_ir.sim.ranks.world import World
 from pypto_ir.target import DType
 
 each_world = pytest.mark.parametrize("ranks", [2, 3, 8])

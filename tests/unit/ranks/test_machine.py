@@ -10,8 +10,8 @@ from support.worlds import Run, task
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.settings import Settings
 from pypto_ir.sim.launch import run
+from pypto_ir.sim.ranks.world import World
 from pypto_ir.sim.trace.outputs import writing
-from pypto_ir.sim.world import World
 
 STAGE = "tile.load %t, %x, [0, 0]\ntile.store %data, %t, [0, 0] // @stage\n"
 BARRIER = "system.rank_barrier %signal // @barrier\n"

@@ -11,7 +11,7 @@ import pytest
 from support.programs import WORDS, Program, repeat
 from xdsl.dialects.builtin import bf16, f16, f32
 
-from pypto_ir.sim.arithmetic import ROUNDINGS, reinterpret, sticky
+from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, reinterpret, sticky
 
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
 

@@ -5,9 +5,9 @@ import pytest
 from support.costs import change_costs
 from support.programs import MATRIX, TILE, Program, repeat
 
-from pypto_ir.sim.l2 import L2
+from pypto_ir.sim.chip.l2 import L2
+from pypto_ir.sim.chip.timing import Bus
 from pypto_ir.sim.memory import Buffer, Region
-from pypto_ir.sim.timing import Bus
 from pypto_ir.target import ASCEND950, DType, Space
 from pypto_ir.target.costs import MemoryLevel
 

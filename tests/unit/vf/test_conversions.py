@@ -6,7 +6,7 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 import pytest
-from support.vector import apply, assert_same_bits, host, lanes_of, random_masks, random_sources, unsigned
+from support.vf_ir import apply, assert_same_bits, host, lanes_of, random_masks, random_sources, unsigned
 
 import pypto_ir
 import pypto_ir.language as pl

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.vector_kernels import ROW_TILE, ROWS, Rows, X, effects, kernel_of, run
+from support.vf_kernels import ROW_TILE, ROWS, Rows, X, effects, kernel_of, run
 
 import pypto_ir
 import pypto_ir.language as pl

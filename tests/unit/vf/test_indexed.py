@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.vector import Core, Tile, bytes_of, call, host
+from support.vf_ir import Core, Tile, bytes_of, call, host
 
 TABLE, INDICES, MASK, SOURCE, OUT = (Tile(4096 * place, name) for place, name in enumerate("timso"))
 PAIRS = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.vector import apply, assert_same_bits, host, lanes_of, random_masks, random_sources
+from support.vf_ir import apply, assert_same_bits, host, lanes_of, random_masks, random_sources
 
 
 def bits_of(registers):

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support.vector import apply, assert_same_bits, lanes_of, random_masks, random_sources, unsigned
+from support.vf_ir import apply, assert_same_bits, lanes_of, random_masks, random_sources, unsigned
 
 from pypto_ir.sim.native.jit import Processor
 

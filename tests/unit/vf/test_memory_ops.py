@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.vector import CAPACITY, Core, Tile, bytes_of, call
+from support.vf_ir import CAPACITY, Core, Tile, bytes_of, call
 
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.memory import Region

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from support.vector import (
+from support.vf_ir import (
     FLOATS,
     INTEGERS,
     apply,

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.vector import CAPACITY, Tile, call
+from support.vf_ir import CAPACITY, Tile, call
 
 from pypto_ir.sim.native.jit import compile_module
 from pypto_ir.sim.semantics import Fault

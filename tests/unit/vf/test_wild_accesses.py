@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from support.vector import CAPACITY, Core, Tile, bytes_of, call
+from support.vf_ir import CAPACITY, Core, Tile, bytes_of, call
 
 from pypto_ir.dialects.vf import all_declared
 from pypto_ir.dialects.vf.memory import AccessOp

@@ -5,8 +5,8 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.structure import as_loop
-from pypto_ir.sim.cores import CoreState
-from pypto_ir.sim.data_cache import DataCache
+from pypto_ir.sim.chip.cores import CoreState
+from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Pipe
 

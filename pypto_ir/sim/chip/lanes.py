@@ -17,7 +17,7 @@ from pypto_ir.target import Pipe
 
 if TYPE_CHECKING:
     from pypto_ir.sim.checks import Agent
-    from pypto_ir.sim.cores import CoreState
+    from pypto_ir.sim.chip.cores import CoreState
 
 RUN, FIRE, AWAIT, STEP, PAUSE = range(5)
 """The kinds of entry. FIRE and AWAIT hold a `Token`, STEP a `Step`, and PAUSE nothing.

@@ -19,14 +19,14 @@ from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.types import TensorType
 from pypto_ir.settings import Settings
 from pypto_ir.sim.arguments import HostArray
-from pypto_ir.sim.cores import places
-from pypto_ir.sim.global_memory import GlobalMemory
+from pypto_ir.sim.chip.cores import places
+from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.launch import block_count, concluding, prepare_launch
-from pypto_ir.sim.rank import Links
+from pypto_ir.sim.ranks.tasks import Dispatcher, Task
 from pypto_ir.sim.report import LaunchReport, record, recording_refusal
 from pypto_ir.sim.sync.meetings import Meetings
 from pypto_ir.sim.sync.notifications import Clue, Limits, Notifications
-from pypto_ir.sim.tasks import Dispatcher, Task
+from pypto_ir.sim.sync.rank import Links
 from pypto_ir.sim.trace.outputs import start_recording
 
 __all__ = ["Window", "WindowView", "World"]

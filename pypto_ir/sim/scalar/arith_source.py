@@ -8,8 +8,8 @@ from functools import partial
 from xdsl.dialects import arith
 from xdsl.ir import Operation
 
-from pypto_ir.sim import arithmetic
-from pypto_ir.sim.arithmetic import ROUNDINGS, width_of
+from pypto_ir.sim.scalar import arithmetic
+from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, width_of
 
 HELPERS = {
     name: getattr(arithmetic, name)

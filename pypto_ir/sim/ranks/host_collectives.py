@@ -17,7 +17,7 @@ from pypto_ir.dialects.system.ranks import AllReduceOp, CollectiveOp, Reduction,
 from pypto_ir.dialects.types import TensorSpec, TensorType, dtype_of
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.sim.launch import block_count
-from pypto_ir.sim.world import World
+from pypto_ir.sim.ranks.world import World
 from pypto_ir.target import DType, KernelKind
 
 

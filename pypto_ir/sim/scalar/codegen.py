@@ -24,12 +24,12 @@ from pypto_ir.dialects.system import control, ranks, scalars
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile.descriptors import DimOp
 from pypto_ir.dialects.types import PointerType, TensorType, TileType
-from pypto_ir.sim.arith_source import HELPERS, arith_source
-from pypto_ir.sim.arithmetic import ROUNDINGS, conversion_to, width_of, wrap
-from pypto_ir.sim.operands import Site
-from pypto_ir.sim.rank import Rank
+from pypto_ir.sim.chip.timing import prepare
+from pypto_ir.sim.scalar.arith_source import HELPERS, arith_source
+from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, conversion_to, width_of, wrap
+from pypto_ir.sim.scalar.operands import Site
 from pypto_ir.sim.semantics import Fault, semantics_of
-from pypto_ir.sim.timing import prepare
+from pypto_ir.sim.sync.rank import Rank
 from pypto_ir.target import Pipe
 
 # Python's own limits are 20 loops and 100 indents.

@@ -13,15 +13,15 @@ from xdsl.ir import Operation
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.settings import Settings
 from pypto_ir.sim.checks import checker_class
-from pypto_ir.sim.cores import Chip, CoreState, Place
+from pypto_ir.sim.chip.cores import Chip, CoreState, Place
+from pypto_ir.sim.chip.global_memory import GlobalMemory
+from pypto_ir.sim.chip.lanes import STEP, Lane, Observer, Token
+from pypto_ir.sim.chip.timing import Bus
 from pypto_ir.sim.deadlock import report_deadlock
-from pypto_ir.sim.global_memory import GlobalMemory
-from pypto_ir.sim.lanes import STEP, Lane, Observer, Token
 from pypto_ir.sim.launch import Compiled, Job, drive
-from pypto_ir.sim.rank import Links, Rank, WriteBack
 from pypto_ir.sim.report import FindingLog, LaunchReport
 from pypto_ir.sim.scheduler import Scheduler, Thread
-from pypto_ir.sim.timing import Bus
+from pypto_ir.sim.sync.rank import Links, Rank, WriteBack
 
 
 @dataclass(eq=False)

@@ -13,8 +13,8 @@ from xdsl.ir import Operation
 
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.system import ranks
-from pypto_ir.sim.data_cache import DataCache
-from pypto_ir.sim.lanes import STEP, Lane, Step
+from pypto_ir.sim.chip.data_cache import DataCache
+from pypto_ir.sim.chip.lanes import STEP, Lane, Step
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.sync.meetings import Facts, Meetings
@@ -22,7 +22,7 @@ from pypto_ir.sim.sync.notifications import Notifications
 from pypto_ir.sim.views import Area, TensorView
 
 if TYPE_CHECKING:
-    from pypto_ir.sim.scalar_unit import ScalarUnit
+    from pypto_ir.sim.scalar.unit import ScalarUnit
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pypto_ir.dialects.types import TileSpec
-from pypto_ir.sim.global_memory import GlobalMemory
+from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.views import TensorView, TileView
 

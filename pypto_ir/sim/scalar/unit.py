@@ -9,16 +9,16 @@ from typing import Any
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.pipe import BarrierOp
-from pypto_ir.sim.cores import CoreState
-from pypto_ir.sim.lanes import AWAIT, FIRE, PAUSE, RUN, STEP, Lane, Step, Token
-from pypto_ir.sim.operands import Operands
-from pypto_ir.sim.polling import PollWatch
+from pypto_ir.sim.chip.cores import CoreState
+from pypto_ir.sim.chip.lanes import AWAIT, FIRE, PAUSE, RUN, STEP, Lane, Step, Token
+from pypto_ir.sim.chip.timing import Prepared
+from pypto_ir.sim.scalar.operands import Operands
+from pypto_ir.sim.scalar.polling import PollWatch
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.sim.sync.flags import Flags
 from pypto_ir.sim.sync.mutexes import Mutexes
 from pypto_ir.sim.sync.phases import UnitFlags
 from pypto_ir.sim.sync.signals import Signals, Switchboard
-from pypto_ir.sim.timing import Prepared
 from pypto_ir.target import Pipe
 
 _TRIPS_BETWEEN_PAUSES = 256

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pypto_ir.sim.global_memory import GlobalMemory
-from pypto_ir.sim.lanes import Lane, Observer
+from pypto_ir.sim.chip.global_memory import GlobalMemory
+from pypto_ir.sim.chip.lanes import Lane, Observer
+from pypto_ir.sim.chip.timing import Bus
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
 from pypto_ir.sim.report import FindingLog
 from pypto_ir.sim.semantics import Fault
-from pypto_ir.sim.timing import Bus
 from pypto_ir.target import Core, KernelKind, Pipe, Space, Target
 
 if TYPE_CHECKING:

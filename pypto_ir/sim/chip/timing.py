@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.sim.l2 import L2
+from pypto_ir.sim.chip.l2 import L2
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.semantics import Semantics
 from pypto_ir.target import Pipe, Target

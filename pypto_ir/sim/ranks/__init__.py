@@ -1,0 +1,1 @@
+"""Many devices that run their tasks in one scheduler, and share windows."""
