@@ -11,8 +11,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Block, SSAValue
 
 from pypto_ir.analysis.outline import Outline, Step
-from pypto_ir.analysis.unfolding import constant_trips
-from pypto_ir.dialects.structure import Jump, as_loop, constant_of
+from pypto_ir.dialects.structure import Jump, as_loop, constant_of, constant_trips
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.target import Core
 

@@ -22,6 +22,9 @@ from pypto_ir.dialects.tile.descriptors import (
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import Layout
 
+_ANYWHERE = 1 << 32
+"""Larger than any on-chip memory."""
+
 
 class Cut(NamedTuple):
     shape: tuple[int, ...]
@@ -108,6 +111,3 @@ def _sliced(op: SubviewOp, source: Place) -> Place:
     shape = tuple(stop - (start or 0) for start, stop in zip(starts, stops, strict=True))
     end = source.address + source.slack + spec.dtype.nbytes(last + 1)
     return Place(address, slack, end, source.mutex_ids, Cut(shape, whole_stop))
-
-
-_ANYWHERE = 1 << 32

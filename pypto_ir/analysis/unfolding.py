@@ -21,7 +21,7 @@ from pypto_ir.analysis.places import Places
 from pypto_ir.analysis.tracking import Tracking
 from pypto_ir.analysis.valuations import Evaluator, Valuation
 from pypto_ir.dialects.declaration import Index
-from pypto_ir.dialects.structure import Jump, Loop, constant_of
+from pypto_ir.dialects.structure import Jump, Loop, constant_trips
 from pypto_ir.dialects.system.scalars import CellsType
 
 _VISIT_BUDGET = 12_000
@@ -40,13 +40,6 @@ class Visit:
     """Visits are numbered in the order of their steps."""
     successors: list[Visit] = field(default_factory=list)
     predecessors: list[Visit] = field(default_factory=list)
-
-
-def constant_trips(loop: Loop) -> int | None:
-    if loop.bounds is None:
-        return None
-    start, stop, step = (constant_of(bound) for bound in loop.bounds[1:])
-    return None if start is None or stop is None or not step else len(range(start, stop, step))
 
 
 class Unfolding:
@@ -91,6 +84,10 @@ class Unfolding:
         self.visits = [visit for visits in self.visits_of for visit in visits]
         for number, visit in enumerate(self.visits):
             visit.number = number
+
+    def visits_inside(self, step: Step) -> list[Visit]:
+        """Those of a step, and of all the steps that it holds."""
+        return [visit for visits in self.visits_of[step.number : step.last + 1] for visit in visits]
 
     def _continuations(self, visit: Visit) -> Iterator[tuple[Step, list[Valuation]]]:
         step, valuation, evaluator = visit.step, visit.valuation, self.evaluator

@@ -84,6 +84,14 @@ def as_exit(op: Operation | None) -> Exit | None:
     return None
 
 
+def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operation]:
+    """The ops around `op`, innermost first."""
+    around = op.parent_op()
+    while around is not None and around is not below:
+        yield around
+        around = around.parent_op()
+
+
 def value_flows(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Each (source, merged) pair under `root` where control flow passes a value on unchanged."""
     for op in root.walk():
@@ -109,3 +117,10 @@ def constant_of(value: Index) -> int | None:
 def folded(value: Index) -> Index:
     """The integer itself for a constant, and otherwise the value."""
     return value if (constant := constant_of(value)) is None else constant
+
+
+def constant_trips(loop: Loop) -> int | None:
+    if loop.bounds is None:
+        return None
+    start, stop, step = (constant_of(bound) for bound in loop.bounds[1:])
+    return None if start is None or stop is None or not step else len(range(start, stop, step))

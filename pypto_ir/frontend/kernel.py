@@ -52,14 +52,16 @@ def translate_kernel(
     plain: FunctionType = inspect.unwrap(function)
     try:
         definition = definition_of(plain)
-        job = _Job(plain, definition, parameters, frame_locals or {}, constants or {}, kernel_settings, pipeline)
+        maker = _KernelMaker(
+            plain, definition, parameters, frame_locals or {}, constants or {}, kernel_settings, pipeline
+        )
         with collector_paused():
-            return job.module(name)
+            return maker.module(name)
     except Refusal as refusal:
         raise invalid(str(refusal), SourceLocation(plain.__code__.co_filename, plain.__code__.co_firstlineno)) from None
 
 
-class _Job:
+class _KernelMaker:
     def __init__(
         self,
         function: FunctionType,

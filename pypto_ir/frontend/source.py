@@ -14,7 +14,7 @@ from typing import Any
 
 from pypto_ir.dialects.locations import file_location
 from pypto_ir.frontend.liveness import Liveness, names_in
-from pypto_ir.frontend.source_text import missing_source, source_text
+from pypto_ir.frontend.source_text import closure_of, missing_source, source_text
 from pypto_ir.frontend.values import Refusal
 from pypto_ir.target import Core
 
@@ -98,8 +98,4 @@ def definition_of(function: FunctionType) -> Definition:
 
 def outer_scopes(function: FunctionType) -> list[Mapping[str, Any]]:
     """The function's closure, its module's live globals, and Python's built-ins."""
-    closure: dict[str, Any] = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            closure[name] = cell.cell_contents
-    return [closure, function.__globals__, vars(builtins)]
+    return [closure_of(function), function.__globals__, vars(builtins)]

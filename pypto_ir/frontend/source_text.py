@@ -1,4 +1,4 @@
-"""The text that Python compiled a function from, even if its file has been edited since."""
+"""What Python made a function from: its closure, and its text even if the file has been edited since."""
 
 import __future__
 
@@ -60,6 +60,14 @@ def source_text(function: FunctionType) -> str:
     if versions and file != "<string>":
         raise Refusal(f"{file} has changed since `{code.co_name}` was imported from it; reload the module, or restart")
     raise missing_source(code)
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    names: dict[str, Any] = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not bound yet
+            names[name] = cell.cell_contents
+    return names
 
 
 def missing_source(code: CodeType) -> Refusal:

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from types import FrameType, FunctionType
 from typing import Any
 
 from pypto_ir.diagnostics.misuse import KernelTypeError
+from pypto_ir.frontend.source_text import closure_of
 
 
 def refuse_hidden_kernel(wrapper: FunctionType, is_kernel: Callable[[FunctionType], bool]) -> None:
@@ -28,11 +28,3 @@ def enclosing_names(function: FunctionType, caller: FrameType) -> dict[str, Any]
     if frame is None and caller.f_globals is function.__globals__:
         frame = caller
     return (dict(frame.f_locals) if frame else {}) | closure_of(function)
-
-
-def closure_of(function: FunctionType) -> dict[str, Any]:
-    names: dict[str, Any] = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not bound yet
-            names[name] = cell.cell_contents
-    return names

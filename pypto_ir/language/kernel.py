@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_ir.diagnostics import KernelError, SourceLocation, remark
+from pypto_ir.diagnostics import KernelError, remark
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.frontend.pipeline import PipelineConfig
 from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor
-from pypto_ir.frontend.source_text import keep_source
+from pypto_ir.frontend.source_text import closure_of, keep_source
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
 from pypto_ir.language.buffers import overlapping
-from pypto_ir.language.enclosing import closure_of, enclosing_names, refuse_hidden_kernel
+from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.specialisation import Constants, Specialisation
 from pypto_ir.settings import Settings, current_settings
 from pypto_ir.target import TARGETS
@@ -281,10 +281,9 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         raise KernelTypeError(f"pl.jit cannot compile {function!r}; decorate a function, and pass options by keyword")
     frame_locals = enclosing_names(inner, sys._getframe(1))
     if not has_kernel_annotation(inner, frame_locals):
-        code = inner.__code__
-        if _recorders and not {"section_vector", "section_cube"}.isdisjoint(code.co_names):
+        if _recorders and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"
-            remark(f"{cause}; give it one to make it a kernel", SourceLocation(code.co_filename, code.co_firstlineno))
+            remark(f"{cause}; give it one to make it a kernel", definition_line(inner))
         refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, closure_of(held)))
         return function
     keep_source(inner)

@@ -12,6 +12,7 @@ from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
 from pypto_ir.dialects.system.scalars import CellsType, cells_spec
 from pypto_ir.dialects.types import TensorType, TileType, scalar_type
 from pypto_ir.target import Core, DType, Pipe, Space
+from pypto_ir.target.layouts import round_up
 
 WORD_BYTES = 4
 _FIELD = re.compile(r"(?P<dtype>\w+)(?:\[(?P<count>[1-9][0-9]{0,8})\])?")
@@ -29,10 +30,6 @@ class StructLayout(NamedTuple):
     """In bytes, rounded up to the words in which it is copied."""
 
 
-def _aligned(offset: int, alignment: int) -> int:
-    return -(-offset // alignment) * alignment
-
-
 def struct_layout(text: str) -> StructLayout:
     """C's layout of fields that are written as in "int64 fp32[4]"."""
     fields, end, alignment = [], 0, WORD_BYTES
@@ -42,9 +39,9 @@ def struct_layout(text: str) -> StructLayout:
         assert found is not None
         dtype = DType(found["dtype"])
         width = max(dtype.width // 8, 1)
-        fields.append(StructField(dtype, int(found["count"] or 1), _aligned(end, width)))
+        fields.append(StructField(dtype, int(found["count"] or 1), round_up(end, width)))
         end, alignment = fields[-1].offset + fields[-1].length * width, max(alignment, width)
-    return StructLayout(tuple(fields), _aligned(end, alignment))
+    return StructLayout(tuple(fields), round_up(end, alignment))
 
 
 class SsbufOp(Instruction):

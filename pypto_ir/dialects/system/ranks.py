@@ -25,7 +25,7 @@ from pypto_ir.dialects.declaration import (
 from pypto_ir.dialects.instruction import Effect, Instruction, Window
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.operands import NUMBERS, require_dtype, require_same_dtype, tile
-from pypto_ir.dialects.tile.transfer import AtomicType, TransferOp
+from pypto_ir.dialects.tile.transfer import AtomicType, TransferOp, store_effect
 from pypto_ir.dialects.types import INDEX, TensorType, dtype_of, tensor_spec
 from pypto_ir.target import Core, DType, KernelKind, Layout, Pipe, Space
 
@@ -185,11 +185,6 @@ class RemoteLoadOp(RemoteTransferOp):
         return [Effect(self.dst_tile, Role.WRITE), Effect(self.src_tensor, Role.READ, self.window())]
 
 
-def _stored(tensor: SSAValue, part: Window | None, atomic: AtomicType) -> Effect:
-    adds = atomic is AtomicType.AtomicAdd
-    return Effect(tensor, Role.UPDATE if adds else Role.WRITE, part, adds)
-
-
 @declare
 class RemoteStoreOp(RemoteTransferOp):
     """As `tile.store`, to a peer's copy of a window. It orders nothing."""
@@ -212,7 +207,7 @@ class RemoteStoreOp(RemoteTransferOp):
             require_dtype("an atomic add", self.dst_tensor, _ADDED_ATOMICALLY)
 
     def effects(self) -> Sequence[Effect]:
-        return [_stored(self.dst_tensor, self.window(), self.atomic), Effect(self.src_tile, Role.READ)]
+        return [store_effect(self.dst_tensor, self.window(), self.atomic), Effect(self.src_tile, Role.READ)]
 
 
 class BulkCopyOp(RankOp):
@@ -251,7 +246,7 @@ class BulkCopyOp(RankOp):
 
     def effects(self) -> Sequence[Effect]:
         read = Effect(self.src, Role.READ, self.part(self.src_offsets))
-        return [_stored(self.dst, self.part(self.dst_offsets), self.combines()), read]
+        return [store_effect(self.dst, self.part(self.dst_offsets), self.combines()), read]
 
 
 @declare

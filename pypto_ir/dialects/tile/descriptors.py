@@ -18,7 +18,16 @@ from pypto_ir.dialects.declaration import (
     optional_indices,
     require,
 )
-from pypto_ir.dialects.types import INDEX, GroupType, PointerType, TensorType, TileType, dtype_of, tile_spec
+from pypto_ir.dialects.types import (
+    INDEX,
+    GroupType,
+    PointerType,
+    TensorType,
+    TileType,
+    dtype_of,
+    tensor_spec,
+    tile_spec,
+)
 from pypto_ir.target import Layout, Space
 
 
@@ -263,8 +272,7 @@ class DimOp(AxisQueryOp):
     axis = option(int)
 
     def check(self) -> None:
-        assert isinstance(self.tensor.type, TensorType)
-        rank = len(self.tensor.type.data.shape)
+        rank = len(tensor_spec(self.tensor).shape)
         require(0 <= self.axis < rank, f"a {rank}-D tensor has no axis {self.axis}; use 0 to {rank - 1}")
 
 
@@ -298,8 +306,7 @@ class SetStrideOp(DeclaredOp):
     stride = indices()
 
     def check(self) -> None:
-        assert isinstance(self.tensor.type, TensorType)
-        require(len(self.stride) == len(self.tensor.type.data.shape), "the ranks differ; give one stride per axis")
+        require(len(self.stride) == len(tensor_spec(self.tensor).shape), "the ranks differ; give one stride per axis")
 
 
 @declare

@@ -23,6 +23,11 @@ class AtomicType(StrEnum):
     AtomicAdd = "AtomicAdd"
 
 
+def store_effect(tensor: SSAValue, part: Window | None, atomic: AtomicType) -> Effect:
+    adds = atomic is AtomicType.AtomicAdd
+    return Effect(tensor, Role.UPDATE if adds else Role.WRITE, part, adds)
+
+
 class TransferOp(CopyOp):
     """A copy between a tile's valid region and a window of a tensor."""
 
@@ -159,9 +164,7 @@ class StoreOp(TransferOp, OutboundOp):
             require(alone, "a store with a scale tile takes no relu_pre_mode, phase or atomic; drop one of them")
 
     def effects(self) -> Sequence[Effect]:
-        atomic = self.atomic is AtomicType.AtomicAdd
-        written = Effect(self.dst_tensor, Role.UPDATE if atomic else Role.WRITE, self.window(), atomic)
-        return [written, *self.source_effects()]
+        return [store_effect(self.dst_tensor, self.window(), self.atomic), *self.source_effects()]
 
 
 @declare

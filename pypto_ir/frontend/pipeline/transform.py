@@ -18,17 +18,14 @@ from pypto_ir.frontend.pipeline.handshakes import Handshakes
 def pipeline_stages(kernel: Operation, marks: StageMarks) -> None:
     loops, config = _loops(kernel, marks), marks.config
     if not loops:
-        _say(kernel, "`pipeline` changes nothing, since the kernel calls no stage; mark them with @pl.pipeline.stage")
+        cause = "`pipeline` changes nothing, since the kernel calls no stage"
+        remark(f"{cause}; mark them with @pl.pipeline.stage", source_of(kernel))
         return
     preloads = [config.preload] * len(loops) if isinstance(config.preload, int) else config.preload
     if len(preloads) != len(loops):
         raise refuse(kernel, f"`preload` has {len(preloads)} counts for {len(loops)} loop(s); give one for each")
     for (loop, stages), preload in zip(loops.items(), preloads, strict=True):
         _pipeline(loop, stages, Handshakes(stages, marks.shared, Origins(kernel)), 0 if config.sync_only else preload)
-
-
-def _say(op: Operation, message: str) -> None:
-    remark(message, *filter(None, [source_of(op)]))
 
 
 def _loops(kernel: Operation, marks: StageMarks) -> dict[ForOp, list[SectionOp]]:
@@ -62,7 +59,7 @@ def _pipeline(loop: ForOp, stages: list[SectionOp], handshakes: Handshakes, prel
         handshakes.insert(trip, ahead, behind)
     zero, next_trip = ahead.index(0), Before(loop.body.block.first_op, loop).plus(trip, 1)
     if preload and reason:
-        _say(loop, f"these stages run in series, because {reason}; the cycles are those of a serial loop")
+        remark(f"these stages run in series, because {reason}; the cycles are those of a serial loop", source_of(loop))
     if preload and not reason and len(stages) > 1:
         delay(loop, delays, trip, next_trip, zero)
     else:

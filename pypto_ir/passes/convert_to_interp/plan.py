@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.origins import merges
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.structure import as_loop
+from pypto_ir.dialects.structure import ancestors, as_loop
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType, tensor_spec, tile_spec
@@ -122,12 +122,10 @@ class Plan:
         if not (family.changing or (group and family.cursors)) or not isinstance(value.owner, Operation):
             return
         kinds = [value.type, TileType(tile_spec(value))] if group and family.changing else [value.type]
-        carried: list[SSAValue] = []
-        parent = value.owner.parent_op()
-        while parent is not None:
-            if as_loop(parent):
-                carried += [held for body in bodies(parent) for held in body.args if held.type in kinds]
-            parent = parent.parent_op()
+        loops = filter(as_loop, ancestors(value.owner))
+        carried: list[SSAValue] = [
+            held for loop in loops for body in bodies(loop) for held in body.args if held.type in kinds
+        ]
         if survivors := [held for held in carried if self.family(held) is family]:
             self.survivors[value] = survivors
             addresses: Sequence[int | None] = (group.addrs or ()) if group else [None]

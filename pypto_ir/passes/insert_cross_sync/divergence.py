@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.structure import as_branch, as_exit, as_loop, constant_of, value_flows
+from pypto_ir.dialects.structure import ancestors, as_branch, as_exit, as_loop, constant_of, value_flows
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockIdxOp, CellsType, SubblockIdxOp, SubblockNumOp
 from pypto_ir.passes.support.families import MUTATORS
 from pypto_ir.target import Space
-
-
-def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operation]:
-    """The ops around `op`, innermost first."""
-    around = op.parent_op()
-    while around is not None and around is not below:
-        yield around
-        around = around.parent_op()
 
 
 def is_block_number(op: Operation, subblocks: int | None) -> bool:

@@ -8,9 +8,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from pypto_ir.analysis.outline import Step
 from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.pipe import BarrierOp, CrossCoreSyncMode, SetCrossCoreOp, SignalOp, WaitCrossCoreOp
-from pypto_ir.dialects.structure import as_loop
+from pypto_ir.dialects.structure import ancestors, as_loop
 from pypto_ir.dialects.system.control import SectionOp, YieldOp
-from pypto_ir.passes.insert_cross_sync.divergence import ancestors
 from pypto_ir.passes.insert_cross_sync.hazards import agent_of
 from pypto_ir.passes.insert_cross_sync.joint import BOTH, Joint
 from pypto_ir.passes.insert_cross_sync.planning import MEETING_IDS, Signals, joins_vectors

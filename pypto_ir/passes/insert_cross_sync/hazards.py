@@ -112,11 +112,9 @@ class CrossHazards(Hazards):
     def _require_apart(self, cube: Operation, vector: Operation) -> None:
         touches, conflicts = [0, 0], [0, 0]
         for side, op in enumerate((cube, vector)):
-            step = self.unfolding.outline.step_at[op]
-            for visits in self.unfolding.visits_of[step.number : step.last + 1]:
-                for visit in visits:
-                    touches[side] |= self.touches[visit.number]
-                    conflicts[side] |= self.conflicts[visit.number]
+            for visit in self.unfolding.visits_inside(self.unfolding.outline.step_at[op]):
+                touches[side] |= self.touches[visit.number]
+                conflicts[side] |= self.conflicts[visit.number]
         if touches[0] & conflicts[1] or touches[1] & conflicts[0]:
             raise refuse(
                 cube,

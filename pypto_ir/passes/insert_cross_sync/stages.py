@@ -11,21 +11,19 @@ from dataclasses import dataclass
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
-from pypto_ir.analysis.congruences import Known
+from pypto_ir.analysis.congruences import SIGNED_COMPARISONS, Known
 from pypto_ir.analysis.index_forms import IndexForms
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.polynomials import Symbols
 from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation
-from pypto_ir.dialects.structure import Loop, as_branch, as_loop, constant_of
+from pypto_ir.dialects.structure import Loop, ancestors, as_branch, as_loop, constant_of
 from pypto_ir.dialects.system.scalars import SetCellOp, UndefinedOp
 from pypto_ir.dialects.tile.descriptors import NextOp, SlotOp
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.passes.insert_cross_sync.divergence import ancestors
 from pypto_ir.passes.support.editing import insert_before, integer_constant
 
 _MAX_DELAY = 4
-_SIGNED_PREDICATES = 6
 _STAGED_EFFORT = 4
 """Telling the first and last trips apart multiplies the visits."""
 
@@ -55,7 +53,7 @@ class StagedUnfolding(Unfolding):
         op = condition.owner
         if isinstance(op, arith.AndIOp | arith.OrIOp | arith.XOrIOp):
             return sum(map(self._restate, op.operands)) > 0
-        if not isinstance(op, arith.CmpiOp) or op.predicate.value.data >= _SIGNED_PREDICATES:
+        if not isinstance(op, arith.CmpiOp) or op.predicate.value.data >= len(SIGNED_COMPARISONS):
             return False
         if op not in self._restated:
             self._restated[op] = any(self._restate_in(loop, op) for loop in map(as_loop, ancestors(op)) if loop)

@@ -6,7 +6,6 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.analysis.accesses import Access
 from pypto_ir.analysis.hazards import Hazards, bits_of
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.diagnostics import SourceLocation, remark
 from pypto_ir.dialects.locations import source_of
@@ -24,11 +23,11 @@ def explain(planned: Handover | Barrier, hazards: Hazards, entry: EntryOp) -> No
     else:
         title, waiting = f"{planned.source} -> {planned.target}", (planned.acknowledges or planned).target
         title += f", {planned.lead} trip{'s' * (planned.lead > 1)} ahead" * bool(planned.lead)
-    in_source = {visit: None for visit in _inside(source, hazards) if source is not target}
+    in_source = {visit: None for visit in hazards.unfolding.visits_inside(source) if source is not target}
     earlier = sorted(
         hazards.unfolding.visits, key=lambda visit: (visit in in_source, visit.step.number < target.number)
     )
-    later = sorted(_inside(target, hazards), key=lambda visit: visit.step.pipe is not waiting)
+    later = sorted(hazards.unfolding.visits_inside(target), key=lambda visit: visit.step.pipe is not waiting)
     first, second, bit = next(
         (first, second, bit)
         for second in later
@@ -46,10 +45,6 @@ def explain(planned: Handover | Barrier, hazards: Hazards, entry: EntryOp) -> No
     else:
         cause = "keeps a cross-core signal in order"
     remark(f"{title}: {cause}", _party(first, access.pipe), _party(second, second.step.pipe))
-
-
-def _inside(step: Step, hazards: Hazards) -> list[Visit]:
-    return [visit for visits in hazards.unfolding.visits_of[step.number : step.last + 1] for visit in visits]
 
 
 def _party(visit: Visit, pipe: Pipe | None) -> SourceLocation:

@@ -11,8 +11,8 @@ from pypto_ir.analysis.allocations import allocations_of
 from pypto_ir.analysis.liveness import Liveness
 from pypto_ir.analysis.origins import Origins, merges
 from pypto_ir.analysis.outline import Outline, Step
-from pypto_ir.analysis.unfolding import constant_trips
 from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.structure import constant_trips
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import (
     AllocationOp,

@@ -14,6 +14,7 @@ from pypto_ir.analysis.outline import Outline, Step
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
+from pypto_ir.passes.support.editing import decided_kind
 
 _SYNC, _STALL = 2.0, 100.0
 """The costs of a flag or barrier, and of one pipe waiting for another, where mere sharing costs 1."""
@@ -23,7 +24,6 @@ _TRIPS = 16
 
 class Conflicts:
     def __init__(self, kernel: KernelOp, origins: Origins) -> None:
-        assert kernel.kind is not None
         self._origins, self._in_order = origins, kernel.target.in_order_pipes
         outline = Outline(kernel.body.block)
         self.pinned: dict[AllocationOp, str] = {}
@@ -33,7 +33,7 @@ class Conflicts:
         self._steps: dict[AllocationOp, list[Step]] = defaultdict(list)
         self._apart: dict[AllocationOp, set[AllocationOp]] = defaultdict(set)
         self._in_place: dict[AllocationOp, set[AllocationOp]] = defaultdict(set)
-        for core in kernel.kind.cores:
+        for core in decided_kind(kernel).cores:
             liveness = Liveness(kernel, outline, origins, core)
             self.pinned |= dict.fromkeys(liveness.foreign, "shared by the cube and vector cores")
             for node, touches in liveness.touches.items():

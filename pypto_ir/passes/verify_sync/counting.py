@@ -10,9 +10,9 @@ from pypto_ir.analysis.congruences import Known
 from pypto_ir.analysis.hazards import Hazards
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.tracking import MAX_PERIOD
-from pypto_ir.analysis.unfolding import Unfolding, constant_trips
+from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation
-from pypto_ir.dialects.structure import Loop, constant_of
+from pypto_ir.dialects.structure import Loop, constant_of, constant_trips
 
 
 class _CountingUnfolding(Unfolding):

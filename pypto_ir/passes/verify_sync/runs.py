@@ -12,11 +12,11 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.congruences import FOLDABLE, Known, fold
 from pypto_ir.analysis.outline import Step
-from pypto_ir.analysis.unfolding import Unfolding, Visit, constant_trips
+from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.instruction import Element, Instruction
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.dialects.structure import Jump, constant_of
+from pypto_ir.dialects.structure import Jump, constant_of, constant_trips
 from pypto_ir.dialects.system import scalars
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.tile.descriptors import DimOp
