@@ -22,10 +22,11 @@ from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.declaration import DeclaredOp, OptionParam, Role, declare, index, operand, option, require
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import file_location, located
-from pypto_ir.dialects.parsing import make_context, parse_module, print_module, room_to_nest, verify_module
+from pypto_ir.dialects.parsing import make_context, parse_module, print_module, room_to_nest
 from pypto_ir.dialects.system.control import SectionOp, YieldOp
 from pypto_ir.dialects.system.kernel import EntryOp, KernelOp
 from pypto_ir.dialects.types import TensorSpec, TensorType, TileSpec, TileType
+from pypto_ir.dialects.verification import verify_module
 from pypto_ir.passes import get_all_passes
 from pypto_ir.settings import Settings, current_settings
 from pypto_ir.sim.report import LaunchReport, recording_refusal

@@ -1,4 +1,4 @@
-"""IR as text: parsing that keeps locations, verifying that reports them, and printing."""
+"""IR as text: parsing that keeps locations, and printing."""
 
 from __future__ import annotations
 
@@ -16,15 +16,14 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
-from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.lexing import Lexer
-from pypto_ir.dialects.locations import file_location, refuse
+from pypto_ir.dialects.locations import file_location
 
 MAX_TEXT_SIZE = 64 << 20
 MAX_NESTING = 200
@@ -94,60 +93,6 @@ def plain_newlines(text: str) -> str:
 
 def _failure(message: str, filename: str, line: int) -> ParseFailure:
     return ParseFailure(invalid(" ".join(message.split()), SourceLocation(filename, line)).findings)
-
-
-def verify_module(module: Operation) -> None:
-    """As `module.verify()`, but each use must follow its definition, and a fault raises a located `KernelError`."""
-    with room_to_nest():
-        _verify(module, set())
-
-
-def _verify(op: Operation, visible: set[SSAValue]) -> None:
-    for place, operand in enumerate(op.operands):
-        if operand not in visible:
-            name = f"%{operand.name_hint}" if operand.name_hint else f"operand {place}"
-            raise refuse(op, f"{op.name}: the definition of {name} does not dominate this use; define it before")
-    if op.regions:
-        inside = set() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else visible
-        for region in op.regions:
-            _verify_region(op, region, inside)
-    try:
-        op.verify(verify_nested_ops=False)
-    except KernelError as error:
-        raise KernelError(error.findings) from None
-    except DiagnosticException as error:
-        message = " ".join(str(error).split())
-        raise refuse(op, message if message.startswith(op.name) else f"{op.name}: {message}") from None
-    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-        # The generic syntax can give an op parts that its verifier takes for granted.
-        raise refuse(op, f"{op.name} is malformed ({error!r}); write it in its custom syntax") from error
-
-
-def _verify_region(parent: Operation, region: Region, visible: set[SSAValue]) -> None:
-    if region.first_block is region.last_block:
-        if (block := region.first_block) is not None:
-            if block.is_empty and not parent.has_trait(NoTerminator):
-                raise refuse(parent, f"{parent.name}: a region is empty; end it with a terminator")
-            _verify_block(block, visible, [])
-        return
-    from xdsl.irdl.dominance import DominanceInfo
-
-    dominance = DominanceInfo(region)
-    for block in region.blocks:
-        above = [other for other in region.blocks if dominance.strictly_dominates(other, block)]
-        inherited = [value for other in above for op in other.ops for value in op.results]
-        _verify_block(block, visible, [*inherited, *(value for other in above for value in other.args)])
-
-
-def _verify_block(block: Block, visible: set[SSAValue], inherited: list[SSAValue]) -> None:
-    defined = [*inherited, *block.args]
-    visible.update(defined)
-    for op in block.ops:
-        _verify(op, visible)
-        if results := op.results:
-            visible.update(results)
-            defined.extend(results)
-    visible.difference_update(defined)
 
 
 def print_module(module: Operation, *, locations: bool = False, generic: bool = False) -> str:

@@ -20,10 +20,9 @@ from pypto_ir.dialects.system.kernel import SETTINGS, KernelOp
 from pypto_ir.dialects.tile.descriptors import DimOp, SetStrideOp
 from pypto_ir.dialects.types import INDEX, PointerType, TensorSpec, TensorType
 from pypto_ir.frontend import scalars
-from pypto_ir.frontend.allocations import check_mutex_counts
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import name_value
-from pypto_ir.frontend.mutex_ids import choose_mutex_ids
+from pypto_ir.frontend.mutex_ids import check_mutex_counts, choose_mutex_ids
 from pypto_ir.frontend.pipeline import PipelineConfig, StageMarks
 from pypto_ir.frontend.pipeline.transform import pipeline_stages
 from pypto_ir.frontend.pro.structs import Array, cells_type

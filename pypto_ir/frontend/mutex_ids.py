@@ -1,4 +1,4 @@
-"""Chooses the ids of groups made with `mutex_ids="auto"`, once every id that the author chose is known."""
+"""The mutex ids of groups, once the whole kernel is known: choosing those left to "auto", and checking the rest."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
+from pypto_ir.analysis.allocations import allocations_of
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.pipe import MutexOp
 from pypto_ir.dialects.structure import constant_of
@@ -53,3 +56,19 @@ def choose_mutex_ids(kernel: KernelOp, automatic: set[Operation]) -> None:
                 uses.update(chosen[slot])
         ids = tuple(chosen[slot] for slot, _ in _slots(group))
         Rewriter.replace_op(group, group.rebuilt(mutex_ids=ids))
+
+
+def check_mutex_counts(kernel: Operation) -> None:
+    """The device's compiler merges a tile's mutex ids one by one, so each path has to bring as many."""
+    counts: dict[Operation, int] = {
+        op: len(op.mutex_ids[0]) for op in kernel.walk() if isinstance(op, MakeGroupOp) and op.mutex_ids
+    }
+    if len(set(counts.values())) < 2:
+        return
+    origins = Origins(kernel)
+    for op in kernel.walk():
+        for param, tile in op.memory_operands() if isinstance(op, Instruction) else ():
+            found = sorted({counts[made] for made in allocations_of(tile, origins) if made in counts})
+            if len(found) > 1:
+                cause = f"`{param.name}` has {found[0]} mutex id(s) on one path and {found[1]} on another"
+                raise refuse(op, f"{cause}; give the groups that it may come from equally many for each tile")

@@ -22,14 +22,8 @@ from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.diagnostics.files import check_writable, write_output
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.parsing import (
-    MAX_TEXT_SIZE,
-    ParseFailure,
-    parse_module,
-    print_module,
-    room_to_nest,
-    verify_module,
-)
+from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, ParseFailure, parse_module, print_module, room_to_nest
+from pypto_ir.dialects.verification import verify_module
 from pypto_ir.emit import get_all_targets
 from pypto_ir.passes import get_all_passes
 from pypto_ir.settings import CHOICES

@@ -12,9 +12,10 @@ from pypto_ir.diagnostics import SourceLocation, invalid
 from pypto_ir.diagnostics.files import check_writable, file_error, write_output
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse, source_of
-from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest, verify_module
+from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.types import PointerType, TensorType
+from pypto_ir.dialects.verification import verify_module
 from pypto_ir.language.arguments import bind_program
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings

@@ -4,7 +4,8 @@ import numpy as np
 from support.launches import host_array, report_of
 from support.marks import describe, marks_of
 
-from pypto_ir.dialects.parsing import parse_module, verify_module
+from pypto_ir.dialects.parsing import parse_module
+from pypto_ir.dialects.verification import verify_module
 from pypto_ir.settings import Settings
 from pypto_ir.sim.launch import run
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from support.regions import addresses
 
-from pypto_ir.dialects.parsing import parse_module, verify_module
+from pypto_ir.dialects.parsing import parse_module
+from pypto_ir.dialects.verification import verify_module
 from pypto_ir.dialects.vf.function import CallOp, FuncOp
 from pypto_ir.dialects.vf.intervals import ANY, exactly
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer

@@ -7,7 +7,8 @@ from support.launches import host_array, report_of
 from support.marks import describe, marks_of
 from xdsl.context import Context
 
-from pypto_ir.dialects.parsing import parse_module, verify_module
+from pypto_ir.dialects.parsing import parse_module
+from pypto_ir.dialects.verification import verify_module
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import Settings
 from pypto_ir.sim.ranks.world import World

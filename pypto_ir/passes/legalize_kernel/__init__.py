@@ -10,8 +10,8 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp, kernels
 from pypto_ir.passes.legalize_kernel.adoption import adopt_functions, adopt_while_loops
+from pypto_ir.passes.legalize_kernel.features import adapt_to_target
 from pypto_ir.passes.legalize_kernel.rules import check_kernel, check_tile_count
-from pypto_ir.passes.legalize_kernel.support import adapt_to_target
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Core, KernelKind
 

@@ -17,7 +17,7 @@ from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.tile.descriptors import AllocationOp, MakeGroupOp, ReinterpretOp
 from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, TensorType, TileSpec, TileType, tile_spec
-from pypto_ir.passes.legalize_kernel.support import check_feature, check_support
+from pypto_ir.passes.legalize_kernel.features import check_feature, check_support
 from pypto_ir.passes.support.dead_code import is_structure, only_computes
 from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import MUTATORS

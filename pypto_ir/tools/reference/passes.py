@@ -12,7 +12,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_ir.diagnostics import KernelError
-from pypto_ir.dialects.parsing import make_context, parse_module, print_module, verify_module
+from pypto_ir.dialects.parsing import make_context, parse_module, print_module
+from pypto_ir.dialects.verification import verify_module
 from pypto_ir.passes import get_all_passes
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.tools.reference.markdown import docstring, fenced, page, table

@@ -9,7 +9,8 @@ import pytest
 from support.sources import define
 
 import pypto_ir
-from pypto_ir.dialects.parsing import parse_module, print_module, verify_module
+from pypto_ir.dialects.parsing import parse_module, print_module
+from pypto_ir.dialects.verification import verify_module
 
 NAMES = ["a", "b", "c"]
 ROW = 16

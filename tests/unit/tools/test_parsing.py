@@ -7,7 +7,8 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 from pypto_ir import KernelError
 from pypto_ir.dialects.lexing import Lexer
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.dialects.parsing import MAX_NESTING, MAX_TEXT_SIZE, parse_module, print_module, verify_module
+from pypto_ir.dialects.parsing import MAX_NESTING, MAX_TEXT_SIZE, parse_module, print_module
+from pypto_ir.dialects.verification import verify_module
 
 PROGRAM = """\
 interp.program @"核"(%x: !tile.tensor<8x64xfp32> as "输入", %n: index) kind = vector {

@@ -1,0 +1,63 @@
+"""Verifying IR, with errors that point at the source line of the op at fault."""
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.utils.exceptions import DiagnosticException
+
+from pypto_ir.diagnostics import KernelError
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.parsing import room_to_nest
+
+
+def verify_module(module: Operation) -> None:
+    """As `module.verify()`, but each use must follow its definition, and a fault raises a located `KernelError`."""
+    with room_to_nest():
+        _verify(module, set())
+
+
+def _verify(op: Operation, visible: set[SSAValue]) -> None:
+    for place, operand in enumerate(op.operands):
+        if operand not in visible:
+            name = f"%{operand.name_hint}" if operand.name_hint else f"operand {place}"
+            raise refuse(op, f"{op.name}: the definition of {name} does not dominate this use; define it before")
+    if op.regions:
+        inside = set() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else visible
+        for region in op.regions:
+            _verify_region(op, region, inside)
+    try:
+        op.verify(verify_nested_ops=False)
+    except KernelError as error:
+        raise KernelError(error.findings) from None
+    except DiagnosticException as error:
+        message = " ".join(str(error).split())
+        raise refuse(op, message if message.startswith(op.name) else f"{op.name}: {message}") from None
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # The generic syntax can give an op parts that its verifier takes for granted.
+        raise refuse(op, f"{op.name} is malformed ({error!r}); write it in its custom syntax") from error
+
+
+def _verify_region(parent: Operation, region: Region, visible: set[SSAValue]) -> None:
+    if region.first_block is region.last_block:
+        if (block := region.first_block) is not None:
+            if block.is_empty and not parent.has_trait(NoTerminator):
+                raise refuse(parent, f"{parent.name}: a region is empty; end it with a terminator")
+            _verify_block(block, visible, [])
+        return
+    from xdsl.irdl.dominance import DominanceInfo
+
+    dominance = DominanceInfo(region)
+    for block in region.blocks:
+        above = [other for other in region.blocks if dominance.strictly_dominates(other, block)]
+        inherited = [value for other in above for op in other.ops for value in op.results]
+        _verify_block(block, visible, [*inherited, *(value for other in above for value in other.args)])
+
+
+def _verify_block(block: Block, visible: set[SSAValue], inherited: list[SSAValue]) -> None:
+    defined = [*inherited, *block.args]
+    visible.update(defined)
+    for op in block.ops:
+        _verify(op, visible)
+        if results := op.results:
+            visible.update(results)
+            defined.extend(results)
+    visible.difference_update(defined)
