@@ -10,7 +10,7 @@ from pypto_ir.frontend.binding import spellings
 from pypto_ir.frontend.pro.registry import known_names
 from pypto_ir.frontend.values import Intrinsic
 
-_INTERNAL_MODULES = ("system.kernel", "vf.registers")
+_INTERNAL_MODULES = ("system.kernel", "system.ranks", "vf.registers")
 """Their enums describe the IR, and are no part of the language."""
 
 
