@@ -25,6 +25,7 @@ from pypto_ir.sim.chip.cores import Chip, places
 from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.chip.lanes import Observer
 from pypto_ir.sim.deadlock import report_deadlock
+from pypto_ir.sim.execution import Binding
 from pypto_ir.sim.numerics.blas import one_blas_thread
 from pypto_ir.sim.report import FindingLog, LaunchReport, record
 from pypto_ir.sim.scalar.codegen import CoreProgram, compile_core
@@ -69,7 +70,8 @@ class Job:
 
     def __init__(self, chip: Chip, compiled: Compiled, values: Sequence[Any], block_num: int, budget: int) -> None:
         self._switchboard, trips = Switchboard(chip), Budget(budget)
-        self.units = [ScalarUnit(core, block_num, self._switchboard, trips) for core in chip.cores]
+        bindings: dict[Core, dict[object, Binding]] = {kind: {} for kind in Core}
+        self.units = [ScalarUnit(core, block_num, self._switchboard, trips, bindings[core.core]) for core in chip.cores]
         self.threads: list[Thread] = []
         for unit in self.units:
             code = compiled.cores[unit.core.core]

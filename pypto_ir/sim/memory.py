@@ -68,3 +68,7 @@ class Region(NamedTuple):
         for count, _ in self.steps:
             total *= count
         return total
+
+
+Touch = tuple[Buffer, Region, str, bool]
+"""An access that an instruction has announced: with its label, and whether it writes."""

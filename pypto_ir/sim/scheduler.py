@@ -15,8 +15,8 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.chip.cores import Chip, CoreState
-from pypto_ir.sim.chip.lanes import AWAIT, FIRE, RUN, STEP, Lane, Token
-from pypto_ir.sim.chip.timing import Prepared
+from pypto_ir.sim.chip.lanes import AWAIT, FIRE, STEP, Lane, Token
+from pypto_ir.sim.execution import Binding, interpret
 from pypto_ir.sim.scalar.codegen import CoreProgram
 from pypto_ir.sim.scalar.unit import ScalarUnit
 from pypto_ir.sim.semantics import Fault
@@ -40,8 +40,8 @@ class Scheduler:
         self._chip, self._observer, self._sync_cycles = chip, chip.observer, float(chip.target.costs.sync)
         self._threads: dict[Lane, Thread] = {}
         self._scalars: dict[CoreState, ScalarUnit] = {}
-        self._due: list[tuple[float, int, Lane]] = []
-        """A heap of the lanes that stand at an instruction or a pause."""
+        self._due: list[tuple[float, int, Lane, Any, Any]] = []
+        """A heap of the lanes that stand at an instruction or a pause, with that entry's parts."""
 
     @property
     def cycles(self) -> float:
@@ -57,16 +57,18 @@ class Scheduler:
     def run(self) -> None:
         """Go on until no lane can. A `Fault` leaves as a `KernelError`."""
         ready, due, advance, execute = self._chip.ready, self._due, self._advance, self._execute
-        while True:
-            while ready:
-                advance(ready.popleft())
-            if not due:
-                break
-            lane = heappop(due)[2]
-            kind, held, prepared, _, _ = lane.queue.popleft()
-            if kind == RUN:
-                execute(lane, held, prepared)
-            advance(lane)
+        try:
+            while True:
+                while ready:
+                    advance(ready.popleft())
+                if not due:
+                    break
+                _, _, lane, held, binding = heappop(due)
+                if held is not None:
+                    execute(lane, held, binding)
+                advance(lane)
+        finally:
+            self._chip.backlog.settle()
 
     def _advance(self, lane: Lane) -> None:
         """Work through a lane's entries, up to an instruction or a wait that must stall."""
@@ -74,7 +76,7 @@ class Scheduler:
         while True:
             if not queue:
                 lane.free = free
-                if lane in self._threads and self._issue(lane):
+                if (thread := self._threads.get(lane)) and thread.unit.full is None and self._issue(lane, thread):
                     free = lane.free
                     continue
                 lane.active = lane.blocked = False
@@ -111,16 +113,17 @@ class Scheduler:
                     continue
             else:
                 lane.free = free
-                heappush(self._due, (free, lane.number, lane))
+                heappush(self._due, (free, lane.number, lane, held, op))
+                queue.popleft()
                 return
             free += self._sync_cycles
             queue.popleft()
         lane.free, lane.active, lane.blocked = free, False, True
 
-    def _issue(self, lane: Lane) -> bool:
-        """Run a core's program up to its next stall. False if it could not run."""
-        unit, program, generator = self._threads[lane]
-        if unit.core.finished or unit.full is not None:
+    def _issue(self, lane: Lane, thread: Thread) -> bool:
+        """Run a core's program up to its next stall. False if it has ended."""
+        unit, program, generator = thread
+        if unit.core.finished:
             return False
         unit.knowledge = lane.inherited = lane.agent.issued()
         unit.now = lane.free
@@ -134,41 +137,25 @@ class Scheduler:
                 other.wake()
         return True
 
-    def _execute(self, lane: Lane, held: tuple[int, Sequence[Any], Sequence[Token]], prepared: Prepared) -> None:
-        order, arguments, tokens = held
-        op, semantics, start_cycles, cycles_per_byte = prepared
-        core, agent, start = lane.core, lane.agent, lane.free
-        core.op, core.order, core.agent = op, order, agent
-        core.cycles, core.bytes_written, core.largest_read = None, 0, 0
-        gm_accesses = core.gm_accesses = []
+    def _execute(self, lane: Lane, held: tuple[int, Sequence[Any], Sequence[Token]], binding: Binding) -> None:
+        (order, arguments, tokens), start, routine = held, lane.free, binding.routine
         try:
-            agent.begin(op, order)
-            result = semantics(core, op, *arguments)
-            if agent.unsettled:
-                agent.end()
+            span = routine and routine.run(lane, order, arguments, start)
+            free, end = span or interpret(binding, lane, order, arguments, start)
         except Fault as fault:
-            raise _stop(fault, lane, op) from None
-
-        unit = self._scalars[core]
-        if lane is unit.lane:
-            core.result = result
-        if core.cycles is not None:
-            free = end = start + core.cycles
-        elif gm_accesses and lane is not unit.lane:
-            free, end = core.chip.bus.transfer(start, gm_accesses, cycles_per_byte)
-        else:
-            free = end = start + start_cycles + cycles_per_byte * max(core.bytes_written, core.largest_read)
+            raise _stop(fault, lane, binding.op) from None
         lane.free = free
         if end > lane.done:
             lane.done = end
         if self._observer is not None:
-            self._observer.instruction(lane, op, start, end, arguments)
+            views = binding.prepared.capture(lane.core.operands, arguments)
+            self._observer.instruction(lane, binding.op, start, end, views)
 
         lane.instructions -= 1
-        if unit.full is lane:
-            self._make_room(unit, op, start)
+        if lane.instructions == lane.depth:
+            self._make_room(self._scalars[lane.core], binding.op, start)
         if tokens:
-            clock, done = agent.release(), lane.done
+            clock, done = lane.agent.release(), lane.done
             for token in tokens:
                 token.time, token.clock = free if free > done else done, clock
                 free += self._sync_cycles

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.numerics import Array
 from pypto_ir.sim.registry import OpRegistry
 from pypto_ir.target import Core, Space, Target
+
+if TYPE_CHECKING:
+    from pypto_ir.sim.chip.data_cache import DataCache
+    from pypto_ir.sim.sync.rank import Rank
+    from pypto_ir.sim.views import Area
 
 
 class Fault(Exception):
@@ -19,6 +26,33 @@ class Fault(Exception):
         self.kind, self.message, self.where = kind, message, where
 
 
+class Slide(NamedTuple):
+    """A window of GM, wherever an instruction's offsets put it."""
+
+    place: int
+    """Which argument holds the offsets."""
+    steps: tuple[int, ...]
+    """The bytes that each offset moves the window by."""
+    origin: int
+    """The position in `windows` at offsets of zero."""
+    first: int
+    """The lowest byte of `windows[0]`."""
+    windows: Array
+    """All that are within bounds, each a byte after the last."""
+
+
+Move = Callable[..., object]
+"""Moves an instruction's data, unannounced. It takes nothing, or a window of a `Slide`."""
+
+
+class Offer(NamedTuple):
+    """What was given to `Machine.repeat`."""
+
+    make: Callable[..., Move]
+    areas: tuple[Area, ...]
+    slide: Slide | None
+
+
 class Machine(Protocol):
     """One core, as the instruction that it is executing sees it."""
 
@@ -27,8 +61,20 @@ class Machine(Protocol):
     subblock: int
     order: int
     """The instruction's place among those that this core has issued."""
-    registers: dict[str, Any]
-    """State that lasts for one program: special registers such as the vector mask, the data cache, and the rank."""
+    registers: Registers
+    data_cache: DataCache
+    rank: Rank | None
+    """None in a launch on one device."""
+
+    recurs: bool
+    """Whether the instruction comes again with the same tiles and tensors, so that `repeat` is worthwhile."""
+
+    def repeat(self, make: Callable[..., Move], *areas: Area, slide: Slide | None = None) -> None:
+        """Promise the same accesses and time for the same arguments, on any core and whatever the data and registers.
+
+        `make` takes that core's counterparts of `areas`, which are all the on-chip ones. With a `slide`, that window is
+        the one access to GM, and no scalar but its offsets may matter. Without, there must be none.
+        """
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         """The memory that this core means by `space`. `subblock` picks the UB for a cube core."""

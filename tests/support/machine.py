@@ -3,16 +3,20 @@
 import numpy as np
 from support.regions import addresses
 
+from pypto_ir.sim.chip.data_cache import DataCache
+from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.target import ASCEND950, Space
 
 
 class RecordingMachine:
     target = ASCEND950
+    recurs = False
 
     def __init__(self, size=1 << 16):
         self.size, self.buffers, self.reads, self.writes = size, {}, {}, {}
-        self.registers = {}
+        self.registers = Registers()
+        self.data_cache = DataCache(self)
 
     def buffer(self, space, subblock=0):
         key = space, subblock if space is Space.Vec else 0

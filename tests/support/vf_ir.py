@@ -11,6 +11,7 @@ from pypto_ir.dialects.parsing import parse_module
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.dialects.vf.function import CallOp, FuncOp
 from pypto_ir.dialects.vf.intervals import ANY, exactly
+from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer
 from pypto_ir.sim.native.function import NativeFunction
 from pypto_ir.sim.numerics import numpy_dtype
@@ -34,7 +35,7 @@ class Core:
     reads: list = field(default_factory=list)
     writes: list = field(default_factory=list)
     cycles: float = 0
-    registers: dict = field(default_factory=dict)
+    registers: Registers = field(default_factory=Registers)
     findings: list = field(default_factory=list)
 
     def buffer(self, space):

@@ -1,154 +1,141 @@
-"""One pipe of one core, as the scheduler drives it."""
+"""One pipe of one core, as the scheduler drives it. It records in full only what its core's screen cannot clear."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Sequence
 
-from pypto_ir.diagnostics import SourceLocation
-from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.sim.checks.accesses import ADD, CONFLICTS, READ, WRITE, Access, Party
+from pypto_ir.sim.checks.accesses import ADD, READ, WRITE
 from pypto_ir.sim.checks.cache_lines import DataCaches
-from pypto_ir.sim.checks.clocks import ORDER_SHIFT, CoreInfo, PipeClock
-from pypto_ir.sim.checks.history import History, Site, record
+from pypto_ir.sim.checks.clocks import ORDER_SHIFT, CoreInfo
+from pypto_ir.sim.checks.history import History, is_element, record
 from pypto_ir.sim.checks.judge import Judge
-from pypto_ir.sim.memory import Buffer, Region
-from pypto_ir.target import Pipe
+from pypto_ir.sim.checks.recorder import Recorder
+from pypto_ir.sim.checks.screen import Screen, Spot
+from pypto_ir.sim.memory import Buffer, Region, Touch
+from pypto_ir.target import Pipe, Space
+
+_GM = Space.DDR  # an enum's attribute is slow to look up
 
 
-@dataclass(slots=True)
-class _Statement:
-    """What an agent keeps for each op."""
+class Footprint:
+    """The accesses of one instruction on one core, as `Agent.repeat` needs them."""
 
-    source: SourceLocation
-    line: int
-    parties: tuple[dict[str, Party], ...]
-    """By mode, then by label. The ops of one line share them."""
-    after_reads: int
-    """The agent's slot if this op keeps its order after the pipe's own earlier reads, or else -1."""
-    after_writes: tuple[int, int, int]
-    """Likewise for earlier writes, by this op's mode."""
+    __slots__ = ("history", "run", "spots", "starts", "steps")
+
+    def __init__(self) -> None:
+        self.spots: tuple[Spot, ...] = ()
+        self.starts: dict[int, int] | None = None
+        """If it has a window in GM: the deferred times of such windows. The rest describes them."""
+        self.history: History
+        self.run: int
+        self.steps: tuple[tuple[int, int], ...]
 
 
-class Agent(PipeClock):
-    """Announce each instruction with `begin`, then its accesses, then `end` once its bytes have changed.
-
-    `end` may be left out while nothing is `unsettled`.
-    """
-
-    __slots__ = ("_caches", "_judge", "_parties", "_statement", "_statements", "unsettled")
+class Agent(Recorder):
+    __slots__ = ("_peers", "_screen")
 
     def __init__(
-        self, core: CoreInfo, pipe: Pipe, slot: int, weak_slot: int, slots: int, judge: Judge, caches: DataCaches
+        self,
+        core: CoreInfo,
+        pipe: Pipe,
+        slot: int,
+        weak_slot: int,
+        peers: Sequence[Agent],
+        judge: Judge,
+        caches: DataCaches,
+        screen: Screen,
     ) -> None:
-        super().__init__(core, pipe, slot, weak_slot, slots)
-        self._judge = judge
-        self._caches = caches if pipe is Pipe.S else None
-        self._statements: dict[int, _Statement] = {}
-        self._parties: dict[SourceLocation, tuple[dict[str, Party], ...]] = {}
-        self.unsettled: list[Callable[[], None]] = []
-        """What can be judged only once the instruction has made all its accesses."""
-
-    def begin(self, op: Instruction, order: int = 0) -> None:
-        """`order` counts the instructions that this core has issued. It tells a finding which line came first."""
-        time = order << ORDER_SHIFT
-        self.time = time if time > self.time else self.time + 1
-        self._statement = self._statements.get(id(op)) or self._describe(op)
+        """`peers` has a place for each slot, and will hold its agent."""
+        super().__init__(core, pipe, slot, weak_slot, len(peers), judge, caches)
+        self._peers, self._screen = peers, screen
 
     def reading(self, buffer: Buffer, region: Region, label: str) -> None:
-        if not region.run:
-            return
-        party = self._statement.parties[READ].get(label) or self._enrol(READ, label)
-        history, now = buffer.history or self._start_history(buffer), self.time
-        if history.deferred is not None and history.defer(party, region, now):
-            return
-        site = history.sites.get(region) or history.locate(region)
-        if site.written or history.is_written(site, region):
-            party.fed_at = now
-        else:
-            self.unsettled.append(partial(self._judge.note_unwritten, buffer, Access(party, region, now)))
-        reads, writes, adds = site.own
-        if site.alone and not adds:  # the usual case, decided here in a few steps
-            known = self.known
-            for other in writes:
-                if writes[other] > known[other.slot] and other.slot != self._statement.after_writes[READ]:
-                    break
-            else:
-                reads[party] = now
-                return
-        self._access(buffer, site, party, region)
+        if region.run and (type(buffer.history) is History or not self._clears(buffer, region, label, READ)):
+            self._record_read(buffer, region, label)
 
     def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
         """Call this before any byte changes. Only the V pipe may call it afterwards, for UB."""
-        if not region.run:
-            return
         mode = ADD if atomic else WRITE
-        party = self._statement.parties[mode].get(label) or self._enrol(mode, label)
-        history, now = buffer.history or self._start_history(buffer), self.time
-        if self._caches is not None and not (history.on_chip or atomic):
-            self.unsettled.append(partial(self._caches.wrote, buffer, Access(party, region, now)))
-        if history.deferred is not None and history.defer(party, region, now):
-            return
-        site = history.sites.get(region) or history.locate(region)
-        if not site.stored:
-            history.mark_written(site, region)
-        reads, writes, adds = site.own
-        if site.alone and not (adds or atomic):
-            known = self.known
-            for other, time in (reads | writes).items():
-                if time > known[other.slot]:
-                    break
+        if region.run and (type(buffer.history) is History or not self._clears(buffer, region, label, mode)):
+            self._record_write(buffer, region, label, atomic)
+
+    def footprint(self, touches: Iterable[Touch]) -> Footprint | None:
+        """For repeats of the instruction that has just made these accesses. None if each needs a closer look."""
+        footprint, screen = Footprint(), self._screen
+        for buffer, region, label, writes in touches:
+            mode, history = WRITE if writes else READ, buffer.history
+            if not region.run or is_element(region):
+                return None
+            if history is screen:
+                footprint.spots += (screen.spots[id(self._op), buffer.space, region, label, mode],)
+            elif type(history) is History and history.deferred:
+                footprint.history, (_, footprint.run, footprint.steps) = history, region
+                footprint.starts = history.deferred[self.party(self._op, mode, label), region.run, region.steps]
             else:
-                writes[party] = now
-                return
-        self._access(buffer, site, party, region)
+                return None
+        return footprint
 
-    def end(self) -> None:
-        for settle in self.unsettled:
-            settle()
-        self.unsettled.clear()
+    def repeat(self, footprint: Footprint, order: int, start: int) -> bool:
+        """As `begin` and all the accesses, that to GM from byte `start`. False, with nothing done, if in any doubt."""
+        screen, known, spots, now = self._screen, self.known, footprint.spots, order << ORDER_SHIFT
+        if (times := screen.times) is None or now <= self.time:
+            return False
+        for spot in spots:
+            for rival in spot.rivals:
+                if rival in times and times[rival] > known[screen.first_slot + rival.pipe]:
+                    return False
+        if (starts := footprint.starts) is not None:
+            history = footprint.history
+            if history.deferred is None:
+                return False
+            if (tiling := history.tiling) is not None and not tiling.claim(start, footprint.run, footprint.steps):
+                return False
+            starts[start] = now
+        self.time = now
+        for spot in spots:
+            times[spot] = now
+        return True
 
-    def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
-        """On the scalar unit, a `dcci`: write back the lines that hold `region`, or with None the whole cache."""
-        if self._caches is not None:
-            self._caches.clean(self, buffer, region)
+    def _clears(self, buffer: Buffer, region: Region, label: str, mode: int) -> bool:
+        """Whether the screen has taken the access. If not, the buffer has a history afterwards."""
+        screen = self._screen
+        if buffer.history is None:
+            self._judge.watched.append(buffer)
+            buffer.history = screen if buffer.space is not _GM and screen.cover(buffer) else History(buffer)
+        if buffer.history is screen and (times := screen.times) is not None:
+            key = id(self._op), buffer.space, region, label, mode
+            spot = screen.spots.get(key) or self._new_spot(key, buffer.space, region, label, mode)
+            if spot is not None and (mode != READ or spot in times or not times.keys().isdisjoint(spot.sources)):
+                for rival in spot.rivals:
+                    if rival in times and times[rival] > self.known[screen.first_slot + rival.pipe]:
+                        break
+                else:
+                    times[spot] = self.time
+                    return True
+        if type(buffer.history) is Screen:
+            self._lift(buffer.history)
+        return False
 
-    def _start_history(self, buffer: Buffer) -> History:
-        history = buffer.history = History(buffer)
-        self._judge.watched.append(buffer)
-        return history
+    def _new_spot(self, key: tuple[object, ...], space: Space, region: Region, label: str, mode: int) -> Spot | None:
+        if mode == ADD or is_element(region):
+            return None
+        statement, screen = self._statement(self._op), self._screen
+        after = statement.after_reads >= 0, statement.after_writes[mode] >= 0
+        return screen.spots.add(key, Spot(self._op, self.slot - screen.first_slot, space, region, label, mode, after))
 
-    def _describe(self, op: Instruction) -> _Statement:
-        _, source, line, follows = self._judge.describe(op)
-        # Within a pipe, only two writes can go wrong; but V, where it is not in order, also reads what it wrote.
-        loosely = self.slot if follows or self.pipe is not Pipe.V else -1
-        strictly = self.slot if follows else -1
-        parties = self._parties.setdefault(source, ({}, {}, {}))
-        self._statements[id(op)] = _Statement(source, line, parties, loosely, (loosely, strictly, strictly))
-        return self._statements[id(op)]
-
-    def _enrol(self, mode: int, label: str) -> Party:
-        statement, serial = self._statement, next(self._judge.serials)
-        party = Party(self, self.slot, mode, label, statement.source, statement.line, serial)
-        statement.parties[mode][label] = party
-        return party
-
-    def _access(self, buffer: Buffer, site: Site, party: Party, region: Region) -> None:
-        """Compare clocks only. Bytes are left to the judge, for the rare party that the clocks do not clear."""
-        known, mode, around = self.known, party.mode, site.around
-        exempt, exempt_reads = self._statement.after_writes[mode], self._statement.after_reads
-        suspects: dict[Party, None] = {}
-        for other_mode in CONFLICTS[mode]:
-            if times := around[other_mode]:
-                for other in times:
-                    if times[other] > known[other.slot] and other.slot != (exempt if other_mode else exempt_reads):
-                        suspects[other] = None
-            if site.larger:
-                for large in site.larger:
-                    for other, time in large.own[other_mode].items():
-                        if time > known[other.slot] and other.slot != (exempt if other_mode else exempt_reads):
-                            suspects[other] = None
-        if suspects and (contest := self._judge.examine(buffer, site, Access(party, region, self.time), suspects)):
-            self.unsettled.append(partial(self._judge.settle, contest))
-        record(site, party, region, self.time)
+    def _lift(self, screen: Screen) -> None:
+        """Give each of its buffers the history that it would have had."""
+        times, screen.times = screen.times or {}, None
+        for buffer in screen.buffers.values():
+            buffer.history = History(buffer)
+        parties = {
+            spot: self._peers[screen.first_slot + spot.pipe].party(spot.op, spot.mode, spot.label) for spot in times
+        }
+        for spot in sorted(times, key=times.__getitem__):  # a party's times must arrive in order
+            history, party = screen.buffers[spot.space].history, parties[spot]
+            site = history.sites.get(spot.region) or history.locate(spot.region)
+            if spot.mode == READ:
+                party.fed_at = times[spot]
+            elif not site.stored:
+                history.mark_written(site, spot.region)
+            record(site, party, spot.region, times[spot])

@@ -27,12 +27,15 @@ from pypto_ir.target import Space
 Times = dict[Party, int]
 Tables = tuple[Times, Times, Times]
 """By mode."""
+_Series = tuple[Party, int, tuple[tuple[int, int], ...]]
+"""A party, with the run and the steps of some of its regions."""
 
 _LINE = 64
 _ELEMENT_WIDTHS = (1, 2, 4, 8)
 _CROWD = 4
 """How many regions that differ only in their extents get a site each, before the rest share one."""
-_MOST_DEFERRED = 1 << 16
+_MOST_DEFERRED_ELEMENTS = 1 << 16
+"""Lines hold scalar accesses more compactly, but a window's site is several times the size of its deferred time."""
 
 
 class Site:
@@ -123,9 +126,11 @@ class History:
     def __init__(self, buffer: Buffer) -> None:
         self.sites: dict[Region, Site] = {}
         self.on_chip = buffer.space is not Space.DDR
-        self.deferred: dict[tuple[Party, Region], int] | None = None if self.on_chip else {}
-        """GM's accesses while none can conflict. Most tensors are only read, or tiled once, and need no sites."""
-        self._tiling: Tiling | None = None
+        self.deferred: dict[_Series, dict[int, int]] | None = None if self.on_chip else {}
+        """GM's times by start, while no two accesses can conflict. Most tensors are only read, or tiled once."""
+        self.tiling: Tiling | None = None
+        """Once the deferred accesses include a write, what keeps them all apart."""
+        self._deferred_elements = 0
         self._lines: dict[int, _Line] = {}
         self._relatives: dict[tuple[int, ...], int | _Family] = {}
         self._index: SpatialIndex[Site] = SpatialIndex()
@@ -139,26 +144,31 @@ class History:
 
     def defer(self, party: Party, region: Region, time: int) -> bool:
         """Put off recording an access, if it is sure to conflict with none so far. Otherwise put off no more."""
-        deferred, tiling = self.deferred, self._tiling
+        deferred, tiling = self.deferred, self.tiling
         assert deferred is not None
         if tiling is None and party.mode != READ and not deferred:
-            tiling = self._tiling = Tiling(region)
-        harmless = party.mode == READ if tiling is None else tiling.claim(region)
-        # Lines hold scalar accesses more compactly, but a window's site is several times the size of its entry here.
-        if harmless and (len(deferred) < _MOST_DEFERRED or region.steps or region.run not in _ELEMENT_WIDTHS):
-            deferred[party, region] = time
-            return True
-        # A party's times must arrive in order. Under a tiling they do, since no entry is ever replaced.
-        entries = deferred.items() if tiling else sorted(deferred.items(), key=lambda entry: entry[1])
-        self.deferred = self._tiling = None
-        for (party, region), time in entries:
+            tiling = self.tiling = Tiling(region)
+        start, run, steps = region
+        if party.mode == READ if tiling is None else tiling.claim(start, run, steps):
+            times = deferred.get((party, run, steps)) or deferred.setdefault((party, run, steps), {})
+            self._deferred_elements += is_element(region) and start not in times
+            if self._deferred_elements <= _MOST_DEFERRED_ELEMENTS:
+                times[start] = time
+                return True
+        entries = [
+            (party, Region(start, run, steps), time)
+            for (party, run, steps), times in deferred.items()
+            for start, time in times.items()
+        ]
+        self.deferred = self.tiling = None
+        for party, region, time in sorted(entries, key=lambda entry: entry[2]):  # a party's must arrive in order
             record(self.sites.get(region) or self.locate(region), party, region, time)
         return False
 
     def locate(self, region: Region) -> Site:
         """The site for a region that is not in `sites`."""
         start, run, steps = region
-        if not steps and run in _ELEMENT_WIDTHS and start % run == 0:
+        if is_element(region) and start % run == 0:
             line = self._lines.get(start // _LINE)
             if line is None:
                 line = self._lines[start // _LINE] = _Line(Region(start - start % _LINE, _LINE))
@@ -209,6 +219,10 @@ class History:
                 if other not in linked and overlap(other.region, region):
                     _nest(*((site, other) if region.nbytes <= other.region.nbytes else (other, site)))
         self._index.add(region, site)
+
+
+def is_element(region: Region) -> bool:
+    return not region.steps and region.run in _ELEMENT_WIDTHS
 
 
 def _nest(small: Site, large: Site) -> None:

@@ -19,9 +19,8 @@ class Tiling:
         self._origin = row % self._height * self._pitch + column % self._width
         self._claimed: set[int] = set()
 
-    def claim(self, region: Region) -> bool:
-        """Whether the region lies in one cell, at its corner, and is the first to do so."""
-        start, run, steps = region
+    def claim(self, start: int, run: int, steps: tuple[tuple[int, int], ...]) -> bool:
+        """Whether such a region lies in one cell, at its corner, and is the first to do so."""
         pitch = self._pitch
         row, column = divmod(start - self._origin, pitch)
         if row % self._height or column % self._width or run > self._width or column + run > pitch:

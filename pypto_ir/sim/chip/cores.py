@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pypto_ir.sim.chip.backlog import MOVES_PER_CORE, Backlog
+from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.chip.lanes import Lane, Observer
+from pypto_ir.sim.chip.operands import Operands
+from pypto_ir.sim.chip.pool import fresh_memories
+from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.chip.timing import Bus
-from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
+from pypto_ir.sim.memory import Buffer, Region, Touch
 from pypto_ir.sim.report import FindingLog
-from pypto_ir.sim.semantics import Fault
+from pypto_ir.sim.semantics import Fault, Move, Offer, Slide
 from pypto_ir.target import Core, KernelKind, Pipe, Space, Target
 
 if TYPE_CHECKING:
     from pypto_ir.sim.checks import Agent, Checker
+    from pypto_ir.sim.sync.rank import Rank
+    from pypto_ir.sim.views import Area
 
-# Poison is a NaN in every float type that has one.
-_FILL_BYTES = {"zero": 0, "poison": 0xFF}
 _GM = Space.DDR  # an enum's attribute is slow to look up
 
 
@@ -57,13 +63,17 @@ class Chip:
     """The lanes that may be able to go on."""
     cores: list[CoreState] = field(default_factory=list)
     blocks: dict[int, list[CoreState]] = field(default_factory=dict)
+    backlog: Backlog = field(default_factory=Backlog)
     bus: Bus = field(init=False)
+    _unused: dict[tuple[Space, int], list[NDArray[np.uint8]]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         self.bus = Bus(self.target.costs)
 
     def add_core(self, place: Place, checker: Checker) -> None:
-        core, position = CoreState(self, place), len(self.cores)
+        core = CoreState(self, place, position := len(self.cores))
+        if self.log.checks != "off":  # or else nothing shows which moves may wait
+            self.backlog.limit = position * MOVES_PER_CORE
         # A flag may name a pipe that the core has no queue for.
         flagged = sorted(pipe for pair in self.target.flag_pairs[place.core] for pipe in pair)
         for number, pipe in enumerate(dict.fromkeys((*self.target.pipes(place.core), *flagged))):
@@ -71,25 +81,38 @@ class Chip:
             core.lanes[pipe] = Lane(core, pipe, position * len(Pipe) + number, agent, self.ready)
         self.seat(core, place)
 
+    def fresh_memory(self, space: Space, capacity: int) -> NDArray[np.uint8]:
+        if not (unused := self._unused.get((space, capacity))):
+            owner = self.target.memories[space].owner
+            count = sum(core.core is owner for core in self.cores) or len(self.blocks)
+            unused = self._unused[space, capacity] = fresh_memories(count, capacity, self.fill)
+        return unused.pop()
+
     def seat(self, core: CoreState, place: Place) -> None:
         """Make a core ready to run a program on this chip. Only its lanes and its printed text outlast the last."""
         core.chip, core.block, core.subblock, core.finished = self, place.block, place.subblock, False
-        core.registers.clear()
+        core.operands, core.registers = Operands(core, self.memory), Registers()
+        core.data_cache, core.rank = DataCache(core), None
         core.buffers.clear()
         self.cores.append(core)
         self.blocks.setdefault(place.block, []).append(core)
 
 
 class CoreState:
-    def __init__(self, chip: Chip, place: Place) -> None:
-        self.chip, self.target, self.observer = chip, chip.target, chip.observer
+    def __init__(self, chip: Chip, place: Place, number: int) -> None:
+        self.chip, self.target, self.observer, self.number = chip, chip.target, chip.observer, number
         self.title, self.core, self.block, self.subblock = place
-        self.registers: dict[str, Any] = {}
         self.lanes: dict[Pipe, Lane] = {}
         self.printed: list[str] = []
         self.finished = False
         """Whether the scalar unit has come to the end of its program."""
         self.buffers: dict[tuple[Space, int], Buffer] = {}
+
+        # These last for one program.
+        self.operands: Operands
+        self.registers: Registers
+        self.data_cache: DataCache
+        self.rank: Rank | None
 
         # The instruction that is executing, and what it has announced.
         self.op: Any = None
@@ -99,6 +122,10 @@ class CoreState:
         self.cycles: float | None = None
         self.bytes_written = self.largest_read = 0
         self.gm_accesses: list[tuple[Buffer, Region, bool]] = []
+        self.recurs = False
+        self.touches: list[Touch] = []
+        """Kept only while it `recurs`."""
+        self.offer: Offer | None = None
 
     @property
     def ended(self) -> bool:
@@ -122,9 +149,7 @@ class CoreState:
         capacity = memory.capacity
         if memory.owner is None and len(owners) == 1:  # a core that runs alone gets only its own share
             capacity //= 1 + self.target.vector_cores_per_block
-        data = np.zeros(capacity + SLACK_BYTES, np.uint8)[:capacity]
-        if byte := _FILL_BYTES[self.chip.fill]:
-            data.fill(byte)
+        data = self.chip.fresh_memory(space, capacity)
         return Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)
 
     def reading(self, buffer: Buffer, region: Region, label: str) -> None:
@@ -132,6 +157,8 @@ class CoreState:
             self.gm_accesses.append((buffer, region, False))
         elif (nbytes := region.nbytes if region.steps else region.run) > self.largest_read:
             self.largest_read = nbytes
+        if self.recurs:
+            self.touches.append((buffer, region, label, False))
         self.agent.reading(buffer, region, label)
 
     def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
@@ -141,7 +168,12 @@ class CoreState:
             self.gm_accesses.append((buffer, region, True))
         else:
             self.bytes_written += region.nbytes if region.steps else region.run
+        if self.recurs:
+            self.touches.append((buffer, region, label, True))
         self.agent.writing(buffer, region, label, atomic)
+
+    def repeat(self, make: Callable[..., Move], *areas: Area, slide: Slide | None = None) -> None:
+        self.offer = Offer(make, areas, slide)
 
     def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
         self.agent.clean_cache(buffer, region)

@@ -22,11 +22,6 @@ class DataCache:
         """Counts writes, and reads that found something else than their op's last."""
         self.rereads = 0
 
-    @staticmethod
-    def of(machine: Machine) -> DataCache:
-        cache: DataCache = machine.registers.get("cache") or machine.registers.setdefault("cache", DataCache(machine))
-        return cache
-
     def read(self, op: Operation, buffer: Buffer, region: Region, label: str) -> None:
         start, size = region.start, region.run
         found = buffer.data[start : start + size].tobytes()

@@ -16,6 +16,7 @@ from pypto_ir.sim.memory import Buffer, Region
 _GENERATIONS = 32
 _ABSENT, _DIRTY = 0, 0x80
 _MOST_COLUMNS = 4
+_MOST_SHAPES, _MOST_STARTS = 512, 16
 
 _Lines = tuple[tuple[int, int, int], ...] | NDArray[np.intp]
 """A few slices, which are much the quicker to use, or else the number of each line."""
@@ -38,9 +39,25 @@ def _lines(line_bytes: int, start: int, run: int, steps: tuple[tuple[int, int], 
 
 
 @cache
-def _marks_after(generation: int, writes: bool) -> bytes:
-    """A table from a line's mark to its mark after an access."""
-    return bytes((mark or generation) | (_DIRTY if writes else 0) for mark in range(256))
+def _marks_after(generation: int) -> tuple[bytes, ...]:
+    """Tables from a line's mark to its mark after a read, and after a write."""
+    return tuple(bytes((mark or generation) | dirty for mark in range(256)) for dirty in (0, _DIRTY))
+
+
+class Traffic(dict[int, _Lines]):
+    """Accesses of one shape to one buffer. It gives the lines that one touches, by its start within its first line."""
+
+    __slots__ = ("_line_bytes", "_shape", "marks", "nbytes", "writes")
+
+    def __init__(self, marks: bytearray, line_bytes: int, region: Region, writes: bool) -> None:
+        self.marks, self.nbytes, self.writes = marks, region.nbytes, writes
+        self._line_bytes, self._shape = line_bytes, region
+
+    def __missing__(self, start: int) -> _Lines:
+        if len(self) == _MOST_STARTS:
+            self.clear()
+        lines = self[start] = _lines(self._line_bytes, start, self._shape.run, self._shape.steps)
+        return lines
 
 
 class L2:
@@ -49,18 +66,27 @@ class L2:
         self._generation_lines = max(1, capacity // line_bytes // _GENERATIONS)
         self._marks: dict[Buffer, bytearray] = {}
         self._generation, self._room = 1, self._generation_lines
+        self._after = _marks_after(self._generation)
+        self._traffic: dict[tuple[object, ...], Traffic] = {}
         self._is_full = False
         self._dirty_share = 0.0
         """Of the generation that is being replaced. Its write-backs are spread over the lines that replace it."""
 
-    def access(self, buffer: Buffer, region: Region, writes: bool) -> tuple[int, float]:
+    def traffic(self, buffer: Buffer, region: Region, writes: bool) -> Traffic:
+        key = buffer, region.run, region.steps, writes
+        if (traffic := self._traffic.get(key)) is None:
+            if len(self._traffic) == _MOST_SHAPES:
+                self._traffic.clear()
+            if buffer not in self._marks:
+                self._marks[buffer] = bytearray(buffer.data.size // self._line_bytes + 1)
+            traffic = self._traffic[key] = Traffic(self._marks[buffer], self._line_bytes, region, writes)
+        return traffic
+
+    def access(self, traffic: Traffic, start: int) -> tuple[int, float]:
         """Bring a region in. Returns the bytes fetched from DRAM, and the bytes written back to make room."""
-        line_bytes, marks = self._line_bytes, self._marks.get(buffer)
-        if marks is None:
-            marks = self._marks[buffer] = bytearray(buffer.data.size // line_bytes + 1)
-        start, run, steps = region
-        first, lines = start // line_bytes, _lines(line_bytes, start % line_bytes, run, steps)
-        after, missing = _marks_after(self._generation, writes), 0
+        line_bytes, marks, writes = self._line_bytes, traffic.marks, traffic.writes
+        first, lines = start // line_bytes, traffic[start % line_bytes]
+        after, missing = self._after[writes], 0
         if isinstance(lines, tuple):
             for low, high, step in lines:
                 before = marks[(part := slice(first + low, first + high, step))]
@@ -81,11 +107,11 @@ class L2:
         self._is_full |= self._generation == _GENERATIONS
         self._generation = self._generation % _GENERATIONS + 1
         self._room += self._generation_lines
+        self._after = _marks_after(self._generation)
         if self._is_full:
             dirty_lines = 0
             for held in self._marks.values():
                 marks = np.frombuffer(held, np.uint8)
-                leaving = np.flatnonzero(marks & (_DIRTY - 1) == self._generation)
-                dirty_lines += int(np.count_nonzero(marks[leaving] & _DIRTY))
-                marks[leaving] = _ABSENT
+                dirty_lines += int(np.count_nonzero(marks == self._generation | _DIRTY))
+                marks *= marks & (_DIRTY - 1) != self._generation
             self._dirty_share = dirty_lines / self._generation_lines

@@ -26,7 +26,7 @@ RUN holds an instruction's number, its arguments, and the tokens to fire after i
 """
 
 Entry = tuple[int, Any, Any, float, Any]
-"""The kind, what it holds, the op (a `Prepared` for RUN), when it was issued, and what S knew then."""
+"""The kind, what it holds, the op (a `Binding` for RUN), when it was issued, and what S knew then."""
 
 
 class Observer(Protocol):

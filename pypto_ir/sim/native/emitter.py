@@ -17,7 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from pypto_ir.dialects.structure import Jump, Loop, as_branch, as_exit, as_loop
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
-from pypto_ir.sim.chip.control import Saturation
+from pypto_ir.sim.chip.registers import Saturation
 from pypto_ir.sim.native import timing
 from pypto_ir.sim.native.builder import F64, I64, PTR, Value, zero
 from pypto_ir.sim.native.log import AccessLog

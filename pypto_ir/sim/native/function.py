@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
-from pypto_ir.sim.chip.control import NO_SATURATION, Saturation, vector_mask
+from pypto_ir.sim.chip.registers import NO_SATURATION, Saturation
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame
 from pypto_ir.sim.native.jit import Processor, compile_module, host
@@ -96,9 +96,9 @@ class NativeFunction:
             words[place] = int(words[place]) & _WORD_MASK
         frame = bytearray(self._frame.pack(*words))
         if self._uses_ar:
-            struct.pack_into("q", frame, 8 * Frame.AR, machine.registers.get("ar", 0))
+            struct.pack_into("q", frame, 8 * Frame.AR, machine.registers.ar)
         if self._uses_vector_mask:
-            struct.pack_into("16s", frame, 8 * Frame.VECTOR_MASK, vector_mask(machine).to_bytes(16, "little"))
+            struct.pack_into("16s", frame, 8 * Frame.VECTOR_MASK, machine.registers.vector_mask.to_bytes(16, "little"))
         buffer = machine.buffer(_UB)
         runs, log = self._run(addressof(c_char.from_buffer(frame)), buffer)
         failed, number, pointer, busy_cycles, runs_bytes, log_words, log_hash, ar = _RESULTS.unpack_from(frame)
@@ -106,7 +106,7 @@ class NativeFunction:
             label = arguments[self._pointers[pointer]].label if self._pointers else ""
             raise self._fault(self._checks[failed - 1], number, label)
         if self._uses_ar:
-            machine.registers["ar"] = ar
+            machine.registers.ar = ar
         listing = string_at(runs, runs_bytes)
         # A kernel repeats a few patterns of access, so the log is rarely read.
         if (review := self._reviews.get((log_hash, listing))) is None:

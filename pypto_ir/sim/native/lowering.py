@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, RegisterType, UBPointerType, lane_bytes, lane_count
-from pypto_ir.sim.chip.control import Saturation
+from pypto_ir.sim.chip.registers import Saturation
 from pypto_ir.sim.native import numerics
 from pypto_ir.sim.native.builder import F32, F64, I8, I64, Builder, Type, Value, constant, integer, like, vector, zero
 from pypto_ir.sim.native.memory import POINTER, UnifiedBuffer

@@ -1,6 +1,7 @@
 """Semantics of `dialects.tile.transfer` and `dialects.tile.movement`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import mul
 
 import numpy as np
@@ -12,7 +13,7 @@ from pypto_ir.dialects.tile.transfer import AtomicType, InitOutputOp, LoadOp, St
 from pypto_ir.sim.numerics import Array, convert, narrow, stored_scalar, widen
 from pypto_ir.sim.ops.arithmetic import relu
 from pypto_ir.sim.ops.fixpipe import Scale, quantised
-from pypto_ir.sim.semantics import Fault, Machine, implements
+from pypto_ir.sim.semantics import Fault, Machine, Move, implements
 from pypto_ir.sim.views import Area, TensorView, TileView
 from pypto_ir.target import DType, Space
 from pypto_ir.target.layouts import round_up
@@ -20,7 +21,8 @@ from pypto_ir.target.layouts import round_up
 _SPLIT_COLUMNS = 32
 """DualModeSplitN pads the columns to a multiple of this before it halves them."""
 _ATOMIC_ADD = AtomicType.AtomicAdd  # an enum's attribute is slow to look up
-_REMEMBERED_MOVES = 64
+_OFFSETS = 2
+"""Their place among the arguments of a load or a store."""
 _FACTORS = frozenset({Space.Left, Space.Right})
 
 
@@ -30,6 +32,12 @@ def window_of(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: 
     if op.paired is None:
         return tensor.window(offsets, op.axes, tile.valid)
     return tensor.paired_window(offsets, op.axes, tile.valid, op.paired)
+
+
+def _offer_slide(op: TransferOp, tensor: TensorView, tile: TileView, make: Callable[[Area], Move]) -> None:
+    units = op.extents if op.in_tiles else (1,) * len(tensor.strides)
+    if op.paired is None and (slide := tensor.slide(_OFFSETS, units, op.axes, tile.valid)):
+        tile.machine.repeat(make, tile.valid_area, slide=slide)
 
 
 def _on_the_way(op: OutboundOp, values: Array, source: DType, target: DType, scale: Scale) -> Array:
@@ -44,12 +52,21 @@ def _on_the_way(op: OutboundOp, values: Array, source: DType, target: DType, sca
 @implements(LoadOp)
 def load(machine: Machine, op: TransferOp, dst: TileView, src: TensorView, offsets: Sequence[int]) -> None:
     dst.valid_area.write(window_of(op, src, offsets, dst).read())
+    if machine.recurs:
+        _offer_slide(op, src, dst, lambda tile: tile.poke)
 
 
 @implements(StoreOp)
 def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets: Sequence[int], scale: Scale) -> None:
     values = _on_the_way(op, src.read(), src.dtype, dst.dtype, scale)
     deposit(window_of(op, dst, offsets, src), values, op.atomic)
+    if machine.recurs and scale is None and op.atomic is not _ATOMIC_ADD:
+        _offer_slide(op, dst, src, lambda tile: partial(_store_again, op, tile, dst.dtype))
+
+
+def _store_again(op: StoreOp, source: Area, dtype: DType, window: Array) -> None:
+    values = _on_the_way(op, source.peek(), source.dtype, dtype, None)
+    window[...] = values if values.dtype is window.dtype else values.view(window.dtype)
 
 
 def deposit(window: Area, values: Array, atomic: AtomicType) -> None:
@@ -95,10 +112,6 @@ def insert(machine: Machine, op: TileCopyOp, dst: TileView, src: TileView, offse
 def move(
     machine: Machine, op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int] | None, scale: Scale
 ) -> None:
-    key = id(op), src, offset
-    if (known := dst.moves.get(key)) is not None:
-        known[0].copy_from(known[1])
-        return
     if offset is not None and op.inserts:
         insert(machine, op, dst, src, offset, scale)
         return
@@ -127,10 +140,12 @@ def move(
     if op.relu_pre_mode is not None or scale is not None or src.dtype.width != dst.dtype.width:
         area.write(_take(op, dst, src, scale, rows, cols, row, col))
         return
-    if len(dst.moves) == _REMEMBERED_MOVES:
-        dst.moves.clear()
-    _, origin = dst.moves[key] = area, _source_area(src, rows, cols, row, col)
-    area.copy_from(origin)
+    origin = _source_area(src, rows, cols, row, col)
+    origin.announce_read()
+    area.announce_write()
+    area.poke_from(origin)
+    if machine.recurs:
+        machine.repeat(lambda target, source: partial(target.poke_from, source), area, origin)
 
 
 def _extracted_shape(op: MoveOp, dst: TileView, src: TileView, offset: Sequence[int]) -> tuple[int, int]:

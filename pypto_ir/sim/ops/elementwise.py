@@ -1,18 +1,23 @@
 """Semantics of `dialects.tile.elementwise`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from pypto_ir.dialects.tile import elementwise as ops
-from pypto_ir.sim.numerics import Array, convert, round_to_whole, widened_scalar
+from pypto_ir.sim.numerics import Array, convert, narrow, round_to_whole, widen, widened_scalar
 from pypto_ir.sim.ops.arithmetic import divide, relu
-from pypto_ir.sim.semantics import Machine, implements
-from pypto_ir.sim.views import TileView
+from pypto_ir.sim.semantics import Machine, Move, implements
+from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target import DType
 
+_Formula = Callable[..., Array]
+_Scalars = list[tuple[int, Array]]
+"""Each with its place among the inputs."""
+
 _FP32 = DType.FP32  # an enum's attribute is slow to look up
-_FORMULAS: dict[type[ops.ElementwiseOp], Callable[..., Array]] = {
+_FORMULAS: dict[type[ops.ElementwiseOp], _Formula] = {
     ops.AddOp: np.add,
     ops.SubOp: np.subtract,
     ops.MulOp: np.multiply,
@@ -47,11 +52,32 @@ def write_converted(out: TileView, src: TileView, mode: ops.RoundMode) -> None:
 
 @implements(*_FORMULAS)
 def elementwise(machine: Machine, op: ops.ElementwiseOp, out: TileView, *inputs: TileView | float) -> None:
-    formula, operands = _FORMULAS[type(op)], [operand_values(given, out) for given in inputs]
+    areas, scalars = [], []
+    for place, given in enumerate(inputs):
+        if isinstance(given, TileView):
+            areas.append(area := given.corner(out.valid))
+            area.announce_read()
+        else:
+            scalars.append((place, widened_scalar(given, out.dtype)))
+    out.valid_area.announce_write()
+    make = partial(_computation, _FORMULAS[type(op)], scalars)
+    make(out.valid_area, *areas)()
+    if machine.recurs:
+        machine.repeat(make, out.valid_area, *areas)
+
+
+def _computation(formula: _Formula, scalars: _Scalars, out: Area, *inputs: Area) -> Move:
     if out.dtype is _FP32 and isinstance(formula, np.ufunc):
-        out.valid_area.compute(formula, operands)
-    else:
-        out.write_narrowed(formula(*operands))
+        arrays = [area.array for area in inputs if area.array is not None]
+        if len(arrays) == len(inputs) and out.array is not None:
+            return partial(formula, *_with(scalars, arrays), out=out.array)
+    return lambda: out.poke(narrow(formula(*_with(scalars, [widen(it.peek(), it.dtype) for it in inputs])), out.dtype))
+
+
+def _with(scalars: _Scalars, operands: list[Array]) -> list[Array]:
+    for place, scalar in scalars:
+        operands.insert(place, scalar)
+    return operands
 
 
 @implements(ops.XorOp)

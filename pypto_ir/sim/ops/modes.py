@@ -2,13 +2,12 @@
 
 from pypto_ir.dialects.system import modes as ops
 from pypto_ir.dialects.system.modes import SaturationFlagMode
-from pypto_ir.sim.chip.control import (
+from pypto_ir.sim.chip.registers import (
     ARITHMETIC_SATURATES,
     CTRL_AT_LAUNCH,
     FLOATS_OVERFLOW,
     FP8_KEEPS_NAN,
     INTEGERS_WRAP,
-    write_control,
 )
 from pypto_ir.sim.semantics import Fault, Machine, implements
 
@@ -28,24 +27,23 @@ _NOT_SIMULATED = {
 
 @implements(ops.SetVecMaskOp)
 def set_vec_mask(machine: Machine, op: ops.SetVecMaskOp, high: int, low: int) -> None:
-    machine.registers["vector_mask"] = high % 2**64 << 64 | low % 2**64
+    machine.registers.mask_words = high % 2**64 << 64 | low % 2**64
     machine.spend(machine.target.costs.issue)
 
 
 @implements(ops.SetMaskModeOp)
 def set_mask_mode(machine: Machine, op: ops.SetMaskModeOp) -> None:
-    machine.registers["vector_mask_counts"] = op.counts
+    machine.registers.mask_counts = op.counts
     machine.spend(machine.target.costs.issue)
 
 
 @implements(ops.GetArOp)
 def get_ar(machine: Machine, op: ops.GetArOp) -> int:
-    return int(machine.registers.get("ar", 0))
+    return machine.registers.ar
 
 
 def _get_bits(machine: Machine, first: int, last: int) -> int:
-    control: int = machine.registers.get("ctrl", CTRL_AT_LAUNCH)
-    return control % (2 << last) >> first
+    return machine.registers.control % (2 << last) >> first
 
 
 def _set_bits(machine: Machine, first: int, last: int, value: int) -> None:
@@ -54,7 +52,7 @@ def _set_bits(machine: Machine, first: int, last: int, value: int) -> None:
     for bits, message in _NOT_SIMULATED.items():
         if control & bits:
             raise Fault("invalid", message)
-    write_control(machine, control)
+    machine.registers.write_control(control, machine.order)
 
 
 @implements(ops.GetCtrlOp)

@@ -7,7 +7,6 @@ from functools import reduce
 import numpy as np
 
 from pypto_ir.dialects.system import ranks
-from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.numerics import narrow, widen
 from pypto_ir.sim.ops.copies import deposit, load, window_of
 from pypto_ir.sim.semantics import Fault, Machine, implements
@@ -53,7 +52,7 @@ def notify(
 
 @implements(ranks.WaitOp)
 def wait(machine: Machine, op: ranks.WaitOp, signal: TensorView, offsets: Sequence[int], expected: int) -> None:
-    DataCache.of(machine).forget()
+    machine.data_cache.forget()
 
 
 @implements(ranks.RemoteLoadOp)

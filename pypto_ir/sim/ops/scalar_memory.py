@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pypto_ir.dialects.system import memory
-from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.numerics import Array, numpy_dtype, stored_scalar
 from pypto_ir.sim.semantics import Fault, Machine, implements
@@ -45,7 +44,7 @@ def _fields(
 def ssbuf_load(machine: Machine, op: memory.SsbufLoadOp, offset: int, position: int, cells: Cells) -> None:
     buffer, region = _locate(machine, op, offset)
     machine.reading(buffer, region, _LABEL)
-    DataCache.of(machine).read(op, buffer, region, _LABEL)
+    machine.data_cache.read(op, buffer, region, _LABEL)
     for dtype, elements, values, part in _fields(op, buffer, offset, position, cells):
         values[part] = elements.astype(np.float64 if dtype.is_float() else np.int64).tolist()
 
@@ -56,7 +55,7 @@ def ssbuf_store(machine: Machine, op: memory.SsbufStoreOp, offset: int, position
     machine.writing(buffer, region, _LABEL)
     for dtype, elements, values, part in _fields(op, buffer, offset, position, cells):
         elements[:] = [stored_scalar(value, dtype) for value in values[part]]
-    DataCache.of(machine).wrote(buffer, region)
+    machine.data_cache.wrote(buffer, region)
 
 
 @implements(memory.DcciOp)
@@ -64,9 +63,9 @@ def dcci(machine: Machine, op: memory.DcciOp, target: TileView | TensorView, off
     # Only GM is modelled as cached. Since `dst` is barely documented, every choice of it counts.
     if op.cache_line is memory.CacheLine.ENTIRE_DATA_CACHE:
         machine.clean_cache(None, None)
-        DataCache.of(machine).forget()
+        machine.data_cache.forget()
     elif isinstance(target, TensorView):
         element = offset[0] if len(offset) == 1 else sum(map(mul, offset, target.strides))
         byte = target.offset + element * target.dtype.width // 8
         machine.clean_cache(target.buffer, Region(byte, 1))
-        DataCache.of(machine).forget(target.buffer, byte)
+        machine.data_cache.forget(target.buffer, byte)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypto_ir.dialects.vf.function import CallOp
-from pypto_ir.sim.chip.control import Saturation, saturation_at_issue
+from pypto_ir.sim.chip.registers import Saturation
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.target import Space
 
 
 @implements(CallOp)
 def call(machine: Machine, op: CallOp, inputs: Sequence[Any]) -> None:
-    saturation, variants = saturation_at_issue(machine), vars(op).setdefault("_native", {})
+    saturation, variants = machine.registers.saturation_at(machine.order), vars(op).setdefault("_native", {})
     if (native := variants.get(saturation)) is None:
         native = variants[saturation] = _compiled(machine, op, saturation)
     native(machine, inputs)

@@ -6,7 +6,7 @@ integers: every other value, and so all of the user's text, reaches it as an obj
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from traceback import walk_tb
@@ -23,12 +23,14 @@ from pypto_ir.dialects.structure import Branch, Exit, Jump, Loop, as_branch, as_
 from pypto_ir.dialects.system import control, ranks, scalars
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile.descriptors import DimOp
-from pypto_ir.dialects.types import PointerType, TensorType, TileType
-from pypto_ir.sim.chip.timing import prepare
+from pypto_ir.dialects.types import PointerType, TensorType
+from pypto_ir.sim.chip.operands import Site
+from pypto_ir.sim.chip.timing import pace_of
+from pypto_ir.sim.execution import Capture, Prepared
 from pypto_ir.sim.scalar.arith_source import HELPERS, arith_source
 from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, conversion_to, width_of, wrap
-from pypto_ir.sim.scalar.operands import Site
-from pypto_ir.sim.semantics import Fault, semantics_of
+from pypto_ir.sim.scalar.issuing import binding_key, capture_for, guards_of, tuple_source
+from pypto_ir.sim.semantics import Fault, Semantics, semantics_of
 from pypto_ir.sim.sync.rank import Rank
 from pypto_ir.target import Pipe
 
@@ -94,7 +96,7 @@ class _Writer:
         """What the function looks up once, before its first op."""
         self.sites: dict[tuple[object, str], str] = {}
         self.loops: list[_PythonLoop] = []
-        self.guards = {guard for op in core.walk() if isinstance(op, interp.IssueOp) for guard in _guards(op)}
+        self.guards = {guard for op in core.walk() if isinstance(op, interp.IssueOp) for guard in guards_of(op)}
         self.op: Operation = core
         self.indent = 1
 
@@ -151,7 +153,7 @@ class _Writer:
             return self.name(given)
         if given is None or isinstance(given, int):
             return f"({given})"
-        return _tuple(map(self.source, given))
+        return tuple_source(map(self.source, given))
 
     def assign(self, targets: Sequence[SSAValue], values: Sequence[SSAValue]) -> None:
         if pairs := [pair for pair in zip(targets, values, strict=True) if pair[0] is not pair[1]]:
@@ -274,10 +276,10 @@ class _Writer:
         """The one result of an op that is not `arith`. A tile or a tensor is the key of its view in `Operands`."""
         match op:
             case interp.TileOp():
-                return _tuple([self.site(op.result.type, op.label), *map(self.source, (op.address, *op.valid))])
+                return tuple_source([self.site(op.result.type, op.label), *map(self.source, (op.address, *op.valid))])
             case interp.TensorOp():
                 parts = map(self.source, (op.address, op.shape, op.strides))
-                return _tuple([self.site(op.result.type, op.label), *parts])
+                return tuple_source([self.site(op.result.type, op.label), *parts])
             case interp.AddressOp():
                 return self.name(op.argument) + ("[1]" if isinstance(op.argument.type, TensorType) else "")
             case DimOp() if op.tensor.owner is self.program.body.block:
@@ -294,15 +296,23 @@ class _Writer:
 
     # The pipes
 
-    def captured(self, given: Any, later: bool) -> str:
+    def issued(self, given: Any, later: bool) -> str:
         """An instruction's argument. `later` says that the scalar unit may move on before the instruction runs."""
         if isinstance(given, Sequence):
-            return _tuple(self.captured(item, later) for item in given)
-        if isinstance(given, SSAValue) and isinstance(given.type, TileType | TensorType):
-            return f"{self.local('unit.operands')}[{self.name(given)}]"
+            return tuple_source(self.issued(item, later) for item in given)
         if isinstance(given, SSAValue) and isinstance(given.type, scalars.CellsType) and later:
             return f"{self.name(given)}.copy()"
         return self.source(given)
+
+    def binding(self, op: interp.IssueOp, semantics: Semantics, capture: Capture) -> str:
+        (deciding, varies), guards = binding_key(op), guards_of(op)
+        pace = pace_of(op.instruction, self.program.target)
+        prepared = self.name_of(Prepared(op.instruction, semantics, capture, *pace, varies))
+        key, guard = tuple_source([str(len(self.objects)), *map(self.name, deciding)]), "None"
+        if guards:
+            named = f"{', '.join(map(self.name_of, guards))}, {self.source(guards[0].mutex_ids)}"
+            guard = f"{self.local('unit.mutexes.guard')}({named})"
+        return f"{self.local('unit.bindings')}.get(key := {key}) or unit.bind(key, {prepared}, {guard})"
 
     def issue(self, op: interp.IssueOp) -> None:
         instruction, target, later = op.instruction, self.program.target, op.pipe is not Pipe.S
@@ -311,22 +321,19 @@ class _Writer:
             raise refuse(op, f"the simulator does not implement {instruction.name}; use another op")
         if op.pipe not in target.pipes(self.core.core):
             raise refuse(op, f"a {self.core.core} core has no {op.pipe} pipe; move {instruction.name} to the other")
-        prepared = prepare(instruction, semantics, target)
         given = [getattr(instruction, param.name) for param in instruction.PARAMS if not isinstance(param, OptionParam)]
-        call = f"{self.lane(op.pipe)}, {self.name_of(prepared)}, {self.captured(given, later)}"
+        arguments, capture = self.issued(given, later), capture_for(given)
+        call = f"{self.lane(op.pipe)}, {self.binding(op, semantics, capture)}, {arguments}"
         if instruction.READS_STATE_OF is not None:
             self.emit(f"unit.catch_up({self.name_of(instruction.READS_STATE_OF)}, {self.name_of(instruction)})")
         if isinstance(instruction, ranks.RendezvousOp):
             rank, named = f"{self.name_of(Rank.of)}(unit.core)", self.name_of(instruction)
-            self.emit(f"{rank}.approach({named}, {self.captured(given, later)})", "yield")
+            self.emit(f"{rank}.approach({named}, {self.name_of(capture)}(unit.core.operands, {arguments}))", "yield")
             self.emit(f"unit.issue({call})", "yield")
             if isinstance(instruction, ranks.CollectiveOp):
                 self.emit(f"{rank}.leave({named})", "yield")
         elif (flag := instruction.unit_flag()) is not None:
             self.emit(f"if unit.issue_phased({call}, {self.name(flag.tile)}, {bool(flag.final)}): yield")
-        elif guards := _guards(op):
-            named = f"{', '.join(map(self.name_of, guards))}, {self.lane(op.pipe)}, {self.source(guards[0].mutex_ids)}"
-            self.emit(f"if {self.local('unit.issue')}({call}, {self.local('unit.mutexes.enter')}({named})): yield")
         elif later:
             self.emit(f"if {self.local('unit.issue')}({call}): yield")
         else:
@@ -360,22 +367,6 @@ class _Writer:
         self.emit(f"{self.local(f'unit.{method}')}({', '.join([self.name_of(op), *arguments])})")
         if runs_on in (Pipe.S, Pipe.ALL):
             self.emit("yield")
-
-
-def _guards(op: interp.IssueOp) -> tuple[pipe.MutexOp, ...]:
-    """The lock and unlock around a plain instruction, as `auto_mutex` places them. The three are issued as one."""
-    lock, unlock, instruction = op.prev_op, op.next_op, op.instruction
-    while isinstance(lock, interp.TileOp | interp.TensorOp):
-        lock = lock.prev_op
-    if not (isinstance(lock, pipe.MutexLockOp) and isinstance(unlock, pipe.MutexUnlockOp)):
-        return ()
-    paired = lock.automatic and unlock.automatic and lock.mutex_ids == unlock.mutex_ids
-    special = instruction.READS_STATE_OF or instruction.unit_flag() or isinstance(instruction, ranks.RendezvousOp)
-    return (lock, unlock) if paired and not special and lock.pipe is unlock.pipe is op.pipe is not Pipe.S else ()
-
-
-def _tuple(items: Iterable[str]) -> str:
-    return f"({''.join(f'{item}, ' for item in items)})"
 
 
 def compile_core(program: interp.ProgramOp, core: CoreOp) -> CoreProgram:

@@ -6,7 +6,6 @@ from xdsl.ir import Operation
 
 from pypto_ir.dialects.structure import as_loop
 from pypto_ir.sim.chip.cores import CoreState
-from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Pipe
 
@@ -27,7 +26,7 @@ class PollWatch:
         self._idle_trips, self._work = 0, 0.0
 
     def note(self, core: CoreState, loop: Operation, trips: int, budget: int) -> None:
-        cache = DataCache.of(core)
+        cache = core.data_cache
         news, rereads = self._seen.get(core, (0, 0))
         self._seen[core] = cache.news, cache.rereads
         if cache.news != news or cache.rereads == rereads or not (poll := _unbounded_loop(loop)):

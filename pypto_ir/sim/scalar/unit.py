@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,18 +10,18 @@ from xdsl.ir import Operation
 from pypto_ir.dialects.pipe import BarrierOp
 from pypto_ir.sim.chip.cores import CoreState
 from pypto_ir.sim.chip.lanes import AWAIT, FIRE, PAUSE, RUN, STEP, Lane, Step, Token
-from pypto_ir.sim.chip.timing import Prepared
-from pypto_ir.sim.scalar.operands import Operands
+from pypto_ir.sim.execution import Binding, Prepared
 from pypto_ir.sim.scalar.polling import PollWatch
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.sim.sync.flags import Flags
-from pypto_ir.sim.sync.mutexes import Mutexes
+from pypto_ir.sim.sync.mutexes import Guard, Mutexes
 from pypto_ir.sim.sync.phases import UnitFlags
 from pypto_ir.sim.sync.signals import Signals, Switchboard
 from pypto_ir.target import Pipe
 
 _TRIPS_BETWEEN_PAUSES = 256
 _LONGEST_BACKLOG = 4096
+_MOST_BINDINGS = 4096
 
 
 @dataclass
@@ -57,11 +56,14 @@ class _CatchUp(Step):
 
 
 class ScalarUnit:
-    def __init__(self, core: CoreState, block_num: int, switchboard: Switchboard, budget: Budget) -> None:
+    def __init__(
+        self, core: CoreState, block_num: int, switchboard: Switchboard, budget: Budget, bindings: dict[object, Binding]
+    ) -> None:
         self.core, self.block_num, self._budget = core, block_num, budget
         self.lane = core.lanes[Pipe.S]
         self.others = [lane for lane in core.lanes.values() if lane is not self.lane]
-        self.operands = Operands(core, core.chip.memory)
+        self.bindings = bindings
+        """Shared by the cores that run one program."""
         self.flags, self.mutexes, self.signals = Flags(self), Mutexes(self), Signals(self, switchboard)
         self._unit_flags = UnitFlags(core.target)
         self._issued = 0
@@ -76,11 +78,19 @@ class ScalarUnit:
     def put(self, lane: Lane, kind: int, held: object, op: object) -> None:
         lane.queue.append((kind, held, op, self.now, self.knowledge))
 
-    def issue(self, lane: Lane, prepared: Prepared, arguments: tuple[Any, ...], then: Sequence[Token] = ()) -> bool:
-        """True if the queue is full, so that S must stall. The tokens of `then` fire after the instruction."""
+    def bind(self, key: object, prepared: Prepared, guard: Guard | None) -> Binding:
+        if len(self.bindings) == _MOST_BINDINGS:
+            self.bindings.clear()
+        binding = self.bindings[key] = Binding(prepared, guard)
+        return binding
+
+    def issue(self, lane: Lane, binding: Binding, arguments: tuple[Any, ...]) -> bool:
+        """True if the queue is full, so that S must stall."""
+        tokens = self.mutexes.enter(binding.guard, lane) if binding.guard else ()
         self.now = now = self.now + self._issue_cycles
         self._issued += 1
-        lane.queue.append((RUN, (self._issued, arguments, then), prepared, now, self.knowledge))
+        binding.issues += 1
+        lane.queue.append((RUN, (self._issued, arguments, tokens), binding, now, self.knowledge))
         lane.instructions += 1
         if lane.instructions > lane.depth:
             self.full = lane
@@ -88,14 +98,14 @@ class ScalarUnit:
         return False
 
     def issue_phased(
-        self, lane: Lane, prepared: Prepared, arguments: tuple[Any, ...], tile: tuple[Any, ...], final: bool
+        self, lane: Lane, binding: Binding, arguments: tuple[Any, ...], tile: tuple[Any, ...], final: bool
     ) -> bool:
         site, address = tile[:2]
         before, after = self._unit_flags.steps(address, site.spec.footprint)
-        self.put(lane, STEP, before, prepared.op)
-        full = self.issue(lane, prepared, arguments)
+        self.put(lane, STEP, before, binding.op)
+        full = self.issue(lane, binding, arguments)
         if final:
-            self.put(lane, STEP, after, prepared.op)
+            self.put(lane, STEP, after, binding.op)
         return full
 
     def barrier(self, op: BarrierOp) -> None:

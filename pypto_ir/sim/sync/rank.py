@@ -13,7 +13,6 @@ from xdsl.ir import Operation
 
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.system import ranks
-from pypto_ir.sim.chip.data_cache import DataCache
 from pypto_ir.sim.chip.lanes import STEP, Lane, Step
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.semantics import Fault, Machine
@@ -40,7 +39,7 @@ class WriteBack(Step):
 
     def attempt(self, lane: Lane, op: Operation) -> bool:
         lane.agent.clean_cache(None, None)
-        DataCache.of(lane.core).forget()
+        lane.core.data_cache.forget()
         return True
 
 
@@ -49,14 +48,13 @@ class Rank:
         self.number, self.count = number, links.meetings.rank_count
         self.block = unit.core.block
         self._links, self._unit = links, unit
-        unit.core.registers["rank"] = self
+        unit.core.rank = self
 
     @staticmethod
     def of(machine: Machine) -> Rank:
-        rank: Rank | None = machine.registers.get("rank")
-        if rank is None:
+        if machine.rank is None:
             raise Fault("invalid", "this op needs ranks, and the launch has one device; call it from a host function")
-        return rank
+        return machine.rank
 
     def _window(self, view: TensorView) -> tuple[str, list[Buffer]]:
         if view.buffer not in self._links.copies:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -62,6 +61,16 @@ class Area:
         """Its fractals' rows, if they make one strided array: by fractal down, row within it, and fractal across."""
         return self._pieces[0][1] if self._array is None and len(self._pieces) == 1 else None
 
+    def on(self, machine: Machine) -> Area:
+        """The same on-chip rectangle, on another core."""
+        buffer = machine.buffer(self.buffer.space)
+        return Area(machine, buffer, self._base, self._placement, self.dtype, self.label, self.transposed, self._skew)
+
+    @property
+    def array(self) -> Array | None:
+        """Its memory, if that is one strided array of elements."""
+        return self._array
+
     def read(self) -> Array:
         """May be a view of memory: leave it unchanged, and copy it if it must outlive a write."""
         for region in self.regions:
@@ -69,38 +78,31 @@ class Area:
         return self._gather() if self._array is None else self._array
 
     def peek(self) -> Array:
-        """As `read`, but unannounced: for showing values, which cannot make a kernel wrong."""
+        """As `read`, but unannounced."""
         return self._gather() if self._array is None else self._array
 
     def write(self, values: Array) -> None:
         """`values` has the area's shape, and may overlap it. Another dtype of the same size is copied as bits."""
         for region in self.regions:
             self.machine.writing(self.buffer, region, self.label, False)
+        self.poke(values)
+
+    def poke(self, values: Array) -> None:
+        """As `write`, but unannounced."""
         if (array := self._array) is not None and values.dtype is array.dtype:
             array[...] = values
         else:
             self._store(values)
 
-    def copy_from(self, source: Area) -> None:
-        """As `write(source.read())`. Between rectangles that are laid out alike, it skips the matrix in between."""
+    def poke_from(self, source: Area) -> None:
+        """As `poke(source.peek())`. Between rectangles that are laid out alike, it skips the matrix in between."""
         placement = self._placement
         alike = placement is source._placement and self.transposed is source.transposed
         if not (alike and placement.pieces and self.buffer is not source.buffer):
-            self.write(source.read())
+            self.poke(source.peek())
             return
-        source.announce_read()
-        self.announce_write()
         for (_, mine), (_, theirs) in zip(self._pieces, source._pieces, strict=True):
             mine[...] = theirs
-
-    def compute(self, function: np.ufunc, operands: Sequence[Any]) -> None:
-        """Write `function(*operands)`, which is in stored form already, with no array in between."""
-        for region in self.regions:
-            self.machine.writing(self.buffer, region, self.label, False)
-        if self._array is None:
-            self._store(function(*operands))
-        else:
-            function(*operands, out=self._array)
 
     def add_atomically(self, values: Array) -> None:
         self.announce_write(atomic=True)

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import mul
 
+import numpy as np
+
 from pypto_ir.dialects.tile.geometry import Axis
 from pypto_ir.dialects.types import TensorSpec
 from pypto_ir.sim.memory import Buffer
-from pypto_ir.sim.semantics import Fault, Machine
+from pypto_ir.sim.numerics import numpy_dtype
+from pypto_ir.sim.semantics import Fault, Machine, Slide
 from pypto_ir.sim.views.areas import Area
 from pypto_ir.sim.views.placement import Placement, place
 from pypto_ir.target import Layout
@@ -56,6 +59,20 @@ class TensorView:
         if not lowest <= base <= highest and placement.regions:
             raise self._window_outside(offsets, shape)
         return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, False, skew)
+
+    def slide(
+        self, place: int, units: Sequence[int], axes: tuple[int | None, int | None], shape: tuple[int, int]
+    ) -> Slide | None:
+        """Every `window` like one just taken, for offsets in these `units`. None unless each is a strided array."""
+        placement, lowest, highest = self._windows.get((axes, shape, 0)) or (None, 0, 0)
+        if placement is None or placement.grid is None:
+            return None
+        _, shape, strides = placement.grid
+        windows = np.ndarray(
+            (highest - lowest + 1, *shape), numpy_dtype(self.dtype), self.buffer.data, lowest, (1, *strides)
+        )
+        steps = tuple(unit * stride * self._width // 8 for unit, stride in zip(units, self.strides, strict=True))
+        return Slide(place, steps, self.offset - lowest, lowest + placement.start, windows)
 
     def paired_window(
         self, offsets: Sequence[int], axes: tuple[int | None, int | None], shape: tuple[int, int], paired: int

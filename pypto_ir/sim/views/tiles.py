@@ -30,8 +30,6 @@ class TileView:
         self.valid_rows, self.valid_cols = self.valid = max(valid_rows, 0), max(valid_cols, 0)
         self.dtype = spec.dtype
         self._areas: dict[tuple[Any, ...], Area] = {}
-        self.moves: dict[tuple[Any, ...], tuple[Area, Area]] = {}
-        """Where its last few plain moves went, and where they came from."""
 
     @property
     def name(self) -> str:
@@ -69,6 +67,10 @@ class TileView:
             area = self._remember(key, self._area(placement, spec.dtype, subblock, transposed))
         return area
 
+    def corner(self, shape: tuple[int, int]) -> Area:
+        """The top left, of this shape."""
+        return self.valid_area if shape == self.valid else self.area(*shape)
+
     def flat(self, start: int, count: int, dtype: DType | None = None) -> Area:
         """One row of elements as they lie in memory, from element `start`. Ask for UINT8 to get raw bytes."""
         key = (start, count, dtype)
@@ -84,11 +86,11 @@ class TileView:
 
     def write(self, values: Array) -> None:
         """Put stored values at the top left."""
-        (self.valid_area if values.shape == self.valid else self.area(*values.shape)).write(values)
+        self.corner(values.shape).write(values)
 
     def read_widened(self, shape: tuple[int, int]) -> Array:
         """The top left of this shape, in the form to compute in."""
-        return widen((self.valid_area if shape == self.valid else self.area(*shape)).read(), self.dtype)
+        return widen(self.corner(shape).read(), self.dtype)
 
     def write_narrowed(self, values: Array) -> None:
         self.write(narrow(values, self.dtype))

@@ -1,6 +1,7 @@
 """Stores that follow a grid are recorded late. No overlap may slip through meanwhile."""
 
 import random
+from itertools import starmap
 
 import pytest
 from support.checks import Bench
@@ -21,7 +22,7 @@ def test_claimed_regions_are_disjoint(seed):
     rng = random.Random(seed)
     regions = [window(*(rng.randrange(*bounds) for bounds in [(9,), (PITCH,), (1, 4), (1, 9)])) for _ in range(3000)]
     tiling = Tiling(regions[0])
-    claimed = [addresses(region) for region in regions if tiling.claim(region)]
+    claimed = [addresses(region) for region in regions if tiling.claim(*region)]
     assert len(claimed) > 1
     assert len(set().union(*claimed)) == sum(map(len, claimed))
 
@@ -31,8 +32,8 @@ def test_whole_tiles_and_tails_are_claimed_once_in_any_order():
         window(row, column, min(3, 8 - row), min(5, PITCH - column)) for row in (3, 0, 6) for column in range(0, 24, 5)
     ]
     tiling = Tiling(tiles[0])
-    assert all(map(tiling.claim, tiles))
-    assert not any(map(tiling.claim, tiles))
+    assert all(starmap(tiling.claim, tiles))
+    assert not any(starmap(tiling.claim, tiles))
 
 
 @pytest.mark.parametrize("late", [window(2, 8, 2, 8), window(3, 15, 1, 1), window(1, 12, 2, 2)])

@@ -56,6 +56,10 @@ def test_two_cores_halve_a_bus_that_one_fills(monkeypatch):
     assert [loads(1), loads(2)] == pytest.approx([100 * 2048 / 8, 2 * 100 * 2048 / 8], rel=0.001)
 
 
+def access(cache, buffer, region, writes):
+    return cache.access(cache.traffic(buffer, region, writes), region.start)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_whole_lines_are_fetched_once_whatever_the_tiling(seed):
     rng = np.random.default_rng(seed)
@@ -67,12 +71,12 @@ def test_whole_lines_are_fetched_once_whatever_the_tiling(seed):
         for count, stride in steps:
             touched = np.add.outer(np.arange(count) * stride, touched)
         lines = set(touched.ravel() // LINE)
-        assert cache.access(x, Region.of(start, run, steps), False) == (LINE * len(lines - held), 0)
+        assert access(cache, x, Region.of(start, run, steps), False) == (LINE * len(lines - held), 0)
         held |= lines
 
 
 def sweep(cache, buffer, writes=False):
-    traffic = [cache.access(buffer, Region(at, 2 * LINE), writes) for at in range(0, buffer.data.size, 2 * LINE)]
+    traffic = [access(cache, buffer, Region(at, 2 * LINE), writes) for at in range(0, buffer.data.size, 2 * LINE)]
     return tuple(map(sum, zip(*traffic, strict=True)))
 
 

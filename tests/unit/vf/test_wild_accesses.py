@@ -8,6 +8,7 @@ from support.vf_ir import CAPACITY, Core, Tile, bytes_of, call
 
 from pypto_ir.dialects.vf import all_declared
 from pypto_ir.dialects.vf.memory import AccessOp
+from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import SLACK_BYTES
 from pypto_ir.sim.semantics import Fault
 
@@ -69,7 +70,7 @@ def test_wild_access(access):
         inputs[:256].view(np.uint32)[:] = 32 * rng.integers(0, 16, 64)
         inputs[:256].view(np.uint32)[rand.randrange(16)] = wild(rand, rand.choice([1, 4])) % 2**32
         inputs[512 + rand.randrange(33) :] = 0
-        before, core = ub.copy(), Core(ub, registers={"ar": rand.choice([0, abs(wild(rand, 1)) % 2**40])})
+        before, core = ub.copy(), Core(ub, registers=Registers(ar=rand.choice([0, abs(wild(rand, 1)) % 2**40])))
         try:
             call(text, Tile(0, "t"), Tile(8192, "in"), Tile(9216, "out"), wild(rand, 4), wild(rand, 32), core=core)
         except Fault as fault:
