@@ -5,13 +5,14 @@ It only tiles. Addresses, multi-buffering, flags within a core and signals betwe
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from xdsl.builder import ImplicitBuilder
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, ModuleOp, StringAttr, f32
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 import pypto_ir
 from pypto_ir import embed
@@ -28,18 +29,19 @@ func.func @layer(%a: memref<128x256xf32>, %b: memref<256x192xf32>, %c: memref<12
 """
 
 
-def tensor_for(memref: Attribute) -> Attribute:
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    memref = value.type
     if not isinstance(memref, MemRefType) or memref.element_type != f32:
         raise ValueError(f"{memref} is not supported; use a memref of f32")
     if len(shape := memref.get_shape()) != 2 or any(size < 1 or size % TILE for size in shape):
         raise ValueError(f"{memref} is not whole tiles; use two sizes that are multiples of {TILE}")
-    return embed.tensor_type(shape, "fp32")
+    return shape
 
 
 @contextmanager
 def tile_loop(start: int, stop: int) -> Iterator[SSAValue]:
-    bounds = [arith.ConstantOp(IntegerAttr(bound, IndexType())) for bound in (start, stop, TILE)]
-    loop = scf.ForOp(*bounds, [], Block(arg_types=[IndexType()]))
+    first, last, step = (arith.ConstantOp(IntegerAttr(bound, IndexType())) for bound in (start, stop, TILE))
+    loop = scf.ForOp(first, last, step, [], Block(arg_types=[IndexType()]))
     with ImplicitBuilder(loop.body) as (offset,):
         yield offset
         scf.YieldOp()
@@ -51,13 +53,15 @@ class Lowering:
     def __init__(self, op: Operation, tensors: dict[SSAValue, SSAValue]) -> None:
         self.op = op
         self.lhs, self.rhs, self.out = (tensors[value] for value in op.operands)
-        self.rows, self.cols = op.operands[2].type.get_shape()
+        self.rows, self.cols = shape_of(op.operands[2])
 
-    def emit(self, name: str, *arguments: object, **options: object) -> Operation:
+    def emit(self, name: str, *arguments: Any, **options: Any) -> Operation:
         return embed.build(name, *arguments, origin=self.op, **options)
 
     def tile(self, memory: str = "Vec", layout: str = "ND") -> SSAValue:
-        return self.emit("tile.make", result_type=embed.tile_type((TILE, TILE), "fp32", memory, layout)).results[0]
+        (tile,) = self.emit("tile.make", result_type=embed.tile_type((TILE, TILE), "fp32", memory, layout)).results
+        tile.name_hint = memory.lower()  # what findings call it
+        return tile
 
     def add(self) -> None:
         with embed.section("vector"):
@@ -78,7 +82,7 @@ class Lowering:
         with embed.section("cube"), tile_loop(0, self.rows) as row, tile_loop(0, self.cols) as col:
             total = self.tile("Acc", "NZ")
             self.emit("tile.matmul", total, *self.factors(row, 0, col))
-            with tile_loop(TILE, self.op.operands[0].type.get_shape()[1]) as depth:
+            with tile_loop(TILE, shape_of(self.op.operands[0])[1]) as depth:
                 self.emit("tile.matmul_acc", total, total, *self.factors(row, depth, col))
             # linalg.matmul adds to its output.
             self.emit("tile.store", self.out, total, [row, col], atomic="AtomicAdd")
@@ -94,14 +98,15 @@ class Lowering:
 
 
 def lower_function(source: func.FuncOp, buffers: int) -> func.FuncOp:
-    kernel = func.FuncOp(source.sym_name.data, ([tensor_for(value.type) for value in source.args], []))
+    types = [embed.tensor_type(shape_of(value), "fp32") for value in source.args]
+    kernel = func.FuncOp(source.sym_name.data, (types, []))
     kernel.location = source.location
     kernel.attributes |= {
         "kind": StringAttr("hybrid"),
         "sync": StringAttr("complete"),
         "multi_buffer": IntegerAttr(buffers, 64),
     }
-    tensors = dict(zip(source.args, kernel.args, strict=True))
+    tensors: dict[SSAValue, SSAValue] = dict(zip(source.args, kernel.args, strict=True))
     for memref, tensor in tensors.items():
         tensor.name_hint = memref.name_hint
     with ImplicitBuilder(kernel.body):
@@ -117,7 +122,8 @@ def lower_function(source: func.FuncOp, buffers: int) -> func.FuncOp:
 
 
 def compile_linalg(text: str, buffers: int = 2) -> ModuleOp:
-    return ModuleOp([lower_function(function, buffers) for function in embed.parse(text, "layer.mlir").ops])
+    source = embed.parse(text, "layer.mlir")
+    return ModuleOp([lower_function(op, buffers) for op in source.ops if isinstance(op, func.FuncOp)])
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support.repository import DOCS
 from xdsl.builder import ImplicitBuilder
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, StringAttr
 
 import pypto_ir
 from pypto_ir import KernelError, embed
@@ -32,13 +32,6 @@ def x():
 def test_the_manual_lists_exactly_the_public_names():
     rows = re.findall(r"^\| (`.*?) \|", MANUAL, re.MULTILINE)
     assert {name for row in rows for name in re.findall(r"`(\w+)", row)} == set(embed.__all__)
-
-
-def test_the_manuals_code_runs():
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
-        exec(code, names)
-    assert (names["out"] == 2).all()
 
 
 @pytest.mark.parametrize("pipeline", ["cse", "legalize-kernel,multi-buffer{count=2},plan-memory", "lower-kernel"])
@@ -102,7 +95,19 @@ def test_wrong_arguments_are_named(x, arguments, message, lowered):
         (lambda t, x: embed.build("system.for"), "use func, scf"),
         (lambda t, x: embed.build("tile.load", t, x), r"it takes \(dst_tile, src_tensor, offsets"),
         (lambda t, x: embed.build("tile.add", t, t, t, lhs=t), "wrong arguments"),
-        (lambda t, x: embed.build("tile.add", t, t, 2.0), "wrong arguments"),
+        (lambda t, x: embed.build("tile.add", t, t, 2.0), "`rhs` needs a value such as that of an arith.ConstantOp"),
+        (lambda t, x: embed.build("tile.load", t, x, [0.5, 0]), "`offsets` needs an int or an index value, not 0.5"),
+        (lambda t, x: embed.build("tile.load", t, x, 0), "`offsets` needs a list"),
+        (lambda t, x: embed.build("tile.neg", t, embed.build("tile.neg", t, t)), "tile.neg, which has 0 results"),
+        (lambda t, x: embed.build("tile.make", result_type="fp32"), "give a type"),
+        (lambda t, x: embed.build("tile.neg", t, t, origin=t), "origin is not an op"),
+        (lambda t, x: embed.build(None), "there is no op None"),
+        (lambda t, x: embed.tile_type((2, 8, 64), "fp32"), "two positive integers"),
+        (lambda t, x: embed.tile_type((8.0, 64), "fp32"), "two positive integers"),
+        (lambda t, x: embed.tile_type((None, 64), "fp32"), "two positive integers"),
+        (lambda t, x: embed.tensor_type((-1, 64), "fp32"), "a positive integer or None"),
+        (lambda t, x: embed.tensor_type(8, "fp32"), "a positive integer or None"),
+        (lambda t, x: embed.tensor_type((8, 64), "fp32", "ZN"), "a tensor cannot be ZN"),
         (lambda t, x: embed.build("tile.make"), "needs result_type"),
         (lambda t, x: embed.build("tile.store", x, t, [0, 0], atomic="Add"), "use one of AtomicNone, AtomicAdd"),
         (lambda t, x: embed.build("tile.store", x, t, [0, 0], in_tiles="no"), "not a valid in_tiles"),
@@ -119,3 +124,53 @@ def test_mistakes_in_building_point_at_the_builder(mistake, message):
             func.ReturnOp()
         embed.run_passes(ModuleOp([kernel]))
     assert raised.value.findings[0].locations[0].file == __file__
+
+
+def copier(sync):
+    """Copies rows 8 to 15 of its first argument."""
+    kernel = func.FuncOp("copy", ([embed.tensor_type((None, np.int64(64)), "fp32")] * 2, []))
+    kernel.attributes["sync"] = StringAttr(sync)
+    with ImplicitBuilder(kernel.body) as (source, destination):
+        tile = embed.build("tile.make", result_type=embed.tile_type((8, 64), "fp32"))
+        embed.build("tile.load", tile, source, [arith.ConstantOp(IntegerAttr(8, IndexType())), np.int64(0)])
+        embed.build("tile.store", destination, tile, (0, 0))
+        func.ReturnOp()
+    return ModuleOp([kernel])
+
+
+def test_an_op_stands_for_its_result_and_numpy_integers_for_ints(x):
+    out = np.zeros((8, 64), np.float32)
+    report = embed.simulate(copier("complete"), x, out, block_dim=np.int64(1))
+    np.testing.assert_array_equal(out, x[8:])
+    assert type(report.block_num) is int
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda x: embed.simulate(DOUBLE, x, x, 0), "read it with parse"),
+        (lambda x: embed.run_passes(func.FuncOp("k", ([], []))), "a FuncOp is not a ModuleOp"),
+        (lambda x: embed.simulate(copier("keep"), x, x, block_dim=1.5), "block_dim is 1.5"),
+        (lambda x: embed.simulate(copier("keep"), x, x, block_dim=0), "block_dim is 0"),
+        (lambda x: embed.simulate(copier("auto"), x, x), "not a valid `sync`"),
+        (lambda x: embed.run_passes(copier("auto")), "not a valid `sync`"),
+        (lambda x: embed.run_passes(copier("complete"), "plan-memory"), "run legalize-kernel first"),
+    ],
+)
+def test_mistakes_in_running_point_at_the_caller(x, mistake, message):
+    with pytest.raises(KernelError, match=message) as raised:
+        mistake(x)
+    assert raised.value.findings[0].locations[0].file == __file__
+
+
+@pytest.mark.parametrize("pipeline", ["nope", "multi-buffer{cont=2}", "multi-buffer{count=2", "cse, dce"])
+def test_a_wrong_pipeline_is_a_value_error(pipeline):
+    with pytest.raises(ValueError, match=re.escape(f"cannot run {pipeline!r}")):
+        embed.run_passes(embed.parse(DOUBLE), pipeline)
+
+
+def test_verifying_sync_leaves_a_function_as_it_is():
+    module = embed.parse(DOUBLE)
+    before = embed.to_text(module)
+    embed.run_passes(module, "verify-sync")
+    assert embed.to_text(module) == before

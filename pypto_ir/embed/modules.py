@@ -1,0 +1,130 @@
+"""Whole modules: reading, printing, lowering and simulating them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.ir import Dialect
+from xdsl.passes import PassPipeline
+from xdsl.universe import Universe
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, script_line
+from pypto_ir.dialects import get_all_dialects
+from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.parsing import parse_module, print_module, room_to_nest
+from pypto_ir.dialects.system.kernel import EntryOp, KernelOp
+from pypto_ir.dialects.verification import verify_module
+from pypto_ir.embed.building import calling_line, is_integer
+from pypto_ir.passes import get_all_passes
+from pypto_ir.settings import Settings, current_settings
+from pypto_ir.sim.report import LaunchReport, recording_refusal
+from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
+
+
+@cache
+def _plug_ins() -> Universe:
+    """Cached, since finding them reads the metadata of every installed package."""
+    return Universe.get_multiverse()
+
+
+def _context(dialects: Sequence[Dialect] = ()) -> Context:
+    context = Context()
+    given = {dialect.name: dialect for dialect in dialects}
+    for name, load in (_plug_ins().all_dialects | get_all_dialects()).items():
+        if name not in given:
+            context.register_dialect(name, load)
+    for dialect in given.values():
+        context.load_dialect(dialect)
+    return context
+
+
+def _require_module(module: object) -> None:
+    if not isinstance(module, ModuleOp):
+        mend = "read it with parse()" if isinstance(module, str) else "put it in one, as in ModuleOp([kernel])"
+        raise KernelTypeError(f"a {type(module).__name__} is not a ModuleOp; {mend}")
+
+
+def _verify(module: ModuleOp) -> None:
+    """A function that xDSL's constructor made has no line, so errors in it point at this call."""
+    for op in module.ops:
+        if isinstance(op.location, UnknownLoc):
+            located(op, calling_line())
+    verify_module(module)
+
+
+def parse(text: str, filename: str = "<string>", *, dialects: Sequence[Dialect] = ()) -> ModuleOp:
+    """Read and verify IR in our dialects, xDSL's, its other plug-ins' and the given ones. Each op keeps its line."""
+    module = parse_module(text, filename, _context(dialects))
+    verify_module(module)
+    return module
+
+
+def to_text(module: ModuleOp, *, locations: bool = False) -> str:
+    """The text that `parse` reads back; with `locations`, each op's source line too."""
+    return print_module(module, locations=locations)
+
+
+def run_passes(module: ModuleOp, pipeline: str = "lower-kernel") -> None:
+    """Verify the module, and run on it, in place, the passes that `pypto-opt -p` would."""
+    ours, context = get_all_passes(), _context()
+    try:
+        passes = PassPipeline.parse_spec(_plug_ins().all_passes | ours, pipeline).passes
+    except (ArgSpecParseError, ValueError) as error:
+        cause = str(error).strip().splitlines()[-1].strip()
+        raise KernelValueError(f"cannot run {pipeline!r}: {cause}; see `pypto-opt --list-passes`") from None
+    _require_module(module)
+    _verify(module)
+    for stage in passes:
+        with room_to_nest():
+            # Our passes skip what is not a kernel. verify-sync changes nothing, and adopts functions in a copy.
+            if stage.name in ours and stage.name != "verify-sync":
+                functions_to_kernels(module)
+            stage.apply(context, module)
+        verify_module(module)
+
+
+def simulate(module: ModuleOp, /, *arguments: Any, kernel: str | None = None, block_dim: int = 1) -> LaunchReport:
+    """Lower a copy of a kernel from whichever stage it is at, and launch it under the current `pypto_ir.options`.
+
+    Arrays are changed in place. `kernel` picks one of several by name.
+    """
+    from pypto_ir.language.arguments import checked_arguments
+    from pypto_ir.language.buffers import overlapping
+    from pypto_ir.language.variant import Variant
+
+    if not is_integer(block_dim) or block_dim < 1:
+        raise KernelValueError(f"block_dim is {block_dim!r}; give a positive int")
+    settings, block_dim = current_settings(), int(block_dim)
+    _require_module(module)
+    with room_to_nest():
+        copy = module.clone()
+        _verify(copy)
+        entry = _only_entry(copy, kernel)
+        name, names = entry.sym_name.data, [name.data for name in entry.arg_names]
+        if len(arguments) != len(names):
+            raise KernelTypeError(f"`{name}` got {len(arguments)} arguments; it takes ({', '.join(names)})")
+        checked = checked_arguments(entry, dict(zip(names, arguments, strict=True)))
+        chosen = {key: getattr(settings, key) for key in ("arch", "sync")}
+        configure_kernels(copy, {key: value for key, value in chosen.items() if value != getattr(Settings, key)})
+        if isinstance(entry, KernelOp) and (groups := overlapping(checked)):
+            entry.configure(overlapping=groups)
+        with recording_refusal(name, block_dim):
+            variant = Variant(copy)
+        return variant.launch(checked, block_dim, settings)
+
+
+def _only_entry(module: ModuleOp, kernel: str | None) -> EntryOp:
+    functions_to_kernels(module)
+    if kernel is not None:
+        select_kernel(module, kernel, script_line().file)
+    found = entries(module)
+    if len(found) != 1:
+        names = ", ".join(entry.sym_name.data for entry in found)
+        mend = f"pick one of {names} with kernel=" if found else "add a func.func or a system.kernel"
+        raise KernelValueError(f"the module has {len(found)} kernels; {mend}")
+    return found[0]
