@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 from argparse import Namespace
+from collections.abc import Generator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,7 @@ def pytest_configure(config: pytest.Config) -> None:
     lifetime = ExitStack()
     config.add_cleanup(lifetime.close)
     config.pluginmanager.register(_ShortFailures(), "pypto-failures")
+    config.pluginmanager.register(_Summary(lifetime, given.get("profile", False)), "pypto-summary")
     worker = getattr(config, "workerinput", {}).get("workerid")
     try:
         if (report := given.pop("report", None)) is not None:
@@ -77,7 +79,7 @@ def pytest_configure(config: pytest.Config) -> None:
 class _ShortFailures:
     """A finding is about the test's kernel, so its traceback ends at the launch."""
 
-    @pytest.hookimpl(tryfirst=True)
+    # Not tryfirst: pytest's own tryfirst hook has yet to hand over the exception of a unittest.TestCase.
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         from pypto_ir import KernelError
 
@@ -87,6 +89,42 @@ class _ShortFailures:
         while entry.tb_next is not None and not entry.tb_next.tb_frame.f_code.co_filename.startswith(package):
             entry = entry.tb_next
         entry.tb_next = None
+
+
+class _Summary:
+    """Shows warnings and profiles at the end, since pytest hides the output of a test that passes."""
+
+    def __init__(self, lifetime: ExitStack, profile: bool) -> None:
+        from pypto_ir.sim.report import record_launches
+
+        self._launches: list[LaunchReport] = lifetime.enter_context(record_launches())
+        self._profile = profile
+        self._warnings: dict[str, str] = {}
+        self._profiles: list[str] = []
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        outcome = yield
+        # xdist sends a report's attributes to the controller.
+        outcome.get_result().pypto_warnings = {
+            repr((finding.kind, sorted((place.file, place.line) for place in finding.locations))): str(finding)
+            for launch in self._launches
+            for finding in launch.findings
+            if finding.severity != "error"
+        }
+        self._launches.clear()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for lines, text in getattr(report, "pypto_warnings", {}).items():
+            self._warnings.setdefault(lines, f"{report.nodeid}\n{text}")
+        if self._profile and report.when == "call" and report.passed and report.capstderr:
+            self._profiles.append(f"{report.nodeid}\n{report.capstderr.rstrip()}")
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for title, entries in (("pypto profiles", self._profiles), ("pypto warnings", self._warnings.values())):
+            if entries:
+                terminalreporter.section(title)
+                terminalreporter.write_line("\n\n".join(entries))
 
 
 class _Report:

@@ -1,8 +1,10 @@
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
+from support.repository import EXAMPLES
 
 SUITE = """\
 import numpy as np
@@ -50,9 +52,28 @@ def test_a_race_fails_the_test(python, suite):
     assert "pl.load(tile, x, [0, 0])" in result.stdout and "launch.py" not in result.stdout
 
 
+def test_a_race_in_a_unittest_case_has_a_short_traceback(python, suite, tmp_path):
+    (tmp_path / "test_case.py").write_text(
+        "import unittest, test_kernel\n"
+        "class Case(unittest.TestCase):\n"
+        "    def test_copy(self):\n"
+        "        test_kernel.test_copy(1)\n"
+    )
+    result = python("-m", "pytest", "--pypto", "test_case.py")
+    assert "1 failed" in result.stdout and "error: race" in result.stdout and "launch.py" not in result.stdout
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_passing_tests_show_each_warning_once_and_their_profiles(python, suite, workers):
+    shown = python("-m", "pytest", workers, "--pypto-checks=warn", "--pypto-profile").stdout
+    profiles, _, warnings = shown.partition("pypto warnings")
+    assert "2 passed" in warnings and warnings.count("warning: race") == 1
+    assert "test_kernel.py::test_copy[1]" in warnings and profiles.count("modelled cycles") == 2
+
+
 def test_the_options_reach_xdist_workers(python, suite, tmp_path):
     result = python("-m", "pytest", "-n2", "--pypto-sync=complete", "--pypto-report=r.json", "--pypto-trace=t.json")
-    assert "2 passed" in result.stdout
+    assert "2 passed" in result.stdout and "pypto warnings" not in result.stdout
     assert [(launch["kernel"], launch["findings"]) for launch in launches(tmp_path / "r.json")] == [("racy", [])] * 2
     assert sorted(path.name for path in tmp_path.glob("t*.json")) == ["t.gw0.json", "t.gw1.json"]
 
@@ -84,3 +105,46 @@ def test_all_dialects_and_passes_load_neither_llvm_nor_torch(python):
     loaded = set(result.stdout.split())
     assert {"pypto_ir.dialects.vf.function", "pypto_ir.passes.lower_kernel"} <= loaded
     assert not loaded & {"llvmlite", "torch", "pypto_ir.frontend", "pypto_ir.sim"}
+
+
+PLUG_IN = """\
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+
+class HelloPass(ModulePass):
+    name = "hello"
+
+    def apply(self, context, module):
+        print("hello from a plug-in")
+
+def scan():
+    from foreign_op import SCAN
+    return SCAN
+
+UNIVERSE = Universe(all_dialects={"scan": scan}, all_passes={"hello": lambda: HelloPass})
+"""
+EMBEDDER = """\
+from pypto_ir import embed
+module = embed.parse(open("scan.mlir").read())
+embed.run_passes(module, "hello,lower-kernel")
+print(embed.to_text(module))
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [EMBEDDER, "from pypto_ir.tools.opt import main; main()", "from xdsl.tools.xdsl_opt import main; main()"],
+    ids=["embed", "pypto-opt", "xdsl-opt"],
+)
+def test_another_packages_dialect_and_pass_work_with_ours(python, tmp_path, program):
+    from examples.embedding.foreign_op import KERNEL
+
+    (record := tmp_path / "scan-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: scan\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[xdsl.universe]\nscan = plug_in:UNIVERSE\n")
+    (tmp_path / "plug_in.py").write_text(PLUG_IN)
+    (tmp_path / "scan.mlir").write_text(KERNEL.replace("xfp32>) {", 'xfp32>) attributes {sync = "complete"} {'))
+    shutil.copy(EXAMPLES / "embedding/foreign_op.py", tmp_path)
+    result = python("-c", program, "scan.mlir", "-p", "hello,lower-kernel")
+    for expected in ("hello from a plug-in", "interp.issue V scan.prefix_sum", "pipe.sync_src V -> MTE3"):
+        assert expected in result.stdout, result.stderr
