@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo test test-install lint docs bench clean
 
 demo: $(VENV)/.installed-base
 	$(BIN)/pypto-run examples/demo.py
@@ -12,6 +12,10 @@ demo: $(VENV)/.installed-base
 test: $(VENV)/.installed-torch
 	$(BIN)/pytest -q -n 2
 	$(BIN)/lit -j 2 -sv --no-progress-bar tests/lit
+
+# The wheel, the sdist and the git URL, each in a clean environment on each supported Python.
+test-install: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -rs -n 2 tests/install
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -35,9 +39,10 @@ clean:
 	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache dist
 	find tests/lit -name Output -type d -prune -exec rm -rf {} +
 
+# Without ensurepip, as on a bare Debian, venv fails but leaves a python that the next run would take for done.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; set PYTHON=")'
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
 $(VENV)/.installed-base: pyproject.toml | $(BIN)/python
 	$(INSTALL) -e .

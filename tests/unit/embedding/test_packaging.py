@@ -1,6 +1,7 @@
 """The wheel is built from the sdist, as a release does it, so a file that either leaves out is missed here."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -48,3 +49,15 @@ def test_the_installed_wheel_runs_an_example_from_another_folder(wheel, tmp_path
     run(home / "bin/pypto-run", "--trace", "trace.html", ROOT / "examples/block_ids.py", cwd=tmp_path)
     assert "<script" in (tmp_path / "trace.html").read_text(encoding="utf-8")
     assert run(home / "bin/pypto-opt", "--version", cwd=tmp_path).startswith(f"pypto-opt {wheel.name.split('-')[1]} ")
+
+
+def test_make_tries_again_after_a_venv_that_failed_half_way(tmp_path):
+    python = tmp_path / "python"
+    python.write_text('#!/bin/sh\n[ "$2" = venv ] || exit 0\nmkdir -p "$3/bin"; touch "$3/bin/python"; exit 1\n')
+    python.chmod(0o755)
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    for _ in range(2):
+        command = ["make", "demo", "PYTHON=./python", "VENV=env"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode != 0 and "./python -m venv env" in result.stdout
