@@ -14,7 +14,7 @@ from support.repository import ROOT
 FENCE = re.compile(
     r"^(?P<mark> *<!-- not run: .+ -->\n)? *```(?P<language>\w*)\n(?P<text>(?s:.*?))^ *```$", re.MULTILINE
 )
-_COMMANDS = ("pypto-run", "pypto-opt", "xdsl-opt")
+_COMMANDS = ("pypto-run", "pypto-opt", "xdsl-opt", "pytest")
 _NOT_CODE = ("text", "mlir")
 _TIMEOUT = 300
 
