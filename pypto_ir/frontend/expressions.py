@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -68,7 +67,6 @@ _PYTHON_OPERATORS: dict[object, Callable[..., Any]] = {
 }
 _TERNARY = "if"
 """The environment's key for a ternary's value, which no variable can have."""
-_OPERATE = "<operate>"
 
 
 def run_python(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Value:
@@ -80,18 +78,6 @@ def run_python(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Value
         raise Refusal(error.message) from error
     except Exception as error:
         raise Refusal(f"Python cannot evaluate this ({type(error).__name__}: {error}); correct it") from error
-
-
-def _operate(name: str, left: Any, right: Any) -> Any:
-    kind = getattr(ast, name)
-    limits.check_operation(kind, left, right)
-    return _PYTHON_OPERATORS[kind](left, right)
-
-
-class _CheckedOperators(ast.NodeTransformer):
-    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        operands = [ast.Constant(type(node.op).__name__), self.visit(node.left), self.visit(node.right)]
-        return ast.copy_location(ast.Call(ast.Name(_OPERATE, ast.Load()), operands, []), node)
 
 
 class Expressions(ControlFlow, ABC):
@@ -111,13 +97,13 @@ class Expressions(ControlFlow, ABC):
 
     def _by_python(self, node: ast.expr) -> Value:
         """F-strings, dicts and the like."""
+        from pypto_ir.frontend.constants.evaluation import evaluate
+
         if isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom | ast.Starred):
             raise Refusal(f"`{ast.unparse(node)}` is not supported in a kernel; use a plain expression or assignment")
         found = {name: self.lookup(name) for name in sorted(names_in(node)[0])}
         names = {name: constant(self.read(name), f"`{name}`") for name, value in found.items() if value is not UNBOUND}
-        checked = ast.fix_missing_locations(ast.Expression(_CheckedOperators().visit(copy.deepcopy(node))))
-        code = run_python(compile, checked, self.frame.definition.file, "eval")
-        return run_python(eval, code, names | {_OPERATE: _operate})
+        return run_python(evaluate, node, names, self.frame.definition.file, _PYTHON_OPERATORS)
 
     def expression_Constant(self, node: ast.Constant) -> Value:
         return node.value
@@ -333,6 +319,8 @@ class Expressions(ControlFlow, ABC):
                 on_grid = self.compare(ast.Eq, self.binary(ast.Mod, self.binary(ast.Sub, item, start), step), 0)
             return self._logical(ast.BitAnd, self._logical(ast.BitOr, *cases), on_grid)
         if is_constant(container) and is_constant(item):
+            if isinstance(container, Iterator):
+                container = self.unpack(container)
             return run_python(operator.contains, constant(container), constant(item))
         self.spend(2 * len(elements := self.unpack(container)))
         return self._logical(ast.BitOr, *(self.compare(ast.Eq, item, element) for element in elements))

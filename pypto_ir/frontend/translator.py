@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, ClassVar
@@ -151,6 +151,8 @@ class Translator(Expressions):
         function, args = callee, call.args
         if isinstance(callee, MethodType):
             function, args = callee.__func__, (callee.__self__, *args)
+        elif _is_users_callable(callee) and not is_constant((*args, *call.kwargs.values())):
+            function, args = type(callee).__call__, (callee, *args)
         function = inspect.unwrap(function) if not isinstance(function, type) else function
         if not isinstance(function, FunctionType):
             return self.call_python(callee, call)
@@ -163,15 +165,17 @@ class Translator(Expressions):
         """The function may be plain Python that computes a constant, with statements that a kernel does not have."""
         # A dotted name is most likely a library's, and an inlined `while` could not give a constant.
         if isinstance(call.node.func, ast.Attribute) or _has_while(function):
-            with suppress(Refusal):
+            with _unless_refused():
                 return self.call_python(function, call)
         try:
             with self.undone_on(KernelError, Refusal):
                 return self.inline(function, call.args, call.kwargs)
-        except (KernelError, Refusal):
+        except (KernelError, Refusal) as error:
+            if _is_excessive(error):
+                raise
             self.at(call.node)
             self.spend(0)  # what is too long to inline may be too long for Python as well
-            with suppress(Refusal):
+            with _unless_refused():
                 if (result := self.call_python(function, call)) is not None:
                     return result
             raise
@@ -180,7 +184,11 @@ class Translator(Expressions):
         name = getattr(callee, "__name__", "this call")
         args = [constant(value, f"each argument of `{name}`") for value in call.args]
         kwargs = {key: constant(value, f"`{key}` of `{name}`") for key, value in call.kwargs.items()}
-        return run_python(limits.call_bounded, callee, args, kwargs)
+        if limits.is_quick(callee, args):
+            return run_python(partial(callee, *args, **kwargs))
+        from pypto_ir.frontend.constants.calls import call_bounded
+
+        return run_python(call_bounded, callee, args, kwargs)
 
     # Statements. Each says whether control can reach its end.
 
@@ -362,6 +370,28 @@ class Translator(Expressions):
         self.written_sections.add(opened.core)
         self.section(opened.core, partial(self.statements, node.body), self._live_after(node))
         return True
+
+
+def _is_users_callable(callee: object) -> bool:
+    """An object with a `__call__` in Python. A decorator's object stands for the function that it wraps instead."""
+    method = type(callee).__call__
+    is_python = isinstance(method, FunctionType) and not method.__module__.startswith("pypto_ir.")
+    return is_python and not isinstance(callee, type) and not hasattr(callee, "__wrapped__")
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    try:
+        yield
+    except limits.Excessive:
+        raise
+    except Refusal:
+        pass
+
+
+def _is_excessive(error: BaseException) -> bool:
+    """A statement turns a refusal into a located error."""
+    return isinstance(error, limits.Excessive) or isinstance(error.__context__, limits.Excessive)
 
 
 def _has_while(function: FunctionType) -> bool:

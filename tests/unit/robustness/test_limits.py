@@ -1,5 +1,7 @@
 """Past each limit that docs/limits.md states there is a located refusal, and up to it a result."""
 
+import signal
+
 import numpy as np
 import pytest
 from support import sources
@@ -10,6 +12,17 @@ from pypto_ir import KernelError, embed
 from pypto_ir.frontend import limits
 
 TILE = "pl.TileType(shape=[1, 8], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec)"
+
+HELPERS = """\
+import itertools, math, operator, numpy as np
+n_max = 8
+def power(n): return 3**n
+def nested(n): return power(n) + 1
+class Host:
+    power = staticmethod(power)
+    def __init__(self):
+        while True: pass
+"""
 
 
 def computed(body, helpers=""):
@@ -38,7 +51,28 @@ def doubling(depth):
         ("x = [0] * 10**10", "65536 elements"),
         ("x = [n] * 10**10", "65536 elements"),
         ("x = 10**10 * 'a'", "65536 elements"),
-        ("x = sum(range(10**30))", "65536 elements"),
+        ("x = '%2000000000d' % 1", "65536 elements"),
+        ("x = f'{1:{2 * 10**9}}'", "65536 elements"),
+        ("x = '{:.2000000000f}'.format(1)", "65536 elements"),
+        ("x = format(1, '2000000000')", "65536 elements"),
+        ("x = operator.mul('a', 10**10)", "65536 elements"),
+        ("x = -1 in itertools.count()", "65536 elements"),
+        ("x = operator.pow(3, 10**9)", "4096 bits"),
+        ("x = (1).__lshift__(10**12)", "4096 bits"),
+        ("x = pow(base=3, exp=10**9)", "4096 bits"),
+        ("x = power(10**9)", "4096 bits"),
+        ("x = nested(10**9)", "4096 bits"),
+        ("x = math.factorial(10**9)", "1048576 bits"),
+        ("x = {'size': math.factorial(10**9)}", "1048576 bits"),
+        ("x = math.comb(10**9, 10**8)", "1048576 bits"),
+        ("x = math.perm(10**9)", "1048576 bits"),
+        ("x = round(1, -10**9)", "1048576 bits"),
+        ("x = sum(range(10**30))", "4194304 elements"),
+        ("x = bytes(10**10)", "4194304 elements"),
+        ("x = 'a'.ljust(10**10)", "4194304 elements"),
+        ("x = (1).to_bytes(10**10)", "4194304 elements"),
+        ("x = np.ones([10**5, 10**5])", "4194304 elements"),
+        ("x = np.arange(10**10)", "4194304 elements"),
         ("x = [it for it in range(10**10)]", "65536 elements"),
         ("x = [0]\n" + "x += x\n" * 60, "65536 elements"),
         ("x = [0]\n" + "x = [x, x]\n" * 60, "65536 elements"),
@@ -53,7 +87,41 @@ def doubling(depth):
 )
 def test_past_a_limit(body, words):
     with pytest.raises(KernelError, match=rf"^<generated \d+>:\d+: error: .*{words}"):
-        computed(body)
+        computed(body, HELPERS)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "body", "words"),
+    [
+        ("MAX_BUILT_ELEMENTS", 1000, "x = sum(itertools.count())", "1000 elements"),
+        ("MAX_BUILT_ELEMENTS", 1000, "x = max(map(abs, range(10**12)))", "1000 elements"),
+        ("MAX_BUILT_ELEMENTS", 1000, "x = {*range(10**12)}", "1000 elements"),
+        ("MAX_PYTHON_LINES", 1000, "x = {it: 0 for it in range(10**12)}", "1000 lines"),
+        ("MAX_PYTHON_SECONDS", 0.05, "x = Host.power(10**9)", "`power` has not returned after 0.05 s"),
+        ("MAX_PYTHON_SECONDS", 0.05, "x = Host()", "`Host` has not returned after 0.05 s"),
+    ],
+)
+def test_python_is_stopped(monkeypatch, limit, value, body, words):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(KernelError, match=rf"^<generated \d+>:\d+: error: .*{words}"):
+        computed(body, HELPERS)
+    assert signal.getsignal(signal.SIGPROF) is signal.SIG_DFL and signal.getitimer(signal.ITIMER_PROF) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "math.factorial(1000) // math.factorial(998) + math.comb(10**9, 10**9 - 1) + math.perm(10**4, 2)",
+        "power(5000) % 1001",
+        "sum(range(10**5)) + len(range(10**12)) + range(10**12).index(5)",
+        "len(f'{3:{4}}{2.5:.3f}{n_max!r:>9}' + '%5d 2000000000' % 1 + '{:4} 2000000000'.format(1) + format(10**9))",
+        "next(zip(itertools.count(7), range(10**12)))[0] + any(itertools.count()) + round(1234, -2)",
+        "int(np.ones([3, 4]).sum() + np.arange(10**10, 10**10 + 4).size + np.full(2, 10**9).size)",
+        "{it: max(it, *[2, 3], key=abs) for it in range(5)}[4] + len({*range(3)})",
+    ],
+)
+def test_python_computes_what_is_reasonable(expression):
+    assert computed(f"out[0] = {expression}", HELPERS) == eval(expression, sources.define(HELPERS))
 
 
 def test_within_the_limits():
