@@ -25,6 +25,7 @@ _COMMON_TOKENS = {
 _KINDS = list(_COMMON_TOKENS)
 _NEXT_COMMON = re.compile(rf"(?:\s++|//[^\n]*+)*+(?:{'|'.join(f'({it})' for it in _COMMON_TOKENS.values())})", re.ASCII)
 _NEXT_STRAY = re.compile(r"(?:\s++|//[^\n]*+)*+[%@^!#]?([^\s!-~])", re.ASCII)
+_NEXT_BARE_PREFIX = re.compile(r"(?:\s++|//[^\n]*+)*+([%^!#])(?![a-zA-Z0-9$._-])", re.ASCII)
 # Possessive: xDSL's own pattern takes exponential time to reject a string that is not closed.
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
@@ -36,6 +37,9 @@ class Lexer(MLIRLexer):
             if stray := _NEXT_STRAY.match(self.input.content, self.pos):
                 cause = f"the character {stray[1]!r} (U+{ord(stray[1]):04X}) is outside a string or a comment"
                 raise ParseError(Span(*stray.span(1), self.input), f"{cause}; use printable ASCII here")
+            if bare := _NEXT_BARE_PREFIX.match(self.input.content, self.pos):
+                mend = "start a comment with `//`, and give Python as a .py file" if bare[1] == "#" else "add one"
+                raise ParseError(Span(*bare.span(1), self.input), f"`{bare[1]}` is not followed by a name; {mend}")
             return super().lex()
         group = match.lastindex or 0
         start, self.pos = match.span(group)

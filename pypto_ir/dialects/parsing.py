@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import StringIO
 from typing import Any
 
@@ -66,7 +67,7 @@ def parse_module(
         raise _failure(f"the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB; split it", filename, 0)
     if isinstance(text, bytes):
         try:
-            text = text.decode()
+            text = narrowed(text).decode()
         except UnicodeDecodeError as error:
             line = first_line + error.object.count(b"\n", 0, error.start)
             raise _failure("the input is not UTF-8 text; save it as UTF-8", filename, line) from None
@@ -84,6 +85,14 @@ def parse_module(
         message, position = str(error) or "this op is malformed", parser.op_start
         cause = error
     raise _failure(message, filename, parser.place(parser.pos if position is None else position)[0]) from cause
+
+
+def narrowed(data: bytes) -> bytes:
+    """UTF-8 for UTF-16 with a byte-order mark, which is what `>` writes in Windows PowerShell. Else `data` itself."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not data.startswith(codecs.BOM_UTF32_LE):
+        with suppress(UnicodeError):
+            return data.decode("utf-16").encode()
+    return data
 
 
 def plain_newlines(text: str) -> str:

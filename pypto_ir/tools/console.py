@@ -1,5 +1,6 @@
 """What both commands share: streams, files, and how an outcome becomes an exit status."""
 
+import errno
 import io
 import linecache
 import os
@@ -15,7 +16,11 @@ _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 def exit_status(command: Callable[[], int]) -> int:
-    """Run a command so that bad input, Ctrl-C and a closed pipe end it without a traceback."""
+    """Run a command so that bad input, Ctrl-C, a closed pipe and a fault of ours end it without a traceback."""
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        if getattr(sys, name) is None:  # started with that stream closed
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w", closefd=False))
     for stream in (sys.stdout, sys.stderr):
         # Findings quote source lines, which the locale may be unable to spell.
         if isinstance(stream, io.TextIOWrapper) and stream.encoding == "ascii":
@@ -41,6 +46,21 @@ def exit_status(command: Callable[[], int]) -> int:
             return _CLOSED_PIPE
         print(f"{error.filename or '<stdout>'}: error: {error.strerror}", file=sys.stderr)
         return 1
+    except Exception as error:
+        from pypto_ir.tools.faults import TRACEBACK_VARIABLE, fault_message
+
+        if os.environ.get(TRACEBACK_VARIABLE):
+            raise
+        print(fault_message(error), file=sys.stderr)
+        return 1
+
+
+def name_argument(word: str) -> str:
+    """A name in a kernel, from the command line. A locale that cannot decode it has most likely met UTF-8."""
+    try:
+        return word.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        return word
 
 
 def version_text(command: str) -> str:
@@ -53,6 +73,8 @@ def read_input(path: str, limit: int) -> bytes:
     """The bytes of a file, or of standard input for `STDIN`. Reading stops just past `limit`."""
     try:
         if path == STDIN:
+            if sys.stdin is None:
+                raise OSError(errno.EBADF, "standard input is closed")
             data = sys.stdin.buffer.read(limit + 1)
         else:
             with open(path, "rb") as stream:
@@ -66,6 +88,8 @@ def read_input(path: str, limit: int) -> bytes:
 
 def read_ir(path: str, limit: int) -> bytes:
     """As `read_input`, and keep the lines for findings to quote: a pipe cannot be read again, and a file may change."""
-    data = read_input(path, limit)
+    from pypto_ir.dialects.parsing import narrowed
+
+    data = narrowed(read_input(path, limit))
     linecache.cache[path] = (len(data), None, [it.decode("utf-8-sig", "replace") for it in data.splitlines()], path)
     return data

@@ -27,7 +27,7 @@ from pypto_ir.dialects.verification import verify_module
 from pypto_ir.emit import get_all_targets
 from pypto_ir.passes import get_all_passes
 from pypto_ir.settings import CHOICES
-from pypto_ir.tools.console import STDIN, read_input, read_ir, version_text
+from pypto_ir.tools.console import STDIN, name_argument, read_input, read_ir, version_text
 from pypto_ir.tools.kernels import configure_kernels, functions_to_kernels, select_kernel
 
 _SEPARATOR = "// -----"
@@ -72,7 +72,7 @@ class Optimizer(xDSLOptMain):
         arg_parser.prog, arg_parser.usage, arg_parser.epilog = "pypto-opt", _USAGE, _EPILOG
         arg_parser.formatter_class = argparse.RawDescriptionHelpFormatter
         super().register_all_arguments(arg_parser)
-        arg_parser.add_argument("--kernel", metavar="NAME", help="Keep only this kernel")
+        arg_parser.add_argument("--kernel", type=name_argument, metavar="NAME", help="Keep only this kernel")
         arg_parser.add_argument("--arch", choices=CHOICES["arch"], help="Set each kernel's architecture")
         arg_parser.add_argument("--sync", choices=CHOICES["sync"], help="Set each kernel's sync mode")
         arg_parser.add_argument("--list-passes", action="store_true", help="List our passes and xDSL's, and exit")

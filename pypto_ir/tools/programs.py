@@ -22,7 +22,7 @@ from pypto_ir.settings import current_settings
 from pypto_ir.sim import launch
 from pypto_ir.sim.numerics import numpy_dtype
 from pypto_ir.sim.report import recording_refusal
-from pypto_ir.tools.console import read_ir
+from pypto_ir.tools.console import name_argument, read_ir
 from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
 
 
@@ -77,6 +77,7 @@ def _by_name(entry: EntryOp, flag: str, words: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for word in words:
         name, _, value = word.partition("=")
+        name = name_argument(name)
         if not value:
             raise refuse(entry, f"{flag} {word} has no value; write {flag} NAME=VALUE")
         if name not in names:

@@ -13,7 +13,7 @@ from typing import Any
 from pypto_ir.configuration import options
 from pypto_ir.settings import CHOICES, MAX_CORES, Settings
 from pypto_ir.target import TARGETS
-from pypto_ir.tools.console import STDIN, exit_status, version_text
+from pypto_ir.tools.console import STDIN, exit_status, name_argument, version_text
 
 _USAGE = """\
 %(prog)s [OPTIONS] SCRIPT.py [ARGS]
@@ -77,7 +77,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--trace", metavar="FILE", help="write the timeline: .html for a browser, .json for Perfetto")
     parser.add_argument("--profile", action="store_true", help="print each launch's pipe use and costliest waits")
     ir = parser.add_argument_group("for FILE.mlir, or - for IR on standard input")
-    ir.add_argument("--kernel", metavar="NAME", help="the kernel to launch, if the file has several")
+    ir.add_argument("--kernel", type=name_argument, metavar="NAME", help="the kernel to launch, if there are several")
     ir.add_argument("--block-dim", type=_count, metavar="N", help="blocks to launch (default: 1)")
     ir.add_argument("--arg", action="append", metavar="NAME=VALUE", help="an argument: a .npy file or a number")
     ir.add_argument("--save", action="append", metavar="NAME=FILE", help="write a tensor as .npy after the launch")

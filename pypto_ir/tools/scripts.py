@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import builtins
+import codecs
 import linecache
 import os
+import re
 import runpy
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.machinery import SourceFileLoader
-from importlib.util import find_spec
+from importlib.util import decode_source, find_spec
+from io import StringIO
 from types import CodeType, ModuleType, TracebackType
 from typing import TYPE_CHECKING
 
 from pypto_ir import compat
 from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, invalid
-from pypto_ir.tools.console import read_input
+from pypto_ir.tools.console import STDIN, read_input
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
 MAX_SCRIPT_SIZE = 64 << 20
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _RUNNERS = (
     os.path.dirname(__file__) + os.sep,
     runpy.run_module.__code__.co_filename,
@@ -125,14 +127,36 @@ def _output_to_stderr() -> Iterator[None]:
 
 
 def _compile(path: str, source: bytes) -> CodeType:
+    if path.lower().endswith(".ipynb"):  # its JSON may pass for Python that does nothing
+        mend = "run it in Jupyter after pypto_ir.compat.install(), or export it as a script"
+        raise invalid(f"this is a notebook, not a script; {mend}", SourceLocation(path, 0))
+    file = path if path == STDIN else os.path.abspath(path)
     try:
-        return compile(source, os.path.abspath(path), "exec", dont_inherit=True)
-    except SyntaxError as error:
-        raise invalid(f"this is not valid Python: {error.msg}", SourceLocation(path, error.lineno or 0)) from None
-    except ValueError as error:
-        raise invalid(f"this is not valid Python: {error}", SourceLocation(path, 0)) from None
+        code = compile(source, file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise _not_python(path, source, error) from None
     except (RecursionError, MemoryError):
         raise invalid("this is nested too deeply for Python; flatten it", SourceLocation(path, 0)) from None
+    if not os.path.isfile(file):  # a pipe, which the front end could not read again
+        with suppress(SyntaxError, ValueError):
+            linecache.cache[file] = (len(source), None, StringIO(decode_source(source)).readlines(), file)
+    return code
+
+
+def _not_python(path: str, source: bytes, error: SyntaxError | ValueError) -> KernelError:
+    cause, line = getattr(error, "msg", str(error)), getattr(error, "lineno", None) or 0
+    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return invalid("Python cannot read UTF-16 or UTF-32; save this file as UTF-8", SourceLocation(path, 0))
+    if b"\0" in source:
+        line = source.count(b"\n", 0, source.index(b"\0")) + 1
+        cause, mend = "it holds a NUL byte", "remove that, or give a text file"
+    elif "codec can't decode" in cause:
+        mend = "save it as UTF-8, or name its encoding in a first line such as `# coding: gbk`"
+    elif re.search(rb"(?m)^\s*(builtin\.module|system\.kernel|interp\.program|func\.func) [@{]", source):
+        mend = "if it is IR, give it a name that ends in .mlir"
+    else:
+        mend = "correct it"
+    return invalid(f"this is not valid Python: {cause}; {mend}", SourceLocation(path, line))
 
 
 def _search_first(folder: str) -> None:
@@ -156,23 +180,15 @@ def _own_traceback() -> Iterator[None]:
     except (KernelError, BrokenPipeError):
         raise
     except Exception as error:
+        from pypto_ir.tools import faults
+
+        if faults.is_ours(error):
+            raise
         sys.stdout.flush()
-        sys.excepthook(type(error), error, error.with_traceback(_trimmed(error)).__traceback__)
+        hidden = (*_RUNNERS, faults.PACKAGE) if faults.is_deliberate(error) else _RUNNERS
+        trimmed = None
+        for entry in reversed(faults.entries_of(error)):
+            if not faults.file_of(entry).startswith(hidden):
+                trimmed = TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        sys.excepthook(type(error), error, error.with_traceback(trimmed).__traceback__)
         sys.exit(1)
-
-
-def _trimmed(error: Exception) -> TracebackType | None:
-    entries = []
-    entry = error.__traceback__
-    while entry is not None:
-        entries.append(entry)
-        entry = entry.tb_next
-    file, line = entries[-1].tb_frame.f_code.co_filename, entries[-1].tb_lineno
-    # What we raise on purpose is about the caller's line. Anything else is our fault, and a report needs our frames.
-    deliberate = file.startswith(_PACKAGE) and linecache.getline(file, line).lstrip().startswith("raise ")
-    hidden = (*_RUNNERS, _PACKAGE) if deliberate else _RUNNERS
-    trimmed = None
-    for entry in reversed(entries):
-        if not entry.tb_frame.f_code.co_filename.startswith(hidden):
-            trimmed = TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    return trimmed
