@@ -78,9 +78,15 @@ def _definitions(file: str, text: str) -> dict[tuple[str, int], Definition]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python has already shown them, when it compiled the file
         tree = ast.parse(text.removeprefix("\ufeff"), file)
+    statements = statements_in(tree)
+    for owner in reversed([node for node in statements if isinstance(node, ast.ClassDef)]):
+        if any(isinstance(node, ast.FunctionDef) for node in statements_in(owner)):
+            from pypto_ir.frontend.class_scope import expand_class_scope
+
+            expand_class_scope(owner)
     return {
         (node.name, min([node.lineno, *(it.lineno for it in node.decorator_list)])): Definition(file, node)
-        for node in statements_in(tree)
+        for node in statements
         if isinstance(node, ast.FunctionDef)
     }
 

@@ -2,6 +2,7 @@
 
 import __future__
 
+import ast
 import linecache
 import os
 import re
@@ -10,6 +11,8 @@ import time
 import warnings
 from contextlib import suppress
 from functools import lru_cache
+from io import StringIO
+from itertools import chain
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -20,6 +23,8 @@ _TRUSTED_UNTIL = time.time()
 """A file that was written later is checked against the function's code."""
 _versions: dict[str, list[Any]] = {}
 """The entries that `linecache` has held for each file, oldest first."""
+_SHARED_NAMES = ("<string>", "<stdin>")
+"""Unrelated pieces of code have these for their file."""
 
 
 def keep_source(function: FunctionType) -> None:
@@ -46,19 +51,32 @@ def _read_by_coding_line(file: str) -> None:
 def source_text(function: FunctionType) -> str:
     code, file = function.__code__, function.__code__.co_filename
     keep_source(function)
-    versions = _versions.get(file) or _command_line(file)
+    versions = _versions.get(file)
+    if not versions or file in _SHARED_NAMES:
+        return _typed_text(function)
     # A notebook's cell has no time. pytest rewrites a function that asserts, so that no text compiles to it.
     is_rewritten = "@pytest_ar" in code.co_names
-    if len(versions) == 1 and (is_rewritten or (versions[0][1] or 0) < _TRUSTED_UNTIL) and file != "<string>":
+    if len(versions) == 1 and (is_rewritten or (versions[0][1] or 0) < _TRUSTED_UNTIL):
         return "".join(versions[0][2])
     for entry in reversed(versions):
-        if code in _compiled(text := "".join(entry[2]), code.co_flags & __future__.annotations.compiler_flag):
+        if _compiles_to(text := "".join(entry[2]), code):
             linecache.cache[file] = entry  # for findings to quote
             return text
-    if versions and (is_rewritten or versions[-1][1] is None) and file != "<string>":
+    if is_rewritten or versions[-1][1] is None:
         return "".join(versions[-1][2])
-    if versions and file != "<string>":
-        raise Refusal(f"{file} has changed since `{code.co_name}` was imported from it; reload the module, or restart")
+    raise Refusal(f"{file} has changed since `{code.co_name}` was imported from it; reload the module, or restart")
+
+
+def _typed_text(function: FunctionType) -> str:
+    from pypto_ir.frontend.typed_source import candidate_texts
+
+    code, file = function.__code__, function.__code__.co_filename
+    for text in chain(("".join(entry[2]) for entry in _versions.get(file, ())), candidate_texts(function)):
+        if _compiles_to(text, code):
+            # For findings to quote. A prompt numbers each statement from 1, so there they could quote the wrong one.
+            if not hasattr(sys, "ps1"):
+                linecache.cache[file] = (len(text), None, StringIO(text, None).readlines(), file)
+            return text
     raise missing_source(code)
 
 
@@ -73,21 +91,23 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 def missing_source(code: CodeType) -> Refusal:
     return Refusal(
         f"the source of `{code.co_name}` cannot be read from {code.co_filename}, and a kernel is translated from it; "
-        "define it with `def` in a file, or in a notebook's cell that has no %%magic"
+        "put it in a file or in a notebook's cell that has no %%magic, or pipe the script to `pypto-run /dev/stdin`"
     )
 
 
-def _command_line(file: str) -> list[Any]:
-    """Python keeps the program of `python -c` only among its arguments."""
-    words = sys.orig_argv if file == "<string>" else ()
-    return [(len(word), None, [f"{line}\n" for line in word.split("\n")], file) for word in words if "def " in word]
+def _compiles_to(text: str, code: CodeType) -> bool:
+    """A prompt compiles the statements of a pasted block one by one, which gives other code than a file does."""
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    return any(code in _compiled(text, flags, apart) for apart in (False, True))
 
 
 @lru_cache(maxsize=32)
-def _compiled(text: str, flags: int) -> list[CodeType]:
+def _compiled(text: str, flags: int, apart: bool) -> list[CodeType]:
+    text = text.removeprefix("\ufeff")
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = [compile(text.removeprefix("\ufeff"), "<source>", "exec", flags, dont_inherit=True)]
+            units: list[Any] = [ast.Module([it], []) for it in ast.parse(text).body] if apart else [text]
+            found = [compile(unit, "<source>", "exec", flags, dont_inherit=True) for unit in units]
     except (SyntaxError, ValueError):
         return []
     for code in found:
