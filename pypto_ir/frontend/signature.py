@@ -47,7 +47,7 @@ class Tensor:
             )
         if any(size is ... for size in shape[:-1]):
             raise KernelValueError("`...` stands for the remaining dimensions; put it last, once")
-        if layout not in (None, Layout.ND, Layout.DN, Layout.NZ):
+        if not isinstance(layout, str | None) or layout not in (None, Layout.ND, Layout.DN, Layout.NZ):
             raise KernelValueError(f"a tensor cannot have the layout {layout}; use pl.ND, pl.DN or pl.NZ")
         self.shape = tuple(map(_dimension, shape))
         self.dtype = _element_type(dtype)
@@ -105,14 +105,25 @@ def _element_type(dtype: object) -> DType:
     return dtype
 
 
+def is_index(value: Any) -> bool:
+    """Having `__index__` is not enough: so do every array and the class `int`."""
+    try:
+        operator.index(value)
+    except TypeError:
+        return False
+    return True
+
+
 def _dimension(size: Any) -> Dimension:
     if size is ... or isinstance(size, ShapePolicy):
         return size
     mend = "use a positive integer, pl.DYNAMIC, pl.STATIC or a final `...`"
-    if isinstance(size, bool) or not hasattr(size, "__index__"):
+    if isinstance(size, bool) or not is_index(size):
         raise KernelTypeError(f"{size!r} is not a dimension; {mend}")
-    if size <= 0:
+    if operator.index(size) <= 0:
         raise KernelValueError(f"{size} is not a dimension; {mend}")
+    if operator.index(size) >> 63:
+        raise KernelValueError("this dimension does not fit 63 bits; use a smaller one")
     return operator.index(size)
 
 

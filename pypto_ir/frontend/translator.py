@@ -206,6 +206,10 @@ class Translator(Expressions):
             raise self.error(str(error)) from None
         except RecursionError:
             raise self.error("this is nested too deeply; split it into several statements") from None
+        except ValueError as error:
+            if "integer string conversion" not in str(error):  # Python will not print a refused number that long
+                raise
+            raise self.error("this integer has thousands of digits; use a smaller one") from None
 
     def _statement_unless_refused(self, node: ast.stmt) -> bool:
         with suppress(KernelError), self.undone_on(KernelError):

@@ -112,7 +112,7 @@ def specialised_shape(name: str, annotation: Tensor, actual: Sequence[int] | Non
     if len(declared) != len(actual) or not actual:
         raise _wrong_shape(name, annotation, actual, f"has rank {len(actual)}")
     for axis, (wanted, size) in enumerate(zip(declared, actual, strict=True)):
-        if size <= 0 or (isinstance(wanted, int) and wanted != size):
+        if not 0 < size < 1 << 63 or (isinstance(wanted, int) and wanted != size):
             raise _wrong_shape(name, annotation, actual, f"has size {size} in dimension {axis}")
     return tuple(None if wanted is DYNAMIC else size for wanted, size in zip(declared, actual, strict=True))
 
@@ -157,8 +157,7 @@ def _scalar(name: str, dtype: DType, value: Any) -> Number:
     if dtype is DType.FP32:
         if isinstance(value, Integral) or not isinstance(value, Real):
             raise _wrong_scalar(name, dtype, value, "a float, such as 1.0")
-        with np.errstate(over="ignore"):
-            return float(np.float32(float(value)))
+        return _as_fp32(name, value)
     if not isinstance(value, int | Integral | np.bool_):
         raise _wrong_scalar(name, dtype, value, "True or False" if dtype is DType.BOOL else "an int")
     if dtype is DType.BOOL:
@@ -172,6 +171,14 @@ def _scalar(name: str, dtype: DType, value: Any) -> Number:
     return number - span if is_signed and number >= span // 2 else number
 
 
+def _as_fp32(name: str, value: Any) -> float:
+    try:
+        with np.errstate(over="ignore"):
+            return float(np.float32(float(value)))
+    except OverflowError:
+        raise KernelValueError(f"argument `{name}` does not fit a float; pass a smaller number") from None
+
+
 def _wrong_scalar(name: str, dtype: DType, value: Any, wanted: str) -> KernelTypeError:
     return KernelTypeError(
         f"argument `{name}` is of type {type(value).__name__}, but the kernel takes {dtype}; pass {wanted}"
@@ -182,11 +189,11 @@ def _field(name: str, dtype: DType, value: Any) -> Number:
     """Unlike a parameter, a member of a C struct converts an int to float, and a 0-d tensor to its number."""
     if getattr(value, "shape", None) == ():
         value = value.item()
-    return _scalar(name, dtype, float(value) if dtype is DType.FP32 and isinstance(value, int) else value)
+    return _as_fp32(name, value) if dtype is DType.FP32 and isinstance(value, int) else _scalar(name, dtype, value)
 
 
 def _array(name: str, dtype: DType, length: int, value: Any) -> list[Number]:
-    items = value.tolist() if hasattr(value, "tolist") else value
+    items = value.tolist() if hasattr(type(value), "tolist") else value
     if not isinstance(items, Sequence):
         raise KernelTypeError(f"argument `{name}` is of type {type(value).__name__}; pass a list of {length} numbers")
     if len(items) != length:

@@ -36,6 +36,11 @@ class HostBuffer:
     def __array_interface__(self) -> dict[str, Any]:
         return {"version": 3, "typestr": "|u1", "shape": (self.nbytes,), "data": (self.address, not self.writable)}
 
+    @property
+    def itemsize(self) -> int | None:
+        """None if the elements are held as packed bytes."""
+        return None if self.after_launch else getattr(self.owner, "itemsize", None)
+
     def bytes(self) -> NDArray[np.uint8]:
         return np.asarray(self) if self.nbytes else np.empty(0, np.uint8)
 

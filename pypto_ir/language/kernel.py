@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import partial, update_wrapper
 from numbers import Integral
@@ -104,6 +105,10 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<kernel {self.name} at {definition_line(self._function)}>"
 
+    def __reduce__(self) -> str:
+        """By name, as a function is, so that a model that holds a kernel can be copied and pickled."""
+        return str(self._function.__qualname__)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> LaunchReport:
         return self._launch(1, self._specialisation.select(()), *args, **kwargs)
 
@@ -132,7 +137,7 @@ class Kernel:
                 f"call {self.__name__}.to_ir(...) with what its launch takes after block_dim",
                 here,
             )
-        constants, given = self._specialisation.select(choices), shapes or {}
+        constants, given = self._specialisation.select(choices), _checked_shapes(shapes)
         tensors = {name: kind for name, kind in self._read(constants).items() if isinstance(kind, Tensor)}
         for name in given.keys() - tensors.keys():
             raise KernelValueError(f"`{self.__name__}` has no tensor `{name}`; give shapes for {', '.join(tensors)}")
@@ -231,6 +236,15 @@ class Kernel:
         return kind(message, definition_line(self._function))
 
 
+def _checked_shapes(shapes: Any) -> dict[str, list[int]]:
+    if shapes is None:
+        return {}
+    if isinstance(shapes, Mapping):
+        with suppress(TypeError):
+            return {name: [operator.index(size) for size in shape] for name, shape in shapes.items()}
+    raise KernelTypeError(f"shapes={shapes!r} is not valid; map names to lists of sizes, as in {{'x': [64, 128]}}")
+
+
 def _parameter(name: str, annotation: Annotation, shapes: Iterator[Shape]) -> Parameter:
     if isinstance(annotation, Tensor):
         return Parameter(name, TensorSpec(next(shapes), annotation.dtype, annotation.layout))
@@ -272,13 +286,18 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     for name in ("name", "arch"):
         if not isinstance(options.get(name), str | None):
             raise KernelTypeError(f"{name}={options[name]!r} is not text; pass a string")
+    for name in ("auto_mutex", "auto_sync"):
+        # The text "False", as from an environment variable, would count as true.
+        if isinstance(options.get(name), Sized):
+            raise KernelTypeError(f"{name}={options[name]!r} is not a switch; pass True or False")
     if not isinstance(options.get("pipeline"), PipelineConfig | None):
         raise KernelTypeError(f"pipeline={options['pipeline']!r} is not valid; pass a pl.pipeline.PipelineConfig")
     if function is None:
         return partial(jit, **options)
     inner = inspect.unwrap(function)
     if not isinstance(inner, FunctionType):
-        raise KernelTypeError(f"pl.jit cannot compile {function!r}; decorate a function, and pass options by keyword")
+        mend = "put it nearest to a `def`" if callable(function) else "decorate a function, and pass options by keyword"
+        raise KernelTypeError(f"pl.jit cannot compile {function!r}; {mend}")
     frame_locals = enclosing_names(inner, sys._getframe(1))
     if not has_kernel_annotation(inner, frame_locals):
         if _recorders and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):

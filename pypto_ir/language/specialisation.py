@@ -21,7 +21,10 @@ class TilingKeyField:
     """One attribute of a tiling-key class. `bits` holds the position of a value in `values`, not the value."""
 
     def __init__(self, bits: int, values: Iterable[int]) -> None:
-        self.bits, self.values = bits, tuple(values)
+        try:
+            self.bits, self.values = bits, tuple(values)
+        except TypeError:
+            raise KernelTypeError(f"values={values!r} is not a list; list the integers, as in values=[0, 1]") from None
 
     def __repr__(self) -> str:
         return f"TilingKeyField(bits={self.bits}, values={list(self.values)})"

@@ -31,14 +31,17 @@ class Variant:
         (kernel,) = (op for op in module.ops if isinstance(op, EntryOp))
         self._names = [name.data for name in kernel.arg_names]
         self._row_major = [_is_read_row_major(argument) for argument in kernel.body.block.args]
+        self._tensors = [it if isinstance(it, TensorType) else None for it in kernel.body.block.arg_types]
         self._remarked: set[str] = set()
         LowerKernelPass().apply(Context(), module)
         (self._program,) = (op for op in module.ops if isinstance(op, ProgramOp))
 
     def launch(self, arguments: Sequence[Argument], block_dim: int, settings: Settings) -> LaunchReport:
         for position, argument in enumerate(arguments):
-            if isinstance(argument, HostBuffer) and not argument.contiguous:
-                self._admit_strided(position, argument)
+            if isinstance(argument, HostBuffer):
+                self._check_width(position, argument)
+                if not argument.contiguous:
+                    self._admit_strided(position, argument)
         try:
             return run(self._program, simulator_arguments(arguments), block_dim, settings)
         finally:
@@ -53,9 +56,21 @@ class Variant:
         cause = f"argument `{name}` is not contiguous, and a kernel receives only its address"
         if self._row_major[position]:
             raise KernelValueError(f"{cause}, so it would use the wrong elements; pass {copy}")
-        if name not in self._remarked:
-            self._remarked.add(name)
-            remark(f"{cause}; unless the kernel sets matching strides, pass {copy}", script_line())
+        self._remark_once(f"{cause}; unless the kernel sets matching strides, pass {copy}")
+
+    def _check_width(self, position: int, buffer: HostBuffer) -> None:
+        """Some element types take the bytes of any dtype, as on the device. A slip would give wrong numbers."""
+        tensor = self._tensors[position]
+        if tensor is not None and tensor.dtype.width >= 8 and buffer.itemsize not in (None, tensor.dtype.width // 8):
+            cause = (
+                f"argument `{self._names[position]}` has dtype {buffer.dtype}, whose bytes are read as {tensor.dtype}"
+            )
+            self._remark_once(f"{cause}; unless that is meant, convert it to a dtype of {tensor.dtype.width} bits")
+
+    def _remark_once(self, message: str) -> None:
+        if message not in self._remarked:
+            self._remarked.add(message)
+            remark(message, script_line())
 
 
 def _is_read_row_major(argument: SSAValue) -> bool:

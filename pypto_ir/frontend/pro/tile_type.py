@@ -9,6 +9,7 @@ from typing import Any
 
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.types import TilePad, TileSpec
+from pypto_ir.frontend.signature import is_index
 from pypto_ir.frontend.values import Refusal
 from pypto_ir.target import DType, Layout, Space, Target
 
@@ -25,7 +26,7 @@ _FRACTAL_BYTES = (32, 512, 1024)
 
 
 def _two_integers(sizes: Any, name: str) -> list[int]:
-    if not isinstance(sizes, list | tuple) or not all(hasattr(size, "__index__") for size in sizes):
+    if not isinstance(sizes, list | tuple) or not all(map(is_index, sizes)):
         raise KernelTypeError(f"{name}={sizes!r} is not a list of integers; write [rows, cols] with constants")
     if len(sizes) != 2:
         raise KernelValueError(

@@ -96,6 +96,8 @@ def vector_function(
     function: Callable[..., Any] | None = None, *, mode: str = "simd", max_threads: int | None = None
 ) -> Any:
     """Mark a function whose body computes on registers. A kernel's call of it is one instruction on V."""
+    if not isinstance(mode, str):
+        raise KernelTypeError(f'mode={mode!r} is not text; use "simd"')
     if mode == "simt" or max_threads is not None:
         return partial(vector_function, mode="simt") if function is None else SimtFunction()
     if mode != "simd":

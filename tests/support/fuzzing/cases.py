@@ -1,9 +1,11 @@
 """The valid inputs to start from, and the case that each seed makes of them."""
 
 import ast
+import dataclasses
 import random
 import re
 import textwrap
+import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,20 +13,25 @@ from enum import Enum
 from functools import cache, partial
 from typing import NamedTuple
 
+import numpy as np
 from support import sources
 from support.fuzzing.calls import calling_kernel
 from support.fuzzing.mutations import mutate_tokens, mutate_tree
 from support.fuzzing.outcomes import array_of, outcome, run_module, run_text
+from support.fuzzing.signatures import declaring_script
 from support.repository import ROOT
 from support.value_programs import PLATFORMS, config, indented
 
 import pypto_ir
 from pypto_ir import embed
+from pypto_ir.diagnostics import SourceLocation, invalid
 from pypto_ir.dialects.parsing import parse_module, print_module
 from pypto_ir.language import value
 from pypto_ir.language.kernel import Kernel
+from pypto_ir.language.specialisation import TilingKeyField
 from pypto_ir.language.value import distributed
 from pypto_ir.language.value.functions import JitFunction
+from pypto_ir.language.value.runtime import RunConfig
 from pypto_ir.target import DType
 
 _EXAMPLES = "examples/*.py"
@@ -143,7 +150,7 @@ def _scopes(pattern):
 
 
 def _mutated(program, rng):
-    """Only a body changes: a signature and a decorator are run by Python, which reports their faults itself."""
+    """Only a body changes. `signature_case` changes the rest."""
     victim, texts = rng.choice(program.functions), []
     for function in program.functions:
         whole = ast.unparse(function)
@@ -214,7 +221,26 @@ def call_case(seed):
     return Case(text, partial(outcome, _launch, sources.define(text)["kernel"], random.Random(seed)))
 
 
+def signature_case(seed):
+    text = declaring_script(seed)
+    return Case(text, partial(outcome, _declare, text))
+
+
+def _declare(text):
+    names = {"np": np, "value": value, "dataclasses": dataclasses, "ones": lambda *shape: np.ones(shape, np.float32)}
+    try:
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+            sources.define(text, TilingKeyField=TilingKeyField, RunConfig=RunConfig, __name__=__name__, **names)
+    except Exception as error:
+        # Python runs a declaration, and reports the faults of its own lines.
+        frames = traceback.extract_tb(error.__traceback__)
+        if any(frame.filename.startswith(pypto_ir.__path__[0]) for frame in frames):
+            raise
+        raise invalid(type(error).__name__, SourceLocation(frames[-1].filename, frames[-1].lineno)) from None
+
+
 FAMILIES = {
+    "signatures": signature_case,
     "calls": call_case,
     "compiled": compiled_case,
     "ir": ir_case,

@@ -1,9 +1,13 @@
 """Kernels wherever people define them, in files as people save them."""
 
+import ast
+import copy
 import functools
 import importlib
+import inspect
 import linecache
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -14,6 +18,7 @@ import pytest
 import pypto_ir.language as pl
 import pypto_ir.language.value as value
 from pypto_ir import KernelError, embed
+from pypto_ir.language.specialisation import TilingKeyField
 
 Cell = pl.Tensor[[1], pl.DT_INT64]
 MODULE = """\
@@ -185,3 +190,74 @@ def test_chinese_names_reach_findings_and_survive_printing():
     embed.run_passes(module)
     with pytest.raises(KernelError, match=r"race: .* `a块1`"):
         embed.simulate(embed.parse(embed.to_text(module)), np.zeros((8, 8), np.float32))
+
+
+class Base:
+    def step(self, n):
+        return n + 1
+
+
+class Layer(Base):
+    __SCALE = 10
+
+    def __init__(self):
+        self.__bias = 5
+
+    def step(self, n):
+        return super().step(n) * self.__SCALE
+
+    def __call__(self, n):
+        return self.step(n) + self.__bias
+
+    def run(self, n):
+        @pl.jit
+        def kernel(__out: Cell, n: pl.DT_INT64):
+            with pl.section_vector():
+                __out[0] = self(n) + self.__bias
+
+        return launched(kernel, n)
+
+    @staticmethod
+    @pl.jit
+    def fill(out: Cell):
+        out[0] = 4
+
+
+def test_private_names_super_and_callable_objects():
+    assert Layer().run(3) == Layer()(3) + 5 == 50
+
+
+def test_what_holds_a_kernel_can_be_copied_and_pickled():
+    model = {"kernel": Layer.fill}
+    assert launched(copy.deepcopy(model)["kernel"]) == launched(pickle.loads(pickle.dumps(model))["kernel"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("declare", "words"),
+    [
+        (lambda: pl.jit(auto_sync="False"), "not a switch"),
+        (lambda: pl.jit(functools.partial(launched)), "nearest to a `def`"),
+        (lambda: pl.Tensor[[np.array([8, 8])], pl.DT_FP32], "not a dimension"),
+        (lambda: pl.Tensor[[int], pl.DT_FP32], "not a dimension"),
+        (lambda: TilingKeyField(bits=1, values=2), "not a list"),
+        (lambda: Layer.fill.to_ir(shapes={"out": 1}), "map names to lists"),
+    ],
+)
+def test_a_wrong_declaration_is_located(declare, words):
+    with pytest.raises(KernelError, match=rf"test_definitions\.py:\d+: error: .*{words}"):
+        declare()
+
+
+def test_an_array_is_no_size_of_a_tile():
+    with pytest.raises(KernelError, match="not a list of integers"):
+        pl.TileType([np.array([8, 8]), 8], pl.DT_FP32)
+
+
+def test_a_block_that_a_prompt_compiled_statement_by_statement(monkeypatch):
+    names = {}
+    for statement in ast.parse(MODULE).body:
+        exec(compile(ast.Module([statement], []), "<python-input-0>", "exec"), names)
+    # From Python 3.13, this is where a prompt's text is found.
+    monkeypatch.setattr(inspect, "findsource", lambda _: (MODULE.splitlines(keepends=True), 0))
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+    assert launched(names["核"], 6) == 7

@@ -68,6 +68,7 @@ def doubling(depth):
         ("x = math.perm(10**9)", "1048576 bits"),
         ("x = round(1, -10**9)", "1048576 bits"),
         ("x = sum(range(10**30))", "4194304 elements"),
+        ("x = [1][math.factorial(5000)]", "thousands of digits"),
         ("x = bytes(10**10)", "4194304 elements"),
         ("x = 'a'.ljust(10**10)", "4194304 elements"),
         ("x = (1).to_bytes(10**10)", "4194304 elements"),
