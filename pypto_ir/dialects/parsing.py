@@ -80,6 +80,8 @@ def parse_module(
         message, position = error.msg, error.span.start
     except RecursionError:
         message = f"this is nested too deeply; the limit is {MAX_NESTING} levels"
+    except MemoryError:
+        message, position = "this op's constant or type is too large for memory; use a smaller one", parser.op_start
     except Exception as error:
         # The constructors of ops and attributes report bad arguments with whatever exception suits them.
         message, position = str(error) or "this op is malformed", parser.op_start

@@ -156,6 +156,7 @@ def test_a_comment_in_ir_ends_with_its_line(newline):
     ("op", "words"),
     [
         ("system.make_cells : !system.cells<2147483648 of index>", "within 65536"),
+        ("arith.constant dense<1> : tensor<1000000000x1000000000xi8>", "too large for memory"),
         ("tile.make_group : !tile.group<2147483648 of 1x8xfp32, Vec, ND>", "1 to 1024"),
     ],
 )
