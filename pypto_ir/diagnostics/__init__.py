@@ -1,6 +1,6 @@
 """What we tell users: findings, the error that carries them, and remarks."""
 
-from pypto_ir.diagnostics.findings import Finding, KernelError, SourceLocation, invalid
+from pypto_ir.diagnostics.findings import Finding, KernelError, SourceLocation, Topic, invalid
 from pypto_ir.diagnostics.remarks import collect_remarks, remark
 
-__all__ = ["Finding", "KernelError", "SourceLocation", "collect_remarks", "invalid", "remark"]
+__all__ = ["Finding", "KernelError", "SourceLocation", "Topic", "collect_remarks", "invalid", "remark"]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import linecache
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 
 from xdsl.utils.exceptions import DiagnosticException
@@ -48,6 +49,13 @@ class SourceLocation:
         return text if len(text) <= _EXCERPT_WIDTH else text[: _EXCERPT_WIDTH - 3] + "..."
 
 
+class Topic(Enum):
+    """Marks the few findings that a language rewords or drops, since their wording may change."""
+
+    memory_overflow = auto()
+    pro_language_only = auto()
+
+
 @dataclass(frozen=True)
 class Finding:
     kind: str
@@ -56,6 +64,7 @@ class Finding:
     message: str
     """The cause, then the mend after a semicolon."""
     locations: tuple[SourceLocation, ...] = ()
+    topic: Topic | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         """One paragraph: a compiler-style headline, then each party's line."""
@@ -90,6 +99,6 @@ class KernelError(DiagnosticException):
         return "\n\n".join(map(str, self.findings))
 
 
-def invalid(message: str, *locations: SourceLocation) -> KernelError:
+def invalid(message: str, *locations: SourceLocation, topic: Topic | None = None) -> KernelError:
     """The error for input that we refuse. `message` reads "cause; mend"."""
-    return KernelError([Finding("invalid", "error", message, locations)])
+    return KernelError([Finding("invalid", "error", message, locations, topic)])

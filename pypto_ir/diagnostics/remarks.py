@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from pypto_ir.diagnostics.findings import Finding, SourceLocation
+from pypto_ir.diagnostics.findings import Finding, SourceLocation, Topic
 
 _collected: ContextVar[list[Finding] | None] = ContextVar("remarks", default=None)
 
 
-def remark(message: str, *locations: SourceLocation) -> None:
-    finding = Finding("remark", "remark", message, locations)
+def remark(message: str, *locations: SourceLocation, topic: Topic | None = None) -> None:
+    finding = Finding("remark", "remark", message, locations, topic)
     collected = _collected.get()
     if collected is None:
         print(finding, file=sys.stderr)

@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.context import Context
 
-from pypto_ir.diagnostics import Finding, KernelError
+from pypto_ir.diagnostics import Finding, KernelError, Topic
 from pypto_ir.diagnostics.remarks import collect_remarks, remark
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.frontend.value.outlining import Outlined
@@ -21,7 +21,7 @@ from pypto_ir.sim.launch import run
 
 def _in_upstream_words(finding: Finding) -> Finding:
     """Users search for the device compiler's phrase when tiles do not fit."""
-    if "are live" not in finding.message:
+    if finding.topic is not Topic.memory_overflow:
         return finding
     return replace(finding, message=f"the buffer usage of this kernel exceeds platform limit: {finding.message}")
 
@@ -34,7 +34,7 @@ def lowered(kernel: Outlined) -> ProgramOp:
     except KernelError as error:
         raise KernelError(map(_in_upstream_words, error.findings)) from None
     for finding in remarks:
-        if "PyPTO Pro" not in finding.message:  # what the other language lacks is no concern here
+        if finding.topic is not Topic.pro_language_only:
             remark(finding.message, *finding.locations)
     (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
     return program

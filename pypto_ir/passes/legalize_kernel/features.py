@@ -2,7 +2,7 @@
 
 from xdsl.ir import Operation
 
-from pypto_ir.diagnostics import remark
+from pypto_ir.diagnostics import Topic, remark
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.declaration import Role
 from pypto_ir.dialects.instruction import Instruction
@@ -74,4 +74,4 @@ def adapt_to_target(kernel: KernelOp) -> None:
         return
     if first := next((op for op in ops if isinstance(op, CoreIdOp)), None):
         cause = f"PyPTO Pro does not offer the system variables, such as get_block_idx, on {target.name}"
-        remark(f"{cause}; here they mean what they mean on the 950", source_of(first))
+        remark(f"{cause}; here they mean what they mean on the 950", source_of(first), topic=Topic.pro_language_only)

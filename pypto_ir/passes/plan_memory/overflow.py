@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from pypto_ir.analysis.allocations import slot_count
-from pypto_ir.diagnostics import Finding, KernelError, SourceLocation
+from pypto_ir.diagnostics import KernelError, SourceLocation, Topic, invalid
 from pypto_ir.dialects.hints import from_hint
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.tile.descriptors import AllocationOp
@@ -29,7 +29,7 @@ def overflow_error(plan: Plan, space: Space) -> KernelError:
             f"these tiles take {total(unplaced)} bytes, and {holds}. They fit by reusing the space of dead ones, "
             "which the kernel's own sync does not cover; use @pl.jit(auto_sync=True) or --sync=complete"
         )
-        return KernelError([Finding("invalid", "error", message, tuple(listed(unplaced)))])
+        return invalid(message, *listed(unplaced), topic=Topic.memory_overflow)
     pinned = unplaced.intersection(plan.conflicts.pinned)
     moments = [(op, live & unplaced | pinned) for op, live in plan.conflicts.moments if live & unplaced]
     op, live = max(moments, key=lambda moment: total(moment[1]), default=(plan.kernel, unplaced))
@@ -39,7 +39,7 @@ def overflow_error(plan: Plan, space: Space) -> KernelError:
         cause = f"{holds} bytes and at most {total(live)} are live, here, but no layout was found for these tiles"
         live = unplaced
     message = f"{cause}; shrink them, or finish with one before writing the next"
-    return KernelError([Finding("invalid", "error", message, (source_of(op), *listed(live)))])
+    return invalid(message, source_of(op), *listed(live), topic=Topic.memory_overflow)
 
 
 def _described(plan: Plan, tile: AllocationOp) -> SourceLocation:
