@@ -22,7 +22,7 @@ class Polynomial:
 
     @staticmethod
     def of(value: Polynomial | int) -> Polynomial:
-        return value if isinstance(value, Polynomial) else Polynomial.collect([((), value)])
+        return value if isinstance(value, Polynomial) else Polynomial(frozenset([((), value)] if value else ()))
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
         return Polynomial.collect([*self.terms, *Polynomial.of(other).terms])
@@ -32,7 +32,7 @@ class Polynomial:
         return Polynomial.collect((tuple(sorted(p + q)), c * d) for p, c in self.terms for q, d in factors)
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self + other * -1
+        return Polynomial.collect([*self.terms, *((product, -c) for product, c in Polynomial.of(other).terms)])
 
     @property
     def symbols(self) -> set[int]:
@@ -63,6 +63,7 @@ class Symbols:
         self._by_key: dict[Hashable, Polynomial] = {}
         self._limits: list[Limits] = []
         self._steps_left = 0
+        self._verdicts: dict[Polynomial, bool] = {}
         self.keys: list[Hashable] = []
 
     def symbol(self, key: Hashable, limits: Callable[[], Limits] = lambda: ((), ())) -> Polynomial:
@@ -73,8 +74,10 @@ class Symbols:
         return self._by_key[key]
 
     def proves_nonnegative(self, value: Polynomial) -> bool:
-        self._steps_left = _PROOF_STEPS
-        return self._prove(value)
+        if value not in self._verdicts:
+            self._steps_left = _PROOF_STEPS
+            self._verdicts[value] = self._prove(value)
+        return self._verdicts[value]
 
     def _prove(self, value: Polynomial) -> bool:
         """Replace the newest symbol by whichever bound makes the value smallest, until none is left."""

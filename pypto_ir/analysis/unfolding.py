@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -42,6 +42,21 @@ class Visit:
     predecessors: list[Visit] = field(default_factory=list)
 
 
+class _Sieve:
+    """Filters valuations by name. xDSL hashes a value in Python, so this uses set operations, which reuse hashes."""
+
+    def __init__(self, keeps: Callable[[SSAValue], bool]) -> None:
+        self._keeps = keeps
+        self._kept: set[SSAValue] = set()
+
+    def sift(self, valuation: Valuation, but: Iterable[SSAValue] = ()) -> Valuation:
+        names, sifted = set(valuation), valuation.copy()
+        self._kept.update(filter(self._keeps, names - self._kept))
+        for name in (names - self._kept) | names.intersection(but):
+            del sifted[name]
+        return sifted
+
+
 class Unfolding:
     """Call `demand` for the values of interest, then `unfold`. `effort` scales how large the graph may grow."""
 
@@ -57,6 +72,9 @@ class Unfolding:
         """By step number."""
         self._by_valuation: dict[tuple[Step, Hashable], Visit] = {}
         self._relevant: dict[Step, list[Operation]] = {}
+        self._live: dict[Step, _Sieve] = {}
+        self._outer: dict[Step, _Sieve] = {}
+        """For each step, the values that may still be used; for each loop, those that were defined before it."""
         self._uses: dict[SSAValue, list[int]] = {}
         self._demanded_at: dict[Index, list[Step]] = defaultdict(list)
         self._lifetimes: dict[SSAValue, range] = {}
@@ -130,7 +148,9 @@ class Unfolding:
             if not is_first:
                 value = value.plus(evaluator.value(valuation, stride))
             bindings.append((counter, evaluator.widened(counter, value, is_counter=True)))
-        outer = {name: value for name, value in valuation.items() if self._lifetime(name).start <= step.number}
+        if step not in self._outer:
+            self._outer[step] = _Sieve(lambda name: self._lifetime(name).start <= step.number)
+        outer = self._outer[step].sift(valuation)
         yield step.bodies[0].steps[0], evaluator.bind(outer, bindings)
 
     def _arrive(self, step: Step, cases: list[Valuation]) -> list[Visit]:
@@ -143,13 +163,10 @@ class Unfolding:
         return [self._visit(step, case) for case in cases]
 
     def _visit(self, step: Step, valuation: Valuation) -> Visit:
-        visits, forgotten = self.visits_of[step.number], self.forgotten.get(step, ())
-        valuation = {
-            name: value
-            for name, value in valuation.items()
-            if step.number in self._lifetime(name) and name not in forgotten
-        }
-        key = (step, frozenset(valuation.items()))
+        if step not in self._live:
+            self._live[step] = _Sieve(lambda name: step.number in self._lifetime(name))
+        visits, valuation = self.visits_of[step.number], self._live[step].sift(valuation, self.forgotten.get(step, ()))
+        key = (step, frozenset(zip(map(id, valuation), valuation.values(), strict=True)))
         if key not in self._by_valuation:
             self._by_valuation[key] = visit = Visit(step, valuation)
             visits.append(visit)
@@ -166,8 +183,10 @@ class Unfolding:
         forgotten, fixed = self.forgotten.setdefault(step, set()), _common(valuations)
         names = dict.fromkeys(name for valuation in valuations for name in valuation if name not in fixed)
         kept = sorted((name for name in names if name not in forgotten), key=partial(self._urgency, step))
-        while kept and len({tuple(map(valuation.get, kept)) for valuation in valuations}) > self._limit // 3:
+        forms = {tuple(map(valuation.get, kept)) for valuation in valuations}
+        while kept and len(forms) > self._limit // 3:
             forgotten.add(kept.pop())
+            forms = {form[:-1] for form in forms}
 
     def _urgency(self, step: Step, name: SSAValue) -> tuple[bool, int]:
         uses = self._uses[name]
