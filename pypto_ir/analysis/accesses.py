@@ -19,7 +19,7 @@ from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.tile.geometry import span
 from pypto_ir.dialects.types import tile_spec
-from pypto_ir.target import Layout, Pipe, Space
+from pypto_ir.target import Core, Layout, Pipe, Space
 
 _MAX_RING_IN_GM = 4
 
@@ -40,6 +40,8 @@ class Access(NamedTuple):
     """For a patch that moves, the loops around its instruction."""
     statement: Operation | None = None
     """Its instruction, where equal accesses of different instructions must be told apart."""
+    core: Core | None = None
+    """The kind of core that makes it, where the accesses of both kinds are compared."""
 
 
 class Accesses:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from xdsl.ir import Operation
 
@@ -18,6 +20,20 @@ from pypto_ir.target import Pipe
 
 _MAX_PATCHES = 64
 """Per tensor. Patches are compared pair by pair, so with more than this the tensor counts as one piece."""
+
+AnyPipe = TypeVar("AnyPipe", bound=Hashable)
+"""What names a pipe: a `Pipe` within a core, and a core with a `Pipe` between cores. It must also sort."""
+
+
+class PipeSet(NamedTuple, Generic[AnyPipe]):
+    members: Sequence[AnyPipe]
+    issuer: AnyPipe | None
+    """The one that issues the work of all the others, if any: what it has waited for, they have too."""
+    has_barriers: bool
+    """Whether a barrier orders a pipe after itself. If not, that takes a handover too."""
+
+
+CORE_PIPES = PipeSet[Pipe]([pipe for pipe in Pipe if pipe is not Pipe.ALL], Pipe.S, has_barriers=True)
 
 
 def bits_of(mask: int) -> Iterator[int]:
@@ -35,7 +51,7 @@ def unfold_with_ids(unfolding: Unfolding) -> None:
     unfolding.unfold()
 
 
-class Hazards:
+class HazardsAmong(ABC, Generic[AnyPipe]):
     """One bit for each access that conflicts with any.
 
     A patch of GM that moves with its loops has a bit for each of them as well, just below its own, outermost first.
@@ -44,8 +60,7 @@ class Hazards:
     """
 
     UNFOLDING = Unfolding
-    HAS_BARRIERS = True
-    """Whether a barrier orders a pipe after itself. If not, that takes a handover too."""
+    pipes: PipeSet[AnyPipe]
 
     def __init__(self, entry: EntryOp, root: Operation, effort: int = 1) -> None:
         self.unfolding = unfolding = self.UNFOLDING(root, effort)
@@ -54,7 +69,7 @@ class Hazards:
         self.access_of: list[Access] = []
         """By bit."""
         self.own_bit: dict[Access, int] = {}
-        self.of_pipe: dict[Pipe, int] = defaultdict(int)
+        self.of_pipe: dict[AnyPipe, int] = defaultdict(int)
         self._ageing: dict[Step, tuple[int, int]] = {}
         self._conflicts: dict[Access, int] = defaultdict(int)
         self.made = self._gather(unfolding.visits)
@@ -62,7 +77,17 @@ class Hazards:
         self._find_conflicts()
         self.touches = [self._touched(accesses) for accesses in self.made]
         self.conflicts = [self._conflicting(accesses) for accesses in self.made]
-        self._add_stated_orders()
+
+    @abstractmethod
+    def pipe_at(self, step: Step) -> AnyPipe | None:
+        """The pipe that runs a step, if it is an instruction or a signal."""
+
+    @abstractmethod
+    def _pipe_of(self, access: Access) -> AnyPipe: ...
+
+    @abstractmethod
+    def _clash(self, earlier: Access, later: Access) -> bool:
+        """Whether sync must order two accesses that conflict, if they overlap."""
 
     def conflicts_of(self, access: Access) -> int:
         return self._conflicts.get(access, 0)
@@ -95,17 +120,9 @@ class Hazards:
                 by_memory[access.memory][access] = None
         for group in by_memory.values():
             for earlier, later in _overlapping_pairs(list(group)):
-                if self._clash(earlier, later):
+                if _conflict(earlier, later) and self._clash(earlier, later):
                     for age in self._overlapping_ages(earlier, later):
                         self._conflicts[later] |= 1 << (self._bit(earlier) - len(earlier.loops) + age)
-
-    def _clash(self, earlier: Access, later: Access) -> bool:
-        if not (earlier.writes or later.writes) or (earlier.atomic and later.atomic):
-            return False
-        if earlier.pipe is not later.pipe:
-            return not (earlier.phased and later.phased)
-        # Within a pipe only overlapping destinations matter, but V, where it is not in order, also reads what it wrote.
-        return not later.in_order and ((earlier.writes and later.writes) or later.pipe is Pipe.V)
 
     def _may_overlap(self, earlier: Access, later: Access, trips_back: Loop | None) -> bool:
         assert isinstance(earlier.where, Patch) and isinstance(later.where, Patch)
@@ -127,7 +144,7 @@ class Hazards:
             first, count = len(self.access_of), len(access.loops) + 1
             self.access_of += [access] * count
             self.own_bit[access] = first + count - 1
-            self.of_pipe[access.pipe] |= ((1 << count) - 1) << first
+            self.of_pipe[self._pipe_of(access)] |= ((1 << count) - 1) << first
             for age, loop in enumerate(access.loops):
                 younger, aged = self._ageing.get(loop, (0, 0))
                 younger |= ((1 << (count - age - 1)) - 1) << (first + age + 1)
@@ -142,6 +159,28 @@ class Hazards:
         for access in accesses:
             mask |= self.conflicts_of(access)
         return mask
+
+
+class Hazards(HazardsAmong[Pipe]):
+    """Those between the pipes of one core, with the orders that its ops state."""
+
+    pipes = CORE_PIPES
+
+    def __init__(self, entry: EntryOp, root: Operation, effort: int = 1) -> None:
+        super().__init__(entry, root, effort)
+        self._add_stated_orders()
+
+    def pipe_at(self, step: Step) -> Pipe | None:
+        return step.pipe
+
+    def _pipe_of(self, access: Access) -> Pipe:
+        return access.pipe
+
+    def _clash(self, earlier: Access, later: Access) -> bool:
+        if earlier.pipe is not later.pipe:
+            return not (earlier.phased and later.phased)
+        # Within a pipe only overlapping destinations matter, but V, where it is not in order, also reads what it wrote.
+        return not later.in_order and ((earlier.writes and later.writes) or later.pipe is Pipe.V)
 
     def _add_stated_orders(self) -> None:
         marked = [
@@ -170,6 +209,10 @@ def aged(pending: int, ageing: tuple[int, int]) -> int:
         pending |= moving & older
         moving &= younger
     return pending
+
+
+def _conflict(earlier: Access, later: Access) -> bool:
+    return (earlier.writes or later.writes) and not (earlier.atomic and later.atomic)
 
 
 def _overlapping_pairs(accesses: list[Access]) -> Iterator[tuple[Access, Access]]:

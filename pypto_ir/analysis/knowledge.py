@@ -15,8 +15,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import accumulate, permutations
+from typing import Generic
 
-from pypto_ir.analysis.hazards import aged
+from pypto_ir.analysis.hazards import AnyPipe, PipeSet, aged
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.valuations import EventSlot
 from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexLockOp, MutexOp, SyncAllOp, SyncSrcOp
@@ -24,7 +25,7 @@ from pypto_ir.target import Pipe
 
 Transfer = Callable[[int], int]
 
-Token = tuple[Pipe, int]
+Token = tuple[AnyPipe, int]
 """The pipe that will take a token, and its number among that pipe's."""
 
 UNREACHED = -1
@@ -32,21 +33,21 @@ _NARROW = 256
 """Up to this many facts, multiplying copies a lane faster than shifting does."""
 
 
-class Tokens:
+class Tokens(Generic[AnyPipe]):
     """Hands out tokens, and reuses those of spans of the text that have ended."""
 
-    def __init__(self, taken: Mapping[Pipe, int] = {}) -> None:
-        self.counts: dict[Pipe, int] = defaultdict(int, taken)
+    def __init__(self, taken: Mapping[AnyPipe, int] = {}) -> None:
+        self.counts: dict[AnyPipe, int] = defaultdict(int, taken)
 
-    def take(self, pipe: Pipe, count: int = 1) -> Token:
+    def take(self, pipe: AnyPipe, count: int = 1) -> Token[AnyPipe]:
         self.counts[pipe] += count
         return pipe, self.counts[pipe] - count
 
-    def share(self, spans: Sequence[tuple[int, int, Pipe, int]]) -> list[Token]:
+    def share(self, spans: Sequence[tuple[int, int, AnyPipe, int]]) -> list[Token[AnyPipe]]:
         """For each `(start, stop, pipe, count)`, the first of that many adjacent tokens."""
-        firsts: dict[int, Token] = {}
-        busy: list[tuple[int, int, Token]] = []
-        free: dict[tuple[Pipe, int], list[Token]] = defaultdict(list)
+        firsts: dict[int, Token[AnyPipe]] = {}
+        busy: list[tuple[int, int, Token[AnyPipe]]] = []
+        free: dict[tuple[AnyPipe, int], list[Token[AnyPipe]]] = defaultdict(list)
         for index in sorted(range(len(spans)), key=spans.__getitem__):
             start, stop, pipe, count = spans[index]
             while busy and busy[0][0] < start:
@@ -57,19 +58,21 @@ class Tokens:
         return [firsts[index] for index in range(len(spans))]
 
 
-class Lanes:
+class Lanes(Generic[AnyPipe]):
     """Builds the transfer functions over states of `width` facts. A pipe's tokens lie just above its own lane."""
 
-    def __init__(self, width: int, tokens: Tokens, facts_of: Mapping[Pipe, int]) -> None:
+    def __init__(
+        self, pipes: PipeSet[AnyPipe], width: int, tokens: Tokens[AnyPipe], facts_of: Mapping[AnyPipe, int]
+    ) -> None:
         self.width = width = max(width, 1)
         self._lane = (1 << width) - 1
-        self._facts_of = facts_of
-        self._sizes = {pipe: 1 + tokens.counts[pipe] for pipe in (*Pipe, *facts_of) if pipe is not Pipe.ALL}
+        self._facts_of, self._issuer = facts_of, pipes.issuer
+        self._sizes = {pipe: 1 + tokens.counts[pipe] for pipe in pipes.members}
         starts = accumulate(self._sizes.values(), initial=0)
-        self._offsets: dict[Pipe, int] = {pipe: start * width for pipe, start in zip(self._sizes, starts, strict=False)}
+        self._offsets = {pipe: start * width for pipe, start in zip(self._sizes, starts, strict=False)}
         self.everything = (1 << width * sum(self._sizes.values())) - 1
         self.in_every_lane = self._copier(sum(self._sizes.values()))
-        self._in_lanes_of: dict[Pipe, Transfer] = {pipe: self._copier(size) for pipe, size in self._sizes.items()}
+        self._in_lanes_of = {pipe: self._copier(size) for pipe, size in self._sizes.items()}
         self._all_but: dict[int, int] = {}
 
     def _copier(self, count: int) -> Transfer:
@@ -85,13 +88,13 @@ class Lanes:
 
         return copy
 
-    def offset(self, pipe: Pipe) -> int:
+    def offset(self, pipe: AnyPipe) -> int:
         return self._offsets[pipe]
 
-    def known_to(self, pipe: Pipe, state: int) -> int:
+    def known_to(self, pipe: AnyPipe, state: int) -> int:
         return state >> self._offsets[pipe] & self._lane
 
-    def _token_offset(self, token: Token) -> int:
+    def _token_offset(self, token: Token[AnyPipe]) -> int:
         return self._offsets[token[0]] + (1 + token[1]) * self.width
 
     def start(self, facts: int) -> Transfer:
@@ -103,7 +106,7 @@ class Lanes:
         spread, everything = (self.in_every_lane(ageing[0]), self.in_every_lane(ageing[1])), self.everything
         return lambda state: everything ^ aged(everything ^ state, spread)
 
-    def publish(self, pipe: Pipe, token: Token) -> Transfer:
+    def publish(self, pipe: AnyPipe, token: Token[AnyPipe]) -> Transfer:
         """The token takes all that the pipe knows, and all of the pipe's own work."""
         source, taker, target, lane = (
             self._offsets[pipe],
@@ -116,38 +119,46 @@ class Lanes:
         others, own = self._all_but[target], self._facts_of.get(pipe, 0)
         return lambda state: state & others | ((state >> source | state >> taker) & lane | own) << target
 
-    def learn(self, token: Token) -> Transfer:
+    def learn(self, token: Token[AnyPipe]) -> Transfer:
         pipe, source, lane = token[0], self._token_offset(token), self._lane
-        if pipe is not Pipe.S:
+        if pipe != self._issuer:
             copy, target = self._in_lanes_of[pipe], self._offsets[pipe]
             return lambda state: state | copy(state >> source & lane) << target
-        # S issues everything that follows, so all pipes learn with it.
+        # It issues everything that follows, so all pipes learn with it.
         return lambda state: state | self.in_every_lane(state >> source & lane)
 
-    def dequeue(self, first: Token, count: int) -> Transfer:
+    def dequeue(self, first: Token[AnyPipe], count: int) -> Transfer:
         """In a queue of `count` tokens, each takes the place of the one before."""
         width = self.width
         front = ((1 << width * (count - 1)) - 1) << self._token_offset(first)
         others = self.everything ^ front
         return lambda state: state & others | state >> width & front
 
-    def barrier(self, pipe: Pipe) -> Transfer:
-        if pipe is Pipe.ALL:
-            return self.everything.__or__
+    def barrier(self, pipe: AnyPipe) -> Transfer:
         return (self._in_lanes_of[pipe](self._facts_of.get(pipe, 0)) << self._offsets[pipe]).__or__
+
+
+class GivenSync(Generic[AnyPipe]):
+    """The sync that a body holds already, and that a plan may rely on. This base stands for none."""
+
+    def __init__(self) -> None:
+        self.tokens: Tokens[AnyPipe] = Tokens()
+
+    def transfers(self, visit: Visit, lanes: Lanes[AnyPipe]) -> list[Transfer]:
+        return []
 
 
 Flag = tuple[Pipe, Pipe, int | EventSlot | None]
 """A pair of pipes and an id, which is None where it is not known."""
 
 
-class WrittenSync:
+class WrittenSync(GivenSync[Pipe]):
     """The flags, mutexes and barriers that a body holds. A mutex has a token for each two pipes that use it."""
 
     def __init__(self, unfolding: Unfolding) -> None:
+        super().__init__()
         self._evaluator = unfolding.evaluator
-        self.tokens = Tokens()
-        self.flag_tokens: dict[Flag, Token] = {}
+        self.flag_tokens: dict[Flag, Token[Pipe]] = {}
         users: dict[int, dict[Pipe, None]] = defaultdict(dict)
         for visit in unfolding.visits:
             op = visit.step.op
@@ -175,7 +186,7 @@ class WrittenSync:
         ids = (self._evaluator.integer(visit.valuation, mutex) for mutex in op.mutex_ids)
         return [mutex for mutex in ids if mutex is not None and mutex >= 0]
 
-    def transfers(self, visit: Visit, lanes: Lanes) -> list[Transfer]:
+    def transfers(self, visit: Visit, lanes: Lanes[Pipe]) -> list[Transfer]:
         """Sync with an id that is not known is passed over, which only loses knowledge."""
         op = visit.step.op
         if isinstance(op, FlagOp) and (token := self.flag_tokens.get(self.flag(visit))) is not None:
@@ -185,9 +196,9 @@ class WrittenSync:
             if isinstance(op, MutexLockOp):
                 return [lanes.learn(token) for _, token in edges if token[0] is op.pipe]
             return [lanes.publish(op.pipe, token) for unlocker, token in edges if unlocker is op.pipe]
-        if isinstance(op, BarrierOp | SyncAllOp):
-            return [lanes.barrier(op.pipe if isinstance(op, BarrierOp) else Pipe.ALL)]
-        return []
+        if isinstance(op, BarrierOp) and op.pipe is not Pipe.ALL:
+            return [lanes.barrier(op.pipe)]
+        return [lanes.everything.__or__] if isinstance(op, BarrierOp | SyncAllOp) else []
 
 
 def solve(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pypto_ir.analysis.hazards import bits_of, unfold_with_ids
+from pypto_ir.analysis.hazards import CORE_PIPES, bits_of, unfold_with_ids
 from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, solve
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.valuations import EventSlot
@@ -50,7 +50,7 @@ class Lifetimes:
             self._of_pair[source, target] |= 1 << number
             waits_of[target] |= 1 << number
         self._give_tokens(written)
-        self._lanes = Lanes(len(self.flags), written.tokens, waits_of)
+        self._lanes = Lanes(CORE_PIPES, len(self.flags), written.tokens, waits_of)
         self._down_offset = self._lanes.everything.bit_length()
         self._written = written
         self._in_the_way = [0] * len(self.flags)

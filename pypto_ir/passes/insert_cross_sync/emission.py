@@ -10,7 +10,7 @@ from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.pipe import BarrierOp, CrossCoreSyncMode, SetCrossCoreOp, SignalOp, WaitCrossCoreOp
 from pypto_ir.dialects.structure import ancestors, as_loop
 from pypto_ir.dialects.system.control import SectionOp, YieldOp
-from pypto_ir.passes.insert_cross_sync.hazards import agent_of
+from pypto_ir.passes.insert_cross_sync.hazards import Agent
 from pypto_ir.passes.insert_cross_sync.joint import BOTH, Joint
 from pypto_ir.passes.insert_cross_sync.planning import MEETING_IDS, Signals, joins_vectors
 from pypto_ir.passes.insert_sync.plan import Handover, Site, sites_by_step
@@ -43,13 +43,13 @@ class Emitter:
                 ops = [located(SectionOp(core, [], Region(Block([*ops, located(YieldOp(), ops[0])]))), ops[0])]
             Rewriter.insert_op(ops, InsertPoint(block, before))
 
-    def _signal(self, site: Site, handover: Handover, number: int) -> None:
-        agent = agent_of(handover.source if site.is_set else handover.target)
+    def _signal(self, site: Site[Agent], handover: Handover[Agent], number: int) -> None:
+        agent = handover.source if site.is_set else handover.target
         pipe = agent.pipe if site.is_set else self._joint.kernel.target.stalled_by_wait(agent.pipe)
         op = _signal_op(site.is_set, pipe, number, joins_vectors(handover))
         self._place([op], agent.core, site.at.step, handover, site.is_set)
 
-    def _meet(self, step: Step, handover: Handover) -> None:
+    def _meet(self, step: Step, handover: Handover[Agent]) -> None:
         """Each core drains, and its scalar unit then waits for the others."""
         if (step, among_vectors := joins_vectors(handover)) in self._meetings:
             return
@@ -64,7 +64,7 @@ class Emitter:
             ops = [_signal_op(is_set, Pipe.S, number, among_vectors) for is_set, number in scripts[core]]
             self._place([BarrierOp(Pipe.ALL), *ops], core, step, handover, False)
 
-    def _place(self, ops: list[Operation], core: Core, step: Step, handover: Handover, is_set: bool) -> None:
+    def _place(self, ops: list[Operation], core: Core, step: Step, handover: Handover[Agent], is_set: bool) -> None:
         joint, block = self._joint, step.body.block
         if block is None:
             home = self._else_block(step)
@@ -90,7 +90,7 @@ class Emitter:
             self._order[end] = self._order[then.block.last_op]
         return otherwise.block
 
-    def _require_reached(self, block: Block, before: Operation | None, core: Core, handover: Handover) -> None:
+    def _require_reached(self, block: Block, before: Operation | None, core: Core, handover: Handover[Agent]) -> None:
         """A core may return ahead of a signal only if it runs that signal, once, on its way out."""
         joint = self._joint
         returns = (joint.between_vectors if joins_vectors(handover) else joint.among_all).returns

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from pypto_ir.analysis.accesses import Access
-from pypto_ir.analysis.hazards import Hazards
+from pypto_ir.analysis.hazards import HazardsAmong, PipeSet
+from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.analysis.windows import Patch
 from pypto_ir.diagnostics import remark
@@ -27,34 +27,20 @@ from pypto_ir.target import Core, Pipe, Space
 class Agent(NamedTuple):
     """A pipe of the cube core, or that pipe of both vector cores, since every signal involves both."""
 
-    core_name: str
+    core: Core
     pipe: Pipe
 
-    @property
-    def core(self) -> Core:
-        return Core(self.core_name)
 
-
-@cache
-def _as_pipe(core: Core, pipe: Pipe) -> Pipe:
-    """The planner only hashes, sorts and compares pipes, so an agent can stand in for one."""
-    return cast(Pipe, Agent(core.value, pipe))
-
-
-def agent_of(pipe: Pipe) -> Agent:
-    return cast(Agent, pipe)
-
-
-class CrossHazards(Hazards):
+class CrossHazards(HazardsAmong[Agent]):
     """Hazards within a core are left out, and no order within a core is relied on."""
 
     UNFOLDING = StagedUnfolding
-    HAS_BARRIERS = False
 
     def __init__(self, joint: Joint) -> None:
         self.joint, self._halves = joint, Halves(joint)
         self._unordered: dict[Operation, None] = {}
         super().__init__(joint.program, joint.program)
+        self.pipes = PipeSet(list(self.of_pipe), issuer=None, has_barriers=False)
         for cube, vector in joint.twins:
             if any(isinstance(op, SectionOp) for op in joint.original[cube].walk()):
                 self._require_apart(cube, vector)
@@ -62,13 +48,26 @@ class CrossHazards(Hazards):
             message = "the two vector cores take different paths through this, so no signal orders them within it"
             remark(message, source_of(op))
 
+    def pipe_at(self, step: Step) -> Agent | None:
+        return None if step.op is None or step.pipe is None else Agent(self.joint.cores[step.op][0], step.pipe)
+
+    def _pipe_of(self, access: Access) -> Agent:
+        assert access.core is not None
+        return Agent(access.core, access.pipe)
+
     def _gather(self, visits: list[Visit]) -> list[list[Access]]:
-        for step in self.unfolding.outline.steps:
-            if step.op is not None and step.pipe is not None:
-                step.pipe = _as_pipe(self.joint.cores[step.op][0], step.pipe)
-                self.of_pipe[step.pipe] = 0
+        # Even an agent with no hazard is listed, and the order of the text decides ties between handovers.
+        self.of_pipe.update((agent, 0) for agent in map(self.pipe_at, self.unfolding.outline.steps) if agent)
         made = super()._gather([Visit(visit.step, {}) if self._picks_own_slot(visit) else visit for visit in visits])
-        return [[_shared(access, visit) for access in each] for visit, each in zip(visits, made, strict=True)]
+        return [[self._shared(access, visit.step) for access in each] for visit, each in zip(visits, made, strict=True)]
+
+    def _shared(self, access: Access, step: Step) -> Access:
+        """The two UBs count as one memory. A statement is kept if several cores may run it on the same bytes."""
+        assert step.op is not None
+        core = self.joint.cores[step.op][0]
+        memory = access.memory[0] if isinstance(access.memory, tuple) else access.memory
+        is_shared = memory is not Space.Vec and (core is Core.vector or access.pipe is Pipe.S)
+        return access._replace(memory=memory, core=core, statement=step.op if is_shared else None)
 
     def _picks_own_slot(self, visit: Visit) -> bool:
         """Whether the other vector core may meanwhile write another L1 tile than the visit shows."""
@@ -77,13 +76,11 @@ class CrossHazards(Hazards):
         return any(isinstance(value.type, TileType) and value.type.space is Space.Mat for value in private)
 
     def _clash(self, earlier: Access, later: Access) -> bool:
-        if not (earlier.writes or later.writes) or (earlier.atomic and later.atomic):
-            return False
         if earlier.statement is None or later.statement is None:
-            return agent_of(earlier.pipe).core is not agent_of(later.pipe).core
+            return earlier.core is not later.core
         # The text gives no order to the cores that run one statement.
         return self.joint.original[earlier.statement] is not self.joint.original[later.statement] and any(
-            agent_of(access.pipe).core is Core.vector for access in (earlier, later)
+            access.core is Core.vector for access in (earlier, later)
         )
 
     def _overlapping_ages(self, earlier: Access, later: Access) -> Iterator[int]:
@@ -128,14 +125,5 @@ def _on_vectors(earlier: Access, later: Access) -> tuple[Operation, Operation] |
     """Their statements, if both are the vector cores'."""
     if earlier.statement is None or later.statement is None:
         return None
-    on_cube = any(agent_of(access.pipe).core is Core.cube for access in (earlier, later))
+    on_cube = any(access.core is Core.cube for access in (earlier, later))
     return None if on_cube else (earlier.statement, later.statement)
-
-
-def _shared(access: Access, visit: Visit) -> Access:
-    """The two UBs count as one memory. A statement is kept if several cores may run it on the same bytes."""
-    assert visit.step.pipe is not None
-    memory = access.memory[0] if isinstance(access.memory, tuple) else access.memory
-    agent = agent_of(visit.step.pipe)
-    is_shared = memory is not Space.Vec and (agent.core is Core.vector or agent.pipe is Pipe.S)
-    return access._replace(memory=memory, pipe=visit.step.pipe, statement=visit.step.op if is_shared else None)

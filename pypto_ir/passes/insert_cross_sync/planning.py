@@ -5,33 +5,34 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pypto_ir.analysis.knowledge import GivenSync
 from pypto_ir.analysis.outline import Body, Step
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards, agent_of
+from pypto_ir.passes.insert_cross_sync.hazards import Agent, CrossHazards
 from pypto_ir.passes.insert_cross_sync.joint import BOTH
-from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Handover, Position
-from pypto_ir.passes.insert_sync.planning import Plan, Planner, acknowledgement
+from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Handover, Plan, Position
+from pypto_ir.passes.insert_sync.planning import Planner, acknowledgement
 
 MEETING_IDS = 3
 """The last ids, which are set aside for meetings once the others do not suffice."""
 
 
 class Signals(NamedTuple):
-    handovers: list[Handover]
-    ids: dict[Handover, int]
+    handovers: list[Handover[Agent]]
+    ids: dict[Handover[Agent], int]
     """Where a handover has none, the cores drain and meet in the place of each of its waits."""
 
 
-def joins_vectors(handover: Handover) -> bool:
-    return agent_of(handover.source).core is agent_of(handover.target).core
+def joins_vectors(handover: Handover[Agent]) -> bool:
+    return handover.source.core is handover.target.core
 
 
-class SignalPlanner(Planner):
+class SignalPlanner(Planner[Agent]):
     """A handover's `slots` is the most that its counter can hold."""
 
     def __init__(self, hazards: CrossHazards) -> None:
-        super().__init__(hazards, frozenset())
+        super().__init__(hazards, GivenSync())
         self._joint = hazards.joint
 
     def signals(self) -> Signals:
@@ -49,9 +50,9 @@ class SignalPlanner(Planner):
         remark(f"this kernel needs {len(handovers)} signals and has {budget} ids; {outcome}", source_of(kernel))
         return Signals(handovers, ids)
 
-    def _wait_late(self, handovers: list[Handover]) -> None:
+    def _wait_late(self, handovers: list[Handover[Agent]]) -> None:
         """A wait before a branch holds up all of it. Where its pipe has other work there first, it moves inside."""
-        plan: Plan = [*handovers]
+        plan: Plan[Agent] = [*handovers]
         for handover in handovers:
             if steps := self._later_waits(handover):
                 lacking = self._check(plan, reuse=True).slots_lacking()
@@ -60,7 +61,7 @@ class SignalPlanner(Planner):
                 if checker.unordered() or checker.slots_lacking() != lacking:
                     handover.wait_within([])
 
-    def _later_waits(self, handover: Handover) -> list[Step]:
+    def _later_waits(self, handover: Handover[Agent]) -> list[Step]:
         """The first step of each arm that needs the wait, or else its end. Empty unless that lets work through."""
         branch, hazards = handover.wait_at.step, self._hazards
         if not branch.branch or branch.escapes or handover.acknowledges or handover.wait_at.rank != LATE:
@@ -68,7 +69,7 @@ class SignalPlanner(Planner):
         if not self._is_common(branch.bodies[0], handover):
             return []
         inside = hazards.unfolding.outline.steps[branch.number : branch.last + 1]
-        own = [step for step in inside if step.pipe is handover.target]
+        own = [step for step in inside if hazards.pipe_at(step) == handover.target]
         needing = [
             step
             for step in own
@@ -83,9 +84,9 @@ class SignalPlanner(Planner):
         passes = any(wait.body.steps[0].number <= step.number < wait.number for wait in waits for step in own)
         return waits if passes else []
 
-    def _shared_ids(self, handovers: list[Handover], budget: int) -> dict[Handover, int]:
+    def _shared_ids(self, handovers: list[Handover[Agent]], budget: int) -> dict[Handover[Agent], int]:
         """Handovers between the same pipes can take turns on a counter. Those in inner loops are served first."""
-        users: list[list[Handover]] = [[] for _ in range(budget)]
+        users: list[list[Handover[Agent]]] = [[] for _ in range(budget)]
         limit = self._joint.kernel.target.signal_count_limit
         for handover in sorted(handovers, key=lambda each: -len(each.body.loops)):
             for others in users:
@@ -95,7 +96,7 @@ class SignalPlanner(Planner):
                     break
         return {handover: number for number, sharing in enumerate(users) for handover in sharing}
 
-    def _legalised(self, handovers: Iterable[Handover]) -> Iterator[Handover]:
+    def _legalised(self, handovers: Iterable[Handover[Agent]]) -> Iterator[Handover[Agent]]:
         """One that lies in a body which not all of its cores run alike goes just before that body."""
         for handover in handovers:
             step = handover.wait_at.step
@@ -107,14 +108,14 @@ class SignalPlanner(Planner):
                 at = Position(step, EARLY), Position(step, LATE)
                 yield Handover(handover.source, handover.target, *at, 0, handover.reason)
 
-    def _is_common(self, body: Body, handover: Handover) -> bool:
+    def _is_common(self, body: Body, handover: Handover[Agent]) -> bool:
         assert body.owner is not None and body.owner.op is not None
         if not joins_vectors(handover):
             return self._joint.cores[body.owner.op] == BOTH
         op, divergence = self._joint.original[body.owner.op], self._joint.between_vectors
         return op not in divergence.ops and divergence.outermost(op) is None
 
-    def _with_safe_reuse(self, plan: Plan) -> Plan:
+    def _with_safe_reuse(self, plan: Plan[Agent]) -> Plan[Agent]:
         """A setter that nothing holds back waits for an answer, a few trips late."""
         unbounded = [each for each, more in self._check(plan, reuse=True).slots_lacking().items() if more > MAX_LEAD]
         plan = [*plan, *(acknowledgement([handover], MAX_LEAD) for handover in unbounded)]
@@ -126,8 +127,8 @@ class SignalPlanner(Planner):
         return plan
 
 
-def _take_turns(one: Handover, other: Handover) -> bool:
-    if one.source is not other.source or one.target is not other.target:
+def _take_turns(one: Handover[Agent], other: Handover[Agent]) -> bool:
+    if (one.source, one.target) != (other.source, other.target):
         return False
     first, second = sorted(([site.at.order for site in each.sites] for each in (one, other)), key=min)
     return max(first) < min(second)

@@ -14,7 +14,7 @@ from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
 from pypto_ir.dialects.vf.function import CallOp
 from pypto_ir.passes.insert_sync.emission import Emitter
 from pypto_ir.passes.insert_sync.explanation import explain
-from pypto_ir.passes.insert_sync.planning import Planner
+from pypto_ir.passes.insert_sync.planning import FlagPlanner
 from pypto_ir.passes.support.editing import split_cores
 
 
@@ -46,7 +46,7 @@ class InsertSyncPass(ModulePass):
 
     def _synchronise(self, kernel: KernelOp, core: CoreOp) -> None:
         hazards = Hazards(kernel, core)
-        planner = Planner(hazards, kernel.target.flag_pairs[core.core])
+        planner = FlagPlanner(hazards, kernel.target.flag_pairs[core.core])
         plan = planner.plan()
         if plan and hazards.unfolding.forgotten and any(isinstance(op, FlagOp) and op.automatic for op in core.walk()):
             message = "this kernel is synchronised already, with more rings than insert-sync can follow a second time"

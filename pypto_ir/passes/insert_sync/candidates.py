@@ -4,32 +4,32 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Generic
 
-from pypto_ir.analysis.hazards import Hazards, aged, bits_of
+from pypto_ir.analysis.hazards import AnyPipe, HazardsAmong, aged, bits_of
 from pypto_ir.analysis.outline import Body, Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Barrier, Handover, Position, Reason
-from pypto_ir.target import Pipe
 
 _SOURCES_MEASURED = 6
 """How many earlier steps get a lead of their own before one handover covers all the rest."""
 _SEARCH_BUDGET = 400_000
 
 
-class Candidates:
+class Candidates(Generic[AnyPipe]):
     """Hazards between steps of different bodies are handled in the innermost body that holds both."""
 
-    def __init__(self, hazards: Hazards, unordered: Iterable[tuple[Visit, int]]) -> None:
+    def __init__(self, hazards: HazardsAmong[AnyPipe], unordered: Iterable[tuple[Visit, int]]) -> None:
         self._hazards, self._visits_of = hazards, hazards.unfolding.visits_of
         steps = hazards.unfolding.outline.steps
         self._lacking = {visit.number: bits for visit, bits in unordered}
         self._touched = [0] * len(steps)
-        self._needed: list[dict[Pipe, int]] = [{} for _ in steps]
+        self._needed: list[dict[AnyPipe, int]] = [{} for _ in steps]
         """By step number, counting the steps inside: the accesses made, and those that each pipe must wait for."""
         self._search_left = _SEARCH_BUDGET
         for visit in hazards.unfolding.visits:
             self._touched[visit.step.number] |= hazards.touches[visit.number]
-            if visit.number in self._lacking and (pipe := visit.step.pipe) is not None:
+            if visit.number in self._lacking and (pipe := hazards.pipe_at(visit.step)) is not None:
                 self._add_need(visit.step, pipe, self._own_bits(self._lacking[visit.number]))
         for step in reversed(steps):
             if (owner := step.body.owner) is not None:
@@ -37,31 +37,31 @@ class Candidates:
                 for pipe, bits in self._needed[step.number].items():
                     self._add_need(owner, pipe, bits)
 
-    def _add_need(self, step: Step, pipe: Pipe, bits: int) -> None:
+    def _add_need(self, step: Step, pipe: AnyPipe, bits: int) -> None:
         self._needed[step.number][pipe] = self._needed[step.number].get(pipe, 0) | bits
 
     def _own_bits(self, bits: int) -> int:
         return sum({1 << self._hazards.own_bit[self._hazards.access_of[bit]] for bit in bits_of(bits)})
 
-    def _hands_over(self, source: Pipe, target: Pipe) -> bool:
-        return source is not target or not self._hazards.HAS_BARRIERS
+    def _hands_over(self, source: AnyPipe, target: AnyPipe) -> bool:
+        return source != target or not self._hazards.pipes.has_barriers
 
-    def barriers(self) -> Iterator[Barrier]:
+    def barriers(self) -> Iterator[Barrier[AnyPipe]]:
         for step in self._hazards.unfolding.outline.steps:
-            if self._hazards.HAS_BARRIERS and not step.bodies:
+            if self._hazards.pipes.has_barriers and not step.bodies:
                 for pipe, bits in self._needed[step.number].items():
                     if own := bits & self._hazards.of_pipe[pipe]:
                         yield Barrier(pipe, Reason(step, step, own))
 
-    def handovers(self) -> Iterator[Handover]:
-        by_body: dict[Body, list[Handover]] = {body: [] for body in self._hazards.unfolding.outline.bodies}
+    def handovers(self) -> Iterator[Handover[AnyPipe]]:
+        by_body: dict[Body, list[Handover[AnyPipe]]] = {body: [] for body in self._hazards.unfolding.outline.bodies}
         for body in by_body:
             for handover in self._in_body(body):
                 by_body[handover.body].append(handover)
         for handovers in by_body.values():
             yield from _undominated(handovers)
 
-    def on_the_spot(self) -> Iterator[Handover]:
+    def on_the_spot(self) -> Iterator[Handover[AnyPipe]]:
         """Handovers that are set just before they are awaited, which is slow but orders everything."""
         for step in self._hazards.unfolding.outline.steps:
             for target, needed in () if step.bodies else self._needed[step.number].items():
@@ -70,7 +70,7 @@ class Candidates:
                         reason = Reason(step, step, needed & facts)
                         yield Handover(source, target, Position(step, EARLY), Position(step, LATE), 0, reason)
 
-    def _in_body(self, body: Body) -> Iterator[Handover]:
+    def _in_body(self, body: Body) -> Iterator[Handover[AnyPipe]]:
         before: dict[int, list[int]] = defaultdict(list)
         anywhere: dict[int, list[int]] = defaultdict(list)
         for step in body.steps if body.loops else ():
@@ -88,7 +88,7 @@ class Candidates:
             for bit in bits_of(self._touched[step.number]):
                 before[bit].append(step.index)
 
-    def _crosses_arms(self, step: Step, target: Pipe, bits: int) -> bool:
+    def _crosses_arms(self, step: Step, target: AnyPipe, bits: int) -> bool:
         """Whether one arm of a branch in a loop depends on what the other did in an earlier trip."""
         if step.branch is None or not step.body.loops:
             return False
@@ -100,8 +100,8 @@ class Candidates:
         )
 
     def _from_sources(
-        self, sources: list[Step], step: Step, source: Pipe, target: Pipe, bits: int
-    ) -> Iterator[Handover]:
+        self, sources: list[Step], step: Step, source: AnyPipe, target: AnyPipe, bits: int
+    ) -> Iterator[Handover[AnyPipe]]:
         """`sources` are all before `step` or all not, latest first. One with the least lead covers those behind it."""
         for count, origin in enumerate(sources, 1):
             least = int(origin.index >= step.index)
@@ -120,7 +120,7 @@ class Candidates:
             if lead == least:
                 return
 
-    def _lead(self, reason: Reason, target: Pipe, least: int, nest: Step) -> int | None:
+    def _lead(self, reason: Reason, target: AnyPipe, least: int, nest: Step) -> int | None:
         """How many more times than `least` control passes the wait before the hazard can arise, plus `least`.
 
         Only paths within the loop `nest` count. None if none of them reaches the hazard within the longest lead.
@@ -156,8 +156,8 @@ class Candidates:
                 seen.clear()
         return None
 
-    def _is_hit(self, visit: Visit, facts: int, target: Pipe) -> bool:
-        return bool(facts & self._lacking.get(visit.number, 0)) and visit.step.pipe is target
+    def _is_hit(self, visit: Visit, facts: int, target: AnyPipe) -> bool:
+        return bool(facts & self._lacking.get(visit.number, 0)) and self._hazards.pipe_at(visit.step) == target
 
 
 def _latest(indices: dict[int, list[int]], bits: int) -> list[int]:
@@ -165,9 +165,9 @@ def _latest(indices: dict[int, list[int]], bits: int) -> list[int]:
     return sorted(recent, reverse=True)[:_SOURCES_MEASURED]
 
 
-def _undominated(handovers: list[Handover]) -> Iterator[Handover]:
+def _undominated(handovers: list[Handover[AnyPipe]]) -> Iterator[Handover[AnyPipe]]:
     """Of one body's handovers, drop each for which another of equal lead sets no earlier and waits no later."""
-    latest_set: dict[tuple[Pipe, Pipe, int], int] = {}
+    latest_set: dict[tuple[AnyPipe, AnyPipe, int], int] = {}
     for handover in sorted(handovers, key=lambda each: (each.wait_at.step.index, -each.set_at.step.index)):
         key = handover.source, handover.target, handover.lead
         if handover.set_at.step.index > latest_set.get(key, -1):

@@ -17,7 +17,8 @@ from pypto_ir.dialects.pipe import BarrierOp, EventOp, SyncDstOp, SyncSrcOp
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.system.scalars import CellsSpec, CellsType, GetCellOp, MakeCellsOp, SetCellOp
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.passes.insert_sync.plan import Barrier, Handover, Site, sites_by_step
+from pypto_ir.passes.insert_sync.plan import Barrier, Handover, Plan, Site, sites_by_step
+from pypto_ir.target import Pipe
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -51,11 +52,11 @@ class Emitter:
         self._core = core
         taken = [op.number for op in core.walk() if isinstance(op, EventOp)]
         self._numbers = count(max(taken, default=-1) + 1)
-        self._number_of: dict[Handover, int] = {}
-        self._fixed: dict[tuple[Handover, int], SSAValue] = {}
+        self._number_of: dict[Handover[Pipe], int] = {}
+        self._fixed: dict[tuple[Handover[Pipe], int], SSAValue] = {}
         self._turns: dict[tuple[Step, int], _Turns] = {}
 
-    def emit(self, plan: list[Handover | Barrier]) -> None:
+    def emit(self, plan: Plan[Pipe]) -> None:
         for step, sites in sorted(sites_by_step(plan).items(), key=lambda entry: entry[0].number):
             # What belongs to the step before goes ahead of the scalar ops, in case one of them must wait.
             early, late = self._cursor(step, step.scalars[0] if step.scalars else step.op), self._cursor(step, step.op)
@@ -66,7 +67,7 @@ class Emitter:
         assert step.body.block is not None
         return _Cursor(InsertPoint(step.body.block, before), self._core)
 
-    def _emit(self, site: Site, cursor: _Cursor) -> None:
+    def _emit(self, site: Site[Pipe], cursor: _Cursor) -> None:
         owner = site.owner
         cursor.origin = (owner.reason.source if site.is_set else owner.reason.target).op or self._core
         if isinstance(owner, Barrier):
@@ -84,7 +85,7 @@ class Emitter:
                 self._fixed[owner, slot] = event
         cursor.add((SyncSrcOp if site.is_set else SyncDstOp)(owner.source, owner.target, event, automatic=True))
 
-    def _slot(self, site: Site, handover: Handover, cursor: _Cursor) -> Index:
+    def _slot(self, site: Site[Pipe], handover: Handover[Pipe], cursor: _Cursor) -> Index:
         if handover.slots == 1:
             return 0
         if site.turn is not None and (site.is_set or handover.slots == handover.lead):
@@ -94,7 +95,7 @@ class Emitter:
             return cursor.wrapped_sum(cursor.add(GetCellOp(turns.cells, 0)).result, site.turn, handover.slots)
         return cursor.wrapped_sum(turns.current, handover.lead if site.is_set else 0, handover.slots)
 
-    def _turns_of(self, handover: Handover) -> _Turns:
+    def _turns_of(self, handover: Handover[Pipe]) -> _Turns:
         """A pass counts once it is past the last exit before the handover, since only then do both its ops run."""
         steps, nest = handover.body.steps, handover.body.loops[0]
         first = min(handover.set_at.step.index, handover.wait_at.step.index)

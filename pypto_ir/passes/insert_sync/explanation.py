@@ -10,13 +10,13 @@ from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.diagnostics import SourceLocation, remark
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.kernel import EntryOp
-from pypto_ir.passes.insert_sync.plan import Barrier, Handover
+from pypto_ir.passes.insert_sync.plan import Barrier, Handover, Planned
 from pypto_ir.target import Pipe, Space
 
 _HAZARDS = {(True, False): "read after write", (False, True): "write after read", (True, True): "write after write"}
 
 
-def explain(planned: Handover | Barrier, hazards: Hazards, entry: EntryOp) -> None:
+def explain(planned: Planned[Pipe], hazards: Hazards, entry: EntryOp) -> None:
     source, target, _ = planned.reason
     if isinstance(planned, Barrier):
         title, waiting = f"barrier on {planned.pipe}", planned.pipe

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
+from pypto_ir.analysis.hazards import AnyPipe
 from pypto_ir.analysis.outline import Body, Step
-from pypto_ir.target import Pipe
 
 MAX_LEAD = 4
 """How many trips a pipe may run ahead of another. Deeper rings gain little and cost an id for each slot."""
@@ -49,24 +49,24 @@ class Reason(NamedTuple):
 
 
 @dataclass(eq=False)
-class Handover:
+class Handover(Generic[AnyPipe]):
     """A set and a wait in one body, so that every pass through the body runs one of each.
 
     The wait of pass `k + lead` takes the set of pass `k`. So `lead` sets are made before the outermost loop, and as
     many waits after it. The ids of `slots` flags are used in turn.
     """
 
-    source: Pipe
-    target: Pipe
+    source: AnyPipe
+    target: AnyPipe
     set_at: Position
     wait_at: Position
     lead: int
     reason: Reason
     slots: int = 0
-    acknowledges: Handover | None = None
+    acknowledges: Handover[AnyPipe] | None = None
     """Set for one that exists only so that another's id is free again in time."""
     is_live: bool = True
-    sites: list[Site] = field(init=False)
+    sites: list[Site[AnyPipe]] = field(init=False)
 
     def __post_init__(self) -> None:
         self.sites = self._place_sites()
@@ -101,7 +101,7 @@ class Handover:
             self.sites.remove(Site(self, self.wait_at, False))
             self.sites += [Site(self, Position(step, LATE), False) for step in steps]
 
-    def _place_sites(self, primed_before: Step | None = None) -> list[Site]:
+    def _place_sites(self, primed_before: Step | None = None) -> list[Site[AnyPipe]]:
         set_site = Site(self, self.set_at, True, self.lead - (not self.sets_first))
         wait_site = Site(self, self.wait_at, False)
         first, second = (set_site, wait_site) if self.sets_first else (wait_site, set_site)
@@ -124,20 +124,24 @@ class Handover:
 
 
 @dataclass(eq=False)
-class Barrier:
-    pipe: Pipe
+class Barrier(Generic[AnyPipe]):
+    pipe: AnyPipe
     reason: Reason
     is_live: bool = True
 
     @property
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[Site[AnyPipe]]:
         return [Site(self, Position(self.reason.target, LAST), False)]
 
 
-class Site(NamedTuple):
+Planned = Handover[AnyPipe] | Barrier[AnyPipe]
+Plan = list[Planned[AnyPipe]]
+
+
+class Site(NamedTuple, Generic[AnyPipe]):
     """One op of a handover, or a barrier."""
 
-    owner: Handover | Barrier
+    owner: Planned[AnyPipe]
     at: Position
     is_set: bool
     raised: int = 0
@@ -146,9 +150,9 @@ class Site(NamedTuple):
     """For priming and draining, which of the `lead` ops it is."""
 
 
-def sites_by_step(plan: list[Handover | Barrier]) -> dict[Step, list[Site]]:
+def sites_by_step(plan: Plan[AnyPipe]) -> dict[Step, list[Site[AnyPipe]]]:
     """The sites before each step, in the order that they run."""
-    found: dict[Step, list[Site]] = {}
+    found: dict[Step, list[Site[AnyPipe]]] = {}
     for planned in plan:
         for site in planned.sites:
             found.setdefault(site.at.step, []).append(site)

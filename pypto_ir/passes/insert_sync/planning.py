@@ -2,41 +2,40 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
+from typing import Generic
 
-from pypto_ir.analysis.hazards import Hazards
-from pypto_ir.analysis.knowledge import WrittenSync
+from pypto_ir.analysis.hazards import AnyPipe, Hazards, HazardsAmong
+from pypto_ir.analysis.knowledge import GivenSync, WrittenSync
 from pypto_ir.analysis.outline import Step
 from pypto_ir.passes.insert_sync.candidates import Candidates
 from pypto_ir.passes.insert_sync.checking import Checker
-from pypto_ir.passes.insert_sync.plan import MAX_LEAD, RELAYED, Barrier, Handover, Position
+from pypto_ir.passes.insert_sync.plan import MAX_LEAD, RELAYED, Barrier, Handover, Plan, Planned, Position
 from pypto_ir.target import Pipe
-
-Plan = list[Handover | Barrier]
 
 _WORK_PER_STEP = 1_500
 _WORK_FLOOR = 1_500_000
 
 
-class Planner:
-    def __init__(self, hazards: Hazards, legal_pairs: frozenset[tuple[Pipe, Pipe]]) -> None:
-        self._hazards, self._legal_pairs = hazards, legal_pairs
-        self._written = WrittenSync(hazards.unfolding)
+class Planner(ABC, Generic[AnyPipe]):
+    def __init__(self, hazards: HazardsAmong[AnyPipe], given: GivenSync[AnyPipe]) -> None:
+        self._hazards, self._given = hazards, given
         self._work_left = _WORK_FLOOR + _WORK_PER_STEP * len(hazards.unfolding.outline.steps)
 
     @property
     def gave_up_pruning(self) -> bool:
         return self._work_left < 0
 
-    def plan(self) -> Plan:
+    def plan(self) -> Plan[AnyPipe]:
         unordered = self._check([]).unordered()
         if not unordered:
             return []
         candidates = Candidates(self._hazards, unordered)
-        plan: Plan = [*self._legalised(candidates.handovers()), *candidates.barriers()]
+        plan: Plan[AnyPipe] = [*self._legalised(candidates.handovers()), *candidates.barriers()]
         checker = self._check(plan)
         # Where paths meet, the check can lose an order that holds on each. What it cannot see, we do not rely on.
         if unseen := checker.unordered():
@@ -47,7 +46,34 @@ class Planner:
             plan = self._with_safe_reuse(plan)
         return plan
 
-    def prime_early(self, plan: Plan) -> None:
+    def _check(self, plan: Plan[AnyPipe], reuse: bool = False) -> Checker[AnyPipe]:
+        return Checker(self._hazards, self._given, plan, reuse)
+
+    def _pruned(self, plan: Plan[AnyPipe], checker: Checker[AnyPipe]) -> Plan[AnyPipe]:
+        for planned in sorted(plan, key=_removal_order):
+            if checker.work > self._work_left:
+                break
+            checker.try_removing(planned)
+        self._work_left -= checker.work
+        return [planned for planned in plan if planned.is_live]
+
+    @abstractmethod
+    def _legalised(self, handovers: Iterable[Handover[AnyPipe]]) -> Iterator[Handover[AnyPipe]]:
+        """Handovers that order the same, and that the hardware has."""
+
+    @abstractmethod
+    def _with_safe_reuse(self, plan: Plan[AnyPipe]) -> Plan[AnyPipe]:
+        """The plan, with what its loops need so that no id is used again too early."""
+
+
+class FlagPlanner(Planner[Pipe]):
+    """Plans the flags of one core, around the sync that it has."""
+
+    def __init__(self, hazards: Hazards, legal_pairs: frozenset[tuple[Pipe, Pipe]]) -> None:
+        super().__init__(hazards, WrittenSync(hazards.unfolding))
+        self._legal_pairs = legal_pairs
+
+    def prime_early(self, plan: Plan[Pipe]) -> None:
         """A set waits for its pipe, so one that primes a loop goes ahead of the prologue unless it must order that."""
         early = []
         for planned in plan:
@@ -60,10 +86,7 @@ class Planner:
                 handover.prime_before(None)
                 early.remove(handover)
 
-    def _check(self, plan: Plan, reuse: bool = False) -> Checker:
-        return Checker(self._hazards, self._written, plan, reuse)
-
-    def _legalised(self, handovers: Iterable[Handover]) -> Iterator[Handover]:
+    def _legalised(self, handovers: Iterable[Handover[Pipe]]) -> Iterator[Handover[Pipe]]:
         """Two pipes that have no flag between them go through a third."""
         for handover in handovers:
             source, target = handover.source, handover.target
@@ -75,22 +98,14 @@ class Planner:
             yield replace(handover, target=relay)
             yield Handover(relay, target, onward, onward.beside(2), 0, handover.reason)
 
-    def _pruned(self, plan: Plan, checker: Checker) -> Plan:
-        for planned in sorted(plan, key=_removal_order):
-            if checker.work > self._work_left:
-                break
-            checker.try_removing(planned)
-        self._work_left -= checker.work
-        return [planned for planned in plan if planned.is_live]
-
-    def _with_safe_reuse(self, plan: Plan) -> Plan:
+    def _with_safe_reuse(self, plan: Plan[Pipe]) -> Plan[Pipe]:
         """An id may be set again only after its last wait. Use more ids where rings overlap trips, else acknowledge."""
         depths: dict[Step, int] = {}
         for planned in plan:
             if isinstance(planned, Handover) and planned.depth > 1:
                 nest = planned.body.loops[0]
                 depths[nest] = max(depths.get(nest, 1), planned.depth)
-        unsafe: dict[Hashable, list[Handover]] = defaultdict(list)
+        unsafe: dict[Hashable, list[Handover[Pipe]]] = defaultdict(list)
         for handover, more in self._check(plan, reuse=True).slots_lacking().items():
             ring_depth = depths.get(handover.body.loops[0], 0)
             if handover.slots + more <= min(ring_depth, MAX_LEAD) + 1:
@@ -110,7 +125,15 @@ class Planner:
         return plan if checker.slots_lacking() else self._pruned(plan, checker)
 
 
-def acknowledgement(handovers: list[Handover], ring_depth: int) -> Handover:
+def _prologue_of(handover: Handover[Pipe]) -> Step | None:
+    """The setting pipe's first instruction among those that lead straight up to the loop nest."""
+    nest = handover.body.loops[0]
+    straight = takewhile(lambda step: step.pipe is not None, reversed(nest.body.steps[: nest.index]))
+    own = [step for step in straight if step.pipe is handover.source]
+    return own[-1] if own else None
+
+
+def acknowledgement(handovers: list[Handover[AnyPipe]], ring_depth: int) -> Handover[AnyPipe]:
     """The handover back, set just after their last wait and awaited just before their first set.
 
     It keeps their ids safe, and they keep its own.
@@ -130,15 +153,7 @@ def acknowledgement(handovers: list[Handover], ring_depth: int) -> Handover:
     )
 
 
-def _prologue_of(handover: Handover) -> Step | None:
-    """The setting pipe's first instruction among those that lead straight up to the loop nest."""
-    nest = handover.body.loops[0]
-    straight = takewhile(lambda step: step.pipe is not None, reversed(nest.body.steps[: nest.index]))
-    own = [step for step in straight if step.pipe is handover.source]
-    return own[-1] if own else None
-
-
-def _removal_order(planned: Handover | Barrier) -> tuple[int, ...]:
+def _removal_order(planned: Planned[AnyPipe]) -> tuple[int, ...]:
     """Barriers are cheaper than handovers. A handover around a loop or a branch is coarser than those inside."""
     if isinstance(planned, Barrier):
         return 2, planned.reason.target.number

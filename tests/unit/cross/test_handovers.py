@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.hybrids import Hybrid
 
-from pypto_ir import KernelError
+from pypto_ir import KernelError, options
 from pypto_ir.diagnostics import collect_remarks
 from pypto_ir.dialects.pipe import CrossCoreSyncMode
 
@@ -231,3 +231,15 @@ def test_a_scalar_from_ub_may_differ_between_the_vector_cores():
     with collect_remarks():
         assert not hybrid.signals()
         assert not hybrid.run(0).any()
+
+
+def test_an_order_that_replace_keeps_within_a_core_takes_no_signal():
+    hybrid = Hybrid("""
+        with pl.section_cube():
+            pl.store(out, product(cube, a, 0), [0, 0])
+            pl.system.bar_all()
+            for _ in pl.range(n):
+                w[0, 0] = w[0, 0] + 1.0  # may be a mailbox, so the store must stay ahead of it
+    """)
+    with options(sync="replace"):
+        np.testing.assert_array_equal(hybrid.run(2)[0], hybrid.a[0] @ hybrid.b)
