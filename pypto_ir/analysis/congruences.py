@@ -25,6 +25,7 @@ class Known(NamedTuple):
 
 
 UNKNOWN = Known(0, 1)
+_INT64 = range(-(1 << 63), 1 << 63)
 
 
 def _known(value: int, modulus: int) -> Known:
@@ -58,6 +59,8 @@ def fold(op: Operation, lhs: Known, rhs: Known, natural: bool) -> list[Known]:
     if isinstance(op, arith.DivSIOp | arith.RemSIOp):
         return _divide(isinstance(op, arith.RemSIOp), lhs, rhs, natural)
     result = _fold_total(op, lhs, rhs)
+    if result.value not in _INT64 or result.modulus not in _INT64:
+        return [UNKNOWN]  # the machine wraps it, and repeated squaring would grow without bound
     return [Known(result.value & 1) if op.results[0].type == i1 and not result.modulus else result]
 
 

@@ -47,6 +47,19 @@ class _OwnForms(IndexForms):
         return None if self._is_private(value) and value in loop.carried else super()._loop_value(loop, value)
 
 
+def _known_values(joint: Joint, subblock: int) -> dict[SSAValue, Known]:
+    """What follows from constants and the subblock's number alone."""
+    known = {joint.subblock: Known(subblock)}
+    for op in joint.program.walk():
+        if isinstance(op, FOLDABLE):
+            lhs, rhs = (known.get(operand, UNKNOWN) for operand in op.operands)
+            results = fold(op, lhs, rhs, natural=False)
+            known[op.results[0]] = results[0] if len(results) == 1 else UNKNOWN
+        elif op.results and (constant := constant_of(op.results[0])) is not None:
+            known[op.results[0]] = Known(constant)
+    return known
+
+
 class Halves(Windows):
     """It hides the conditions that depend on the subblock, so that one path holds what either vector core does."""
 
@@ -54,7 +67,9 @@ class Halves(Windows):
         super().__init__(joint.program, Origins(joint.program))
         self._joint = joint
         self._runners: dict[Block | None, set[int]] = {}
-        self._note_runners(joint.program.body.block, set(range(joint.kernel.target.vector_cores_per_block)))
+        subblocks = range(joint.kernel.target.vector_cores_per_block)
+        self._known = [_known_values(joint, subblock) for subblock in subblocks]
+        self._note_runners(joint.program.body.block, set(subblocks))
 
     def _note_runners(self, block: Block, subblocks: set[int]) -> None:
         self._runners[block] = subblocks
@@ -68,14 +83,7 @@ class Halves(Windows):
                 op.operands = insert_before(op, UndefinedOp(result_types=[branch.condition.type])).results
 
     def _value(self, value: SSAValue, subblock: int) -> Known:
-        op, constant = value.owner, subblock if value is self._joint.subblock else constant_of(value)
-        if constant is not None:
-            return Known(constant)
-        if not (isinstance(op, Operation) and isinstance(op, FOLDABLE)):
-            return UNKNOWN
-        lhs, rhs = (self._value(operand, subblock) for operand in op.operands)
-        results = fold(op, lhs, rhs, natural=False)
-        return results[0] if len(results) == 1 else UNKNOWN
+        return self._known[subblock].get(value, UNKNOWN)
 
     def _separated(self, a: tuple[Polynomial, Polynomial], b: tuple[Polynomial, Polynomial]) -> bool:
         """Also where each core keeps to its own part of every band, whichever bands they are in."""

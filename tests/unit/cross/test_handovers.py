@@ -243,3 +243,15 @@ def test_an_order_that_replace_keeps_within_a_core_takes_no_signal():
     """)
     with options(sync="replace"):
         np.testing.assert_array_equal(hybrid.run(2)[0], hybrid.a[0] @ hybrid.b)
+
+
+@pytest.mark.parametrize(("step", "count"), [("k + k", 50), ("k + n", 1200), ("k * k + k", 50)])
+def test_a_condition_at_the_end_of_a_long_calculation(step, count):
+    steps = f"    k = {step}\n" * count
+    hybrid = Hybrid(
+        f"with pl.section_vector():\n    k = sub\n{steps}"
+        "    if k == 0:\n        pl.load(s, a, [row, 0])\n        pl.store(out, s, [row, 0])\n"
+    )
+    first, second = np.split(hybrid.run(0)[0], 2)
+    np.testing.assert_array_equal(first, hybrid.a[0, : len(first)])
+    assert not second.any()
