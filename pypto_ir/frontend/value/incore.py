@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
+from pypto_ir.analysis.index_forms import IndexForms
+from pypto_ir.analysis.polynomials import Symbols
 from pypto_ir.dialects.declaration import DeclaredOp
-from pypto_ir.dialects.structure import constant_of
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.base import ANYWHERE, CONTROL, HOST, INCORE, Array, Unrolled, ValueTranslator, spelled
 from pypto_ir.frontend.value.placement import Choices, Revised, Tiles, dtype_of, is_tile, shape_of
@@ -92,7 +92,7 @@ class InCoreTranslator(ValueTranslator):
 
     def statement_For(self, node: ast.For) -> bool:
         with_constants = getattr(getattr(node.iter, "func", None), "attr", "") == "unroll"
-        if not with_constants or any(isinstance(it, ast.Break | ast.Continue) for it in ast.walk(node)):
+        if not with_constants or node.orelse or any(isinstance(it, ast.Break | ast.Continue) for it in ast.walk(node)):
             return super().statement_For(node)
         counted = self.evaluate(node.iter)
         assert isinstance(counted, Unrolled)
@@ -155,11 +155,9 @@ class InCoreTranslator(ValueTranslator):
 
     def distance(self, start: Value, stop: Value) -> Value:
         """As in `x[i * 16 : i * 16 + 16]`, the bounds may be run-time as long as their difference is not."""
-        terms = _terms(stop)
-        for term, factor in _terms(start).items():
-            terms[term] = terms.get(term, 0) - factor
-        length = terms.pop(None, 0)
-        return super().distance(start, stop) if any(terms.values()) else length
+        forms = IndexForms(Symbols())
+        first, last = (forms.of(constant(bound) if is_constant(bound) else bound.ssa) for bound in (start, stop))
+        return super().distance(start, stop) if (length := (last - first).constant) is None else length
 
     def subscript(self, value: Value, index: Value) -> Value:
         if not is_tile(value) and not isinstance(value, Array):
@@ -193,23 +191,3 @@ class InCoreTranslator(ValueTranslator):
                 raise Refusal(f"index {position} is outside the shape {list(shape)}; use 0 to {size - 1}")
         steps = (self.binary(ast.Mult, *pair) for pair in zip(positions, strides, strict=True))
         return reduce(partial(self.binary, ast.Add), steps)
-
-
-def _terms(value: Value) -> dict[SSAValue | None, int]:
-    """An integer as a sum of multiples of run-time values. None stands for 1."""
-    if is_constant(value):
-        return {None: constant(value)}
-    ssa = value.ssa if isinstance(value, Scalar) else value
-    if (known := constant_of(ssa)) is not None:
-        return {None: known}
-    op = ssa.owner
-    if not isinstance(op, arith.AddiOp | arith.SubiOp | arith.MuliOp):
-        return {ssa: 1}
-    left, right = _terms(op.lhs), _terms(op.rhs)
-    if not isinstance(op, arith.MuliOp):
-        sign = 1 if isinstance(op, arith.AddiOp) else -1
-        return {term: left.get(term, 0) + sign * right.get(term, 0) for term in left | right}
-    for scale, other in ((left, right), (right, left)):
-        if list(scale) == [None]:
-            return {term: factor * scale[None] for term, factor in other.items()}
-    return {ssa: 1}

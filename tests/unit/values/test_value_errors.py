@@ -60,6 +60,7 @@ IN_A_SCOPE = {
     "`pl.sin` is not supported": TILE + "pl.sin(a)  # here",
     "in place": TILE + "c = a @ a\nd = pl.matmul_acc(c, a, a)\npl.store(c, [0, 0], out)  # here",
     "does not end in pl.yield_": TILE + "for i, (t,) in pl.range(2, init_values=(a,)):\n    t = t + a  # here",
+    "`else` is not supported": "for i in pl.unroll(2):  # here\n    pass\nelse:\n    out[0:8] = x[0:8]",
     "float and index": "for i in pl.range(2):\n    pl.cast(i, pl.FP32)  # here",
 }
 AT_A_LEVEL = {

@@ -150,6 +150,12 @@ def test_body(name, platform):
     check(*BODIES[name], platform)
 
 
+@pytest.mark.parametrize(("step", "count"), [("k + k - k", 50), ("k + 8 - 8", 600)])
+def test_a_slice_that_starts_at_the_end_of_a_long_calculation(step, count):
+    steps = f"    k = {step}\n" * count
+    check(f"for i in pl.range(4):\n    k = i * 8\n{steps}    out[k : k + 8] = x[k : k + 8]", X, "a5sim")
+
+
 def test_a_mixed_kernel_draws_no_remark(capsys):
     check(f"{LOADS}out[:] = a @ b + a", X @ Y + X, "a2a3sim")
     assert not capsys.readouterr().err
