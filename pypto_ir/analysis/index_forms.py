@@ -42,7 +42,8 @@ class IndexForms:
             return Polynomial.of(value)
         if value not in self._forms:
             self._depth += 1
-            form = self._derive(value) if self._depth < _MAX_DEPTH else None
+            # Constants are shared, so one that is first met too deep must not stay unknown to all its other users.
+            form = self._derive(value) if self._depth < _MAX_DEPTH or constant_of(value) is not None else None
             self._depth -= 1
             self._forms[value] = self._unknown(value) if form is None or len(form.terms) > _MAX_TERMS else form
         return self._forms[value]
