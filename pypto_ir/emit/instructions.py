@@ -4,7 +4,6 @@ A template names the instruction's parameters in braces, and may hold several ca
 that it leaves out must have its default, so a new option is refused until it is spelled here.
 """
 
-import re
 from collections.abc import Callable
 from enum import Enum
 from string import Formatter
@@ -16,7 +15,6 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import IssueOp
-from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system import debug
 from pypto_ir.dialects.tile import (
     element,
@@ -36,8 +34,8 @@ from pypto_ir.dialects.tile.copies import OutboundOp, STPhase
 from pypto_ir.dialects.types import TileType, dtype_of, tile_spec
 from pypto_ir.emit.extents import agreeing_tiles
 from pypto_ir.emit.operands import layout_of, write_window
-from pypto_ir.emit.scalars import cast, unsigned
-from pypto_ir.emit.text import string_literal
+from pypto_ir.emit.printing import write_printf
+from pypto_ir.emit.scalars import cast
 from pypto_ir.emit.writer import Writer, c_element, is_a2a3, uncovered
 from pypto_ir.target import DType, Layout, Pipe, Space
 
@@ -111,12 +109,6 @@ _BEFORE_CAST: dict[type[Instruction], str] = {
 }
 _FILL_PADS = {"NORMAL": "TFILLPAD", "EXPAND": "TFILLPAD_EXPAND", "INPLACE": "TFILLPAD_INPLACE"}
 _MASK_PATTERNS = dict(enumerate(["0101", "1010", "0001", "0010", "0100", "1000", "1111"], 1))
-_PRINTF = """\
-#ifdef __CPU_SIM
-#define KERNEL_PRINTF std::printf
-#else
-#define KERNEL_PRINTF cce::printf
-#endif"""
 _FLOAT_BITS = """\
 AICORE inline uint32_t floatBits(float value)
 {
@@ -294,30 +286,6 @@ def _set_value(out: Writer, op: element.SetValOp) -> None:
     )
 
 
-def _printf(out: Writer, op: debug.PrintfOp) -> None:
-    if "\0" in op.format_str:
-        raise uncovered(op, "a NUL in a format, where C ends the text", "remove it")
-    given, arguments = iter(op.args), []
-
-    def widened(found: re.Match[str]) -> str:
-        letter, value = found["letter"], next(given)
-        if letter == "p":
-            raise uncovered(op, "%p", "print an offset with %x")
-        if letter == "f":
-            arguments.append(out[value])
-            return found[0]
-        is_signed = letter in "di"
-        arguments.append(
-            cast("long long", out[value]) if is_signed else cast("unsigned long long", unsigned(out, value))
-        )
-        return f"{found[0][:-1]}ll{letter}"
-
-    place = f"[{source_of(op)}] ".replace("%", "%%") if op.loc else ""
-    text = string_literal(place + debug.CONVERSION.sub(widened, op.format_str))
-    out.preamble.require(_PRINTF)
-    out.emit(f"KERNEL_PRINTF({', '.join([text, *map(str, arguments)])});")
-
-
 _WRITERS: dict[type[Instruction], Callable[[Writer, Any], None]] = {
     transfer.LoadOp: _load,
     transfer.StoreOp: _store,
@@ -337,7 +305,7 @@ _WRITERS: dict[type[Instruction], Callable[[Writer, Any], None]] = {
     sorting.Sort32Op: _sort,
     element.GetValOp: _get_value,
     element.SetValOp: _set_value,
-    debug.PrintfOp: _printf,
+    debug.PrintfOp: write_printf,
 }
 
 
