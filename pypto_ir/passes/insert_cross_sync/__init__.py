@@ -10,8 +10,9 @@ from pypto_ir.dialects.pipe import SignalOp, SyncAllOp
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
 from pypto_ir.passes.insert_cross_sync.emission import Emitter
 from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards
-from pypto_ir.passes.insert_cross_sync.joint import joint_program
+from pypto_ir.passes.insert_cross_sync.joint import Joint
 from pypto_ir.passes.insert_cross_sync.planning import SignalPlanner
+from pypto_ir.passes.support.editing import standing_beside
 from pypto_ir.target import KernelKind
 
 
@@ -23,7 +24,8 @@ class InsertCrossSyncPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in filter(_wants_signals, list(kernels(op))):
-            with joint_program(kernel) as joint:
+            joint = Joint(kernel)
+            with standing_beside(kernel, joint.program):
                 Emitter(joint).emit(SignalPlanner(CrossHazards(joint)).signals())
 
 

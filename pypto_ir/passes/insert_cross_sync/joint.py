@@ -6,12 +6,10 @@ the loops and branches that depend on them. So the analyses of one core's progra
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import located
@@ -161,14 +159,3 @@ class Joint:
     def _name(self, values: Sequence[SSAValue], copies: Sequence[SSAValue], cores: Cores) -> None:
         for core in cores:
             self._values[core].update(zip(values, copies, strict=True))
-
-
-@contextmanager
-def joint_program(kernel: KernelOp) -> Iterator[Joint]:
-    """For this time the copy stands beside the kernel, so that its calls find their functions."""
-    joint = Joint(kernel)
-    Rewriter.insert_op(joint.program, InsertPoint.after(kernel))
-    try:
-        yield joint
-    finally:
-        Rewriter.erase_op(joint.program)

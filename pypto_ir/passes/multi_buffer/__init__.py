@@ -8,7 +8,6 @@ from functools import partial
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import refuse, source_of
@@ -17,6 +16,7 @@ from pypto_ir.dialects.tile.descriptors import AllocationOp
 from pypto_ir.passes.multi_buffer.rotation import Rotations
 from pypto_ir.passes.plan_memory.planning import Plan, space_of
 from pypto_ir.passes.plan_memory.rings import keep_carried_tiles, unplaced_tiles
+from pypto_ir.passes.support.editing import standing_beside
 from pypto_ir.target import Space
 
 
@@ -80,11 +80,6 @@ def _fits(kernel: KernelOp, space: Space, depths: list[int]) -> bool:
 
 
 def _overflowing(kernel: KernelOp, depths: list[int]) -> list[Space]:
-    """Tried on a copy, which stands beside the kernel so that its calls find their functions."""
-    trial = kernel.clone()
-    Rewriter.insert_op(trial, InsertPoint.after(kernel))
-    try:
+    with standing_beside(kernel, trial := kernel.clone()):
         Rotations(trial).apply(depths)
         return Plan(trial, optimises=False).overflowing
-    finally:
-        Rewriter.erase_op(trial)

@@ -1,11 +1,13 @@
 """In-place edits of a kernel, without the cost of xDSL's pattern driver."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import located, refuse
@@ -49,6 +51,16 @@ def split_cores(kernel: KernelOp, pass_name: str) -> list[CoreOp]:
     if not (cores := kernel.cores()):
         raise refuse(kernel, f"{pass_name} needs one body for each kind of core; run split-sections first")
     return cores
+
+
+@contextmanager
+def standing_beside(kernel: KernelOp, copy: KernelOp) -> Iterator[None]:
+    """Keep a copy of a kernel in its module for a while, so that the copy's calls find their functions."""
+    Rewriter.insert_op(copy, InsertPoint.after(kernel))
+    try:
+        yield
+    finally:
+        Rewriter.erase_op(copy)
 
 
 def block_of(op: Operation) -> Block:
