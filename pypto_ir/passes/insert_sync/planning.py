@@ -31,6 +31,13 @@ class Planner(ABC, Generic[AnyPipe]):
         return self._work_left < 0
 
     def plan(self) -> Plan[AnyPipe]:
+        plan = self._ordering_plan()
+        if any(isinstance(planned, Handover) and planned.body.loops for planned in plan):
+            plan = self._with_safe_reuse(plan)
+        return plan
+
+    def _ordering_plan(self) -> Plan[AnyPipe]:
+        """Its checker holds a large state for every visit, which is freed on return, before the next is made."""
         unordered = self._check([]).unordered()
         if not unordered:
             return []
@@ -41,10 +48,7 @@ class Planner(ABC, Generic[AnyPipe]):
         if unseen := checker.unordered():
             plan += self._legalised(Candidates(self._hazards, unseen).on_the_spot())
             checker = self._check(plan)
-        plan = self._pruned(plan, checker)
-        if any(isinstance(planned, Handover) and planned.body.loops for planned in plan):
-            plan = self._with_safe_reuse(plan)
-        return plan
+        return self._pruned(plan, checker)
 
     def _check(self, plan: Plan[AnyPipe], reuse: bool = False) -> Checker[AnyPipe]:
         return Checker(self._hazards, self._given, plan, reuse)
