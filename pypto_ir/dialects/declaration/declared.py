@@ -7,24 +7,18 @@ from functools import cache
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeVar
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntAttr, i32
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntAttr, i32
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-    var_operand_def,
-    var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import syntax
+from pypto_ir.dialects.declaration.definition import define_lazily
 from pypto_ir.dialects.declaration.parameters import DYNAMIC_ENTRY, IndexParam, OperandParam, OptionParam, Param
 
 _Declared = TypeVar("_Declared", bound="DeclaredOp")
@@ -172,44 +166,21 @@ def _verify_property(op: DeclaredOp, param: Param, attribute: Attribute) -> None
         require(well_formed and (param.is_list or len(entries) == 1), f"`{param.name}` does not match its operands")
 
 
-def _irdl_fields(params: Sequence[Param]) -> dict[str, Any]:
-    fields: dict[str, Any] = {"all_results": var_result_def()}
-    variable_segments = 0
-    for param in params:
-        if isinstance(param, OperandParam):
-            define = var_operand_def if param.variadic else operand_def if param.required else opt_operand_def
-            fields[param.name] = define()
-            variable_segments += not param.required
-            continue
-        fields[f"{param.name}_attr"] = (prop_def if param.required else opt_prop_def)(prop_name=param.name)
-        if isinstance(param, IndexParam):
-            fields[param.operand_name] = var_operand_def(IndexType)
-            variable_segments += 1
-    if variable_segments > 1:
-        fields["irdl_options"] = (AttrSizedOperandSegments(as_property=True),)
-    return fields
-
-
 def declare(cls: type[_Declared]) -> type[_Declared]:
     """Use in place of `irdl_op_definition`."""
     params: dict[str, Param] = {}
     for base in reversed(cls.__mro__):
-        params.update((name, value) for name, value in vars(base).items() if isinstance(value, Param))
-    # IRDL rejects class attributes that it does not know, so it is shown a stand-in with only its own fields.
-    fields = {"name": cls.name, **_irdl_fields(list(params.values()))}
-    if traits := next((vars(base)["traits"] for base in cls.__mro__ if "traits" in vars(base)), None):
-        fields["traits"] = traits
-    generated: Any = irdl_op_definition(type(cls.__name__, (IRDLOperation,), fields))
-    for name in (*fields, "traits", "get_irdl_definition"):
-        setattr(cls, name, vars(generated)[name])
-    definition, verify_declaration = generated.get_irdl_definition(), cls.verify_
+        if base not in DeclaredOp.__mro__:
+            params |= {name: value for name, value in vars(base).items() if isinstance(value, Param)}
+    cls.PARAMS = tuple(params.values())
+    define_lazily(cls, cls.PARAMS)
+    verify_declaration = cls.verify_
 
     def verify_(self: _Declared) -> None:
-        definition.verify(self)
+        cls.get_irdl_definition().verify(self)
         verify_declaration(self)
 
     cls.verify_ = verify_  # type: ignore[method-assign, assignment]
-    cls.PARAMS = tuple(params.values())
     return cls
 
 
