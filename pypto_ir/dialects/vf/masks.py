@@ -78,6 +78,7 @@ class CompareOp(PureOp):
 
     RESULT_TYPE = MASK
     DTYPE_SPARES_SOURCES = True
+    KEYWORDS = {"src0": "a", "src1": "b"}
 
     a = register()
     b = register(or_scalar=True)

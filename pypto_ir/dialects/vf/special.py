@@ -3,6 +3,7 @@
 from pypto_ir.dialects.declaration import declare, option
 from pypto_ir.dialects.vf.modes import MaskWidth
 from pypto_ir.dialects.vf.registers import MASK, PureOp, RegisterOp
+from pypto_ir.target import DType
 
 
 @declare
@@ -22,3 +23,7 @@ class GetVectorMaskOp(PureOp):
     RESULT_TYPE = MASK
 
     width = option(MaskWidth, MaskWidth.B32, keyword_only=False)
+
+    @property
+    def dtype(self) -> DType:
+        return DType(f"uint{self.width.value}")

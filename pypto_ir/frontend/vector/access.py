@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from enum import Enum
 from typing import Any
 
 from xdsl.ir import BlockArgument
@@ -23,7 +24,7 @@ _LOOP_AXES = 4
 
 
 class AddressRegister(Compound):
-    """An offset in elements of the dtype in `form`, or of the tile's if that is None."""
+    """An offset in elements of the dtype in `form`."""
 
     NOUN = "address register"
 
@@ -39,8 +40,8 @@ def addressed(tr: VectorTranslator, tile: Value, offset: Value, post_update: Val
     pointer, offset = as_pointer(tile), 0 if offset is None else offset
     if isinstance(offset, AddressRegister):
         width = lane_bytes(pointer.attribute("dtype"))
-        nbytes = tr.binary(ast.Mult, offset.parts[0], lane_bytes(offset.form) if offset.form else width)
-        same = offset.form is None or lane_bytes(offset.form) == width
+        nbytes = tr.binary(ast.Mult, offset.parts[0], lane_bytes(offset.form))
+        same = lane_bytes(offset.form) == width
         return tr.advanced(pointer, offset.parts[0] if same else tr.binary(ast.FloorDiv, nbytes, width))
     if isinstance(offset, tuple):
         if len(offset) != 2:
@@ -80,6 +81,13 @@ def _copies_blocks(mode: Value, dist: Value) -> bool:
     return blocks
 
 
+def _taken(args: list[Value], kind: type[Enum]) -> Value:
+    """Remove the option of this type from positional arguments, if only None follows it."""
+    while args and args[-1] is None:
+        args.pop()
+    return args.pop() if args and isinstance(args[-1], kind) else None
+
+
 def mask_or_all(tr: VectorTranslator, preg: Value) -> Value:
     return create(tr.builder, CreateMaskOp, dtype=DType.UINT8).result if preg is None else preg
 
@@ -101,7 +109,7 @@ def create_addr_reg(tr: VectorTranslator, *numbers: Value, dtype: Value = None, 
     It takes up to four pairs of a loop's counter and a stride, and is the sum of their products. Given strides alone,
     it applies them to the trips of the enclosing loops, the last stride to the innermost.
     """
-    given = list(numbers)
+    given = [number for number in numbers if number is not None]
     if given and isinstance(given[-1], DType):
         dtype = given.pop()
     if dtype is not None and not isinstance(dtype, DType):
@@ -122,7 +130,7 @@ def create_addr_reg(tr: VectorTranslator, *numbers: Value, dtype: Value = None, 
     offset: Value = 0
     for index, stride in pairs:
         offset = tr.binary(ast.Add, offset, tr.binary(ast.Mult, index, stride))
-    return AddressRegister(dtype, (offset,))
+    return AddressRegister(dtype or DType.FP32, (offset,))
 
 
 @builtin("vf.load_align")
@@ -168,6 +176,10 @@ def store_align(
 ) -> Value:
     """Store a register, two registers or a mask to UB. The mask and then the offset or strides follow them."""
     rest = list(args)
+    if data_copy_mode is None:
+        data_copy_mode = _taken(rest, DataCopyMode)
+    if dist is None:
+        dist = _taken(rest, StoreDist)
     second = rest.pop(0) if rest and has_type(rest[0], RegisterType) else None
     preg = rest.pop(0) if rest and has_type(rest[0], MaskType) else preg
     blocks = _copies_blocks(data_copy_mode, dist)

@@ -18,7 +18,9 @@ from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.structure import folded
 from pypto_ir.dialects.system.scalars import CoreIdOp
 from pypto_ir.dialects.types import TileType, tile_spec
+from pypto_ir.dialects.vf.conversions import AsTypeOp
 from pypto_ir.dialects.vf.function import parameter_type
+from pypto_ir.dialects.vf.masks import CreateMaskOp
 from pypto_ir.dialects.vf.memory import AddPointerOp
 from pypto_ir.dialects.vf.modes import MergeMode
 from pypto_ir.dialects.vf.moves import BitCastOp
@@ -343,6 +345,8 @@ class VectorTranslator(ProTranslator):
         if "dtype" not in params:
             call = with_sources_alike(op, call, call.kwargs.get("dtype"), self._retyped)
         keywords, (old, *_) = dict(call.kwargs), self.targets(call)
+        if op is AsTypeOp and len(call.args) < 2 and "preg" not in keywords:
+            keywords["preg"] = create(self.builder, CreateMaskOp, dtype=DType.UINT8).result
         dtype = None if "dtype" in params else keywords.pop("dtype", None)
         given = (*call.args, *keywords.values())
         registers = [value for value in given if has_type(value, RegisterType)]
