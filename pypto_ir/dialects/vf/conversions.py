@@ -51,6 +51,10 @@ def _signless(dtype: DType) -> str:
 _PAIRS = {(_signless(source), _signless(target)) for source, targets in _TARGETS.items() for target in targets}
 
 
+def converts(source: DType, target: DType) -> bool:
+    return (_signless(source), _signless(target)) in _PAIRS
+
+
 def _require_part(layout: CastLayout, source: DType, target: DType) -> None:
     parts = max(source.width, target.width) // min(source.width, target.width)
     require(parts != 2 or layout.value < 2, f"{source} to {target} has no part {layout.name}; use ZERO or ONE")
@@ -84,10 +88,7 @@ class AsTypeOp(PureOp):
         source = element_of(self.src)
         known = _TARGETS.get(source)
         mend = f"{source} converts to {', '.join(known)}" if known else "use vf.bit_cast to give it another dtype first"
-        require(
-            (_signless(source), _signless(self.dtype)) in _PAIRS,
-            f"vf.astype cannot convert {source} to {self.dtype}; {mend}",
-        )
+        require(converts(source, self.dtype), f"vf.astype cannot convert {source} to {self.dtype}; {mend}")
         _require_part(self.layout, source, self.dtype)
         is_hybrid = self.round_mode is VFRoundMode.CAST_HYBRID
         require(not is_hybrid or self.dtype is DType.HF8, "only hf8 has CAST_HYBRID; use CAST_ROUND")

@@ -7,6 +7,9 @@ from xdsl.ir import Attribute
 from pypto_ir.dialects.declaration import declare, option
 from pypto_ir.dialects.vf.modes import MergeMode
 from pypto_ir.dialects.vf.registers import Cost, PureOp, mask, register
+from pypto_ir.target import DType
+
+WIDER_SUMS = {DType.INT16: DType.INT32, DType.UINT16: DType.UINT32}
 
 
 class ReductionOp(PureOp):
@@ -51,7 +54,8 @@ class ReduceMinOp(ReductionOp):
 class ReduceSumOp(ReductionOp):
     """The sum in lane 0, adding neighbours level by level. fp16 and bf16 are summed in fp32, and rounded at the end.
 
-    A sum of 16-bit integers has 32 bits, so it takes two lanes; give `dtype` to see it whole.
+    A sum of 16-bit integers has 32 bits, so it takes two lanes. A kernel sees it whole with a 32-bit `dtype`, or where
+    it uses it with a 32-bit tile, register or mask.
     """
 
     name = "vf.reduce_sum"

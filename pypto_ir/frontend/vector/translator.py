@@ -34,6 +34,7 @@ from pypto_ir.frontend.pro.registry import builtins, known_names
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray
 from pypto_ir.frontend.pro.translator import ProTranslator
 from pypto_ir.frontend.values import Call, Compound, Record, Refusal, Scalar, Value, describe, has_type, is_constant
+from pypto_ir.frontend.vector import sums
 from pypto_ir.frontend.vector.arguments import MaskDtypes, normalised, with_sources_alike
 from pypto_ir.target import DType, Space
 
@@ -328,7 +329,7 @@ class VectorTranslator(ProTranslator):
                 return self.imported(self._kernel.call_named(name, call))
             raise Refusal(f"`pl.{name}` cannot run in a vector function; move it to the kernel, or use a vf op")
         keywords = {key: self.contents(value) for key, value in call.kwargs.items() if value is not None}
-        call = Call(call.node, tuple(map(self.contents, call.args)), keywords)
+        call = self._with_whole_sums(name, Call(call.node, tuple(map(self.contents, call.args)), keywords))
         if name in builtins():
             return builtins()[name].translate_call(self, call)
         if name not in spellings():
@@ -336,6 +337,25 @@ class VectorTranslator(ProTranslator):
             close = ", ".join(difflib.get_close_matches(name, supported, 3, cutoff=0))
             raise Refusal(f"`{name}` is not supported; the nearest register ops are {close}")
         return self._register_op(name, call)
+
+    def _with_whole_sums(self, name: str, call: Call) -> Call:
+        given = (*call.args, *call.kwargs.values())
+        if not any(map(sums.wider_dtype, given)):
+            return call
+        others = [it for it in given if isinstance(it, DType)]
+        others += [it.attribute("dtype") for it in given if isinstance(it, Pointer)]
+        others += [it.type.data for it in given if has_type(it, RegisterType) and not sums.wider_dtype(it)]
+        others += [self._masks.of(it, self.env) for it in given if has_type(it, MaskType)]
+
+        def seen(value: Value) -> Value:
+            if not (wider := sums.wider_dtype(value)) or not sums.is_seen_whole(name, wider, others):
+                return value
+            whole = self._retyped(value, RegisterType(wider))
+            if value in self._held_by:
+                self._held_by[whole] = self._held_by[value]
+            return whole
+
+        return Call(call.node, tuple(map(seen, call.args)), {key: seen(it) for key, it in call.kwargs.items()})
 
     def _register_op(self, name: str, call: Call) -> Value:
         """Any op takes `dtype=`, which says how to see its registers and converts nothing."""

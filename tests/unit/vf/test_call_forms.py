@@ -83,3 +83,38 @@ def test_the_vector_mask_interleaves_at_its_own_width():
 
     x = np.arange(1, 129, dtype=np.int16)[None]
     np.testing.assert_array_equal(call(evens, x, np.zeros_like(x)), x * (x % 2) * (x <= 16))
+
+
+def test_a_sum_of_16_bit_integers_is_whole_among_32_bit_lanes(rng):
+    @pl.vector_function
+    def totals(x, out):
+        halves, words = vf.create_mask(dtype=pl.DT_INT16), vf.create_mask(dtype=pl.DT_INT32)
+        row = vf.load_align(x)
+        total = vf.reduce_sum(row, halves)
+        vf.store_align(out, vf.reduce_sum(row, halves, datablock=True), words)
+        vf.store_align(out, vf.full(total, words), words, 64)
+        vf.store_align(out, vf.sub(total, vf.full(7, dtype=pl.DT_INT32), halves), words, 128)
+        vf.store_align(out, vf.astype(total, halves, dtype=pl.DT_FP32), words, 192)
+
+    x = rng.integers(-30000, -9000, (1, 128)).astype(np.int16)
+    out, total = call(totals, x, np.zeros((4, 64), np.int32)), x.sum() * (np.arange(64) == 0)
+    np.testing.assert_array_equal(out[0], np.pad(x.reshape(8, 16).sum(1), (0, 56)))
+    np.testing.assert_array_equal(out[1], x.sum())
+    np.testing.assert_array_equal(out[2], total - 7)
+    np.testing.assert_array_equal(out[3].view(np.float32), total)
+
+
+def test_a_sum_of_16_bit_integers_keeps_its_dtype_among_16_bit_lanes(rng):
+    @pl.vector_function
+    def shifted(x, out):
+        halves = vf.create_mask(dtype=pl.DT_INT16)
+        row = vf.load_align(x)
+        total = vf.reduce_sum(row, halves)
+        vf.store_align(out, vf.sub(row, vf.full(total, halves), halves), halves)
+        vf.store_align(out, total, halves, 128, dist=pl.StoreDist.FIRST_ELEMENT)
+        vf.store_align(out, vf.astype(total, halves, dtype=pl.DT_FP16), halves, 256, dist=pl.StoreDist.FIRST_ELEMENT)
+
+    x = rng.integers(-9, 0, (1, 128)).astype(np.int16)
+    out, total = call(shifted, x, np.zeros((3, 128), np.int16)), x.sum() * (np.arange(128) == 0)
+    np.testing.assert_array_equal(out[:2], [x[0] - x.sum(), total])
+    np.testing.assert_array_equal(out[2].view(np.float16), total)

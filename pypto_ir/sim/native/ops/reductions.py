@@ -33,7 +33,7 @@ def _padded(e: Lowering, bits: Value, dtype: DType) -> Value:
 @lowers(vf.ReduceSumOp)
 def reduce_sum(e: Lowering, op: vf.ReduceSumOp) -> Value:
     source = element_of(op.src)
-    dtype = {DType.INT16: DType.INT32, DType.UINT16: DType.UINT32}.get(source, source)
+    dtype = vf.WIDER_SUMS.get(source, source)
     terms = e.decode(e.resize(e.masked(e[op.src], op.preg), dtype.width, source.is_signed()), dtype)
     sums = _tree(e, terms, BLOCKS if op.datablock else 1, lambda a, b: add(e, a, b, dtype))
     return _padded(e, e.encode(sums, dtype), dtype)
