@@ -1,0 +1,24 @@
+"""The lit suite works wherever the clone is."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from support.repository import TESTS
+
+PATHS = """\
+RUN: cp %s %t.copy && diff %S/paths.test %t.copy
+RUN: cat %p/paths.test > %t.piped && diff - %s < %t.piped
+RUN: %python %examples/example.py
+"""
+
+
+def test_a_path_with_a_space(tmp_path):
+    (suite := tmp_path / "my clone" / "tests" / "lit").mkdir(parents=True)
+    (examples := tmp_path / "my clone" / "examples").mkdir()
+    shutil.copy(TESTS / "lit" / "lit.cfg", suite)
+    (suite / "paths.test").write_text(PATHS)
+    (examples / "example.py").touch()
+    done = subprocess.run([Path(sys.executable).with_name("lit"), "-v", suite], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
