@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.sim.checks.accesses import READ, WRITE, Access, Party
 from pypto_ir.sim.checks.geometry import Runs
@@ -25,34 +27,35 @@ def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: A
         whose = f"its own {_NOUNS[a.mode]} " + (f"in {earlier}" if earlier else f"at {_line(a, b)}")
         overtaken = f"{whose} has finished"
     else:
-        what = "it" if a.label == b.label else _name(a)
+        what = "it" if a.label == b.label else _name(a, buffer)
         overtaken = f"{a.agent.pipe if one_core else _who(a)} has {_HAS[a.mode]} {what}"
-        if one_core and a.source.callers == b.source.callers == () and a.source.line > b.source.line:
+        is_below = a.source.callers == b.source.callers == () and a.source.line > b.source.line
+        if one_core and is_below and _in_earlier_trip(a, b):
             overtaken += " in an earlier trip"
     shared = _bytes(buffer, Runs.of(first.region) & Runs.of(second.region), b)
     doubt = ", if the order of issue does not hold" if kind == "scalar-order" else ""
     mend = _mend_in_core(target, a, b) if one_core else _mend_across_cores(buffer, a, b)
-    message = f"{_who(b)} can {verb} {_name(b)} before {overtaken} ({shared}){doubt}; {mend}"
+    message = f"{_who(b)} can {verb} {_name(b, buffer)} before {overtaken} ({shared}){doubt}; {mend}"
     if a.agent is b.agent:
         return message, (a.source.noted(f"the earlier {_NOUNS[a.mode]}"), b.source.noted(f"the later {_NOUNS[b.mode]}"))
-    return message, (_place(a, one_core), _place(b, one_core))
+    return message, (_place(a, buffer, one_core), _place(b, buffer, one_core))
 
 
 def shared_line(target: Target, buffer: Buffer, first: Access, second: Access) -> Text:
     a, b, size = first.party, second.party, target.cache_line_bytes
     start = second.region.start // size * size
     return (
-        f"{a.agent.core.title} and {b.agent.core.title} both write one cache line of {_name(b)} (bytes [{start}, "
-        f"{start + size}) of {buffer.title}), and either can undo the other's write; keep the cores' elements {size} "
-        f"bytes apart, store them from a tile, or put dcci and a cross-core signal between the writes",
-        (_place(a, False), _place(b, False)),
+        f"{a.agent.core.title} and {b.agent.core.title} both write one cache line of {_name(b, buffer)} "
+        f"(bytes [{start}, {start + size}) of {buffer.title}), and either can undo the other's write; keep the cores' "
+        f"elements {size} bytes apart, store them from a tile, or put dcci and a cross-core signal between the writes",
+        (_place(a, buffer, False), _place(b, buffer, False)),
     )
 
 
 def uninitialised(buffer: Buffer, read: Access) -> Text:
     party = read.party
     return (
-        f"{_who(party)} reads {_name(party)}, which nothing has written "
+        f"{_who(party)} reads {_name(party, buffer)}, which nothing has written "
         f"({_bytes(buffer, Runs.of(read.region), party)}); write it first, or check its address",
         (party.source,),
     )
@@ -62,10 +65,32 @@ def _earlier(a: Party, b: Party) -> str:
     """When a line met itself."""
     if a.line != b.line:
         return ""
-    return "an earlier trip" if a.source.callers == b.source.callers else "an earlier call"
+    if a.source.callers != b.source.callers:
+        return "an earlier call"
+    return "an earlier trip" if _in_earlier_trip(a, b) else ""
 
 
-def _name(party: Party) -> str:
+def _in_earlier_trip(a: Party, b: Party) -> bool:
+    """Whether only a loop around both can have run `a` first. Lines do not tell: a compiler's come in any order."""
+    from pypto_ir.dialects.structure import ancestors, as_loop
+
+    firsts, seconds = _ops_of(a), _ops_of(b)
+    loops = [around for around in ancestors(firsts[0]) if as_loop(around)]
+    places = {op: place for place, op in enumerate(loops[-1].walk())} if loops else {}
+    if not all(op in places for op in firsts + seconds):
+        return False
+    return min(places[op] for op in firsts) >= max(places[op] for op in seconds)
+
+
+def _ops_of(party: Party) -> list[Any]:
+    """A party stands for all the ops of its line on its pipe, which only its recorder knows."""
+    recorder: Any = party.agent
+    return [recorder._judge._facts[key].op for key, it in recorder._statements.items() if it.source == party.source]
+
+
+def _name(party: Party, buffer: Buffer) -> str:
+    if not party.label:
+        return "a tensor" if buffer.space is Space.DDR else "a tile"
     return party.label if " " in party.label else f"`{party.label}`"  # a description, or else a name
 
 
@@ -73,8 +98,9 @@ def _who(party: Party) -> str:
     return f"{party.agent.pipe} of {party.agent.core.title}"
 
 
-def _place(party: Party, one_core: bool) -> SourceLocation:
-    return party.source.noted(f"{party.agent.pipe if one_core else _who(party)} {_VERBS[party.mode]} {_name(party)}")
+def _place(party: Party, buffer: Buffer, one_core: bool) -> SourceLocation:
+    who = party.agent.pipe if one_core else _who(party)
+    return party.source.noted(f"{who} {_VERBS[party.mode]} {_name(party, buffer)}")
 
 
 def _bytes(buffer: Buffer, runs: Runs, subject: Party) -> str:

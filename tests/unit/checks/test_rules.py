@@ -28,7 +28,7 @@ def test_race_names_the_lines_in_program_order(bench, load_runs_first):
         step()
     assert bench.found() == [("race", 14, 9)]
     assert bench.findings[0].message == (
-        "V of Vec 0 can read `x` before MTE2 has written it in an earlier trip "
+        "V of Vec 0 can read `x` before MTE2 has written it "
         "(48 bytes in 2 runs within [192, 256) of UB); add sync_src/sync_dst MTE2 -> V after line 14"
     )
 
