@@ -20,7 +20,7 @@ from typing import Generic
 from pypto_ir.analysis.hazards import AnyPipe, PipeSet, aged
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.valuations import EventSlot
-from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexLockOp, MutexOp, SyncAllOp, SyncSrcOp
+from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, MutexLockOp, MutexOp, SyncAllOp, SyncSrcOp
 from pypto_ir.target import Pipe
 
 Transfer = Callable[[int], int]
@@ -152,6 +152,12 @@ Flag = tuple[Pipe, Pipe, int | EventSlot | None]
 """A pair of pipes and an id, which is None where it is not known."""
 
 
+def event_of(op: object) -> EventOp | None:
+    """The symbolic event of a set or a wait."""
+    owner = op.operands[0].owner if isinstance(op, FlagOp) and op.operands else None
+    return owner if isinstance(owner, EventOp) else None
+
+
 class WrittenSync(GivenSync[Pipe]):
     """The flags, mutexes and barriers that a body holds. A mutex has a token for each two pipes that use it."""
 
@@ -160,10 +166,17 @@ class WrittenSync(GivenSync[Pipe]):
         self._evaluator = unfolding.evaluator
         self.flag_tokens: dict[Flag, Token[Pipe]] = {}
         users: dict[int, dict[Pipe, None]] = defaultdict(dict)
+        steps_of_event: dict[int, list[int]] = defaultdict(list)
+        slots: dict[Flag, list[int]] = {}
         for visit in unfolding.visits:
             op = visit.step.op
             if isinstance(op, FlagOp):
-                if isinstance((flag := self.flag(visit))[2], int) and flag not in self.flag_tokens:
+                if (event := event_of(op)) is not None:
+                    steps_of_event[event.number].append(visit.step.number)
+                flag = self.flag(visit)
+                if event is not None and flag[2] is not None:
+                    slots[flag] = steps_of_event[event.number]
+                elif isinstance(flag[2], int) and flag not in self.flag_tokens:
                     self.flag_tokens[flag] = self.tokens.take(op.wait_pipe)
             elif isinstance(op, MutexOp):
                 for mutex in self._mutexes(op, visit):
@@ -173,6 +186,9 @@ class WrittenSync(GivenSync[Pipe]):
             mutex: [(unlocker, self.tokens.take(locker)) for unlocker, locker in permutations(pipes, 2)]
             for mutex, pipes in users.items()
         }
+        # Symbolic events are many but short-lived, so they share tokens.
+        shared = self.tokens.share([(steps[0], steps[-1], flag[1], 1) for flag, steps in slots.items()])
+        self.flag_tokens.update(zip(slots, shared, strict=True))
 
     def flag(self, visit: Visit) -> Flag:
         op = visit.step.op

@@ -7,20 +7,15 @@ from collections.abc import Iterator
 
 from pypto_ir.analysis.hazards import CORE_PIPES, bits_of, unfold_with_ids
 from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, solve
+from pypto_ir.analysis.knowledge import event_of as event_of
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.valuations import EventSlot
-from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncSrcOp
+from pypto_ir.dialects.pipe import FlagOp, SyncSrcOp
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.target import Pipe
 
 _EFFORTS = (1, 8)
 """An event whose slot is forgotten becomes a barrier, so a second, larger unfolding is worth its time."""
-
-
-def event_of(op: object) -> EventOp | None:
-    """The symbolic event of a set or a wait."""
-    owner = op.operands[0].owner if isinstance(op, FlagOp) and op.operands else None
-    return owner if isinstance(owner, EventOp) else None
 
 
 class Lifetimes:
@@ -49,22 +44,11 @@ class Lifetimes:
         for (source, target, _), number in self.flags.items():
             self._of_pair[source, target] |= 1 << number
             waits_of[target] |= 1 << number
-        self._give_tokens(written)
         self._lanes = Lanes(CORE_PIPES, len(self.flags), written.tokens, waits_of)
         self._down_offset = self._lanes.everything.bit_length()
         self._written = written
         self._in_the_way = [0] * len(self.flags)
         solve(unfolding, self._lanes.everything | ((1 << len(self.flags)) - 1) << self._down_offset, self._run, False)
-
-    def _give_tokens(self, written: WrittenSync) -> None:
-        """Symbolic events are many but short-lived, so they share tokens."""
-        steps: dict[int, list[int]] = defaultdict(list)
-        for visit in self._flags_at:
-            if (event := event_of(visit.step.op)) is not None:
-                steps[event.number].append(visit.step.number)
-        slots = {flag: steps[flag[2].number] for flag in self.flags if isinstance(flag[2], EventSlot)}
-        tokens = written.tokens.share([(numbers[0], numbers[-1], flag[1], 1) for flag, numbers in slots.items()])
-        written.flag_tokens.update(zip(slots, tokens, strict=True))
 
     def _run(self, visit: Visit, state: int) -> int:
         lanes, op = self._lanes, visit.step.op
