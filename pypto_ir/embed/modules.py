@@ -20,10 +20,10 @@ from pypto_ir.dialects.parsing import parse_module, print_module, room_to_nest
 from pypto_ir.dialects.system.kernel import EntryOp, KernelOp
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.embed.building import calling_line, is_integer
-from pypto_ir.passes import get_all_passes
 from pypto_ir.settings import Settings, current_settings
 from pypto_ir.sim.report import LaunchReport, recording_refusal
 from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
+from pypto_ir.tools.passes import pass_loaders
 
 
 @cache
@@ -71,9 +71,9 @@ def to_text(module: ModuleOp, *, locations: bool = False) -> str:
 
 def run_passes(module: ModuleOp, pipeline: str = "lower-kernel") -> None:
     """Verify the module, and run on it, in place, the passes that `pypto-opt -p` would."""
-    ours, context = get_all_passes(), _context()
+    context = _context()
     try:
-        passes = PassPipeline.parse_spec(_plug_ins().all_passes | ours, pipeline).passes
+        passes = PassPipeline.parse_spec(_plug_ins().all_passes | pass_loaders(), pipeline).passes
     except (ArgSpecParseError, ValueError) as error:
         cause = str(error).strip().splitlines()[-1].strip()
         raise KernelValueError(f"cannot run {pipeline!r}: {cause}; see `pypto-opt --list-passes`") from None
@@ -81,9 +81,6 @@ def run_passes(module: ModuleOp, pipeline: str = "lower-kernel") -> None:
     _verify(module)
     for stage in passes:
         with room_to_nest():
-            # Our passes skip what is not a kernel. verify-sync changes nothing, and adopts functions in a copy.
-            if stage.name in ours and stage.name != "verify-sync":
-                functions_to_kernels(module)
             stage.apply(context, module)
         verify_module(module)
 

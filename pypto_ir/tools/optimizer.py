@@ -29,6 +29,7 @@ from pypto_ir.passes import get_all_passes
 from pypto_ir.settings import CHOICES
 from pypto_ir.tools.console import STDIN, name_argument, read_input, read_ir, version_text
 from pypto_ir.tools.kernels import configure_kernels, functions_to_kernels, select_kernel
+from pypto_ir.tools.passes import pass_loaders
 
 _SEPARATOR = "// -----"
 _USAGE = "%(prog)s [FILE.mlir|FILE.py|-] [--kernel NAME] [-p PASS,PASS{option=value}] [-t TARGET] [-o OUT] [OPTIONS]"
@@ -62,7 +63,7 @@ class Optimizer(xDSLOptMain):
         self.available_frontends.update(self._universe.all_frontends)
 
     def register_all_passes(self) -> None:
-        self.available_passes.update(self._universe.all_passes | get_all_passes())
+        self.available_passes.update(self._universe.all_passes | pass_loaders())
 
     def register_all_targets(self) -> None:
         self.available_targets.update(self._universe.all_targets | get_all_targets())
