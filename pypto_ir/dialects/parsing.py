@@ -14,7 +14,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects as get_xdsl_dialects
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
@@ -35,9 +35,34 @@ class ParseFailure(KernelError):
     """Text that is not IR, as opposed to IR that does not verify."""
 
 
+class _Context(Context):
+    """Looks for xDSL's plug-ins only at an unknown dialect, since that reads the metadata of every package."""
+
+    def _found_plug_in(self, name: str) -> bool:
+        if (dialect := name.partition(".")[0]) in self.registered_dialect_names:
+            return False
+        from xdsl.universe import Universe
+
+        if (load := Universe.get_multiverse().all_dialects.get(dialect)) is not None:
+            self.register_dialect(dialect, load)
+        return load is not None
+
+    def get_optional_op(self, name: str, *, dialect_stack: Sequence[str] = ()) -> type[Operation] | None:
+        kind = super().get_optional_op(name, dialect_stack=dialect_stack)
+        return super().get_optional_op(name) if kind is None and self._found_plug_in(name) else kind
+
+    def get_optional_type(self, name: str) -> type[TypeAttribute] | None:
+        kind = super().get_optional_type(name)
+        return super().get_optional_type(name) if kind is None and self._found_plug_in(name) else kind
+
+    def get_optional_attr(self, name: str) -> type[Attribute] | None:
+        kind = super().get_optional_attr(name)
+        return super().get_optional_attr(name) if kind is None and self._found_plug_in(name) else kind
+
+
 def make_context() -> Context:
-    """A context with our dialects and xDSL's. Each is loaded when it is first used."""
-    context = Context()
+    """A context with our dialects, xDSL's and its other plug-ins'. Each is loaded when it is first used."""
+    context = _Context()
     for name, load in (get_xdsl_dialects() | get_all_dialects()).items():
         context.register_dialect(name, load)
     return context

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from support.repository import EXAMPLES
 
@@ -108,6 +109,8 @@ def test_all_dialects_and_passes_load_neither_llvm_nor_torch(python):
 
 
 PLUG_IN = """\
+from xdsl.ir import Dialect, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
 from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 
@@ -121,7 +124,16 @@ def scan():
     from foreign_op import SCAN
     return SCAN
 
-UNIVERSE = Universe(all_dialects={"scan": scan}, all_passes={"hello": lambda: HelloPass})
+@irdl_attr_definition
+class Mark(ParametrizedAttribute):
+    name = "mark.value"
+
+@irdl_attr_definition
+class Kind(ParametrizedAttribute, TypeAttribute):
+    name = "kind.type"
+
+dialects = {"scan": scan, "mark": lambda: Dialect("mark", [], [Mark]), "kind": lambda: Dialect("kind", [], [Kind])}
+UNIVERSE = Universe(all_dialects=dialects, all_passes={"hello": lambda: HelloPass})
 """
 EMBEDDER = """\
 from pypto_ir import embed
@@ -131,12 +143,8 @@ print(embed.to_text(module))
 """
 
 
-@pytest.mark.parametrize(
-    "program",
-    [EMBEDDER, "from pypto_ir.tools.opt import main; main()", "from xdsl.tools.xdsl_opt import main; main()"],
-    ids=["embed", "pypto-opt", "xdsl-opt"],
-)
-def test_another_packages_dialect_and_pass_work_with_ours(python, tmp_path, program):
+@pytest.fixture
+def plug_in(tmp_path):
     from examples.embedding.foreign_op import KERNEL
 
     (record := tmp_path / "scan-1.dist-info").mkdir()
@@ -145,6 +153,30 @@ def test_another_packages_dialect_and_pass_work_with_ours(python, tmp_path, prog
     (tmp_path / "plug_in.py").write_text(PLUG_IN)
     (tmp_path / "scan.mlir").write_text(KERNEL.replace("xfp32>) {", 'xfp32>) attributes {sync = "complete"} {'))
     shutil.copy(EXAMPLES / "embedding/foreign_op.py", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [EMBEDDER, "from pypto_ir.tools.opt import main; main()", "from xdsl.tools.xdsl_opt import main; main()"],
+    ids=["embed", "pypto-opt", "xdsl-opt"],
+)
+def test_another_packages_dialect_and_pass_work_with_ours(python, plug_in, program):
     result = python("-c", program, "scan.mlir", "-p", "hello,lower-kernel")
     for expected in ("hello from a plug-in", "interp.issue V scan.prefix_sum", "pipe.sync_src V -> MTE3"):
         assert expected in result.stdout, result.stderr
+
+
+def test_pypto_run_has_another_packages_ops_types_and_attributes(python, plug_in, tmp_path):
+    path = tmp_path / "scan.mlir"
+    path.write_text(f"builtin.module attributes {{a = #mark.value, b = !kind.type}} {{\n{path.read_text()}}}")
+    np.save(tmp_path / "x.npy", np.ones((64, 128), np.float32))
+    result = python("-m", "pypto_ir.tools.run", "scan.mlir", "--arg", "x=x.npy", "--save", "y=y.npy")
+    assert result.returncode == 0, result.stderr
+    assert (np.load(tmp_path / "y.npy") == np.arange(128, 0, -1)).all()
+
+
+def test_pypto_run_looks_for_no_plug_in_without_need(python, tmp_path):
+    (tmp_path / "k.mlir").write_text("func.func @k() {\n%0 = arith.constant 0 : index\nreturn\n}")
+    result = python("-c", "import sys; from pypto_ir.tools.run import main; print(main(), *sys.modules)", "k.mlir")
+    status, *loaded = result.stdout.split()
+    assert status == "0" and "xdsl.universe" not in loaded
