@@ -11,7 +11,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 def script_line() -> SourceLocation:
     """The line outside this package that led to the current call."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    # Generated code, such as a dataclass's `__init__`, has no file of its own but has its module's globals.
+    while frame.f_back is not None and str(frame.f_globals.get("__file__")).startswith(_PACKAGE):
         frame = frame.f_back
     return SourceLocation(frame.f_code.co_filename, frame.f_lineno)
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.diagnostics.misuse import KernelTypeError, MisuseError
+from pypto_ir.frontend.signature import is_index
 from pypto_ir.frontend.source import definition_of
 from pypto_ir.frontend.values import Call, Refusal, Value
 from pypto_ir.target import DType, Layout
@@ -42,7 +43,7 @@ class Dynamic:
     name: str
 
     def __repr__(self) -> str:
-        return self.name
+        return str(self.name)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Tensor:
         if layout not in ([], [Layout.ND]):
             raise KernelTypeError("a tensor's layout is not supported; write its row-major shape and its dtype only")
         for size in shape:
-            if not isinstance(size, Dynamic) and not (hasattr(size, "__index__") and size > 0):
+            if not isinstance(size, Dynamic) and not (is_index(size) and size > 0):
                 raise KernelTypeError(f"{size!r} is not a dimension; use a positive integer or pl.dynamic(name)")
         return cls(tuple(size if isinstance(size, Dynamic) else int(size) for size in shape), dtype)
 

@@ -1,5 +1,6 @@
-"""The lit suite works wherever the clone is."""
+"""The suites work wherever the clone is, and see internal errors."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ PATHS = """\
 RUN: cp %s %t.copy && diff %S/paths.test %t.copy
 RUN: cat %p/paths.test > %t.piped && diff - %s < %t.piped
 RUN: %python %examples/example.py
+RUN: env | grep PYPTO_IR_TRACEBACK=1
 """
 
 
@@ -22,3 +24,7 @@ def test_a_path_with_a_space(tmp_path):
     (examples / "example.py").touch()
     done = subprocess.run([Path(sys.executable).with_name("lit"), "-v", suite], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_pytest_sees_internal_errors():
+    assert os.environ["PYPTO_IR_TRACEBACK"] == "1"
