@@ -2,10 +2,16 @@
 
 import os
 import sys
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from pypto_ir.diagnostics.findings import Finding, KernelError, SourceLocation
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+LONG_INTEGER = "an integer here has thousands of digits; use a smaller one"
 
 
 def script_line() -> SourceLocation:
@@ -40,3 +46,32 @@ class MissingNameError(MisuseError, AttributeError):
 
 class UnsupportedError(MisuseError, NotImplementedError):
     pass
+
+
+def is_long_integer(error: ValueError) -> bool:
+    """Python will not print or read an integer of more than 4,300 digits, not even for the message that refuses it."""
+    return "integer string conversion" in str(error)
+
+
+def require_printable(values: Iterable[object]) -> None:
+    """Fail now, as printing would, for an integer that is about to enter the IR."""
+    for value in values:
+        if isinstance(value, int):
+            str(value)
+        elif isinstance(value, tuple | list):
+            require_printable(value)
+
+
+def refusing_long_integers(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """For a function that scripts call, so that its checks may quote any value."""
+
+    @wraps(function)
+    def guarded(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        try:
+            return function(*args, **kwargs)
+        except ValueError as error:
+            if isinstance(error, KernelError) or not is_long_integer(error):
+                raise
+            raise KernelValueError(LONG_INTEGER) from None
+
+    return guarded

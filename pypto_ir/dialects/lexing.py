@@ -10,7 +10,7 @@ _COMMON_TOKENS = {
     MLIRTokenKind.COMMA: ",",
     MLIRTokenKind.PERCENT_IDENT: r"%(?:[0-9]+|[a-zA-Z$._-][a-zA-Z0-9$._-]*)",
     MLIRTokenKind.BARE_IDENT: r"[a-zA-Z_][a-zA-Z0-9_$.]*",
-    MLIRTokenKind.INTEGER_LIT: r"[0-9]++(?![.x])",
+    MLIRTokenKind.INTEGER_LIT: r"[0-9]{1,99}+(?![0-9.x])",
     MLIRTokenKind.EQUAL: "=",
     MLIRTokenKind.COLON: ":",
     MLIRTokenKind.L_SQUARE: r"\[",
@@ -30,6 +30,15 @@ _NEXT_BARE_PREFIX = re.compile(r"(?:\s++|//[^\n]*+)*+([%^!#])(?![a-zA-Z0-9$._-])
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
 
+def _unless_too_long(token: MLIRToken) -> MLIRToken:
+    if token.kind is MLIRTokenKind.INTEGER_LIT:
+        try:
+            str(token.kind.get_int_value(token.span))  # Python reads any hex number, but may not print it
+        except ValueError:
+            raise ParseError(token.span, "this integer has thousands of digits; use a smaller one") from None
+    return token
+
+
 class Lexer(MLIRLexer):
     def lex(self) -> MLIRToken:
         match = _NEXT_COMMON.match(self.input.content, self.pos)
@@ -40,7 +49,7 @@ class Lexer(MLIRLexer):
             if bare := _NEXT_BARE_PREFIX.match(self.input.content, self.pos):
                 mend = "start a comment with `//`, and give Python as a .py file" if bare[1] == "#" else "add one"
                 raise ParseError(Span(*bare.span(1), self.input), f"`{bare[1]}` is not followed by a name; {mend}")
-            return super().lex()
+            return _unless_too_long(super().lex())
         group = match.lastindex or 0
         start, self.pos = match.span(group)
         return Token(_KINDS[group - 1], Span(start, self.pos, self.input))

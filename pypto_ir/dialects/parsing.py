@@ -28,6 +28,8 @@ from pypto_ir.dialects.locations import file_location
 
 MAX_TEXT_SIZE = 64 << 20
 MAX_NESTING = 200
+MAX_ALIAS_GROWTH = 1 << 20
+"""How much longer than the whole text one alias may be, once the aliases in it are written out."""
 _FRAMES_PER_LEVEL = 25
 
 
@@ -158,6 +160,11 @@ class _Parser(Parser):
         self._last_written: LocationAttr | None = None
         self._stated_unknown: set[Operation] = set()
         self._first_uses: dict[str, Span] = {}
+        self._aliases: dict[str, tuple[int, int]] = {}
+        """The length of each when it is written out, and how deep the aliases in it nest."""
+        self._written_out = len(text)
+        self._aliases_met: list[tuple[int, int]] | None = None
+        """While an alias is being defined."""
 
     def place(self, position: int) -> tuple[int, int]:
         row = bisect_right(self._line_starts, position) - 1
@@ -182,6 +189,33 @@ class _Parser(Parser):
         if isinstance(module.location, UnknownLoc) and module not in self._stated_unknown:
             module.location = self._location(0)
         return module
+
+    def _parse_alias_def(self) -> None:
+        # Aliases share their parts, so reading them is quick. Whatever prints, hashes or compares one is not.
+        name, met = self._current_token, list[tuple[int, int]]()
+        self._aliases_met = met
+        super()._parse_alias_def()  # type: ignore[no-untyped-call]
+        self._aliases_met = None
+        length = self.pos - name.span.end + sum(length for length, _ in met)
+        depth = 1 + max((depth for _, depth in met), default=0)
+        if length > len(self._input.content) + MAX_ALIAS_GROWTH:
+            cause = f"written out, {name.text} is over {MAX_ALIAS_GROWTH >> 20} MiB longer than the whole input"
+            self.raise_error(f"{cause}; repeat fewer aliases inside others", name.span)
+        if depth > MAX_NESTING:
+            self.raise_error(f"aliases are nested more than {MAX_NESTING} deep; flatten them", name.span)
+        self._aliases[name.text] = length, depth
+
+    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: Any) -> Any:
+        alias = self._aliases.get(("!" if is_type else "#") + attr_or_dialect_name)
+        if alias is not None and self._current_token.kind is not MLIRTokenKind.LESS:
+            if self._aliases_met is not None:
+                self._aliases_met.append(alias)
+            else:
+                self._written_out += alias[0]
+            if self._written_out > MAX_TEXT_SIZE:
+                cause = f"with its aliases written out, the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB"
+                self.raise_error(f"{cause}; use smaller ones, or split it", self.op_start)
+        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
 
     def parse_optional_location(self) -> LocationAttr | None:
         self._last_written = super().parse_optional_location()

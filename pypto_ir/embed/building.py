@@ -14,7 +14,13 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.diagnostics import KernelError
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, script_line
+from pypto_ir.diagnostics.misuse import (
+    KernelTypeError,
+    KernelValueError,
+    refusing_long_integers,
+    require_printable,
+    script_line,
+)
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.declaration import (
     DeclaredOp,
@@ -46,6 +52,7 @@ def _sizes(shape: object, expected: str, rank: int | None = None) -> tuple[Any, 
     known = [size for size in sizes if size is not None or rank]
     if not sizes or len(sizes) != (rank or len(sizes)) or not all(is_integer(size) and size > 0 for size in known):
         raise KernelValueError(f"{shape!r} is not a valid shape; give {expected}")
+    require_printable(sizes)
     return tuple(size and int(size) for size in sizes)
 
 
@@ -60,6 +67,7 @@ def _verified(kind: Callable[[Any], _Type], spec: TileSpec | TensorSpec) -> _Typ
         raise KernelValueError(str(error)) from None
 
 
+@refusing_long_integers
 def tile_type(shape: tuple[int, int], dtype: str, memory: str = "Vec", layout: str = "ND") -> TileType:
     """`tile_type((8, 64), "fp32")` is `!tile.buf<8x64xfp32, Vec, ND>`."""
     rows, cols = _sizes(shape, "two positive integers", rank=2)
@@ -67,6 +75,7 @@ def tile_type(shape: tuple[int, int], dtype: str, memory: str = "Vec", layout: s
     return _verified(TileType, TileSpec(rows, cols, _spelled(DType, dtype, "dtype"), space, order))
 
 
+@refusing_long_integers
 def tensor_type(shape: Sequence[int | None], dtype: str, layout: str = "ND") -> Attribute:
     """`tensor_type((None, 64), "fp32")` is `!tile.tensor<?x64xfp32>`."""
     sizes = _sizes(shape, "a positive integer or None for each axis")
@@ -126,6 +135,7 @@ def _op_class(name: object) -> type[DeclaredOp]:
     return kind
 
 
+@refusing_long_integers
 def build(
     name: str | type[Instruction],
     /,
@@ -149,6 +159,7 @@ def build(
         raise KernelTypeError(f"result_type is {result_type!r}; give a type, such as one from tile_type()")
     if not isinstance(origin, Operation | None):
         raise KernelTypeError("origin is not an op; give the op whose line this one takes")
+    require_printable(given.values())
     try:
         given = {key: _argument(params[key], value) for key, value in given.items()}
         op = kind(**given, result_types=None if result_type is None else [result_type])

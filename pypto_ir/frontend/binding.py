@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from pypto_ir.diagnostics.misuse import require_printable
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.declaration import DeclaredOp, IndexParam, OperandParam, OptionParam, Param
 from pypto_ir.dialects.types import SCALAR_TYPES
@@ -53,6 +54,7 @@ def create(
     **kwargs: Any,
 ) -> _Declared:
     """Build, verify and emit an op."""
+    require_printable((*args, *kwargs.values()))
     op = op_class(*args, result_types=(), **kwargs)
     try:
         op.verify_arguments()

@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics.misuse import LONG_INTEGER, is_long_integer
 from pypto_ir.dialects.system import control
 from pypto_ir.frontend import limits, scalars
 from pypto_ir.frontend.builder import Builder
@@ -207,9 +208,9 @@ class Translator(Expressions):
         except RecursionError:
             raise self.error("this is nested too deeply; split it into several statements") from None
         except ValueError as error:
-            if "integer string conversion" not in str(error):  # Python will not print a refused number that long
+            if not is_long_integer(error):
                 raise
-            raise self.error("this integer has thousands of digits; use a smaller one") from None
+            raise self.error(LONG_INTEGER) from None
 
     def _statement_unless_refused(self, node: ast.stmt) -> bool:
         with suppress(KernelError), self.undone_on(KernelError):

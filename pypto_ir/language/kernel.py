@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_ir.diagnostics import KernelError, remark
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, refusing_long_integers
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.frontend.pipeline import PipelineConfig
@@ -112,6 +112,7 @@ class Kernel:
     def __call__(self, /, *args: Any, **kwargs: Any) -> LaunchReport:
         return self._launch(1, self._specialisation.select(()), *args, **kwargs)
 
+    @refusing_long_integers
     def __getitem__(self, configuration: Any) -> Callable[..., LaunchReport]:
         items = configuration if isinstance(configuration, tuple) else (configuration,)
         stream, block_dim, *choices = items if len(items) > 1 else (None, items[0] if items else None)
@@ -124,6 +125,7 @@ class Kernel:
             raise KernelValueError(f"{stream} is not a stream; write {self.__name__}[None, block_dim](...)")
         return partial(self._launch, int(block_dim), self._specialisation.select(choices))
 
+    @refusing_long_integers
     def to_ir(self, *choices: Mapping[str, Any], shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
         """A new module with this kernel, before any pass, under the current options.
 
@@ -175,6 +177,7 @@ class Kernel:
                 {name: [it if isinstance(it, int) else 128 for it in kind.shape] for name, kind in tensors.items()},
             )
 
+    @refusing_long_integers
     def _launch(self, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> LaunchReport:
         settings = current_settings()
         arguments, shapes = bind(self._read(constants), self._positional(args, kwargs))
@@ -274,6 +277,7 @@ def note_defined(kernel: Any) -> None:
 def jit(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
 @overload
 def jit(function: None = None, /, **options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+@refusing_long_integers
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a function a kernel, as `@jit` or `@jit(...)` with the fields of `JitOptions`.
 
@@ -298,7 +302,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if not isinstance(inner, FunctionType):
         mend = "put it nearest to a `def`" if callable(function) else "decorate a function, and pass options by keyword"
         raise KernelTypeError(f"pl.jit cannot compile {function!r}; {mend}")
-    frame_locals = enclosing_names(inner, sys._getframe(1))
+    frame_locals = enclosing_names(inner, sys._getframe(2))  # past the guard
     if not has_kernel_annotation(inner, frame_locals):
         if _recorders and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"

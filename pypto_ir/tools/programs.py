@@ -96,6 +96,8 @@ def _value(entry: EntryOp, name: str, kind: Attribute, text: str | None, saved: 
             return np.zeros([size or 0 for size in kind.data.shape], numpy_dtype(kind.dtype))
         raise refuse(entry, f"argument `{name}` is missing; add --arg {name}={'FILE.npy' if in_memory else 'NUMBER'}")
     number = _number(text)
+    if isinstance(number, float) and text.lstrip("+-").isdecimal():  # `int` gave up on it
+        raise refuse(entry, f"--arg {name}: this integer has thousands of digits; use a smaller one")
     if number is not None:
         if in_memory:
             raise refuse(entry, f"--arg {name}={text}: this argument is a {kind}; give a .npy file")

@@ -137,4 +137,7 @@ def _scalar(name: str, dtype: DType | Index | None, value: Value) -> Value:
         lowest = -(1 << dtype.width - 1) if dtype.is_signed() else 0
         if not lowest <= value < lowest + (1 << dtype.width):
             raise Refusal(f"`{name}` is {value}, which does not fit {dtype}; declare a wider type")
-    return float(value) if is_float else value
+    try:
+        return float(value) if is_float else value
+    except OverflowError:
+        raise Refusal(f"`{name}` does not fit a float; pass a smaller number") from None

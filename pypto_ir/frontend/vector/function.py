@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from xdsl.ir import Region
 
 from pypto_ir.diagnostics import remark
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers
 from pypto_ir.dialects.locations import file_location, located, refuse, source_of
 from pypto_ir.dialects.vf.function import CallOp, FuncOp, runs_in_vector_function
 from pypto_ir.dialects.vf.modes import SqueezeMode
@@ -92,6 +92,7 @@ def _remark_on_empty_stores(body: Region) -> None:
             remark(f"no squeeze counts the bytes of this store, so it stores none; {mend}", source_of(store))
 
 
+@refusing_long_integers
 def vector_function(
     function: Callable[..., Any] | None = None, *, mode: str = "simd", max_threads: int | None = None
 ) -> Any:

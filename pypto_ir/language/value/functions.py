@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError, refusing_long_integers
 from pypto_ir.frontend.source_text import keep_source
 from pypto_ir.frontend.value.orchestration import Orchestrator
 from pypto_ir.frontend.value.outlining import Outlined
@@ -83,6 +83,7 @@ class JitFunction(Function):
         """The kernels that calls of it have needed so far, before any pass."""
         return [kernel.module.clone() for kernel in self._kernels.values()]
 
+    @refusing_long_integers
     def to_ir(self) -> ModuleOp:
         """Its kernels before any pass, for the shapes that its annotations state and the current `arch` option."""
         plan = Plan(current_settings().arch, 0, {})
@@ -103,11 +104,13 @@ class JitFunction(Function):
         given.apply_defaults()
         return dict(given.arguments)
 
+    @refusing_long_integers
     def _machine(self, config: Any) -> tuple[str, int]:
         chosen = _configuration(config)
         devices = chosen.distributed_config if self.plane is Plane.host else None
         return chosen.platform, len(devices.device_ids) if devices else 1
 
+    @refusing_long_integers
     def _compile(self, given: Mapping[str, Any], platform: str, ranks: int, *, only_lowers: bool = False) -> Plan:
         from pypto_ir.language.value.execution import lowered  # the passes and the simulator load at the first call
 

@@ -8,8 +8,12 @@ from support import sources
 from support.value_programs import indented
 
 import pypto_ir
+import pypto_ir.language as pl
+import pypto_ir.language.value as value
 from pypto_ir import KernelError, embed
 from pypto_ir.frontend import limits
+from pypto_ir.language.specialisation import TilingKeyField
+from pypto_ir.language.value.runtime import RunConfig
 
 TILE = "pl.TileType(shape=[1, 8], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec)"
 
@@ -69,6 +73,7 @@ def doubling(depth):
         ("x = round(1, -10**9)", "1048576 bits"),
         ("x = sum(range(10**30))", "4194304 elements"),
         ("x = [1][math.factorial(5000)]", "thousands of digits"),
+        (f"x = pl.make_tile({TILE}, addr=math.factorial(5000))", "thousands of digits"),
         ("x = bytes(10**10)", "4194304 elements"),
         ("x = 'a'.ljust(10**10)", "4194304 elements"),
         ("x = (1).to_bytes(10**10)", "4194304 elements"),
@@ -92,7 +97,7 @@ def test_past_a_limit(body, words):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "body", "words"),
+    ("limit", "amount", "body", "words"),
     [
         ("MAX_BUILT_ELEMENTS", 1000, "x = sum(itertools.count())", "1000 elements"),
         ("MAX_BUILT_ELEMENTS", 1000, "x = max(map(abs, range(10**12)))", "1000 elements"),
@@ -102,8 +107,8 @@ def test_past_a_limit(body, words):
         ("MAX_PYTHON_SECONDS", 0.05, "x = Host()", "`Host` has not returned after 0.05 s"),
     ],
 )
-def test_python_is_stopped(monkeypatch, limit, value, body, words):
-    monkeypatch.setattr(limits, limit, value)
+def test_python_is_stopped(monkeypatch, limit, amount, body, words):
+    monkeypatch.setattr(limits, limit, amount)
     with pytest.raises(KernelError, match=rf"^<generated \d+>:\d+: error: .*{words}"):
         computed(body, HELPERS)
     assert signal.getsignal(signal.SIGPROF) is signal.SIG_DFL and signal.getitimer(signal.ITIMER_PROF) == (0, 0)
@@ -182,3 +187,90 @@ def test_a_helper_that_never_returns_is_inlined_instead(monkeypatch):
 def test_a_stray_character_in_ir_is_named(text, code):
     with pytest.raises(KernelError, match=rf"^<string>:2: .*U\+{code}"):
         embed.parse(f"// 注释\n{text}")
+
+
+LONG = 10**5000
+
+
+class Key:
+    A = TilingKeyField(1, [0, 1])
+
+
+def takes_int(n: pl.DT_INT64):
+    pass
+
+
+@value.jit
+def takes_numbers(n: value.Scalar[value.INT32], x: value.Scalar[value.FP32]):
+    pass
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: pl.jit(takes_int)(LONG),
+        lambda: pl.jit(takes_int)[None, -LONG],
+        lambda: pl.jit(takes_int, tiling_key=Key)[None, 1, {"A": LONG}],
+        lambda: pl.jit(takes_int, multi_buffer=LONG).to_ir(),
+        lambda: pl.jit(name=LONG),
+        lambda: pl.Tensor[[-LONG], pl.DT_FP32],
+        lambda: pl.Ptr[LONG],
+        lambda: pl.TileType([8, 8], pl.DT_FP32, pad=LONG),
+        lambda: pl.pipeline.PipelineConfig(preload=-LONG),
+        lambda: pl.vector_function(mode=LONG),
+        lambda: TilingKeyField(1, LONG),
+        lambda: takes_numbers(LONG, 1.0),
+        lambda: takes_numbers(1, LONG),
+        lambda: takes_numbers(1, 1.0, config=LONG),
+        lambda: value.Tensor[[-LONG], value.FP32],
+        lambda: RunConfig(LONG),
+        lambda: embed.tile_type((LONG, 8), "fp32"),
+        lambda: embed.tensor_type((LONG, 8), "fp32"),
+        lambda: embed.build("tile.make", addr=LONG, result_type=embed.tile_type((8, 8), "fp32")),
+        lambda: embed.simulate(embed.parse("system.kernel @k(%n: index) {}"), LONG),
+    ],
+)
+def test_a_host_integer_too_long_to_print(use):
+    place = rf"test_limits\.py:{use.__code__.co_firstlineno}"
+    with pytest.raises(KernelError, match=rf"{place}: error: .*(thousands of digits|does not fit a float)"):
+        use()
+
+
+def test_an_option_too_long_to_print():
+    with pytest.raises(ValueError, match="at most 1024"), pypto_ir.options(cores=LONG):
+        pass
+
+
+@pytest.mark.parametrize("prefix", ["", "0x"])
+def test_an_integer_too_long_to_print_in_ir(prefix):
+    embed.to_text(embed.parse(f"%0 = arith.constant {prefix}{'9' * 200} : i1024"))
+    with pytest.raises(KernelError, match=r"^<string>:2: .*thousands of digits"):
+        embed.parse(f"\n%0 = arith.constant {prefix}{'9' * 5000} : index")
+
+
+def aliased(first, step, count, uses=1):
+    """`step` makes each alias from the last, which it calls `@`."""
+    sign = "!" if first == "i8" else "#"
+    lines = [f"{sign}a0 = {first}", *(f"{sign}a{n + 1} = {step.replace('@', f'{sign}a{n}')}" for n in range(count))]
+    return "\n".join([*lines, *[f"builtin.module attributes {{a = {sign}a{count}}} {{}}"] * uses])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (aliased("1", "[@, @]", 40), "1 MiB longer"),
+        (aliased("i8", "tuple<@, @>", 40), "1 MiB longer"),
+        (aliased("loc(unknown)", "loc(callsite(@ at @))", 40), "1 MiB longer"),
+        (aliased("1", "[@, @]", 14, uses=1000), "64 MiB"),
+        (aliased("1", "[@]", 5000), "200 deep"),
+    ],
+    ids=["attributes", "types", "locations", "uses", "depth"],
+)
+def test_aliases_that_multiply(text, words):
+    with pytest.raises(KernelError, match=rf"^<string>:\d+: .*{words}"):
+        embed.parse(text)
+
+
+def test_aliases_within_the_limits():
+    assert embed.to_text(embed.parse(aliased("7", "[@, @]", 10))).count("7") == 2**10
+    assert embed.to_text(embed.parse(aliased("7", "[@]", 199))).count("[") == 199

@@ -107,3 +107,10 @@ def test_a_closed_stream(tmp_path, words, error):
     command = ["sh", "-c", f'"$0" -m pypto_ir.tools.opt {words}', sys.executable]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == bool(error) and error in done.stderr and "internal" not in done.stderr
+
+
+@pytest.mark.parametrize("prefix", ["", "0x"])
+def test_an_argument_too_long_to_print(tool, tmp_path, prefix):
+    (tmp_path / "k.mlir").write_text("system.kernel @k(%n: index) {}")
+    result = tool("run", "k.mlir", "--arg", f"n={prefix}{'9' * 5000}")
+    assert result.stderr.startswith("k.mlir:1: error: ") and "thousands of digits" in result.stderr
