@@ -245,7 +245,10 @@ class Expressions(ControlFlow, ABC):
 
     def expression_UnaryOp(self, node: ast.UnaryOp) -> Value:
         kind = type(node.op)
-        value = self.test(node.operand) if kind is ast.Not else self.evaluate(node.operand)
+        return self.unary(kind, self.test(node.operand) if kind is ast.Not else self.evaluate(node.operand))
+
+    def unary(self, kind: type[ast.unaryop], value: Value) -> Value:
+        """For `not`, the value is a condition already."""
         if not is_constant(value):
             return scalars.unary(self.builder, kind, value)
         folded = run_python(_PYTHON_OPERATORS[kind], constant(value))

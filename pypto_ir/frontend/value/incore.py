@@ -137,14 +137,10 @@ class InCoreTranslator(ValueTranslator):
             raise Refusal("this operator does not work on tiles; use an op such as pl.maximum")
         return self.apply(_TILE_OPERATORS[kind], *operands)
 
-    def expression_UnaryOp(self, node: ast.UnaryOp) -> Value:
-        if isinstance(node.op, ast.USub | ast.Invert):
-            mark, env = self.builder.mark(), dict(self.env)
-            if is_tile(value := self.evaluate(node.operand)) or isinstance(value, Array):
-                return self._on_tiles(type(node.op), value)
-            self.builder.roll_back(mark)
-            self.env = env
-        return super().expression_UnaryOp(node)
+    def unary(self, kind: type[ast.unaryop], value: Value) -> Value:
+        if kind in _TILE_OPERATORS and (is_tile(value) or isinstance(value, Array)):
+            return self._on_tiles(kind, value)
+        return super().unary(kind, value)
 
     # Attributes and subscripts
 

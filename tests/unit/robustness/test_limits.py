@@ -1,11 +1,12 @@
 """Past each limit that docs/limits.md states there is a located refusal, and up to it a result."""
 
+import itertools
 import signal
 
 import numpy as np
 import pytest
 from support import sources
-from support.value_programs import indented
+from support.value_programs import indented, run_strictly, scoped, uniform
 
 import pypto_ir
 import pypto_ir.language as pl
@@ -274,3 +275,12 @@ def test_aliases_that_multiply(text, words):
 def test_aliases_within_the_limits():
     assert embed.to_text(embed.parse(aliased("7", "[@, @]", 10))).count("7") == 2**10
     assert embed.to_text(embed.parse(aliased("7", "[@]", 199))).count("[") == 199
+
+
+def test_a_unary_operand_is_evaluated_once():
+    x, out, calls = uniform(8, 8), np.zeros((8, 8), np.float32), itertools.count()
+    entry = scoped(f"pl.store(-pl.load(x, [0, 0], [8, 8]) * {'-' * 11}scale(), [0, 0], out)")
+    entry.function.__globals__["scale"] = calls.__next__
+    next(calls)
+    run_strictly(entry, x, x, out)
+    assert next(calls) < 10 and (np.sign(out) == 1).all()
