@@ -1,35 +1,28 @@
-"""What the three levels share: the tables of names, loops, annotations and the tensors of a translation."""
+"""The translator that the three levels build on."""
 
 from __future__ import annotations
 
 import ast
-import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
 
 from xdsl.ir import Block
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.frontend.builder import Builder
-from pypto_ir.frontend.builtin_table import Builtin, BuiltinTable
+from pypto_ir.frontend.builtin_table import Builtin
 from pypto_ir.frontend.expressions import run_python
 from pypto_ir.frontend.translator import Translator
+from pypto_ir.frontend.value.arrays import Array, sizes
 from pypto_ir.frontend.value.carries import with_plain_carries
 from pypto_ir.frontend.value.terms import Dynamic
 from pypto_ir.frontend.values import (
     Call,
-    Range,
     Refusal,
     Scalar,
     Value,
-    check_step,
-    constant,
     describe,
-    range_bounds,
 )
-from pypto_ir.target import DType
 
 _KEYWORDS = {
     "shapes": "shape",
@@ -40,65 +33,6 @@ _KEYWORDS = {
     "target_type": "dtype",
 }
 """Other spellings of our parameters' names."""
-
-
-ANYWHERE, INCORE, CONTROL, HOST = BuiltinTable(), BuiltinTable(), BuiltinTable(), BuiltinTable()
-"""`CONTROL` serves `@pl.jit` and `@pl.jit.host` bodies, and `HOST` only the latter."""
-
-
-def spelled(name: str) -> str:
-    return name if name.startswith("pld.") else f"pl.{name}"
-
-
-@dataclass(frozen=True)
-class Array:
-    """A tensor, as either kind of translation knows it. It is a constant, so that rebinding it carries nothing."""
-
-    shape: tuple[int, ...]
-    dtype: DType
-    is_window: bool
-    strides: tuple[int, ...]
-    """In elements."""
-
-    @property
-    def description(self) -> str:
-        return f"a {'window' if self.is_window else 'plain'} tensor of shape {list(self.shape)}"
-
-    @property
-    def is_dense(self) -> bool:
-        axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
-        return all(size == 1 or stride == dense for size, stride, dense in axes)
-
-
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-class Unrolled(Range):
-    """A loop whose counter is a constant on each trip."""
-
-
-def sizes(value: Value, what: str = "the shape") -> tuple[int, ...]:
-    found = constant(value, what)
-    if not isinstance(found, tuple) or not found or not all(type(size) is int and size > 0 for size in found):
-        shown = list(found) if isinstance(found, tuple) else describe(found)
-        raise Refusal(f"{what} is {shown}; pass a list of positive integers")
-    return found
-
-
-def dtype_from(value: Value) -> DType:
-    if not isinstance(value, DType):
-        raise Refusal(f"the dtype is {describe(value)}; pass one such as pl.FP32")
-    return value
-
-
-def window(value: Value, name: str) -> Any:
-    if not (isinstance(value, Array) and value.is_window):
-        raise Refusal(
-            f"`{name}` is {describe(value)}, which other ranks cannot reach; "
-            "pass a pld.window, through parameters that are annotated pld.DistributedTensor"
-        )
-    return value
 
 
 class ValueTranslator(Translator):
@@ -156,7 +90,7 @@ class ValueTranslator(Translator):
             start = part if not isinstance(part, slice) else 0 if part.start is None else part.start
             stop = part.stop if isinstance(part, slice) else None
             for bound in (start, 0 if stop is None else stop):
-                if not _is_integer(bound):
+                if not is_integer(bound):
                     raise Refusal(f"an index is {describe(bound)}; use integers")
             offsets.append(start)
             extents.append(self.distance(start, size if stop is None else stop) if isinstance(part, slice) else 1)
@@ -166,57 +100,5 @@ class ValueTranslator(Translator):
         return self.binary(ast.Sub, stop, start)
 
 
-def _is_integer(value: Value) -> bool:
+def is_integer(value: Value) -> bool:
     return type(value) is int or (isinstance(value, Scalar) and value.dtype.is_int())
-
-
-def _bounds(bounds: tuple[Value, ...]) -> tuple[Value, ...]:
-    start, stop, step = range_bounds(bounds)
-    for bound in bounds:
-        if not _is_integer(bound):
-            raise Refusal(f"a bound is {describe(bound)}; pass integers")
-    check_step(step)
-    return start, stop, step
-
-
-@ANYWHERE("range", "parallel")
-def counted(tr: ValueTranslator, *bounds: Value) -> Range:
-    return Range(None, _bounds(bounds))
-
-
-@ANYWHERE("pipeline")
-def pipelined(tr: ValueTranslator, *bounds: Value, stage: Value) -> Range:
-    if type(stage) is not int or stage < 1:
-        raise Refusal(f"`stage` is {describe(stage)}; pass a positive integer")
-    return Range(stage, _bounds(bounds))
-
-
-@ANYWHERE("unroll")
-def unrolled(tr: ValueTranslator, *bounds: Value) -> Range:
-    return Unrolled(None, constant(_bounds(bounds), "each bound"))
-
-
-@ANYWHERE("yield_")
-def yield_(tr: ValueTranslator, *values: Value) -> Value:
-    return values[0] if len(values) == 1 else values
-
-
-@ANYWHERE("while_", "cond")
-def misplaced_while(tr: ValueTranslator, *_: Value) -> None:
-    raise Refusal("this is out of place; write `for (x,) in pl.while_(init_values=(...)):`, and pl.cond first in it")
-
-
-@ANYWHERE("dim")
-def dim(tr: ValueTranslator, tensor: Value, axis: Value) -> Value:
-    return tr.subscript(tr.attribute(tensor, "shape"), constant(axis, "`axis`"))
-
-
-@dataclass(frozen=True)
-class CommContext:
-    description = "a communication context"
-
-
-@ANYWHERE("pld.get_comm_ctx")
-def get_comm_ctx(tr: ValueTranslator, dist_tensor: Value) -> CommContext:
-    window(dist_tensor, "dist_tensor")
-    return CommContext()

@@ -10,10 +10,11 @@ from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
 from pypto_ir.dialects.tile import descriptors, elementwise, fused, matmul, reduction
 from pypto_ir.dialects.tile.filling import ExpandsOp
 from pypto_ir.frontend import scalars
-from pypto_ir.frontend.value.base import INCORE, dtype_from, sizes
+from pypto_ir.frontend.value.arrays import dtype_from, sizes
 from pypto_ir.frontend.value.incore import InCoreTranslator
 from pypto_ir.frontend.value.placement import dtype_of, shape_of
 from pypto_ir.frontend.value.terms import Index
+from pypto_ir.frontend.value.vocabulary import INCORE
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
 from pypto_ir.target import DType, Space
 

@@ -14,9 +14,11 @@ from pypto_ir.analysis.index_forms import IndexForms
 from pypto_ir.analysis.polynomials import Symbols
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.frontend import scalars
-from pypto_ir.frontend.value.base import ANYWHERE, CONTROL, HOST, INCORE, Array, Unrolled, ValueTranslator, spelled
+from pypto_ir.frontend.value.arrays import Array
+from pypto_ir.frontend.value.base import ValueTranslator
 from pypto_ir.frontend.value.placement import Choices, Revised, Tiles, dtype_of, is_tile, shape_of
 from pypto_ir.frontend.value.terms import Dynamic, Function, Plane
+from pypto_ir.frontend.value.vocabulary import ANYWHERE, CONTROL, HOST, INCORE, Unrolled, spelled
 from pypto_ir.frontend.values import Call, Conflict, Refusal, Scalar, Value, constant, is_constant
 from pypto_ir.target import Target
 

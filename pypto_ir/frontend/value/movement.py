@@ -18,10 +18,11 @@ from pypto_ir.dialects.tile.movement import InsertOp
 from pypto_ir.dialects.types import TilePad, TileType, tile_spec
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create
-from pypto_ir.frontend.value.base import INCORE, dtype_from, sizes
+from pypto_ir.frontend.value.arrays import dtype_from, sizes
 from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
 from pypto_ir.frontend.value.placement import FED_BY_MAT, Part, Shape, dtype_of, is_tile, shape_of
 from pypto_ir.frontend.value.terms import AtomicType
+from pypto_ir.frontend.value.vocabulary import INCORE
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
 from pypto_ir.target import DType, Space
 from pypto_ir.target.layouts import BLOCK_BYTES

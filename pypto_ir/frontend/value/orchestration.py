@@ -17,11 +17,13 @@ from pypto_ir.diagnostics import KernelError, invalid
 from pypto_ir.dialects.system.ranks import AllReduceOp, CollectiveOp
 from pypto_ir.frontend.liveness import names_in
 from pypto_ir.frontend.source import definition_of
-from pypto_ir.frontend.value.base import ANYWHERE, CONTROL, HOST, INCORE, Array, Unrolled, ValueTranslator, spelled
+from pypto_ir.frontend.value.arrays import Array
+from pypto_ir.frontend.value.base import ValueTranslator
 from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
 from pypto_ir.frontend.value.outlining import Body, Signature, outline
 from pypto_ir.frontend.value.plan import Collective, Memory, Plan, Task, View, admitted, overlapping
 from pypto_ir.frontend.value.terms import Dynamic, Function, Index, Plane, Scalar, Tensor
+from pypto_ir.frontend.value.vocabulary import ANYWHERE, CONTROL, HOST, INCORE, Unrolled, spelled
 from pypto_ir.frontend.values import UNBOUND, Call, Range, Refusal, Value, constant, describe, is_constant
 from pypto_ir.target import DType
 

@@ -21,7 +21,7 @@ from pypto_ir.dialects.types import TensorSpec, TensorType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.context import name_value
 from pypto_ir.frontend.value import compute, movement, remote  # noqa: F401  (they fill the tables of names)
-from pypto_ir.frontend.value.base import Array, dense_strides
+from pypto_ir.frontend.value.arrays import Array, dense_strides
 from pypto_ir.frontend.value.in_place import update_in_place
 from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
 from pypto_ir.frontend.value.placement import Choices, Revised

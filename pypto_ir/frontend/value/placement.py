@@ -21,7 +21,7 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create, create_from
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.pro.tile_type import TileType as Description
-from pypto_ir.frontend.value.base import Array
+from pypto_ir.frontend.value.arrays import Array
 from pypto_ir.frontend.values import Compound, Refusal, Value, describe, has_type
 from pypto_ir.target import DType, Space, Target
 

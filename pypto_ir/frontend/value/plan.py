@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
 
 from pypto_ir.dialects.system.ranks import CollectiveOp
-from pypto_ir.frontend.value.base import Array, dense_strides
+from pypto_ir.frontend.value.arrays import Array, dense_strides
 from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.terms import Annotation, Dynamic, Index, Scalar, Tensor
 from pypto_ir.frontend.values import Refusal, Value, describe

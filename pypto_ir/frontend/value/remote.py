@@ -10,10 +10,11 @@ from xdsl.dialects import arith
 
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system import ranks
-from pypto_ir.frontend.value.base import HOST, INCORE, Array, CommContext, window
+from pypto_ir.frontend.value.arrays import Array, window
 from pypto_ir.frontend.value.incore import InCoreTranslator
 from pypto_ir.frontend.value.movement import atomic_from, destination, stored, tensor_from
 from pypto_ir.frontend.value.terms import AtomicType
+from pypto_ir.frontend.value.vocabulary import HOST, INCORE, CommContext
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
 from pypto_ir.target import DType
 

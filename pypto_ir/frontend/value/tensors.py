@@ -6,11 +6,12 @@ import math
 from dataclasses import replace
 from operator import mul
 
-from pypto_ir.frontend.value.base import CONTROL, HOST, dense_strides, dtype_from, sizes
+from pypto_ir.frontend.value.arrays import dense_strides, dtype_from, sizes
 from pypto_ir.frontend.value.movement import require_inside
 from pypto_ir.frontend.value.orchestration import Orchestrator, Scope
 from pypto_ir.frontend.value.plan import Memory, View
 from pypto_ir.frontend.value.terms import Index, Level, Plane
+from pypto_ir.frontend.value.vocabulary import CONTROL, HOST
 from pypto_ir.frontend.values import Refusal, Value, describe
 
 MIN_WINDOW_BYTES = 4096

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
-from pypto_ir.frontend.value.base import dense_strides
+from pypto_ir.frontend.value.arrays import dense_strides
 from pypto_ir.frontend.value.plan import Memory, View, admitted
 from pypto_ir.frontend.value.terms import Dynamic, Function, Scalar, Tensor
 from pypto_ir.frontend.values import Refusal, Value, from_python

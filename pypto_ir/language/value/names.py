@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pypto_ir.diagnostics.misuse import MissingNameError
 from pypto_ir.frontend.value import tensors  # noqa: F401  (it fills the tables)
-from pypto_ir.frontend.value.base import ANYWHERE, CONTROL, HOST, INCORE
+from pypto_ir.frontend.value.vocabulary import ANYWHERE, CONTROL, HOST, INCORE
 from pypto_ir.frontend.values import Intrinsic
 
 _IR_BUILDING = ("program", "function", "FunctionType")
