@@ -14,8 +14,9 @@ from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics import KernelError, SourceLocation, remark
 from pypto_ir.diagnostics.misuse import LONG_INTEGER, is_long_integer
+from pypto_ir.dialects.locations import located, source_of
 from pypto_ir.dialects.system import control
 from pypto_ir.frontend import limits, scalars
 from pypto_ir.frontend.builder import Builder
@@ -61,6 +62,8 @@ class Translator(Expressions):
         self.depth = 0
         self.written_sections: set[Core] = set()
         self._calling: list[FunctionType] = []
+        self._skipped: dict[int, object] = {}
+        """The wrappers that could not be inlined, by id."""
         self._returned = False
         """Whether the current function has reached a `return` that no run-time condition guards."""
         self._frame_block = builder.block
@@ -152,15 +155,50 @@ class Translator(Expressions):
         function, args = callee, call.args
         if isinstance(callee, MethodType):
             function, args = callee.__func__, (callee.__self__, *args)
-        elif _is_users_callable(callee) and not is_constant((*args, *call.kwargs.values())):
+        elif _is_users_callable(callee) and not _is_wrapper(callee) and not is_constant((*args, *call.kwargs.values())):
             function, args = type(callee).__call__, (callee, *args)
-        function = inspect.unwrap(function) if not isinstance(function, type) else function
+        if _is_wrapper(function):
+            return self._call_wrapper(function, call._replace(args=args))
         if not isinstance(function, FunctionType):
             return self.call_python(callee, call)
-        call = call._replace(args=args)
-        if is_constant((*args, *call.kwargs.values())) and self.constants.keys().isdisjoint(function.__code__.co_names):
+        return self._call_function(function, call._replace(args=args))
+
+    def _call_function(self, function: FunctionType, call: Call) -> Value:
+        names = (inspect.unwrap(function) if _is_wrapper(function) else function).__code__.co_names
+        if is_constant((*call.args, *call.kwargs.values())) and self.constants.keys().isdisjoint(names):
             return self._call_on_constants(function, call)
-        return self.inline(function, args, call.kwargs)
+        return self.inline(function, call.args, call.kwargs)
+
+    def _call_wrapper(self, wrapper: Any, call: Call) -> Value:
+        """One that a kernel cannot hold most likely logs or times on the host, so the function does without it."""
+        from pypto_ir.frontend.wrappers import is_transparent, wrapper_name
+
+        if is_transparent(wrapper) or id(wrapper) in self._skipped:
+            return self.call(wrapper.__wrapped__, call)
+        location = self.builder.location
+        try:
+            with self.undone_on(KernelError, Refusal):
+                if isinstance(wrapper, FunctionType):
+                    return self._call_function(wrapper, call)
+                if _is_users_callable(wrapper):
+                    method: Any = type(wrapper).__call__
+                    return self.inline(method, (wrapper, *call.args), call.kwargs)
+                raise Refusal("it is not written in Python")
+        except (KernelError, Refusal) as error:
+            if _is_excessive(error):
+                raise
+            failure = error.findings[0].message if isinstance(error, KernelError) else str(error)
+            places = error.findings[0].locations[:1] if isinstance(error, KernelError) else ()
+        self.builder.location = location
+        result = self.call(wrapper.__wrapped__, call)
+        self._skipped[id(wrapper)] = wrapper
+        remark(
+            f"the wrapper `{wrapper_name(wrapper)}` is skipped, since it cannot be inlined "
+            f"({failure.partition('; ')[0]}); keep it to what a kernel may hold, or remove its decorator",
+            source_of(located(control.YieldOp(), location)),
+            *(SourceLocation(place.file, place.line) for place in places),
+        )
+        return result
 
     def _call_on_constants(self, function: FunctionType, call: Call) -> Value:
         """The function may be plain Python that computes a constant, with statements that a kernel does not have."""
@@ -378,10 +416,16 @@ class Translator(Expressions):
 
 
 def _is_users_callable(callee: object) -> bool:
-    """An object with a `__call__` in Python. A decorator's object stands for the function that it wraps instead."""
+    """An object with a `__call__` in Python."""
     method = type(callee).__call__
     is_python = isinstance(method, FunctionType) and not method.__module__.startswith("pypto_ir.")
-    return is_python and not isinstance(callee, type) and not hasattr(callee, "__wrapped__")
+    return is_python and not isinstance(callee, type)
+
+
+def _is_wrapper(callee: Any) -> bool:
+    """What a decorator has put around a Python function."""
+    is_marked = not isinstance(callee, type) and hasattr(callee, "__wrapped__")
+    return is_marked and isinstance(inspect.unwrap(callee), FunctionType)
 
 
 @contextmanager
@@ -410,7 +454,7 @@ def _hidden(env: Mapping[Hashable, Value]) -> dict[Hashable, Value]:
 
 
 def _bind(function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]) -> dict[str, Value]:
-    signature = inspect.signature(function)
+    signature = inspect.signature(function, follow_wrapped=False)
     try:
         given = signature.bind(*args, **kwargs)
     except TypeError as error:

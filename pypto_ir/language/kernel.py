@@ -309,6 +309,10 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
             remark(f"{cause}; give it one to make it a kernel", definition_line(inner))
         refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, closure_of(held)))
         return function
+    if inner is not function:
+        from pypto_ir.frontend.wrappers import remark_on_wrappers
+
+        remark_on_wrappers(function, "@pl.jit")
     keep_source(inner)
     kernel = Kernel(inner, JitOptions(**options), frame_locals)
     note_defined(kernel)

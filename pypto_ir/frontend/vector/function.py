@@ -108,6 +108,10 @@ def vector_function(
     plain = inspect.unwrap(function)
     if not isinstance(plain, FunctionType):
         raise KernelTypeError("pl.vector_function takes a function; put it above a `def`")
+    if plain is not function:
+        from pypto_ir.frontend.wrappers import remark_on_wrappers
+
+        remark_on_wrappers(function, "@pl.vector_function")
     return VectorFunction(plain)
 
 

@@ -172,6 +172,10 @@ def _decorate(plane: Plane, function: Callable[..., Any] | None = None, /, **opt
     if not isinstance(inner := inspect.unwrap(function), FunctionType):
         raise KernelTypeError(f"{plane.value} cannot compile {function!r}; decorate a function")
     refuse_hidden_kernel(inner, lambda _: True)
+    if inner is not function:
+        from pypto_ir.frontend.wrappers import remark_on_wrappers
+
+        remark_on_wrappers(function, plane.value)
     keep_source(inner)
     made = JitFunction(inner, plane, enclosing_names(inner, sys._getframe(1)))
     if plane is Plane.incore or (plane is Plane.device and "at" in inner.__code__.co_names):

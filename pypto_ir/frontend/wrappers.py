@@ -1,0 +1,36 @@
+"""What users' decorators put around a function, as `functools.wraps` records it."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+from pypto_ir.diagnostics import remark
+from pypto_ir.diagnostics.misuse import script_line
+
+_CACHED = type(cache(len))
+
+
+def is_transparent(wrapper: Any) -> bool:
+    """Whether calling what it wraps gives the same: as for a cache, NumPy's dispatcher and our own decorators."""
+    module = wrapper.__globals__.get("__name__") if isinstance(wrapper, FunctionType) else type(wrapper).__module__
+    return isinstance(wrapper, _CACHED | staticmethod) or str(module).partition(".")[0] in ("pypto_ir", "numpy")
+
+
+def wrapper_name(wrapper: Any) -> str:
+    """Its `__name__` is that of the function inside."""
+    if isinstance(wrapper, FunctionType):
+        return wrapper.__code__.co_qualname.replace(".<locals>", "")
+    return type(wrapper).__qualname__.replace(".<locals>", "")
+
+
+def remark_on_wrappers(function: Callable[..., Any], decorator: str) -> None:
+    """For one of our decorators, which translates the innermost function."""
+    layer: Any = function
+    plain = inspect.unwrap(function)
+    while layer is not plain:
+        if not is_transparent(layer):
+            cause = f"the wrapper `{wrapper_name(layer)}` never runs, since {decorator} takes `{plain.__name__}` itself"
+            remark(f"{cause}; put its decorator above {decorator}, or remove it", script_line())
+        layer = layer.__wrapped__
