@@ -60,7 +60,8 @@ for depth in (T, 2 * T, 5 * T):
         np.testing.assert_allclose(out, a.astype(np.float32) @ b.astype(np.float32), atol=1e-3)
 
 try:
-    build(by_hand=False)(a, b, out)
+    with pypto_ir.options(sync="keep", checks="default"):  # whatever the command line says
+        build(by_hand=False)(a, b, out)
 except pypto_ir.KernelError as error:
     races = [finding for finding in error.findings if finding.kind == "race"]
     assert races and all(len(race.locations) == 2 for race in races)

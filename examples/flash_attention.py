@@ -232,6 +232,9 @@ def build(auto_sync, causal=False):
     return attention
 
 
+attention = build(auto_sync=False)  # pypto-opt shows the kernels that an import defines
+
+
 def reference(q, k, v, causal=False):
     scores = q.astype(np.float32) @ k.astype(np.float32).T * np.float32(SCALE)
     if causal:

@@ -85,10 +85,9 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
                 raise stopped
             if wanted is not None:
                 raise no_such_kernel(wanted, dict.fromkeys(kernel.name for kernel in defined), path)
-            raise invalid(
-                "importing this file defines no kernel; put a @pl.jit function outside its `__main__` block",
-                SourceLocation(path, 0),
-            )
+            from pypto_ir.tools.absence import no_kernel
+
+            raise no_kernel(path, source)
         modules = [module for kernel in kernels for module in kernel.launched_ir() or [kernel.to_ir()]]
     if stopped is not None:
         message = "a launch failed during the import, so kernels defined after it are left out; see it with pypto-run"

@@ -1,5 +1,6 @@
 """An example that no test runs would rot unseen."""
 
+import pytest
 from support.repository import EXAMPLES, TESTS
 
 RUN_BY_UNIT_TESTS = {
@@ -21,3 +22,13 @@ def test_a_test_runs_each_example():
     examples = sorted(EXAMPLES.rglob("*.py"))
     assert examples
     assert [example.name for example in examples if not is_run(example)] == []
+
+
+@pytest.mark.parametrize("sync", ["keep", "replace"])
+@pytest.mark.parametrize("example", sorted(EXAMPLES.rglob("*.py")), ids=lambda path: path.stem)
+def test_pypto_opt_lowers_each_example_or_says_why_not(tool, example, sync):
+    result = tool("opt", example, "--sync", sync, "-p", "lower-kernel")
+    if example.parent.name == "embedding":
+        assert result.returncode == 1 and "builds its IR with pypto_ir.embed; run it" in result.stderr
+    else:
+        assert result.returncode == 0 and "interp.program" in result.stdout, result.stderr

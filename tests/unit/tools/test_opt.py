@@ -118,3 +118,14 @@ def test_an_error_quotes_its_line_in_any_locale(tool, tmp_path):
     result = tool("opt", *flags, input="\n// -----\n".join(pieces), env=ASCII_LOCALE)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("核.py:1: error:") and "1 | lock()  # 锁" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("around", "words"),
+    [("def build():", "only a call of `build` makes `kernel`"), ("if __name__ == '__main__':", "is in its `__main__`")],
+)
+def test_why_an_import_defines_no_kernel(tool, tmp_path, around, words):
+    kernel = "    @pl.jit(auto_sync=True)\n    def kernel(n: pl.DT_INT64): pass"
+    (tmp_path / "s.py").write_text(f"import pypto_ir.language as pl\n{around}\n{kernel}\n")
+    error = tool("opt", "s.py").stderr
+    assert error.startswith("s.py:4: error: ") and words in error
