@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_ir.analysis.knowledge import Flag
+from pypto_ir.analysis.knowledge import Flag, event_of
 from pypto_ir.analysis.valuations import EventSlot
 from pypto_ir.diagnostics import SourceLocation, remark
 from pypto_ir.dialects.declaration import Index
@@ -18,7 +18,7 @@ from pypto_ir.dialects.locations import located, refuse, source_of
 from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncDstOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, kernels
 from pypto_ir.dialects.system.scalars import LookupOp
-from pypto_ir.passes.assign_event_ids.lifetimes import Lifetimes, event_of
+from pypto_ir.passes.assign_event_ids.lifetimes import Lifetimes
 from pypto_ir.passes.assign_event_ids.relief import merge_closest, replace_by_barriers
 from pypto_ir.target import Pipe
 

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pypto_ir.analysis.hazards import CORE_PIPES, bits_of, unfold_with_ids
-from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, solve
-from pypto_ir.analysis.knowledge import event_of as event_of
+from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, event_of, solve
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.valuations import EventSlot
 from pypto_ir.dialects.pipe import FlagOp, SyncSrcOp

@@ -9,11 +9,11 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from pypto_ir.analysis.knowledge import event_of
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, SyncSrcOp
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.scalars import GetCellOp
-from pypto_ir.passes.assign_event_ids.lifetimes import event_of
 from pypto_ir.target import Pipe
 
 _NEIGHBOURS_TRIED = 12

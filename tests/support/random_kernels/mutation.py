@@ -4,8 +4,8 @@ import random
 
 from xdsl.dialects.builtin import IntAttr
 
+from pypto_ir.analysis.knowledge import event_of
 from pypto_ir.dialects.pipe import FlagOp
-from pypto_ir.passes.assign_event_ids.lifetimes import event_of
 
 _TAG = "test.pair"
 
