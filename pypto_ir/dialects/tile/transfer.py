@@ -80,6 +80,7 @@ class TransferOp(CopyOp):
         for offset in self.offsets:
             require(not isinstance(offset, int) or offset >= 0, f"offset {offset} is negative; count from 0")
         if self.order is not None:
+            require(len(self.order) != 3, "only `load` into Mat merges axes; name two axes in `order`")
             valid = len(self.order) == len(set(self.order)) == 2 and all(axis in range(rank) for axis in self.order)
             require(valid, f"order={list(self.order)} is not two axes of a {rank}-D tensor; name two different axes")
         if self.paired is not None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Block, Region
 
 from pypto_ir.dialects.system.control import SectionOp, YieldOp
-from pypto_ir.dialects.tile.transfer import InitOutputOp
+from pypto_ir.dialects.tile.merging import LoadMergedOp
+from pypto_ir.dialects.tile.transfer import InitOutputOp, LoadOp
 from pypto_ir.dialects.types import dtype_of
 from pypto_ir.frontend.binding import bind_arguments, create, spellings
 from pypto_ir.frontend.pro.registry import builtin
@@ -33,6 +34,14 @@ def _copy(spelling: str, tr: ProTranslator, /, *args: Value, **keywords: Value) 
 
 for _spelling in ("load_tile", "store", "store_tile", "move", "insert"):
     builtin(_spelling)(partial(_copy, _spelling))
+
+
+@builtin("load")
+def load(tr: ProTranslator, /, *args: Value, **keywords: Value) -> None:
+    """With three axes in `order`, it is `tile.load_merged`."""
+    order = keywords.get("order", args[3] if len(args) > 3 else None)
+    op = LoadMergedOp if isinstance(order, tuple) and len(order) == 3 else LoadOp
+    create(tr.builder, op, **bind_arguments(tr.builder, op, {}, tr.current_call))
 
 
 @builtin("init_output")

@@ -1,0 +1,123 @@
+"""Loads with three axes in `order`."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support.kernels import Space, fetch, matrix, refused, tile
+
+import pypto_ir
+import pypto_ir.language as pl
+from pypto_ir.sim.numerics import numpy_dtype
+
+F16, F32, I8, I32 = pl.DT_FP16, pl.DT_FP32, pl.DT_INT8, pl.DT_INT32
+OPEN = [pl.DYNAMIC] * 5
+pytestmark = pytest.mark.usefixtures("strictly")
+
+
+@pytest.fixture
+def strictly():
+    with pypto_ir.options(checks="strict"):
+        yield
+
+
+def sized(shape, dtype, space, valid, layout=None, slot=0):
+    made = tile(shape, dtype, slot, space, layout, None if space is Space.Mat else 1)
+    pl.set_validshape(made, valid)
+    return made
+
+
+def write_out(out, staged, identity, shape, dtype):
+    """In a kernel: a tile in Mat reaches GM as its product with the identity."""
+    left = sized(shape, dtype, Space.Left, out.shape)
+    right = sized([64, 64], dtype, Space.Right, identity.shape)
+    acc = sized(shape, I32 if dtype == I8 else F32, Space.Acc, out.shape)
+    pl.move(left, staged)
+    pl.move(right, fetch(tile([64, 64], dtype, 1, Space.Mat), identity))
+    pl.matmul(acc, left, right)
+    pl.store(out, acc, [0, 0])
+
+
+def numbers(shape, dtype):
+    return np.random.default_rng(0).integers(-100, 100, shape).astype(numpy_dtype(dtype))
+
+
+@pytest.mark.parametrize("transposes", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "group", "rows", "static"),
+    [(F16, 12, 48, True), (F16, 5, 37, False), (F32, 3, 64, True), (I8, 70, 41, False), (F16, 1, 9, False)],
+)
+def test_rows_run_through_two_axes(dtype, group, rows, static, transposes):
+    x = numbers((2, 25, 3, group, 50), dtype)
+    declared, result = pl.Tensor[list(x.shape) if static else OPEN, dtype], I32 if dtype == I8 else F32
+    order, layout = ([4, 3, 1], pl.ZN) if transposes else ([1, 3, 4], pl.NZ)
+
+    @pl.jit(auto_sync=True)
+    def kernel(x: declared, identity: matrix(dtype), out: matrix(result), head: pl.DT_INT64):
+        with pl.section_cube():
+            staged = sized([64, 64], dtype, Space.Mat, out.shape, layout)
+            pl.load(staged, x, [1, 2, head, 0, 8], order=order)
+            write_out(out, staged, identity, [64, 64], dtype)
+
+    expected = x[1, 2:, 2, :, 8:48].reshape(-1, 40)[:rows]
+    expected = expected.T if transposes else expected
+    out = np.zeros(expected.shape, numpy_dtype(result))
+    kernel(x, np.eye(out.shape[1], dtype=x.dtype), out, 2)
+    assert_array_equal(out, expected)
+
+
+def test_both_axes_keep_their_strides():
+    @pl.jit(auto_sync=True)
+    def kernel(base: pl.Ptr[F16], identity: matrix(F16), out: matrix(F32)):
+        with pl.section_cube():
+            staged = tile([32, 16], F16, 0, Space.Mat)
+            pl.load(staged, pl.make_tensor(base, [8, 4, 16], [16, 160, 1]), [0, 0, 0], [0, 1, 2])
+            write_out(out, staged, identity, [32, 16], F16)
+
+    x, out = numbers((4, 10, 16), F16), np.zeros((32, 16), np.float32)
+    kernel(x, np.eye(16, dtype=np.float16), out)
+    assert_array_equal(out, x[:, :8].swapaxes(0, 1).reshape(32, 16))
+
+
+@pytest.mark.parametrize("declared", [[4, 8, 16], OPEN[:3]])
+def test_automatic_sync_orders_it_after_a_store_to_its_last_rows(declared):
+    @pl.jit(auto_sync=True)
+    def kernel(x: pl.Tensor[declared, F16], ones: matrix(F16), identity: matrix(F16), out: matrix(F32)):
+        with pl.section_vector():
+            if pl.get_subblock_idx() == 0:
+                pl.store(x, fetch(tile([8, 16], F16, 0), ones), [3, 0, 0])
+        with pl.section_cube():
+            staged = tile([32, 16], F16, 0, Space.Mat)
+            pl.load(staged, x, [0, 0, 0], order=[0, 1, 2])
+            write_out(out, staged, identity, [32, 16], F16)
+
+    out = np.zeros((32, 16), np.float32)
+    kernel(np.zeros((4, 8, 16), np.float16), np.ones((8, 16), np.float16), np.eye(16, dtype=np.float16), out)
+    assert_array_equal(out, np.broadcast_to(np.arange(32)[:, None] >= 24, (32, 16)))
+
+
+@pytest.mark.parametrize(
+    ("load", "space", "layout", "offsets", "order", "match"),
+    [
+        (pl.load, Space.Mat, pl.NZ, [0, 0, 0, 0], [1, 0, 3], "ascending to the last or the reverse"),
+        (pl.load, Space.Mat, pl.NZ, [0, 0, 0, 0], [0, 1, 2], "ascending to the last or the reverse"),
+        (pl.load, Space.Mat, pl.NZ, [0, 0, 0, 0], [3, 2, 0], "make the tile ZN"),
+        (pl.load, Space.Mat, pl.NZ, [0, 0, 1, 0], [0, 2, 3], "the constant offset 0"),
+        (pl.load, Space.Vec, pl.NZ, [0, 0, 0, 0], [0, 2, 3], "use a tile in Mat"),
+        (pl.load_tile, Space.Mat, pl.NZ, [0, 0, 0, 0], [0, 2, 3], "only `load` into Mat merges axes"),
+    ],
+)
+def test_what_cannot_be_merged(load, space, layout, offsets, order, match):
+    @pl.jit
+    def kernel(x: pl.Tensor[[4, 2, 4, 16], F16]):
+        load(tile([16, 16], F16, 0, space, layout), x, offsets, order=order)
+
+    refused(kernel, np.zeros((4, 2, 4, 16), np.float16), match=match)
+
+
+def test_rows_past_the_tensor_stop_the_launch():
+    @pl.jit
+    def kernel(x: pl.Tensor[[3, 4, 16], F16]):
+        with pl.section_cube():
+            pl.load(tile([16, 16], F16, 0, Space.Mat), x, [0, 0, 0], order=[0, 1, 2])
+
+    refused(kernel, np.zeros((3, 4, 16), np.float16), match="reaches outside tensor `x`", kind="out-of-bounds")
