@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Index, Role, declare, index, indices, operand, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction, Window
-from pypto_ir.dialects.tile.copies import CopyOp, OutboundOp, STPhase, phase_option, relu_option, scale_operand
+from pypto_ir.dialects.tile.copies import CopyOp, OutboundOp, phase_option, relu_option, scale_operand
 from pypto_ir.dialects.tile.operands import NUMBERS, require_dtype, require_same_dtype, scalar, tile
 from pypto_ir.dialects.types import TensorType, TileType, tensor_spec, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
@@ -160,9 +160,8 @@ class StoreOp(TransferOp, OutboundOp):
             if self.route()[0] is Space.Vec:
                 require_same_dtype(dst_tensor=self.dst_tensor, src_tile=self.src_tile)
         if self.scales_columns():
-            plain = (None, STPhase.Unspecified, AtomicType.AtomicNone)
-            alone = (self.relu_pre_mode, self.phase, self.atomic) == plain
-            require(alone, "a store with a scale tile takes no relu_pre_mode, phase or atomic; drop one of them")
+            overwrites = self.atomic is AtomicType.AtomicNone
+            require(overwrites, "a store with a scale tile cannot be atomic; use one scale for all columns")
 
     def effects(self) -> Sequence[Effect]:
         return [store_effect(self.dst_tensor, self.window(), self.atomic), *self.source_effects()]

@@ -8,7 +8,7 @@ from xdsl.utils.exceptions import VerifyException
 from pypto_ir.analysis.allocations import slot_count
 from pypto_ir.diagnostics import Finding, KernelError, remark
 from pypto_ir.dialects import pipe
-from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.declaration import Index, Role
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.structure import as_exit, constant_of
@@ -41,7 +41,13 @@ def check_kernel(kernel: KernelOp, kind: KernelKind) -> None:
             raise refuse(
                 kernel, f"a launch cannot pass `{name.data}`, a {argument.type}; use a tensor, pointer or scalar"
             )
-    _Checker(kernel.target, kind).check_block(kernel.body.block, kind.cores)
+    _Checker(kernel.target, kind, _filled_from_acc(kernel)).check_block(kernel.body.block, kind.cores)
+
+
+def _filled_from_acc(kernel: KernelOp) -> set[TileSpec]:
+    """The types in L1 that FIX writes. It alone can leave a matrix there in ND or DN."""
+    copies = (op for op in program_ops(kernel) if isinstance(op, Instruction) and op.route() == (Space.Acc, Space.Mat))
+    return {tile_spec(value) for op in copies for param, value in op.memory_operands() if param.role is Role.WRITE}
 
 
 def _bad_id(op: Operation, message: str) -> KernelError:
@@ -71,8 +77,8 @@ def _legal_layouts(spec: TileSpec, default: Layout) -> list[Layout]:
 
 
 class _Checker:
-    def __init__(self, target: Target, kind: KernelKind) -> None:
-        self._target, self._kind = target, kind
+    def __init__(self, target: Target, kind: KernelKind, filled_from_acc: set[TileSpec]) -> None:
+        self._target, self._kind, self._filled_from_acc = target, kind, filled_from_acc
 
     def check_block(self, block: Block, cores: tuple[Core, ...]) -> None:
         for op in block.ops:
@@ -164,6 +170,8 @@ class _Checker:
     def _check_type(self, op: Operation, spec: TileSpec) -> None:
         if (memory := self._target.memories.get(spec.space)) is None:
             raise refuse(op, f"{self._target.name} has no {spec.space} memory; use another memory or architecture")
+        if not spec.layout.is_fractal and spec in self._filled_from_acc:
+            return
         if spec.layout not in (layouts := _legal_layouts(spec, memory.default_layout)):
             raise refuse(op, f"a {spec.dtype} tile in {spec.space} cannot be {spec.layout}; use {' or '.join(layouts)}")
 
