@@ -115,7 +115,7 @@ class FusedMulAddOp(ElementwiseOp):
     name = "tile.fused_mul_add"
     IN_PLACE = False
     SPELLINGS = {"fused_mul_add": {}}
-    DTYPES = _WORDS
+    DTYPES = MulOp.DTYPES
 
     out = tile(Role.UPDATE, Space.Vec)
     lhs = tile(Role.READ, Space.Vec)

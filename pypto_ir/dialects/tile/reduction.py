@@ -10,6 +10,7 @@ from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShap
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
+    INTEGERS,
     NUMBERS,
     of_width,
     require_dim,
@@ -105,12 +106,13 @@ class FindOp(ReduceOp):
     DTYPES_BY_DIM = (of_width(NUMBERS, 16, 32), of_width(NUMBERS, 8, 16, 32))
 
     def check_result(self) -> None:
-        require_dtype(f"the result of {self.name}", self.out, (DType.INT32, DType.UINT32))
+        positions = of_width(INTEGERS, 16, 32) if self.dim else of_width(INTEGERS, 32)
+        require_dtype(f"the result of {self.name}", self.out, positions)
 
 
 @declare
 class ArgMaxOp(FindOp):
-    """The position of the first greatest element of each row or column, as int32 or uint32."""
+    """The position of the first greatest element of each row or column, in 32 bits. With `dim=1`, 16 will do."""
 
     name = "tile.argmax"
     SPELLINGS = _spellings("argmax")
@@ -118,7 +120,7 @@ class ArgMaxOp(FindOp):
 
 @declare
 class ArgMinOp(FindOp):
-    """The position of the first least element of each row or column, as int32 or uint32."""
+    """The position of the first least element of each row or column, in 32 bits. With `dim=1`, 16 will do."""
 
     name = "tile.argmin"
     SPELLINGS = _spellings("argmin")

@@ -15,6 +15,7 @@ from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, require_same_dtyp
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Pipe, Space
 
+_MASKS = (*INTEGERS, DType.BOOL)
 _SCALAR = "A scalar is first converted to the dtype of `lhs`."
 
 
@@ -52,7 +53,7 @@ class CompareOp(Instruction):
     SPELLINGS = {mode.lower(): {"mode": mode} for mode in CompareMode}
     PIPE = Pipe.V
 
-    out = tile(Role.WRITE, Space.Vec, dtypes=INTEGERS)
+    out = tile(Role.WRITE, Space.Vec, dtypes=_MASKS)
     lhs = tile(Role.READ, Space.Vec, dtypes=NUMBERS)
     rhs = tile(Role.READ, Space.Vec, or_scalar=True, doc=_SCALAR)
     mode = option(CompareMode)
@@ -73,7 +74,7 @@ class SelectOp(Instruction):
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=NUMBERS)
-    mask = tile(Role.READ, Space.Vec, dtypes=INTEGERS, doc="As a comparison wrote it.")
+    mask = tile(Role.READ, Space.Vec, dtypes=_MASKS, doc="As a comparison wrote it.")
     lhs = tile(Role.READ, Space.Vec)
     rhs = tile(Role.READ, Space.Vec, or_scalar=True, doc=_SCALAR)
     tmp = tile(Role.SCRATCH, Space.Vec)
