@@ -25,6 +25,7 @@ from pypto_ir.frontend.source_text import closure_of, keep_source
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
 from pypto_ir.language.buffers import overlapping
+from pypto_ir.language.core_limits import limit_of
 from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.specialisation import Constants, Specialisation
 from pypto_ir.settings import Settings, current_settings
@@ -110,7 +111,7 @@ class Kernel:
         return str(self._function.__qualname__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> LaunchReport:
-        return self._launch(1, self._specialisation.select(()), *args, **kwargs)
+        return self._launch(None, 1, self._specialisation.select(()), *args, **kwargs)
 
     @refusing_long_integers
     def __getitem__(self, configuration: Any) -> Callable[..., LaunchReport]:
@@ -120,10 +121,10 @@ class Kernel:
             raise KernelValueError(
                 f"block_dim is {block_dim!r}; give a positive int, as in {self.__name__}[None, 8](...)"
             )
-        # Launches finish before they return, so every stream is the same. Raw stream handles are large or 0.
+        # Launches finish before they return, so a stream only limits the cores. Raw stream handles are large or 0.
         if isinstance(stream, int) and 0 < stream < 0x10000:
             raise KernelValueError(f"{stream} is not a stream; write {self.__name__}[None, block_dim](...)")
-        return partial(self._launch, int(block_dim), self._specialisation.select(choices))
+        return partial(self._launch, stream, int(block_dim), self._specialisation.select(choices))
 
     @refusing_long_integers
     def to_ir(self, *choices: Mapping[str, Any], shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
@@ -178,7 +179,9 @@ class Kernel:
             )
 
     @refusing_long_integers
-    def _launch(self, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> LaunchReport:
+    def _launch(
+        self, stream: object, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any
+    ) -> LaunchReport:
         settings = current_settings()
         arguments, shapes = bind(self._read(constants), self._positional(args, kwargs))
         specialised = _Specialised(constants, shapes, overlapping(arguments))
@@ -188,7 +191,7 @@ class Kernel:
 
             with compiling_for_launch(self.name, block_dim):
                 self._variants[key] = Variant(self._translate(specialised, settings))
-        return self._variants[key].launch(arguments, block_dim, settings)
+        return self._variants[key].launch(arguments, block_dim, settings, limit_of(stream))
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         if not kwargs and len(args) == len(self._signature.parameters):

@@ -18,6 +18,7 @@ from pypto_ir.dialects.tile.descriptors import MakePointerOp, MakeTensorOp, SetS
 from pypto_ir.dialects.types import TensorType
 from pypto_ir.language.arguments import Argument, simulator_arguments
 from pypto_ir.language.buffers import HostBuffer
+from pypto_ir.language.core_limits import NO_LIMIT, CoreLimit
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import Settings
 from pypto_ir.sim.launch import run
@@ -36,7 +37,12 @@ class Variant:
         LowerKernelPass().apply(Context(), module)
         (self._program,) = (op for op in module.ops if isinstance(op, ProgramOp))
 
-    def launch(self, arguments: Sequence[Argument], block_dim: int, settings: Settings) -> LaunchReport:
+    def launch(
+        self, arguments: Sequence[Argument], block_dim: int, settings: Settings, limit: CoreLimit = NO_LIMIT
+    ) -> LaunchReport:
+        if limit != NO_LIMIT:
+            assert self._program.kind is not None
+            block_dim = limit.blocks(block_dim, self._program.kind, self._program.target)
         for position, argument in enumerate(arguments):
             if isinstance(argument, HostBuffer):
                 self._check_width(position, argument)

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Integral
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
@@ -13,6 +15,7 @@ import torch
 from pypto_ir.compat.missing import missing
 from pypto_ir.compat.platform import get_platform_info
 from pypto_ir.diagnostics.misuse import KernelValueError, UnsupportedError
+from pypto_ir.language.core_limits import NO_LIMIT, CoreLimit, take_limits_from
 
 
 def is_available() -> bool:
@@ -99,6 +102,7 @@ class Event:
 class Stream:
     npu_stream = 0
     """The raw handle."""
+    core_limit = NO_LIMIT
 
     def __init__(self, device: Any = None, priority: int = 0) -> None:
         self.device, self.priority = torch.device("npu", device_index(device)), priority
@@ -135,6 +139,7 @@ class _Current:
     index: int = 0
     stream: Stream | None = None
     default_stream: Stream | None = None
+    core_limit: CoreLimit = NO_LIMIT
 
 
 _current = _Current()
@@ -155,6 +160,68 @@ def set_stream(stream: Stream) -> None:
 
 def stream(stream: Stream | None) -> Stream:
     return stream or current_stream()
+
+
+def _limit(cube_num: Any, vector_num: Any) -> CoreLimit:
+    for name, count in ("cube_num", cube_num), ("vector_num", vector_num):
+        if not isinstance(count, Integral) or isinstance(count, bool) or (int(count) < 1 and count != -1):
+            raise KernelValueError(f"{name}={count!r} is not a number of cores; give a positive int, or -1 to keep it")
+    return CoreLimit(*(None if count == -1 else int(count) for count in (cube_num, vector_num)))
+
+
+def _given_stream(stream: Any) -> Stream:
+    if not isinstance(stream, Stream | None):
+        raise KernelValueError(f"{stream!r} is not a stream; pass a torch.npu.Stream")
+    return stream or current_stream()
+
+
+def _cores_within(limit: CoreLimit) -> dict[str, int]:
+    chip = get_platform_info()
+    cube, vector = chip.cube_core_num, chip.vector_core_num
+    return {"cube_core_num": min(limit.cube or cube, cube), "vector_core_num": min(limit.vector or vector, vector)}
+
+
+def _launch_limit(stream: object) -> CoreLimit:
+    """A raw handle is the same for all streams, so it stands for the current one."""
+    return (stream if isinstance(stream, Stream) else current_stream()).core_limit.over(_current.core_limit)
+
+
+def set_device_limit(device: Any, cube_num: int = -1, vector_num: int = -1) -> None:
+    device_index(device)
+    _current.core_limit = _limit(cube_num, vector_num).over(_current.core_limit)
+
+
+def get_device_limit(device: Any) -> dict[str, int]:
+    device_index(device)
+    return _cores_within(_current.core_limit)
+
+
+def set_stream_limit(stream: Stream, cube_num: int = -1, vector_num: int = -1) -> None:
+    stream = _given_stream(stream)
+    stream.core_limit = _limit(cube_num, vector_num).over(stream.core_limit)
+
+
+def get_stream_limit(stream: Stream) -> dict[str, int]:
+    return _cores_within(_launch_limit(_given_stream(stream)))
+
+
+def reset_stream_limit(stream: Stream) -> None:
+    _given_stream(stream).core_limit = NO_LIMIT
+
+
+@contextmanager
+def _limit_core_num(cube_num: int, vector_num: int, /, stream: Stream | None = None) -> Iterator[None]:
+    stream = _given_stream(stream)
+    previous = stream.core_limit
+    set_stream_limit(stream, cube_num, vector_num)
+    try:
+        yield
+    finally:
+        stream.core_limit = previous
+
+
+npugraph_ex = SimpleNamespace(scope=SimpleNamespace(limit_core_num=_limit_core_num))
+take_limits_from(_launch_limit)
 
 
 def manual_seed(seed: int) -> None:
