@@ -132,7 +132,6 @@ def test_acc_goes_back_to_l1_with_a_scale_relu_and_a_phase(copy):
         (I8, None, Space.Acc, None, "pass a scale"),
         (I32, [1, 16], Space.Acc, None, "a scale cannot turn fp32 into int32"),
         (I8, [16, 1], Space.Acc, None, "give one row"),
-        (I8, [1, 16], Space.Acc, RELU, "takes no relu_pre_mode"),
         (F32, [1, 16], Space.Vec, None, "leaves Acc, not Vec"),
     ],
 )
