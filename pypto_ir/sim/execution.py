@@ -81,6 +81,7 @@ def _routine(prepared: Prepared, core: CoreState, cycles: float) -> Routine | No
         return None
     if offer.slide is None:
         return None if prepared.varies else OnChip(core, offer, cycles)
+    assert core.cycles is None, "a transfer is repeated at the pace of the bus"
     ((buffer, region, writes),) = core.gm_accesses
     if writes and buffer in core.chip.memory.guarded:
         return None

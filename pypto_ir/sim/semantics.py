@@ -74,6 +74,7 @@ class Machine(Protocol):
 
         `make` takes that core's counterparts of `areas`, which are all the on-chip ones. With a `slide`, that window is
         the one access to GM, and no scalar but its offsets may matter. Without, there must be none.
+        The promise covers the whole instruction, so semantics that make it must not be called from another op's.
         """
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
