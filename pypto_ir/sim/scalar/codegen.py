@@ -304,7 +304,7 @@ class _Writer:
             return f"{self.name(given)}.copy()"
         return self.source(given)
 
-    def binding(self, op: interp.IssueOp, semantics: Semantics, capture: Capture) -> str:
+    def binding(self, op: interp.IssueOp, semantics: Semantics, capture: Capture, arguments: str) -> str:
         (deciding, varies), guards = binding_key(op), guards_of(op)
         pace = pace_of(op.instruction, self.program.target)
         prepared = self.name_of(Prepared(op.instruction, semantics, capture, *pace, varies))
@@ -312,7 +312,7 @@ class _Writer:
         if guards:
             named = f"{', '.join(map(self.name_of, guards))}, {self.source(guards[0].mutex_ids)}"
             guard = f"{self.local('unit.mutexes.guard')}({named})"
-        return f"{self.local('unit.bindings')}.get(key := {key}) or unit.bind(key, {prepared}, {guard})"
+        return f"{self.local('unit.bindings')}.get(key := {key}) or unit.bind(key, {prepared}, {arguments}, {guard})"
 
     def issue(self, op: interp.IssueOp) -> None:
         instruction, target, later = op.instruction, self.program.target, op.pipe is not Pipe.S
@@ -323,7 +323,7 @@ class _Writer:
             raise refuse(op, f"a {self.core.core} core has no {op.pipe} pipe; move {instruction.name} to the other")
         given = [getattr(instruction, param.name) for param in instruction.PARAMS if not isinstance(param, OptionParam)]
         arguments, capture = self.issued(given, later), capture_for(given)
-        call = f"{self.lane(op.pipe)}, {self.binding(op, semantics, capture)}, {arguments}"
+        call = f"{self.lane(op.pipe)}, {self.binding(op, semantics, capture, arguments)}, {arguments}"
         if instruction.READS_STATE_OF is not None:
             self.emit(f"unit.catch_up({self.name_of(instruction.READS_STATE_OF)}, {self.name_of(instruction)})")
         if isinstance(instruction, ranks.RendezvousOp):

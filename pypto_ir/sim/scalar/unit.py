@@ -78,7 +78,8 @@ class ScalarUnit:
     def put(self, lane: Lane, kind: int, held: object, op: object) -> None:
         lane.queue.append((kind, held, op, self.now, self.knowledge))
 
-    def bind(self, key: object, prepared: Prepared, guard: Guard | None) -> Binding:
+    def bind(self, key: object, prepared: Prepared, arguments: tuple[Any, ...], guard: Guard | None) -> Binding:
+        prepared.capture(self.core.operands, arguments)  # so that a null or unassigned operand stops S where it issues
         if len(self.bindings) == _MOST_BINDINGS:
             self.bindings.clear()
         binding = self.bindings[key] = Binding(prepared, guard)
