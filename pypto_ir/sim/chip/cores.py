@@ -129,7 +129,7 @@ class CoreState:
 
     @property
     def ended(self) -> bool:
-        return self.finished and not any(lane.queue for lane in self.lanes.values())
+        return self.finished and not any(lane.queue or lane.active for lane in self.lanes.values())
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         buffer = self.buffers.get((space, subblock))
