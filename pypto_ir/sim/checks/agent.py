@@ -128,11 +128,10 @@ class Agent(Recorder):
         times, screen.times = screen.times or {}, None
         for buffer in screen.buffers.values():
             buffer.history = History(buffer)
-        parties = {
-            spot: self._peers[screen.first_slot + spot.pipe].party(spot.op, spot.mode, spot.label) for spot in times
-        }
-        for spot in sorted(times, key=times.__getitem__):  # a party's times must arrive in order
-            history, party = screen.buffers[spot.space].history, parties[spot]
+        # Findings come in the order of first accesses, and then a party's times must arrive in order.
+        for spot in (*times, *sorted(times, key=times.__getitem__)):
+            history = screen.buffers[spot.space].history
+            party = self._peers[screen.first_slot + spot.pipe].party(spot.op, spot.mode, spot.label)
             site = history.sites.get(spot.region) or history.locate(spot.region)
             if spot.mode == READ:
                 party.fed_at = times[spot]

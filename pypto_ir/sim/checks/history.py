@@ -155,13 +155,8 @@ class History:
             if self._deferred_elements <= _MOST_DEFERRED_ELEMENTS:
                 times[start] = time
                 return True
-        entries = [
-            (party, Region(start, run, steps), time)
-            for (party, run, steps), times in deferred.items()
-            for start, time in times.items()
-        ]
         self.deferred = self.tiling = None
-        for party, region, time in sorted(entries, key=lambda entry: entry[2]):  # a party's must arrive in order
+        for party, region, time in _in_order(deferred, tiling):
             record(self.sites.get(region) or self.locate(region), party, region, time)
         return False
 
@@ -219,6 +214,19 @@ class History:
                 if other not in linked and overlap(other.region, region):
                     _nest(*((site, other) if region.nbytes <= other.region.nbytes else (other, site)))
         self._index.add(region, site)
+
+
+def _in_order(deferred: dict[_Series, dict[int, int]], tiling: Tiling | None) -> list[Access]:
+    """Each party's by time, as `record` needs them. A tiling knows the order among parties too, so findings keep it."""
+    accesses = [
+        Access(party, Region(start, run, steps), time)
+        for (party, run, steps), times in deferred.items()
+        for start, time in times.items()
+    ]
+    if tiling is None:
+        return sorted(accesses, key=lambda access: access.time)
+    by_start = {access.region.start: access for access in accesses}
+    return [by_start[start] for start in tiling.claimed if start in by_start]
 
 
 def is_element(region: Region) -> bool:
