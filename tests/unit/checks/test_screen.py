@@ -9,7 +9,7 @@ from support.regions import random_region
 from pypto_ir.sim.checks import screen
 from pypto_ir.sim.checks.history import History
 from pypto_ir.sim.checks.screen import Screen
-from pypto_ir.sim.memory import Region
+from pypto_ir.sim.memory import Buffer, Region
 
 SIZE, STEPS = 256, 60
 PIPES = ["V", "MTE2", "MTE3"]
@@ -74,6 +74,22 @@ def test_a_tile_counts_as_written_if_the_screen_cleared_a_part_of_it():
     vector.end()
     bench.read(vector, 3, bench.ub, Region(64, 32))
     assert bench.found() == [("uninitialised", 3)]
+
+
+def test_a_write_between_the_rows_of_a_read_does_not_initialise_it():
+    bench = Bench()
+    bench.write(bench.agent(1, "V"), 1, bench.ub, Region(0, 16, ((4, 32),)))
+    bench.read(bench.agent(1, "V"), 2, bench.ub, Region(16, 16, ((4, 32),)))
+    assert bench.found() == [("uninitialised", 2)]
+
+
+def test_a_cube_core_keeps_two_ubs_apart():
+    bench = Bench()
+    other = Buffer(bench.ub.space, "UB of Vec 1", bench.ub.data.copy())
+    for line, ub in enumerate((bench.ub, other), 1):
+        bench.write(bench.agent(0, "FIX"), line, ub, Region(0, 32))
+    bench.read(bench.agent(2, "V"), 3, other, Region(0, 32))
+    assert bench.found() == [("race", 2, 3)]
 
 
 def test_a_race_with_tiled_stores_names_the_core_that_stored_first():

@@ -168,6 +168,51 @@ def test_a_repeat_at_the_edge_of_its_tensor(row, col, fits, repeats):
     assert_array_equal(got[0, -1], x.ravel()[row * COLS + col :][: ROWS * COLS] if fits else 0)
 
 
+@pytest.mark.parametrize("spare", [0, -1])
+def test_a_repeat_one_byte_past_the_end(spare, repeats):
+    @pl.jit(auto_sync=True)
+    def kernel(x: matrix(pl.DT_INT8)):
+        t = pl.make_tile(pl.TileType(shape=[1, 32], dtype=pl.DT_INT8, target_memory=Space.Vec), addr=0)
+        with pl.section_vector():
+            for i in pl.range(TRIPS + 1):
+                pl.load(t, x, [0, i])
+
+    findings = report_of(lambda: kernel(np.zeros((1, 32 + TRIPS + spare), np.int8))).findings
+    assert [finding.kind for finding in findings] == ["out-of-bounds"] * -spare
+    assert repeats["transfer"]
+
+
+def test_a_core_that_joins_a_routine_with_an_unwritten_tile():
+    @pl.jit(auto_mutex=True)
+    def kernel(x: Matrix):
+        t, result = ring(Space.Vec, 0, 0).current(), ring(Space.Vec, 0x1000, 2).current()
+        with pl.section_vector():
+            if pl.get_block_idx() == 0:
+                pl.expands(t, 1.0)
+            else:
+                for _ in pl.range(TRIPS):
+                    pl.load(result, x, [0, 0])
+                    pl.system.bar_all()
+            for _ in pl.range(TRIPS):
+                pl.abs(result, t)
+
+    assert same_both_ways(kernel[None, 2], lambda: [numbers(ROWS)]) == ["uninitialised"]
+
+
+def test_slots_at_one_address_keep_their_own_mutexes():
+    @pl.jit(auto_mutex=True)
+    def kernel(x: Matrix, out: Matrix):
+        kind = pl.TileType(shape=[ROWS, COLS], dtype=pl.DT_FP32, target_memory=Space.Vec)
+        tiles = pl.make_tile_group(type=kind, addrs=[0, 0], mutex_ids=[0, 1])
+        with pl.section_vector():
+            for i in pl.range(TRIPS):
+                t = tiles.next()
+                pl.load(t, x, [i * ROWS, 0])
+                pl.store(out, t, [i * ROWS, 0])
+
+    assert "race" in same_both_ways(kernel, lambda: [numbers(TRIPS * ROWS), numbers(TRIPS * ROWS)])
+
+
 def test_scalars_that_vary_and_atomic_stores():
     @pl.jit(auto_mutex=True)
     def kernel(x: Matrix, out: Matrix):
