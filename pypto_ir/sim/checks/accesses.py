@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pypto_ir.diagnostics import SourceLocation
+from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.sim.checks.clocks import PipeClock
 from pypto_ir.sim.memory import Region
 
@@ -27,6 +28,8 @@ class Party:
     source: SourceLocation
     line: int
     """Stands for the file and line of `source`: findings are reported once for each pair of these."""
+    ops: list[Instruction]
+    """Those of that line that its pipe has executed."""
     serial: int
     """Counts parties in the order of their first accesses."""
     fed_at: int = 0

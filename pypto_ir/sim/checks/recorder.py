@@ -23,8 +23,10 @@ class _Statement:
 
     source: SourceLocation
     line: int
+    ops: list[Instruction]
+    """Those of its line, which share this list and the parties."""
     parties: tuple[dict[str, Party], ...]
-    """By mode, then by label. The ops of one line share them."""
+    """By mode, then by label."""
     after_reads: int
     """The agent's slot if this op keeps its order after the pipe's own earlier reads, or else -1."""
     after_writes: tuple[int, int, int]
@@ -37,7 +39,7 @@ class Recorder(PipeClock):
     `end` may be left out while nothing is `unsettled`.
     """
 
-    __slots__ = ("_caches", "_judge", "_op", "_parties", "_statements", "unsettled")
+    __slots__ = ("_caches", "_judge", "_lines", "_op", "_statements", "unsettled")
 
     def __init__(
         self, core: CoreInfo, pipe: Pipe, slot: int, weak_slot: int, slots: int, judge: Judge, caches: DataCaches
@@ -46,7 +48,7 @@ class Recorder(PipeClock):
         self._judge = judge
         self._caches = caches if pipe is Pipe.S else None
         self._statements: dict[int, _Statement] = {}
-        self._parties: dict[SourceLocation, tuple[dict[str, Party], ...]] = {}
+        self._lines: dict[SourceLocation, tuple[list[Instruction], tuple[dict[str, Party], ...]]] = {}
         self.unsettled: list[Callable[[], None]] = []
         """What can be judged only once the instruction has made all its accesses."""
 
@@ -60,7 +62,9 @@ class Recorder(PipeClock):
         statement = self._statement(op)
         if label not in (parties := statement.parties[mode]):
             serial = next(self._judge.serials)
-            parties[label] = Party(self, self.slot, mode, label, statement.source, statement.line, serial)
+            parties[label] = Party(
+                self, self.slot, mode, label, statement.source, statement.line, statement.ops, serial
+            )
         return parties[label]
 
     def _record_read(self, buffer: Buffer, region: Region, label: str) -> None:
@@ -124,8 +128,9 @@ class Recorder(PipeClock):
         # Within a pipe, only two writes can go wrong; but V, where it is not in order, also reads what it wrote.
         loosely = self.slot if follows or self.pipe is not Pipe.V else -1
         strictly = self.slot if follows else -1
-        parties = self._parties.setdefault(source, ({}, {}, {}))
-        self._statements[id(op)] = _Statement(source, line, parties, loosely, (loosely, strictly, strictly))
+        ops, parties = self._lines.setdefault(source, ([], ({}, {}, {})))
+        ops.append(op)
+        self._statements[id(op)] = _Statement(source, line, ops, parties, loosely, (loosely, strictly, strictly))
         return self._statements[id(op)]
 
     def _access(self, statement: _Statement, buffer: Buffer, site: Site, party: Party, region: Region) -> None:

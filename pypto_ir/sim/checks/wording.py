@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from pypto_ir.diagnostics import SourceLocation
+from pypto_ir.dialects.structure import ancestors, as_loop
 from pypto_ir.sim.checks.accesses import READ, WRITE, Access, Party
 from pypto_ir.sim.checks.geometry import Runs
 from pypto_ir.sim.memory import Buffer
@@ -72,20 +71,11 @@ def _earlier(a: Party, b: Party) -> str:
 
 def _in_earlier_trip(a: Party, b: Party) -> bool:
     """Whether only a loop around both can have run `a` first. Lines do not tell: a compiler's come in any order."""
-    from pypto_ir.dialects.structure import ancestors, as_loop
-
-    firsts, seconds = _ops_of(a), _ops_of(b)
-    loops = [around for around in ancestors(firsts[0]) if as_loop(around)]
+    loops = [around for around in ancestors(a.ops[0]) if as_loop(around)]
     places = {op: place for place, op in enumerate(loops[-1].walk())} if loops else {}
-    if not all(op in places for op in firsts + seconds):
+    if not all(op in places for op in a.ops + b.ops):
         return False
-    return min(places[op] for op in firsts) >= max(places[op] for op in seconds)
-
-
-def _ops_of(party: Party) -> list[Any]:
-    """A party stands for all the ops of its line on its pipe, which only its recorder knows."""
-    recorder: Any = party.agent
-    return [recorder._judge._facts[key].op for key, it in recorder._statements.items() if it.source == party.source]
+    return min(places[op] for op in a.ops) >= max(places[op] for op in b.ops)
 
 
 def _name(party: Party, buffer: Buffer) -> str:
