@@ -9,7 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from pypto_ir.analysis.polynomials import Limits, Polynomial, Symbols
 from pypto_ir.dialects.declaration import Index
-from pypto_ir.dialects.structure import Bounds, Jump, Loop, as_exit, as_loop, constant_of
+from pypto_ir.dialects.structure import Bounds, Jump, Loop, as_exit, as_loop, constant_of, count_trips
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockNumOp, BlockOp, SubblockIdxOp, SubblockNumOp
 from pypto_ir.dialects.tile.descriptors import DimOp
 
@@ -108,7 +108,7 @@ class IndexForms:
     def _counter_limits(self, bounds: Bounds) -> Limits:
         start, stop, step = self.of(bounds.start), self.of(bounds.stop), self.of(bounds.step)
         if step.constant and (span := (stop - start).constant) is not None:
-            last = start + (len(range(0, span, step.constant)) - 1) * step.constant
+            last = start + (count_trips(span, step.constant) - 1) * step.constant
             return ([start], [last]) if step.constant > 0 else ([last], [start])
         if self.symbols.proves_nonnegative(step):
             return [start], [stop - 1]

@@ -73,5 +73,10 @@ def refusing_long_integers(function: Callable[_Parameters, _Result]) -> Callable
             if isinstance(error, KernelError) or not is_long_integer(error):
                 raise
             raise KernelValueError(LONG_INTEGER) from None
+        except TypeError as error:
+            if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+                raise
+            # Python refused the arguments in this frame, where that would pass for a fault of ours.
+            raise KernelTypeError(f"{error}; correct the call") from None
 
     return guarded

@@ -21,7 +21,7 @@ from pypto_ir.dialects.declaration import DeclaredOp, declare, declared_ops, ind
 from pypto_ir.dialects.declaration.syntax import parse_enum
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.kernel import EntryOp
-from pypto_ir.dialects.types import INDEX, PointerType, TensorType, TileType
+from pypto_ir.dialects.types import INDEX, MAX_TILE_ELEMENTS, PointerType, TensorType, TileType, tile_spec
 from pypto_ir.target import Pipe
 
 
@@ -102,6 +102,8 @@ class TileOp(DeclaredOp):
 
     def check(self) -> None:
         require(isinstance(self.result.type, TileType), "the result must be a !tile.buf")
+        rows, cols = tile_spec(self.result).shape
+        require(rows * cols <= MAX_TILE_ELEMENTS, f"no on-chip memory holds a {rows}x{cols} tile; use a smaller one")
         require(len(self.valid) == 2, "a valid shape has two sizes; give [rows, cols]")
 
 

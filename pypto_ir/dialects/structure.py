@@ -119,8 +119,13 @@ def folded(value: Index) -> Index:
     return value if (constant := constant_of(value)) is None else constant
 
 
+def count_trips(span: int, step: int) -> int:
+    """As `len(range(0, span, step))`, which overflows."""
+    return max(0, -(-span // step))
+
+
 def constant_trips(loop: Loop) -> int | None:
     if loop.bounds is None:
         return None
     start, stop, step = (constant_of(bound) for bound in loop.bounds[1:])
-    return None if start is None or stop is None or not step else len(range(start, stop, step))
+    return None if start is None or stop is None or not step else count_trips(stop - start, step)

@@ -174,6 +174,8 @@ class TileType(Data[TileSpec], TypeAttribute):
         printer.print_string(f"<{self.data}>")
 
 
+MAX_TILE_ELEMENTS = 1 << 24
+"""More than any on-chip memory holds."""
 MAX_GROUP_DEPTH = 1024
 
 

@@ -55,13 +55,17 @@ def require_inside(offsets: Value, extents: Value, shape: Shape) -> None:
             raise Refusal(f"{cause}; change the offsets, the shape or the valid shape")
 
 
+def _require_valid_shape(valid: Value, rank: int) -> None:
+    if valid is not None and (not isinstance(valid, tuple) or len(valid) != rank):
+        raise Refusal(f"`valid_shape` is {describe(valid)}; give a list as long as the shape")
+
+
 def destination(
     tr: InCoreTranslator, tensor: Operand, offsets: Value, shape: Value, valid: Value, space: Space = Space.Vec
 ) -> SSAValue:
     """The tile that a load from `tensor` fills."""
     shape = sizes(shape)
-    if valid is not None and (not isinstance(valid, tuple) or len(valid) != len(shape)):
-        raise Refusal(f"`valid_shape` is {describe(valid)}; give a list as long as the shape")
+    _require_valid_shape(valid, len(shape))
     require_inside(offsets, valid or shape, tensor.shape)
     tile = tr.tiles.new(shape, tensor.dtype, space, valid and (1, *valid)[-2:])
     rows, cols = shape_of(tile)
@@ -134,6 +138,7 @@ def slice_of(tr: InCoreTranslator, input: Value, shape: Value, offsets: Value, v
         return load(tr, input, offsets, shape, valid_shape)
     if len(shape := sizes(shape)) != len(shape_of(input)):
         raise Refusal(f"{list(shape)} is not the shape of a tile's slice; give both of its sizes")
+    _require_valid_shape(valid_shape, len(shape))
     require_inside(offsets, shape, shape_of(input))
     if not isinstance(input, Part) and tile_spec(input).space is Space.Mat and valid_shape is None:
         return Part(shape, (input, *offsets))

@@ -52,7 +52,7 @@ def fillpad(machine: Machine, op: ops.FillPadOp, out: TileView, src: TileView) -
 
 @implements(ops.FillIndexOp)
 def fill_index(machine: Machine, op: ops.FillIndexOp, out: TileView, start: int) -> None:
-    out.write(narrow(np.arange(out.valid_cols)[None] + start, out.dtype))
+    out.write(narrow(np.arange(out.valid_cols)[None] + stored_scalar(start, DType.INT64), out.dtype))
 
 
 @implements(ops.TransposeOp)

@@ -34,7 +34,8 @@ def _fields(
 ) -> Iterator[tuple[DType, Array, list[Any], slice]]:
     """Each field's dtype, its elements in SSBUF, and its part of its cells."""
     for (dtype, length, start), values in zip(_layout(op.layout).fields, cells, strict=True):
-        if not 0 <= position < (count := len(values) // length):
+        count = len(values) // length
+        if not 0 <= position < count:
             raise Fault("out-of-bounds", f"position {position} is outside {count} structs; keep it in 0..{count - 1}")
         elements: Array = np.ndarray(length, numpy_dtype(dtype), buffer.data, offset + start)
         yield dtype, elements, values, slice(position * length, (position + 1) * length)

@@ -6,14 +6,14 @@ from xdsl.ir import Operation
 
 from pypto_ir.sim.chip.lanes import Lane, Stall, Step, Token
 from pypto_ir.sim.report import FindingLog
-from pypto_ir.target import Pipe, Target
+from pypto_ir.target import Pipe, Space, Target
 
 
 class UnitFlags:
     """One bit for each stretch of L0C. M waits for 0 and sets it; FIX waits for 1 and clears it."""
 
     def __init__(self, target: Target) -> None:
-        self._unit = target.unit_flag_bytes
+        self._unit, self._capacity = target.unit_flag_bytes, target.memories[Space.Acc].capacity
         self.bits = 0
         self.changes: list[tuple[int, Token]] = []
         """Who last changed each bit."""
@@ -21,7 +21,9 @@ class UnitFlags:
 
     def steps(self, address: int, nbytes: int) -> tuple[Step, Step]:
         """What comes before a phased instruction on these bytes, and what comes after a `Final` one."""
-        mask = (1 << -(-(address + nbytes) // self._unit)) - (1 << address // self._unit)
+        # Bytes outside L0C have no flag. The instruction itself faults on them.
+        start, stop = (min(max(byte, 0), self._capacity) for byte in (address, address + nbytes))
+        mask = (1 << -(-stop // self._unit)) - (1 << start // self._unit)
         return _AwaitTurn(self, mask), _PassTurn(self, mask)
 
     def report_leftovers(self, log: FindingLog) -> None:

@@ -77,7 +77,7 @@ def _nibble_regions(region: Region) -> Iterator[Region]:
 @lru_cache(maxsize=4096)
 def place(rows: range, cols: range, down: Axis, across: Axis, width: int, skew: int = 0) -> Placement:
     """A fractal's columns must be adjacent. `width` is in bits, and `skew` is 1 if the matrix starts in mid-byte."""
-    size = max(width // 8, 1)
+    size, linear = max(width // 8, 1), width >= 8 and down.size == across.size == 1
     regions: list[Region] = []
     pieces: list[Piece] = []
     for high, wide in product(_stretches(down, rows), _stretches(across, cols)):
@@ -89,8 +89,9 @@ def place(rows: range, cols: range, down: Axis, across: Axis, width: int, skew: 
             regions.extend(_nibble_regions(region))
         else:
             regions.append(region)
+        if width >= 8 and not linear:
             pieces.append(Piece(high.part, wide.part, start, shape, strides, np.dtype((np.void, wide.length * size))))
-    linear = width >= 8 and down.size == across.size == 1
+    extents = rows.stop - rows.start, cols.stop - cols.start  # `len` overflows before any bound has been checked
     corner = (rows.start * down.inner + cols.start * across.inner) * size
     return Placement(
         rows,
@@ -100,6 +101,6 @@ def place(rows: range, cols: range, down: Axis, across: Axis, width: int, skew: 
         tuple(regions),
         min((region.start for region in regions), default=0),
         max((region.stop for region in regions), default=0),
-        (corner, (len(rows), len(cols)), (down.inner * size, across.inner * size)) if linear and regions else None,
-        () if linear else tuple(pieces),
+        (corner, extents, (down.inner * size, across.inner * size)) if linear and regions else None,
+        tuple(pieces),
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pypto_ir.dialects.tile.geometry import COLUMN_MAJOR, Axis, tile_axes, tile_pitch
-from pypto_ir.dialects.types import TileSpec
+from pypto_ir.dialects.types import MAX_TILE_ELEMENTS, TileSpec
 from pypto_ir.sim.numerics import Array, narrow, numpy_dtype, widen
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.views.areas import Area
@@ -30,6 +30,8 @@ class TileView:
         self.valid_rows, self.valid_cols = self.valid = max(valid_rows, 0), max(valid_cols, 0)
         self.dtype = spec.dtype
         self._areas: dict[tuple[Any, ...], Area] = {}
+        if (self.valid_rows or 1) * (self.valid_cols or 1) > MAX_TILE_ELEMENTS:
+            self._check_valid_shape()  # now, since an op may size an array by it before any access
 
     @property
     def name(self) -> str:

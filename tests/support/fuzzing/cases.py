@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from support import sources
 from support.fuzzing.calls import calling_kernel
-from support.fuzzing.mutations import mutate_tokens, mutate_tree
+from support.fuzzing.mutations import mutate_number, mutate_tokens, mutate_tree
 from support.fuzzing.outcomes import array_of, outcome, run_module, run_text
 from support.fuzzing.signatures import declaring_script
 from support.repository import ROOT
@@ -35,6 +35,7 @@ from pypto_ir.language.value.runtime import RunConfig
 from pypto_ir.target import DType
 
 _EXAMPLES = "examples/*.py"
+_TESTS = [f"tests/unit/{it}/test_*.py" for it in ("frontend", "ops", "vf")]
 _LONGEST_IR = 8000
 _SYNC_MODES = ("keep", "keep", "complete", "replace")
 _SCOPE = """\
@@ -196,10 +197,12 @@ def _argument(annotation, ranks):
 
 
 @cache
-def _compiled(position, lowered):
+def _compiled(pattern, position, lowered):
     """The IR of a kernel that runs, unlike much of what the lit files hold."""
-    program = _programs(_EXAMPLES)[position]
+    program = _programs(pattern)[position]
     entry = sources.define("\n".join(map(ast.unparse, program.functions)), **program.names)[program.functions[-1].name]
+    if not isinstance(entry, Kernel):
+        return ""
     try:
         module = entry.to_ir()
         embed.run_passes(module, "lower-kernel" if lowered else "")
@@ -208,11 +211,12 @@ def _compiled(position, lowered):
     return print_module(module)
 
 
-def compiled_case(seed):
+def compiled_case(seed, patterns, mutate):
     rng, text = random.Random(seed), ""
+    kernels = [(pattern, position) for pattern in patterns for position in range(len(_programs(pattern)))]
     while not 0 < len(text) < _LONGEST_IR:
-        text = _compiled(rng.randrange(len(_programs(_EXAMPLES))), rng.random() < 0.5)
-    text = mutate_tokens(text, rng)
+        text = _compiled(*rng.choice(kernels), rng.random() < 0.5)
+    text = mutate(text, rng)
     return Case(text, partial(outcome, run_text, text, "keep" if "interp." in text else rng.choice(_SYNC_MODES)))
 
 
@@ -242,10 +246,11 @@ def _declare(text):
 FAMILIES = {
     "signatures": signature_case,
     "calls": call_case,
-    "compiled": compiled_case,
+    "compiled": partial(compiled_case, patterns=[_EXAMPLES], mutate=mutate_tokens),
+    "numbers": partial(compiled_case, patterns=[_EXAMPLES, *_TESTS], mutate=mutate_number),
     "ir": ir_case,
     "examples": partial(kernel_case, patterns=[_EXAMPLES]),
-    "kernels": partial(kernel_case, patterns=[f"tests/unit/{it}/test_*.py" for it in ("frontend", "ops", "vf")]),
+    "kernels": partial(kernel_case, patterns=_TESTS),
     "scopes": partial(kernel_case, patterns=["tests/unit/values/test_value_ops.py"], read=_scopes),
     "values": partial(
         kernel_case,

@@ -54,6 +54,12 @@ def mutate_tokens(text, rng, donor=""):
     return text[: old.start()] + new + text[old.end() :]
 
 
+def mutate_number(text, rng):
+    """Replace one integer, be it an address, a size or an id, in a type or outside one."""
+    old = rng.choice(list(re.finditer(r"(?:(?<![\w%.])|(?<=\dx))\d+(?![\d.])", text)) or [re.match("", text)])
+    return text[: old.start()] + rng.choice(_NUMBERS[:-1]) + text[old.end() :]
+
+
 class _Replace(ast.NodeTransformer):
     def __init__(self, replacement):
         self._replacement = replacement

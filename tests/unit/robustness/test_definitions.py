@@ -238,6 +238,7 @@ def test_what_holds_a_kernel_can_be_copied_and_pickled():
         (lambda: pl.jit(auto_sync="False"), "not a switch"),
         (lambda: pl.jit(functools.partial(launched)), "nearest to a `def`"),
         (lambda: pl.Tensor[[np.array([8, 8])], pl.DT_FP32], "not a dimension"),
+        (lambda: pl.Tensor([8]), "missing 1 required positional argument"),
         (lambda: pl.Tensor[[int], pl.DT_FP32], "not a dimension"),
         (lambda: value.Tensor[[np.array([8, 8])], value.FP32], "not a dimension"),
         (lambda: value.Tensor[[int], value.FP32], "not a dimension"),

@@ -53,6 +53,7 @@ IN_A_SCOPE = {
     "row_expand": TILE + "pl.sub(a, pl.row_max(a))  # here",
     "an index is 'a'": TILE + "a['a':]  # here",
     "both of its sizes": TILE + "pl.slice(a, [8], [0, 0])  # here",
+    "a list as long as the shape": TILE + "pl.slice(a, [8, 16], [0, 0], 7)  # here",
     "as is any slice of a tensor": "pl.load(x[0:32, 0:32], [0, 0], [32, 32])  # here",
     "leave the shape": "pl.load(x, [240, 0], [32, 32])  # here",
     "pl.cast the tile first": TILE + "pl.store(pl.cast(a, pl.FP16), [0, 0], out)  # here",
