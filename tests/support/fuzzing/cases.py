@@ -17,7 +17,7 @@ import numpy as np
 from support import sources
 from support.fuzzing.calls import calling_kernel
 from support.fuzzing.mutations import mutate_number, mutate_tokens, mutate_tree
-from support.fuzzing.outcomes import array_of, outcome, run_module, run_text
+from support.fuzzing.outcomes import Hang, array_of, outcome, run_module, run_text
 from support.fuzzing.signatures import declaring_script
 from support.repository import ROOT
 from support.value_programs import PLATFORMS, config, indented
@@ -235,7 +235,7 @@ def _declare(text):
     try:
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
             sources.define(text, TilingKeyField=TilingKeyField, RunConfig=RunConfig, __name__=__name__, **names)
-    except Exception as error:
+    except (Exception, Hang) as error:
         # Python runs a declaration, and reports the faults of its own lines.
         frames = traceback.extract_tb(error.__traceback__)
         if any(frame.filename.startswith(pypto_ir.__path__[0]) for frame in frames):

@@ -44,6 +44,7 @@ def _bounded():
             redirect_stderr(io.StringIO()),
             pypto_ir.options(budget=_TRIPS, cores=2),
             patch.object(limits, "MAX_PYTHON_LINES", 100 * _TRIPS),
+            patch.object(limits, "MAX_PYTHON_SECONDS", CPU_SECONDS // 2),
             patch.object(orchestration, "MAX_TRIPS", _TRIPS),
         ):
             yield
