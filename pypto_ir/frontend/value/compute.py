@@ -44,6 +44,16 @@ def _binary(op: _Op, tr: InCoreTranslator, lhs: Value, rhs: Value, tmp: Value = 
     return tr.tiles.emit(op, out=tr.tiles.like(lhs), lhs=lhs, rhs=rhs, **extra).out
 
 
+def _partial(op: _Op, tr: InCoreTranslator, src0: Value, src1: Value) -> Value:
+    """The result is valid as far as either operand is."""
+    src0, src1 = tr.tiles.in_vec(src0), tr.tiles.in_vec(src1)
+    if shape_of(src0) != shape_of(src1):
+        shapes = f"{list(shape_of(src0))} and {list(shape_of(src1))}"
+        raise Refusal(f"the shapes {shapes} differ; give both one shape, and the smaller a valid shape")
+    valid = tuple(map(partial(tr.binary, "max"), tr.tiles.valid_of(src0), tr.tiles.valid_of(src1)))
+    return tr.tiles.emit(op, out=tr.tiles.new(shape_of(src0), dtype_of(src0), valid=valid), src0=src0, src1=src1).out
+
+
 def _reduce(op: _Op, dim: int, tr: InCoreTranslator, tile: Value, tmp: Value = None) -> Value:
     src = tr.tiles.in_vec(tile)
     (rows, cols), (valid_rows, valid_cols) = shape_of(src), tr.tiles.valid_of(src)
@@ -85,7 +95,7 @@ def _register_families() -> None:
         if issubclass(op, elementwise.BinaryOp):
             INCORE(keyword, f"{name}s")(partial(_binary, op))
         elif issubclass(op, fused.PartialOp):
-            INCORE(name.replace("part", "part_"))(partial(_binary, op))
+            INCORE(name.replace("part", "part_"))(partial(_partial, op))
         elif issubclass(op, elementwise.UnaryOp) and op is not elementwise.CastOp:
             INCORE(keyword)(partial(_unary, op))
         for dim, axis in enumerate(("row", "col")):
