@@ -31,10 +31,6 @@ class _Pending:
         self._generate()
         return getattr(owner if op is None else op, self._name)
 
-    def __set__(self, op: object, value: object) -> None:
-        self._generate()
-        setattr(op, self._name, value)
-
 
 def define_lazily(cls: type[IRDLOperation], params: Sequence[Param]) -> None:
     """Give `cls` the accessors, traits and definition that `irdl_op_definition` would."""

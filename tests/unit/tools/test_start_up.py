@@ -2,6 +2,8 @@
 
 import pytest
 from xdsl.dialects.builtin import IntAttr
+from xdsl.irdl import traits_def
+from xdsl.traits import Pure
 
 from pypto_ir.dialects.declaration import DeclaredOp, declare, index
 
@@ -22,25 +24,20 @@ def test_a_scripts_cycles_are_collected_at_exit(tool, tmp_path):
     assert tool("run", "cycle.py").stdout == "finalised\n"
 
 
-def write_property(op):
-    op.count_attr = IntAttr(4)
-    return op.properties["count"] == IntAttr(4)
-
-
 @pytest.mark.parametrize(
     "first_use",
     [
-        lambda op: op.count_attr == IntAttr(3),
-        lambda op: not op.dynamic_count,
-        lambda op: not list(type(op).traits),
-        lambda op: list(op.get_irdl_definition().properties) == ["count"],
-        write_property,
+        lambda kind: kind(3).count == 3,
+        lambda kind: kind.create(properties={"count": IntAttr(3)}).count_attr == IntAttr(3),
+        lambda kind: kind.has_trait(Pure),
+        lambda kind: list(kind.get_irdl_definition().properties) == ["count"],
     ],
 )
 def test_any_use_of_an_op_makes_its_definition(first_use):
     @declare
     class CountOp(DeclaredOp):
         name = "test.count"
+        traits = traits_def(Pure())
         count = index()
 
-    assert first_use(CountOp.create(properties={"count": IntAttr(3)}))
+    assert first_use(CountOp)
