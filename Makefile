@@ -33,7 +33,7 @@ bench: $(VENV)/.installed-base
 	$(PEERS_PYTHON) benchmarks/peers/compare.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/attention.py speed
-	$(BIN)/python benchmarks/sync_speed.py --repeats 1 $(if $(SOLVER),--solver $(SOLVER))
+	$(BIN)/python benchmarks/sync_speed.py $(if $(SOLVER),--solver $(SOLVER))
 
 clean:
 	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache dist

@@ -81,17 +81,14 @@ def as_hivm(ops):
     return "\n".join([*lines, *"}" * depth, "return", "}", "}", ""])
 
 
-def measure(command, output, repeats):
-    """The least CPU seconds of the whole process, its peak megabytes, and what it printed."""
-    usages = []
-    for _ in range(repeats):
-        process = subprocess.Popen([*command, "-o", output])
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"{command[0]} failed with status {process.returncode}")
-        usages.append(usage)
-    return min(each.ru_utime + each.ru_stime for each in usages), usages[0].ru_maxrss / 1024, output.read_text()
+def measure(command, output):
+    """The CPU seconds of the whole process, its peak megabytes, and what it printed."""
+    process = subprocess.Popen([*command, "-o", output])
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{command[0]} failed with status {process.returncode}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read_text()
 
 
 def installed_solver():
@@ -114,16 +111,22 @@ def main():
     print("| Program | Tool | Sets | Barriers | CPU s | Peak MB |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         ours, theirs, output = (Path(name, file) for file in ("kernel.py", "kernel.mlir", "output.mlir"))
+        optimizer = [sys.executable, "-c", "from pypto_ir.tools.opt import main; raise SystemExit(main())"]
+        # A first run compiles the modules, as an installation would have.
+        os.environ.update(PYTHONPYCACHEPREFIX=name, PYTHONDONTWRITEBYTECODE="")
+        ours.write_text(as_python(program("nest", RUN)))
+        measure([*optimizer, ours, "-p", "lower-kernel"], output)
         for shape in options.shapes:
             for count in options.ops:
                 ours.write_text(as_python(program(shape, count)))
                 theirs.write_text(as_hivm(program(shape, count)))
-                optimizer = [sys.executable, "-c", "from pypto_ir.tools.opt import main; raise SystemExit(main())"]
                 tools = {"pypto-opt": ([*optimizer, ours, "-p", "lower-kernel"], "pipe.sync_src", "pipe.barrier")}
                 if options.solver and count <= SOLVER_OPS:
                     tools["solver"] = [options.solver, theirs, "--hivm-graph-sync-solver"], "set_flag", "pipe_barrier"
-                for tool, (command, *words) in tools.items():
-                    seconds, megabytes, text = measure(command, output, options.repeats)
+                # The tools take turns, so they meet the same noise.
+                rounds = [[measure(command, output) for command, *_ in tools.values()] for _ in range(options.repeats)]
+                for (tool, (_, *words)), runs in zip(tools.items(), zip(*rounds, strict=True), strict=True):
+                    seconds, megabytes, text = min(runs)
                     counts = " | ".join(f"{text.count(word):,}" for word in words)
                     print(f"| {shape} {count:,} | {tool} | {counts} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
 

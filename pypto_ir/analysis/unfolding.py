@@ -28,6 +28,8 @@ _VISIT_BUDGET = 12_000
 _VISITS_PER_STEP = range(6, 49)
 _LAST_KEPT = 2
 """How many values a crowded step keeps once the whole budget is spent."""
+_SIFTED_FROM = 8
+"""A smaller valuation is not worth the memory of a sieve."""
 
 
 @dataclass(eq=False, slots=True)
@@ -163,9 +165,14 @@ class Unfolding:
         return [self._visit(step, case) for case in cases]
 
     def _visit(self, step: Step, valuation: Valuation) -> Visit:
-        if step not in self._live:
-            self._live[step] = _Sieve(lambda name: step.number in self._lifetime(name))
-        visits, valuation = self.visits_of[step.number], self._live[step].sift(valuation, self.forgotten.get(step, ()))
+        visits, forgotten = self.visits_of[step.number], self.forgotten.get(step, ())
+        if len(valuation) < _SIFTED_FROM:
+            live = (name for name in valuation if step.number in self._lifetime(name) and name not in forgotten)
+            valuation = {name: valuation[name] for name in live}
+        else:
+            if step not in self._live:
+                self._live[step] = _Sieve(lambda name: step.number in self._lifetime(name))
+            valuation = self._live[step].sift(valuation, forgotten)
         key = (step, frozenset(zip(map(id, valuation), valuation.values(), strict=True)))
         if key not in self._by_valuation:
             self._by_valuation[key] = visit = Visit(step, valuation)
