@@ -71,7 +71,8 @@ class InCoreTranslator(ValueTranslator):
 
     def call_python(self, callee: Any, call: Call) -> Value:
         if callee in (min, max) and not is_constant(call.args):
-            return self.call_named(callee.__name__, call)
+            items = self.unpack(call.args[0]) if len(call.args) == 1 else call.args
+            return items[0] if len(items) == 1 else self.call_named(callee.__name__, call._replace(args=tuple(items)))
         return super().call_python(callee, call)
 
     def collective(self, op: type[DeclaredOp], arguments: Mapping[str, Value]) -> None:

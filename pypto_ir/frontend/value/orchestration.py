@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, takewhile
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,8 @@ class Orchestrator(ValueTranslator):
         """Whether to pass over a misplaced op, which only generating code for the device rejects."""
         self._varying: dict[str, _Kind] = {}
         """The scalars that a `pl.at` takes as arguments, so that all the trips of a loop share one kernel."""
+        self.stated_kinds: dict[ast.expr, _Kind] = {}
+        """The type that each `pl.cast` last named, which its number does not show."""
         self._trips = 0
         self._dispatch: KernelError | None = None
 
@@ -68,6 +71,17 @@ class Orchestrator(ValueTranslator):
             raise self._dispatch
 
     # Calls
+
+    def call(self, callee: Value, call: Call) -> Value:
+        if not isinstance(callee, Function | FunctionType):
+            return super().call(callee, call)
+        # The callee's names are its own, so one varies there only if the call passes it on.
+        outer, passed = self._varying, names_in(call.node)[0]
+        self._varying = {name: kind for name, kind in outer.items() if name in passed}
+        try:
+            return super().call(callee, call)
+        finally:
+            self._varying = outer
 
     def call_named(self, name: str, call: Call) -> Value:
         on_host = HOST.get(name) if self.plane is Plane.host else None
@@ -177,7 +191,8 @@ class Orchestrator(ValueTranslator):
             tr.frame, tr.env = replace(frame, locations={}), dict(values.items())
             names = sorted(live) if tr.statements(node.body) else [_RETURNED]
             if tr.jumps:
-                raise Refusal("a conditional exit cannot leave a pl.at scope; decide that outside the scope")
+                raise Refusal("a `break`, a `continue` or a conditional `return` cannot leave a pl.at scope; "
+                    "decide that outside the scope")
             return tuple((name, tr.env.get(name, UNBOUND)) for name in names)
 
         site = self._calling[-1], node
@@ -244,6 +259,15 @@ class Orchestrator(ValueTranslator):
             if isinstance(result := self.env[name], Memory) and not result.name:
                 result.name = name
             elif varies and isinstance(result, int | float):
+                self._varying[name] = self.stated_kinds.get(value) or _kind_of(result)
+        return True
+
+    def statement_AugAssign(self, node: ast.AugAssign) -> bool:
+        super().statement_AugAssign(node)
+        if isinstance(node.target, ast.Name) and (name := node.target.id) in self._varying:
+            kind, result = self._varying[name], self.env[name]
+            is_float = isinstance(kind, DType) and kind.is_float()
+            if kind is DType.BOOL or is_float != isinstance(result, float):
                 self._varying[name] = _kind_of(result)
         return True
 
@@ -252,7 +276,9 @@ class Orchestrator(ValueTranslator):
         self.at(node)
         if not isinstance(counted, Range) or not isinstance(node.target, ast.Name):
             raise Refusal(f"a function cannot loop over {describe(counted)} like this; write `for i in pl.range(n)`")
-        if not isinstance(counted, Unrolled):
+        if isinstance(counted, Unrolled):
+            self._varying.pop(node.target.id, None)
+        else:
             self._varying[node.target.id] = Index.INDEX
         return self._repeat(node, map(partial(self.assign, node.target), range(*constant(counted.parts))))
 
@@ -298,6 +324,11 @@ class Orchestrator(ValueTranslator):
             is_negative = left < 0 if kind is ast.Mod else (left < 0) != (right < 0)  # a device truncates, as C does
             return super().binary(kind, abs(left), abs(right)) * (-1 if is_negative else 1)
         return super().binary(kind, left, right)
+
+    def unary(self, kind: type[ast.unaryop], value: Value) -> Value:
+        if isinstance(value, View) and kind is not ast.Not:
+            return self.misplaced("this operator", (value,))
+        return super().unary(kind, value)
 
     def subscript(self, value: Value, index: Value) -> Value:
         if not isinstance(value, View):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial, reduce
 from operator import mul
 
+from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import dense_strides, dtype_from, sizes
 from pypto_ir.frontend.value.movement import require_inside
 from pypto_ir.frontend.value.orchestration import Orchestrator, Scope
@@ -13,6 +15,7 @@ from pypto_ir.frontend.value.plan import Memory, View
 from pypto_ir.frontend.value.terms import Index, Level, Plane
 from pypto_ir.frontend.value.vocabulary import CONTROL, HOST
 from pypto_ir.frontend.values import Refusal, Value, describe
+from pypto_ir.target import DType
 
 MIN_WINDOW_BYTES = 4096
 MAX_WINDOW_BYTES = 1 << 32
@@ -61,24 +64,28 @@ def reshape(tr: Orchestrator, input: Value, shape: Value) -> View:
     return replace(view, shape=shape, strides=dense_strides(shape))
 
 
-@CONTROL("cast", "const")
+@CONTROL("cast")
 def cast(tr: Orchestrator, input: Value, dtype: Value, mode: Value = "round") -> Value:
     if not isinstance(input, int | float):
         return tr.misplaced("`pl.cast`", (input,))
-    return tr.call_python(
-        float if dtype is not Index.INDEX and dtype_from(dtype).is_float() else int,
-        tr.current_call._replace(args=(input,), kwargs={}),
-    )
+    wanted = DType.INT64 if dtype is Index.INDEX else dtype_from(dtype)
+    tr.stated_kinds[tr.current_call.node] = dtype
+    return scalars.convert(tr.builder, input, wanted).known
+
+
+@CONTROL("const")
+def const(tr: Orchestrator, value: Value, dtype: Value) -> Value:
+    return cast(tr, value, dtype)
 
 
 @CONTROL("min")
-def least(tr: Orchestrator, lhs: Value, rhs: Value) -> Value:
-    return tr.binary("min", lhs, rhs)
+def least(tr: Orchestrator, lhs: Value, rhs: Value, *more: Value) -> Value:
+    return reduce(partial(tr.binary, "min"), (rhs, *more), lhs)
 
 
 @CONTROL("max")
-def greatest(tr: Orchestrator, lhs: Value, rhs: Value) -> Value:
-    return tr.binary("max", lhs, rhs)
+def greatest(tr: Orchestrator, lhs: Value, rhs: Value, *more: Value) -> Value:
+    return reduce(partial(tr.binary, "max"), (rhs, *more), lhs)
 
 
 @CONTROL("read")

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pypto_ir.frontend.builtin_table import BuiltinTable
-from pypto_ir.frontend.value.arrays import window
+from pypto_ir.frontend.value.arrays import Array, window
 from pypto_ir.frontend.value.base import ValueTranslator, is_integer
+from pypto_ir.frontend.value.placement import is_tile
 from pypto_ir.frontend.values import (
     Range,
     Refusal,
@@ -61,13 +62,18 @@ def yield_(tr: ValueTranslator, *values: Value) -> Value:
 
 
 @ANYWHERE("while_", "cond")
-def misplaced_while(tr: ValueTranslator, *_: Value) -> None:
+def misplaced_while(tr: ValueTranslator, *_: Value, init_values: Value = ()) -> None:
     raise Refusal("this is out of place; write `for (x,) in pl.while_(init_values=(...)):`, and pl.cond first in it")
 
 
 @ANYWHERE("dim")
 def dim(tr: ValueTranslator, tensor: Value, axis: Value) -> Value:
-    return tr.subscript(tr.attribute(tensor, "shape"), constant(axis, "`axis`"))
+    if not isinstance(tensor, Array) and not is_tile(tensor):
+        raise Refusal(f"{describe(tensor)} has no axes; pass a tensor or a tile")
+    shape, axis = tr.attribute(tensor, "shape"), constant(axis, "`axis`")
+    if not isinstance(axis, int) or not -len(shape) <= axis < len(shape):
+        raise Refusal(f"the shape {list(shape)} has no axis {describe(axis)}; use 0 to {len(shape) - 1}")
+    return shape[axis]
 
 
 @dataclass(frozen=True)
