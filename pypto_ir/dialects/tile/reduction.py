@@ -63,6 +63,8 @@ class ReduceOp(Instruction):
     def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
         if (extent := valid(self.src)) is None or self.out is self.src:
             return {}
+        if not isinstance(folded := extent[1 - self.dim], int) or folded <= 0:
+            return {self.src: extent}  # with nothing to fold, `out` keeps what it held
         return {self.src: extent, self.out: (1, extent[1]) if self.dim else (extent[0], 1)}
 
     def effects(self) -> Sequence[Effect]:

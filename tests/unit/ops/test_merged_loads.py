@@ -121,3 +121,36 @@ def test_rows_past_the_tensor_stop_the_launch():
             pl.load(tile([16, 16], F16, 0, Space.Mat), x, [0, 0, 0], order=[0, 1, 2])
 
     refused(kernel, np.zeros((3, 4, 16), np.float16), match="reaches outside tensor `x`", kind="out-of-bounds")
+
+
+@pytest.mark.parametrize(("rows", "room"), [(12, 0x3000), (32, 0x2000), (12, 0x2000)])
+def test_a_tile_with_no_address_keeps_the_rows_that_are_not_loaded(rows, room):
+    staged_type = pl.TileType(shape=[32, 64], dtype=F16, target_memory=Space.Mat)
+
+    @pl.jit(auto_sync=True)
+    def kernel(x: pl.Tensor[[8, 4, 64], F16], old: pl.Tensor[[64, 64], F16], out: pl.Tensor[[32, 64], F32]):
+        with pl.section_cube():
+            _ballast = pl.make_tile(staged_type, addr=room, size=pl.memory_capacity(Space.Mat) - room)
+            staged = pl.make_tile(staged_type)
+            other = pl.make_tile(pl.TileType(shape=[64, 64], dtype=F16, target_memory=Space.Mat))
+            left, right = tile([32, 64], F16, 0, Space.Left), tile([64, 64], F16, 0, Space.Right)
+            acc = tile([32, 64], F32, 0, Space.Acc)
+            pl.load(staged, old, [0, 0])
+            pl.load(other, old, [0, 0])
+            pl.move(right, other)
+            pl.set_validshape(staged, [rows, 64])
+            pl.load(staged, x, [0, 0, 0], order=[0, 1, 2])
+            pl.set_validshape(staged, [32, 64])
+            pl.move(left, staged)
+            pl.matmul(acc, left, right)
+            pl.store(out, acc, [0, 0])
+
+    x, old, out = numbers((8, 4, 64), F16), numbers((64, 64), F16)[::-1].copy(), np.zeros((32, 64), np.float32)
+    if (rows, room) == (12, 0x2000):  # only a whole load lets the two tiles share their space
+        with pytest.raises(pypto_ir.KernelError, match="`staged`"):
+            kernel(x, old, out)
+        return
+    with pypto_ir.options(fill="poison"):
+        kernel(x, old, out)
+    loaded = np.concatenate([x.reshape(32, 64)[:rows], old[rows:32]])
+    assert_array_equal(out, loaded.astype(np.float32) @ old.astype(np.float32))
