@@ -66,6 +66,8 @@ class Tensor:
         """Any tensor argument may be None, so saying so changes nothing."""
         return self if other is None else NotImplemented
 
+    __ror__ = __or__
+
     def __repr__(self) -> str:
         sizes = ", ".join("..." if size is ... else repr(size) for size in self.shape)
         return f"Tensor[[{sizes}], {self.dtype}{'' if self.layout is Layout.ND else f', {self.layout}'}]"
@@ -85,6 +87,8 @@ class Ptr:
 
     def __or__(self, other: None) -> Ptr:
         return self if other is None else NotImplemented
+
+    __ror__ = __or__
 
     def __repr__(self) -> str:
         return f"Ptr[{self.dtype}]"
