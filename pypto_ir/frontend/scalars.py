@@ -228,7 +228,3 @@ def unary(builder: Builder, operator: type[ast.unaryop], value: Value) -> Scalar
     if is_float(dtype):
         return Scalar(builder.emit(arith.NegfOp(operand.ssa)).result, dtype)
     return binary(builder, ast.Sub, convert(builder, 0, dtype), operand)
-
-
-def select(builder: Builder, condition: SSAValue, if_true: Scalar, if_false: Scalar) -> Scalar:
-    return Scalar(_emit(builder, arith.SelectOp, if_true.ssa.type, condition, if_true.ssa, if_false.ssa), if_true.dtype)

@@ -14,7 +14,6 @@ from pypto_ir.dialects.declaration.parameters import (
     operand,
     operands,
     option,
-    optional_index,
     optional_indices,
     optional_operand,
 )
@@ -35,7 +34,6 @@ __all__ = [
     "operand",
     "operands",
     "option",
-    "optional_index",
     "optional_indices",
     "optional_operand",
     "require",

@@ -152,10 +152,6 @@ def index(**details: Any) -> Index:
     return cast(Index, IndexParam(**details))
 
 
-def optional_index(**details: Any) -> Index | None:
-    return cast(Index, IndexParam(default=None, **details))
-
-
 def indices(**details: Any) -> tuple[Index, ...]:
     return cast(tuple[Index, ...], IndexParam(is_list=True, **details))
 
