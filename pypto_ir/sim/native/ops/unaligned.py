@@ -17,28 +17,28 @@ def _first(e: Lowering, count: Value, width: int) -> Value:
 def load_unalign(e: Lowering, op: vf.LoadUnalignOp) -> Value:
     width = lane_bytes(element_of(op.tile))
     if isinstance(op.count, int) and op.count * width >= REGISTER_BYTES:
-        return e.ub.load(e[op.tile], REGISTER_BYTES, 1)
+        return e.ub.load(e[op.tile], op.size(), op.alignment())
     active = _first(e, e[op.count], width)
-    loaded = e.lanes(e.ub.load(e[op.tile], REGISTER_BYTES, 1, active), 8 * width)
+    loaded = e.lanes(e.ub.load(e[op.tile], op.size(), op.alignment(), active), 8 * width)
     return e.select(active, loaded, zero(loaded.type))
 
 
 @lowers(vf.StoreUnalignOp)
 def store_unalign(e: Lowering, op: vf.StoreUnalignOp) -> None:
     width = lane_bytes(element_of(op.tile))
-    e.ub.store(e[op.tile], e.lanes(e[op.src], 8 * width), 1, _first(e, e[op.count], width))
+    e.ub.store(e[op.tile], e.lanes(e[op.src], 8 * width), op.alignment(), _first(e, e[op.count], width))
 
 
 @lowers(vf.StoreSqueezedOp)
 def store_squeezed(e: Lowering, op: vf.StoreSqueezedOp) -> None:
     start, nbytes = e.take_squeezed()
-    e.ub.store(e.ub.advanced(e[op.tile], start), e.lanes(e[op.src], 8), 1, _first(e, nbytes, 1))
+    e.ub.store(e.ub.advanced(e[op.tile], start), e.lanes(e[op.src], 8), op.alignment(), _first(e, nbytes, 1))
 
 
 @lowers(vf.StoreMaskUnalignOp)
 def store_mask_unalign(e: Lowering, op: vf.StoreMaskUnalignOp) -> None:
     bits = e.active(op.src, vf.mask_lane_bytes(element_of(op.tile)))
-    e.ub.store(e[op.tile], e.lanes(e.bitcast(bits, integer(bits.type.count)), 8), 1)
+    e.ub.store(e[op.tile], e.lanes(e.bitcast(bits, integer(bits.type.count)), 8), op.alignment())
 
 
 @lowers(vf.GetElementOp)
