@@ -191,8 +191,10 @@ class Orchestrator(ValueTranslator):
             tr.frame, tr.env = replace(frame, locations={}), dict(values.items())
             names = sorted(live) if tr.statements(node.body) else [_RETURNED]
             if tr.jumps:
-                raise Refusal("a `break`, a `continue` or a conditional `return` cannot leave a pl.at scope; "
-                    "decide that outside the scope")
+                raise Refusal(
+                    "a `break`, a `continue` or a conditional `return` cannot leave a pl.at scope; "
+                    "decide that outside the scope"
+                )
             return tuple((name, tr.env.get(name, UNBOUND)) for name in names)
 
         site = self._calling[-1], node
