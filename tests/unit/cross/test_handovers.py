@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
-from support.hybrids import Hybrid
+from support.hybrids import HALF, Hybrid, N
+from xdsl.dialects import scf
+from xdsl.rewriter import Rewriter
 
-from pypto_ir import KernelError, options
+from pypto_ir import KernelError, embed, options
 from pypto_ir.diagnostics import collect_remarks
+from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import CrossCoreSyncMode
+from pypto_ir.dialects.system.control import IfOp
 
 TRIPS = (0, 1, 2, 3, 7, 8)
 SAVE_SUM = """
@@ -255,3 +259,45 @@ def test_a_condition_at_the_end_of_a_long_calculation(step, count):
     first, second = np.split(hybrid.run(0)[0], 2)
     np.testing.assert_array_equal(first, hybrid.a[0, : len(first)])
     assert not second.any()
+
+
+@pytest.mark.parametrize("second", ["HALF", "0"])
+def test_vector_cores_that_move_into_one_tile_wait_only_if_they_overlap(second):
+    hybrid = Hybrid(f"""
+        with pl.section_cube():
+            pl.load(ps[0], a, [0, 0])
+        with pl.section_vector():
+            pl.load(s, a, [N + row, 0])
+            pl.move(fractals.next(), s)
+            if sub == 0:
+                pl.move(ps[0], fractals.current(), offset=[0, 0])
+            if sub == 1:
+                pl.move(ps[0], fractals.current(), offset=[{second}, 0])
+        with pl.section_cube():
+            pl.store(out, multiply(cube, ps[0]), [0, 0])
+    """)
+    overlaps, a = second == "0", hybrid.a
+    expected = np.concatenate([a[1, HALF:], a[0, HALF:]]) if overlaps else a[1]
+    np.testing.assert_array_equal(hybrid.run(0)[0], expected @ hybrid.b)
+    assert (CrossCoreSyncMode.INTER_SUBBLOCK in modes(hybrid)) == overlaps
+
+
+def test_a_wait_within_an_scf_if_that_has_no_else():
+    hybrid = Hybrid(f"""
+        for i in pl.range(n):
+            with pl.section_cube():
+                pl.move(us[i % 2], product(cube, a, i), acc_to_vec_mode=SPLIT)
+            if i % 3 == 0:
+                with pl.section_cube():
+                    product(cube, a, i)
+                with pl.section_vector():
+                    pl.add(s, s, s)
+                    pl.add(s, s, us[i % 2]){SAVE_SUM}""")
+    module = hybrid.kernel.to_ir()
+    (branch,) = [op for op in module.walk() if isinstance(op, IfOp)]
+    Rewriter.replace_op(branch.then.block.last_op, scf.YieldOp())
+    Rewriter.replace_op(branch, located(scf.IfOp(branch.condition, [], branch.detach_region(branch.then)), branch))
+    w, out = np.zeros((2, *hybrid.a.shape), np.float32)
+    with options(checks="strict"):
+        embed.simulate(module, hybrid.a.reshape(-1, N), hybrid.b, w.reshape(-1, N), out.reshape(-1, N), 4)
+    np.testing.assert_array_equal(out[0], (2 * hybrid.a[0] + hybrid.a[3]) @ hybrid.b)

@@ -218,3 +218,30 @@ def test_a_late_stage_gets_its_trips_tiles_and_tensors():
 def test_the_signals_draw_no_finding_under_strict_checks(preload):
     with pypto_ir.options(checks="strict", sync="complete"):
         run_chain(chain(preload=preload), 5)
+
+
+@pytest.mark.parametrize(("reader", "expected"), [(pl.section_vector, [1, 2, 3]), (pl.section_cube, [0, 0, 0])])
+def test_a_field_that_a_delayed_stage_assigns_reaches_its_own_core_in_order(reader, expected, capsys):
+    source = """
+        @pl.pipeline.stage
+        def idle():
+            pass
+
+        @pl.pipeline.stage
+        def count(s):
+            s.v = s.v + 1
+
+        @pl.jit(pipeline=pl.pipeline.PipelineConfig(2))
+        def kernel(out: pl.Tensor[[3], pl.DT_INT32]):
+            s = pl.struct("S", v=0)
+            for i in pl.range(3):
+                with pl.section_cube(): idle()
+                with pl.section_vector(): count(s)
+                with READER():
+                    if pl.get_subblock_idx() == 0:
+                        out[i] = s.v
+    """
+    out = np.zeros(3, np.int32)
+    define(source, READER=reader)["kernel"](out)
+    assert out.tolist() == expected
+    assert ("assigns a struct field" in capsys.readouterr().err) == any(expected)

@@ -129,3 +129,7 @@ def test_an_op_cannot_be_called_on_the_host():
     with pytest.raises(TypeError, match="only has a meaning in a kernel"):
         pl.add(1, 2, 3)
     assert not hasattr(pl, "no_such_op")
+
+
+def test_scalar_is_no_constructor():
+    assert "pl.const" in refusal("a = pl.Scalar(3)").message

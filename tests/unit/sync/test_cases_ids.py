@@ -114,3 +114,24 @@ def test_phases_are_credited(phased):
     )
     check(kernel, lambda x, c, n, m: {i: x[i, :, :32] @ x[9] for i in range(n)})
     assert {"M->FIX", "FIX->M"} & set(flags(synchronised(kernel))) == (set() if phased else {"M->FIX", "FIX->M"})
+
+
+def test_rings_that_share_their_ids(monkeypatch):
+    monkeypatch.setattr(stages, "AssignEventIdsPass", lambda: AssignEventIdsPass(2))
+    kernel = case_kernel("""
+        t = ring(4)
+        load(t[0], x, 0)
+        load(t[2], x, 1)
+        for i in pl.range(n):
+            load(t[(i + 1) & 1], x, i + 1)
+            load(t[2 + ((i + 1) & 1)], x, i + 2)
+            p, q = t[i & 1], t[2 + (i & 1)]
+            pl.add(b, p, p)
+            pl.add(b, b, q)
+            store(y, i, b)
+    """)
+    with collect_remarks():
+        check(kernel, lambda x, c, n, m: {i: 2 * x[i] + x[i + 1] for i in range(n)})
+        module = synchronised(kernel)
+    assert len(flags(module)) < len(flags(synchronised(kernel, AssignEventIdsPass(8))))
+    assert "ALL" not in barriers(module)
