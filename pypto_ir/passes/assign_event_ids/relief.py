@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations, pairwise
 
 from xdsl.dialects import arith
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_ir.analysis.knowledge import event_of
@@ -57,14 +57,15 @@ def _correspond(one: FlagOp, other: FlagOp) -> bool:
 def _slot(event: EventOp) -> object:
     """Equal for slots that are computed alike."""
 
-    def form(op: object) -> object:
+    def form(value: SSAValue) -> object:
+        op = value.owner
         if isinstance(op, arith.AddiOp | arith.RemSIOp):
-            return type(op), form(op.lhs.owner), form(op.rhs.owner)
+            return type(op), form(op.lhs), form(op.rhs)
         if isinstance(op, arith.ConstantOp):
             return constant_of(op.result)
-        return (op.cells, op.parent) if isinstance(op, GetCellOp) else op
+        return (op.cells, op.parent) if isinstance(op, GetCellOp) else value
 
-    return event.slot if isinstance(event.slot, int) else form(event.slot.owner)
+    return event.slot if isinstance(event.slot, int) else form(event.slot)
 
 
 def replace_by_barriers(ops: Sequence[FlagOp]) -> None:

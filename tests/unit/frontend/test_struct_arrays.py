@@ -32,6 +32,11 @@ def test_assigning_an_element_copies_its_fields():
     assert run("s[-2] = pl.struct('S', a=n, b=[2, 3])") == [1, 2, 3]
 
 
+def test_a_field_that_the_array_lacks_draws_a_remark(capsys):
+    assert run("s[n] = pl.struct('T', a=n, b=[2, 3], c=4)") == [1, 2, 3]
+    assert ":12: remark: the array's structs have no field `c`" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("statement", "in_function", "cause"),
     [
