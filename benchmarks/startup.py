@@ -47,18 +47,21 @@ def cpu_seconds(arguments, environment):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=15)
     repeats = parser.parse_args().repeats
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "one_tile.py")
         script.write_text(SCRIPT)
+        plain = Path(folder, "plain.py")
+        plain.write_text(SCRIPT.replace("pypto_pro", "pypto_ir"))
         # The first round compiles every module, as an installation would have, and does not count.
         caching = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
-        commands = ["-c", YARDSTICK], ["-m", "pypto_ir.tools.run", script]
+        commands = ["-c", YARDSTICK], ["-m", "pypto_ir.tools.run", script], [plain]
         rounds = [[cpu_seconds(command, os.environ | caching) for command in commands] for _ in range(1 + repeats)]
-    floor, ours = map(statistics.median, zip(*rounds[1:], strict=True))
-    print("| xDSL and NumPy, ms | `pypto-run`, ms | Ratio |\n|---|---|---|")
-    print(f"| {floor * 1e3:.0f} | {ours * 1e3:.0f} | {ours / floor:.2f}x |")
+    floor, *ours = map(statistics.median, zip(*rounds[1:], strict=True))
+    cells = " | ".join(f"{seconds * 1e3:.0f} | {seconds / floor:.2f}x" for seconds in ours)
+    print("| xDSL and NumPy, ms | `pypto-run`, ms | Ratio | Plain `python`, ms | Ratio |\n|---|---|---|---|---|")
+    print(f"| {floor * 1e3:.0f} | {cells} |")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import ModuleOp
 
+from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError, remark
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, refusing_long_integers
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
@@ -187,9 +188,9 @@ class Kernel:
         specialised = _Specialised(constants, shapes, overlapping(arguments))
         key = (specialised, settings.sync, settings.arch)
         if key not in self._variants:
-            from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
+            with collector_paused(), compiling_for_launch(self.name, block_dim):
+                from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
 
-            with compiling_for_launch(self.name, block_dim):
                 self._variants[key] = Variant(self._translate(specialised, settings))
         return self._variants[key].launch(arguments, block_dim, settings, limit_of(stream))
 
