@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from pypto_ir.diagnostics.findings import Finding, KernelError, SourceLocation
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 LONG_INTEGER = "an integer here has thousands of digits; use a smaller one"
@@ -18,7 +18,7 @@ def script_line() -> SourceLocation:
     """The line outside this package that led to the current call."""
     frame = sys._getframe(1)
     # Generated code, such as a dataclass's `__init__`, has no file of its own but has its module's globals.
-    while frame.f_back is not None and str(frame.f_globals.get("__file__")).startswith(_PACKAGE):
+    while frame.f_back is not None and str(frame.f_globals.get("__file__")).startswith(PACKAGE):
         frame = frame.f_back
     return SourceLocation(frame.f_code.co_filename, frame.f_lineno)
 

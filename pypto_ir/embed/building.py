@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum
-from numbers import Integral, Number
+from numbers import Number
 from typing import Any, TypeVar
 
 from xdsl.builder import ImplicitBuilder
@@ -33,6 +33,7 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import file_location, located
 from pypto_ir.dialects.system.control import SectionOp, YieldOp
 from pypto_ir.dialects.types import TensorSpec, TensorType, TileSpec, TileType
+from pypto_ir.frontend.signature import is_integer
 from pypto_ir.target import Core, DType, Layout, Space
 
 _Type = TypeVar("_Type", bound=Attribute)
@@ -54,10 +55,6 @@ def _sizes(shape: object, expected: str, rank: int | None = None) -> tuple[Any, 
         raise KernelValueError(f"{shape!r} is not a valid shape; give {expected}")
     require_printable(sizes)
     return tuple(size and int(size) for size in sizes)
-
-
-def is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _verified(kind: Callable[[Any], _Type], spec: TileSpec | TensorSpec) -> _Type:

@@ -19,7 +19,8 @@ from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.parsing import parse_module, print_module, room_to_nest
 from pypto_ir.dialects.system.kernel import EntryOp, KernelOp
 from pypto_ir.dialects.verification import verify_module
-from pypto_ir.embed.building import calling_line, is_integer
+from pypto_ir.embed.building import calling_line
+from pypto_ir.frontend.signature import is_integer
 from pypto_ir.settings import Settings, current_settings
 from pypto_ir.sim.report import LaunchReport, recording_refusal
 from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel

@@ -12,9 +12,9 @@ from typing import Any
 from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, LocationAttr
 from xdsl.ir import SSAValue
 
-from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects.hints import to_hint
-from pypto_ir.dialects.locations import located, refuse
+from pypto_ir.dialects.locations import located, source_of
 from pypto_ir.dialects.system.control import YieldOp
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.source import Definition
@@ -69,8 +69,12 @@ class Context:
             frame.locations[place] = location
         self.builder.location = location
 
+    def here(self) -> SourceLocation:
+        """The line that is being translated, with the calls that inlined it."""
+        return source_of(located(YieldOp(), self.builder.location))
+
     def error(self, message: str) -> KernelError:
-        return refuse(located(YieldOp(), self.builder.location), message)
+        return invalid(message, self.here())
 
     def lookup(self, name: str) -> Value:
         """The value of a name, or `UNBOUND`."""

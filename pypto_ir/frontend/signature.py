@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from numbers import Integral
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -109,6 +110,10 @@ def _element_type(dtype: object) -> DType:
     if not isinstance(dtype, DType):
         raise KernelTypeError(f"{dtype!r} is not an element type; use one such as pl.DT_FP16")
     return dtype
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def is_index(value: Any) -> bool:

@@ -16,7 +16,6 @@ from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, remark
 from pypto_ir.diagnostics.misuse import LONG_INTEGER, is_long_integer
-from pypto_ir.dialects.locations import located, source_of
 from pypto_ir.dialects.system import control
 from pypto_ir.frontend import limits, scalars
 from pypto_ir.frontend.builder import Builder
@@ -36,6 +35,7 @@ from pypto_ir.frontend.values import (
     from_python,
     is_constant,
 )
+from pypto_ir.frontend.wrappers import is_transparent, wrapper_name
 from pypto_ir.target import Core, DType
 
 _RESULT = "return"
@@ -171,8 +171,6 @@ class Translator(Expressions):
 
     def _call_wrapper(self, wrapper: Any, call: Call) -> Value:
         """One that a kernel cannot hold most likely logs or times on the host, so the function does without it."""
-        from pypto_ir.frontend.wrappers import is_transparent, wrapper_name
-
         if is_transparent(wrapper) or id(wrapper) in self._skipped:
             return self.call(wrapper.__wrapped__, call)
         location = self.builder.location
@@ -190,12 +188,13 @@ class Translator(Expressions):
             failure = error.findings[0].message if isinstance(error, KernelError) else str(error)
             places = error.findings[0].locations[:1] if isinstance(error, KernelError) else ()
         self.builder.location = location
+        here = self.here()
         result = self.call(wrapper.__wrapped__, call)
         self._skipped[id(wrapper)] = wrapper
         remark(
             f"the wrapper `{wrapper_name(wrapper)}` is skipped, since it cannot be inlined "
             f"({failure.partition('; ')[0]}); keep it to what a kernel may hold, or remove its decorator",
-            source_of(located(control.YieldOp(), location)),
+            here,
             *(SourceLocation(place.file, place.line) for place in places),
         )
         return result

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import partial, update_wrapper
-from numbers import Integral
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -21,8 +20,9 @@ from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, Misus
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.frontend.pipeline import PipelineConfig
-from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor
+from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor, is_integer
 from pypto_ir.frontend.source_text import closure_of, keep_source
+from pypto_ir.frontend.wrappers import remark_on_wrappers
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
 from pypto_ir.language.buffers import overlapping
@@ -118,7 +118,7 @@ class Kernel:
     def __getitem__(self, configuration: Any) -> Callable[..., LaunchReport]:
         items = configuration if isinstance(configuration, tuple) else (configuration,)
         stream, block_dim, *choices = items if len(items) > 1 else (None, items[0] if items else None)
-        if not isinstance(block_dim, Integral) or isinstance(block_dim, bool) or int(block_dim) < 1:
+        if not is_integer(block_dim) or int(block_dim) < 1:
             raise KernelValueError(
                 f"block_dim is {block_dim!r}; give a positive int, as in {self.__name__}[None, 8](...)"
             )
@@ -313,10 +313,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
             remark(f"{cause}; give it one to make it a kernel", definition_line(inner))
         refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, closure_of(held)))
         return function
-    if inner is not function:
-        from pypto_ir.frontend.wrappers import remark_on_wrappers
-
-        remark_on_wrappers(function, "@pl.jit")
+    remark_on_wrappers(function, "@pl.jit")
     keep_source(inner)
     kernel = Kernel(inner, JitOptions(**options), frame_locals)
     note_defined(kernel)

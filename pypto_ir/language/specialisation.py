@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers
+from pypto_ir.frontend.signature import is_integer
 from pypto_ir.target import DType
 
 KEY_BITS = 64
@@ -31,9 +32,9 @@ class TilingKeyField:
         return f"TilingKeyField(bits={self.bits}, values={list(self.values)})"
 
     def check(self, name: str) -> None:
-        if not _is_integer(self.bits) or self.bits < 1:
+        if not is_integer(self.bits) or self.bits < 1:
             raise KernelValueError(f"key field `{name}` has bits={self.bits!r}; use a positive integer")
-        if not self.values or not all(map(_is_integer, self.values)) or len(set(self.values)) < len(self.values):
+        if not self.values or not all(map(is_integer, self.values)) or len(set(self.values)) < len(self.values):
             raise KernelValueError(f"key field `{name}` has values={list(self.values)}; list distinct integers")
         if (needed := (len(self.values) - 1).bit_length()) > self.bits:
             raise KernelValueError(
@@ -150,10 +151,6 @@ class Specialisation:
                 f"write {self._kernel}[{form}](...)"
             )
         return tuple(item for part, choice in zip(self._parts, given, strict=True) for item in part.select(choice))
-
-
-def _is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _require_keys(chosen: Mapping[str, Any], declared: Mapping[str, Any], title: str) -> None:

@@ -5,7 +5,8 @@ import os
 import sys
 from types import TracebackType
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from pypto_ir.diagnostics.misuse import PACKAGE
+
 TRACEBACK_VARIABLE = "PYPTO_IR_TRACEBACK"
 _LIBRARIES = ("xdsl", "numpy", "llvmlite", "ml_dtypes")
 # These only pass a script's calls on, to its own code or to torch.

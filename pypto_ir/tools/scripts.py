@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from pypto_ir import compat
 from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, invalid
+from pypto_ir.diagnostics.misuse import PACKAGE
 from pypto_ir.tools.console import STDIN, read_input
 
 if TYPE_CHECKING:
@@ -184,7 +185,7 @@ def _own_traceback() -> Iterator[None]:
         if faults.is_ours(error):
             raise
         sys.stdout.flush()
-        hidden = (*_RUNNERS, faults.PACKAGE) if faults.is_deliberate(error) else _RUNNERS
+        hidden = (*_RUNNERS, PACKAGE) if faults.is_deliberate(error) else _RUNNERS
         trimmed = None
         for entry in reversed(faults.entries_of(error)):
             if not faults.file_of(entry).startswith(hidden):

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -15,6 +14,7 @@ import torch
 from pypto_ir.compat.missing import missing
 from pypto_ir.compat.platform import get_platform_info
 from pypto_ir.diagnostics.misuse import KernelValueError, UnsupportedError
+from pypto_ir.frontend.signature import is_integer
 from pypto_ir.language.core_limits import NO_LIMIT, CoreLimit, take_limits_from
 
 
@@ -164,7 +164,7 @@ def stream(stream: Stream | None) -> Stream:
 
 def _limit(cube_num: Any, vector_num: Any) -> CoreLimit:
     for name, count in ("cube_num", cube_num), ("vector_num", vector_num):
-        if not isinstance(count, Integral) or isinstance(count, bool) or (int(count) < 1 and count != -1):
+        if not is_integer(count) or (int(count) < 1 and count != -1):
             raise KernelValueError(f"{name}={count!r} is not a number of cores; give a positive int, or -1 to keep it")
     return CoreLimit(*(None if count == -1 else int(count) for count in (cube_num, vector_num)))
 

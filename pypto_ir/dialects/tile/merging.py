@@ -10,6 +10,7 @@ from pypto_ir.dialects.instruction import Effect, Window
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.tile.copies import CopyOp
 from pypto_ir.dialects.tile.operands import tile
+from pypto_ir.dialects.tile.transfer import require_offsets
 from pypto_ir.dialects.types import TensorType, tensor_spec, tile_spec
 from pypto_ir.target import Layout, Space
 
@@ -48,9 +49,7 @@ class LoadMergedOp(CopyOp):
         super().check()
         shape, dtype, layout = tensor_spec(self.src_tensor)
         rank, order = len(shape), list(self.order)
-        require(len(self.offsets) == rank, f"{len(self.offsets)} offsets for a {rank}-D tensor; give one per axis")
-        for offset in self.offsets:
-            require(not isinstance(offset, int) or offset >= 0, f"offset {offset} is negative; count from 0")
+        require_offsets(self.offsets, rank)
         distinct = len(order) == len(set(order)) == 3 and self.axes[0] >= 0 and self.axes[-1] == rank - 1
         require(
             distinct and self.order in (self.axes, self.axes[::-1]),

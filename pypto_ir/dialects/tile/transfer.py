@@ -28,6 +28,12 @@ def store_effect(tensor: SSAValue, part: Window | None, atomic: AtomicType) -> E
     return Effect(tensor, Role.UPDATE if adds else Role.WRITE, part, adds)
 
 
+def require_offsets(offsets: Sequence[Index], rank: int) -> None:
+    require(len(offsets) == rank, f"{len(offsets)} offsets for a {rank}-D tensor; give one per axis")
+    for offset in offsets:
+        require(not isinstance(offset, int) or offset >= 0, f"offset {offset} is negative; count from 0")
+
+
 class TransferOp(CopyOp):
     """A copy between a tile's valid region and a window of a tensor."""
 
@@ -76,9 +82,7 @@ class TransferOp(CopyOp):
         super().check()
         shape, _, layout = tensor_spec(self.sides()[1])
         rank = len(shape)
-        require(len(self.offsets) == rank, f"{len(self.offsets)} offsets for a {rank}-D tensor; give one per axis")
-        for offset in self.offsets:
-            require(not isinstance(offset, int) or offset >= 0, f"offset {offset} is negative; count from 0")
+        require_offsets(self.offsets, rank)
         if self.order is not None:
             require(len(self.order) != 3, "only `load` into Mat merges axes; name two axes in `order`")
             valid = len(self.order) == len(set(self.order)) == 2 and all(axis in range(rank) for axis in self.order)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from xdsl.ir import Block, Region, SSAValue
 
 from pypto_ir.diagnostics import remark
-from pypto_ir.dialects.locations import located, source_of
 from pypto_ir.dialects.system import control
 from pypto_ir.dialects.system.scalars import MAX_CELLS, CellsSpec, CellsType, GetCellOp, MakeCellsOp, SetCellOp
 from pypto_ir.dialects.types import INDEX
@@ -117,8 +116,8 @@ class StructArray(Compound):
             element.set(tr, field.name, value.get(tr, field.name))
         kept = {field.name for field in element.form}
         if lost := next((field.name for field in value.form if field.name not in kept), None):
-            here = source_of(located(control.YieldOp(), tr.builder.location))
-            remark(f"the array's structs have no field `{lost}`, so it is not copied; give both the same fields", here)
+            cause = f"the array's structs have no field `{lost}`, so it is not copied"
+            remark(f"{cause}; give both the same fields", tr.here())
 
 
 def _field(name: str, initial: Value) -> Field:

@@ -10,7 +10,6 @@ from xdsl.ir import BlockArgument
 
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.vf import memory
-from pypto_ir.dialects.vf.masks import CreateMaskOp
 from pypto_ir.dialects.vf.modes import DataCopyMode, LoadDist, StoreDist
 from pypto_ir.dialects.vf.registers import MaskType, RegisterType, lane_bytes
 from pypto_ir.frontend.binding import bind_arguments, create
@@ -89,7 +88,7 @@ def _taken(args: list[Value], kind: type[Enum]) -> Value:
 
 
 def mask_or_all(tr: VectorTranslator, preg: Value) -> Value:
-    return create(tr.builder, CreateMaskOp, dtype=DType.UINT8).result if preg is None else preg
+    return tr.all_lanes() if preg is None else preg
 
 
 def emit_access(tr: VectorTranslator, op: type[DeclaredOp], pointer: Pointer, **arguments: Any) -> Value:

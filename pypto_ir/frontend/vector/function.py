@@ -25,6 +25,7 @@ from pypto_ir.frontend.source import definition_of
 from pypto_ir.frontend.values import Call, Intrinsic, Value
 from pypto_ir.frontend.vector.pruning import prune_unread
 from pypto_ir.frontend.vector.translator import VectorTranslator
+from pypto_ir.frontend.wrappers import remark_on_wrappers
 
 
 @dataclass
@@ -108,10 +109,7 @@ def vector_function(
     plain = inspect.unwrap(function)
     if not isinstance(plain, FunctionType):
         raise KernelTypeError("pl.vector_function takes a function; put it above a `def`")
-    if plain is not function:
-        from pypto_ir.frontend.wrappers import remark_on_wrappers
-
-        remark_on_wrappers(function, "@pl.vector_function")
+    remark_on_wrappers(function, "@pl.vector_function")
     return VectorFunction(plain)
 
 

@@ -338,6 +338,9 @@ class VectorTranslator(ProTranslator):
             raise Refusal(f"`{name}` is not supported; the nearest register ops are {close}")
         return self._register_op(name, call)
 
+    def all_lanes(self) -> Value:
+        return create(self.builder, CreateMaskOp, dtype=DType.UINT8).result
+
     def _with_whole_sums(self, name: str, call: Call) -> Call:
         given = (*call.args, *call.kwargs.values())
         if not any(map(sums.wider_dtype, given)):
@@ -366,7 +369,7 @@ class VectorTranslator(ProTranslator):
             call = with_sources_alike(op, call, call.kwargs.get("dtype"), self._retyped)
         keywords, (old, *_) = dict(call.kwargs), self.targets(call)
         if op is AsTypeOp and len(call.args) < 2 and "preg" not in keywords:
-            keywords["preg"] = create(self.builder, CreateMaskOp, dtype=DType.UINT8).result
+            keywords["preg"] = self.all_lanes()
         dtype = None if "dtype" in params else keywords.pop("dtype", None)
         given = (*call.args, *keywords.values())
         registers = [value for value in given if has_type(value, RegisterType)]

@@ -20,6 +20,7 @@ from pypto_ir.frontend.value.orchestration import Orchestrator
 from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task
 from pypto_ir.frontend.value.terms import Function, Plane
+from pypto_ir.frontend.wrappers import remark_on_wrappers
 from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.kernel import compiling_for_launch, note_defined
 from pypto_ir.language.value.arguments import bind, placeholders, returned
@@ -172,10 +173,7 @@ def _decorate(plane: Plane, function: Callable[..., Any] | None = None, /, **opt
     if not isinstance(inner := inspect.unwrap(function), FunctionType):
         raise KernelTypeError(f"{plane.value} cannot compile {function!r}; decorate a function")
     refuse_hidden_kernel(inner, lambda _: True)
-    if inner is not function:
-        from pypto_ir.frontend.wrappers import remark_on_wrappers
-
-        remark_on_wrappers(function, plane.value)
+    remark_on_wrappers(function, plane.value)
     keep_source(inner)
     made = JitFunction(inner, plane, enclosing_names(inner, sys._getframe(1)))
     if plane is Plane.incore or (plane is Plane.device and "at" in inner.__code__.co_names):

@@ -1,6 +1,7 @@
 """What a target's cores can run."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 
 from xdsl.ir import Block, Operation
 from xdsl.utils.exceptions import VerifyException
@@ -21,7 +22,7 @@ from pypto_ir.passes.legalize_kernel.features import check_feature, check_suppor
 from pypto_ir.passes.support.dead_code import is_structure, only_computes
 from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import MUTATORS
-from pypto_ir.target import Core, DType, Feature, KernelKind, Layout, Pipe, Space, Target
+from pypto_ir.target import Core, DType, Feature, KernelKind, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 MAX_TILES = 8192
@@ -41,7 +42,7 @@ def check_kernel(kernel: KernelOp, kind: KernelKind) -> None:
             raise refuse(
                 kernel, f"a launch cannot pass `{name.data}`, a {argument.type}; use a tensor, pointer or scalar"
             )
-    _Checker(kernel.target, kind, _filled_from_acc(kernel)).check_block(kernel.body.block, kind.cores)
+    _Checker(kernel, kind).check_block(kernel.body.block, kind.cores)
 
 
 def _filled_from_acc(kernel: KernelOp) -> set[TileSpec]:
@@ -77,8 +78,9 @@ def _legal_layouts(spec: TileSpec, default: Layout) -> list[Layout]:
 
 
 class _Checker:
-    def __init__(self, target: Target, kind: KernelKind, filled_from_acc: set[TileSpec]) -> None:
-        self._target, self._kind, self._filled_from_acc = target, kind, filled_from_acc
+    def __init__(self, kernel: KernelOp, kind: KernelKind) -> None:
+        self._target, self._kind = kernel.target, kind
+        self._filled_from_acc = cache(partial(_filled_from_acc, kernel))
 
     def check_block(self, block: Block, cores: tuple[Core, ...]) -> None:
         for op in block.ops:
@@ -170,9 +172,8 @@ class _Checker:
     def _check_type(self, op: Operation, spec: TileSpec) -> None:
         if (memory := self._target.memories.get(spec.space)) is None:
             raise refuse(op, f"{self._target.name} has no {spec.space} memory; use another memory or architecture")
-        if not spec.layout.is_fractal and spec in self._filled_from_acc:
-            return
-        if spec.layout not in (layouts := _legal_layouts(spec, memory.default_layout)):
+        layouts = _legal_layouts(spec, memory.default_layout)
+        if spec.layout not in layouts and (spec.layout.is_fractal or spec not in self._filled_from_acc()):
             raise refuse(op, f"a {spec.dtype} tile in {spec.space} cannot be {spec.layout}; use {' or '.join(layouts)}")
 
     def _check_allocation(self, op: AllocationOp) -> None:
