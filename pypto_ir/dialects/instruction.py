@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, OperandParam, Role
+from pypto_ir.dialects.rules import Rule
 from pypto_ir.dialects.types import TensorType, TileType
 from pypto_ir.target import Core, Feature, Pipe, Space, Target
 
@@ -88,6 +89,7 @@ class Instruction(DeclaredOp):
 
     PIPE: ClassVar[Pipe]
     NEEDS: ClassVar[Feature | None] = None
+    RULES: ClassVar[Sequence[Rule]] = ()
     READS_STATE_OF: ClassVar[Pipe | None] = None
     """For an instruction of S, a pipe whose special register it reads as that pipe's earlier instructions leave it."""
 
@@ -134,6 +136,9 @@ class Instruction(DeclaredOp):
     def follows_in_pipe(self, target: Target) -> bool:
         """Whether hardware orders it after earlier instructions of its own pipe, so that it needs no barrier."""
         return self.pipe() in target.in_order_pipes
+
+    def rules(self, target: Target) -> list[Rule]:
+        return [rule for rule in self.RULES if target.name in rule.on]
 
     def check_target(self, target: Target) -> None:
         """Verify, with `require`, what depends on the target beyond its memories and data paths."""

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_ir.collector import collector_paused
-from pypto_ir.diagnostics import KernelError, remark
+from pypto_ir.diagnostics import KernelError, collect_warnings, remark
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, refusing_long_integers
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
@@ -191,7 +191,9 @@ class Kernel:
             with collector_paused(), compiling_for_launch(self.name, block_dim):
                 from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
 
-                self._variants[key] = Variant(self._translate(specialised, settings))
+                with collect_warnings() as warnings:
+                    module = self._translate(specialised, settings)
+                self._variants[key] = Variant(module, warnings)
         return self._variants[key].launch(arguments, block_dim, settings, limit_of(stream))
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:

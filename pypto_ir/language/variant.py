@@ -9,7 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from pypto_ir.diagnostics import remark
+from pypto_ir.diagnostics import Finding, collect_warnings, remark
 from pypto_ir.diagnostics.misuse import KernelValueError, script_line
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import ProgramOp
@@ -27,14 +27,16 @@ from pypto_ir.target import Layout
 
 
 class Variant:
-    def __init__(self, module: ModuleOp) -> None:
-        """Lower a module that holds one kernel."""
+    def __init__(self, module: ModuleOp, warnings: Sequence[Finding] = ()) -> None:
+        """Lower a module that holds one kernel. `warnings` are the front end's."""
         (kernel,) = (op for op in module.ops if isinstance(op, EntryOp))
         self._names = [name.data for name in kernel.arg_names]
         self._row_major = [_is_read_row_major(argument) for argument in kernel.body.block.args]
         self._tensors = [it if isinstance(it, TensorType) else None for it in kernel.body.block.arg_types]
         self._remarked: set[str] = set()
-        LowerKernelPass().apply(Context(), module)
+        with collect_warnings() as from_passes:
+            LowerKernelPass().apply(Context(), module)
+        self._warnings = [*warnings, *from_passes]
         (self._program,) = (op for op in module.ops if isinstance(op, ProgramOp))
 
     def launch(
@@ -49,7 +51,7 @@ class Variant:
                 if not argument.contiguous:
                     self._admit_strided(position, argument)
         try:
-            return run(self._program, simulator_arguments(arguments), block_dim, settings)
+            return run(self._program, simulator_arguments(arguments), block_dim, settings, warnings=self._warnings)
         finally:
             for argument in arguments:
                 if isinstance(argument, HostBuffer) and argument.after_launch is not None:

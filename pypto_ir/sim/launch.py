@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pypto_ir.collector import collector_paused
-from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.diagnostics.files import write_text
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
@@ -156,11 +156,12 @@ def run(
     block_dim: int,
     settings: Settings,
     observer: Observer | None = None,
+    warnings: Sequence[Finding] = (),
 ) -> LaunchReport:
     """Launch a verified program, which must not change afterwards. Raises `KernelError` if any finding is an error.
 
     A tensor or a pointer is given as a `HostArray` or None, a scalar as a number, and cells as a list.
-    An `observer` takes the place of the profile and the trace.
+    An `observer` takes the place of the profile and the trace. `warnings` are those from compiling the program.
     """
     report = LaunchReport(program.sym_name.data, block_count(program, block_dim, settings))
     record(report)
@@ -172,6 +173,8 @@ def run(
     recording = None if observer else start_recording(settings.profile)
     chip, checker = _build_chip(program, arguments, report.block_num, settings, observer or recording)
     report.findings = chip.log.findings
+    for warning in warnings:
+        chip.log.add(warning.kind, warning.message, warning.locations, warning.severity)
     with concluding(chip, report, recording, settings, compiled.prints):
         _simulate(chip, Job(chip, compiled, values, report.block_num, settings.budget), report)
         checker.finish()

@@ -12,7 +12,8 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, remark
 from pypto_ir.dialects.locations import source_of
 
-_WARNINGS = frozenset({"leftover", "pipe-overlap", "scalar-order", "uninitialised"})
+_WARNINGS = frozenset({"leftover", "pipe-overlap", "scalar-order", "uninitialised", "unsettled"})
+_FORCED = {"warn": "warning", "strict": "error"}
 _STRICT_ONLY = frozenset({"event-reuse"})
 
 
@@ -71,17 +72,19 @@ class FindingLog:
         self._seen.add(key)
         return new
 
-    def add(self, kind: str, message: str, locations: tuple[SourceLocation, ...]) -> None:
-        """A finding that lets the launch go on."""
+    def add(self, kind: str, message: str, locations: tuple[SourceLocation, ...], severity: str | None = None) -> None:
+        """Record a finding that lets the launch go on. `severity` overrides its kind's under the default checks."""
         if self.checks == "off" or (kind in _STRICT_ONLY and self.checks != "strict"):
             return
-        if self._is_new((kind, frozenset(replace(location, note="") for location in locations))):
-            lenient = self.checks == "warn" or (self.checks == "default" and kind in _WARNINGS)
-            self.findings.append(Finding(kind, "warning" if lenient else "error", message, locations))
+        severity = severity or ("warning" if kind in _WARNINGS else "error")
+        if self._is_new((kind, severity, frozenset(replace(location, note="") for location in locations))):
+            self.findings.append(Finding(kind, _FORCED.get(self.checks, severity), message, locations))
 
-    def at_ops(self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
-        if self._is_new((kind, ops)):
-            self.add(kind, message, _places(ops, notes))
+    def at_ops(
+        self, kind: str, message: str, *ops: Operation, notes: tuple[str, ...] = (), severity: str | None = None
+    ) -> None:
+        if self._is_new((kind, severity, ops)):
+            self.add(kind, message, _places(ops, notes), severity)
 
     def remark(self, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
         """What may go wrong on a device, but is no finding. Once for each set of lines."""

@@ -92,6 +92,9 @@ class Machine(Protocol):
     def report(self, kind: str, message: str, *where: Any) -> None:
         """Record a finding that does not stop the launch, at these ops or else at the instruction."""
 
+    def warn(self, kind: str, message: str, *where: Any) -> None:
+        """As `report`, but the finding is a warning under the default checks, whatever its kind."""
+
     def remark(self, message: str, *where: Any) -> None:
         """Tell of a doubt about these ops on standard error. It is no finding."""
 

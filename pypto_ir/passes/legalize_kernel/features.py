@@ -2,7 +2,7 @@
 
 from xdsl.ir import Operation
 
-from pypto_ir.diagnostics import Topic, remark
+from pypto_ir.diagnostics import Topic, remark, warn
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.declaration import Role
 from pypto_ir.dialects.instruction import Instruction
@@ -41,6 +41,12 @@ def check_support(op: Instruction, target: Target) -> None:
         if isinstance(value.type, TileType) and (dtype := value.type.data.dtype) not in target.dtypes:
             others = [other.name for other in TARGETS.values() if dtype in other.dtypes]
             raise _lacks(op, target, f"the dtype {dtype}", "use another dtype", others)
+    for rule in op.rules(target):
+        if (violation := rule.violation(op, target)) is None:
+            continue
+        if not rule.warns:
+            raise refuse(op, f"{op.name}: {violation}")
+        warn("invalid", f"{op.name}: {violation}", source_of(op))
     if op.name in target.op_dtypes or op.name in target.never_in_place:
         _check_operands(op, target)
 

@@ -181,6 +181,9 @@ class CoreState:
     def report(self, kind: str, message: str, *where: Any) -> None:
         self.chip.log.at_ops(kind, message, *(where or (self.op,)))
 
+    def warn(self, kind: str, message: str, *where: Any) -> None:
+        self.chip.log.at_ops(kind, message, *(where or (self.op,)), severity="warning")
+
     def remark(self, message: str, *where: Any) -> None:
         self.chip.log.remark(message, *where)
 

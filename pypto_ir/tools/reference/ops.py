@@ -22,6 +22,7 @@ from pypto_ir.dialects.tile.operands import TileConstraint
 from pypto_ir.frontend.binding import spellings
 from pypto_ir.frontend.builtin_table import Builtin
 from pypto_ir.frontend.pro.registry import builtins, known_names
+from pypto_ir.target import TARGETS
 from pypto_ir.target.machine import ROUTES
 from pypto_ir.tools.reference.markdown import docstring, fenced, page, table
 
@@ -106,6 +107,8 @@ def _facts(op: type[Operation]) -> Iterator[str]:
         yield f"Dtypes with `dim={dim}`: {', '.join(dtypes)}."
     if results := getattr(op, "RESULTS", 0):
         yield f"Results: {results}."
+    for rule in getattr(op, "RULES", ()):
+        yield rule.describe() if len(rule.on) == len(TARGETS) else f"On {' and '.join(rule.on)}: {rule.describe()}"
 
 
 def _op_entry(op: type[Operation]) -> Iterator[str]:
