@@ -138,7 +138,7 @@ class Instruction(DeclaredOp):
         return self.pipe() in target.in_order_pipes
 
     def rules(self, target: Target) -> list[Rule]:
-        return [rule for rule in self.RULES if target.name in rule.on]
+        return [rule for rule in self.RULES if rule.applies(self, target)]
 
     def check_target(self, target: Target) -> None:
         """Verify, with `require`, what depends on the target beyond its memories and data paths."""

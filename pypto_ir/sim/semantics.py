@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
+from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.rules import RunTimeRule
 from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.numerics import Array
@@ -122,4 +124,21 @@ def implements(*kinds: type[Instruction]) -> Callable[[_F], _F]:
 
 
 def semantics_of(kind: type[Instruction]) -> Semantics | None:
-    return _REGISTRY.find(kind)
+    semantics = _REGISTRY.find(kind)
+    rules = [rule for rule in kind.RULES if isinstance(rule, RunTimeRule)]
+    return _checking(kind, rules, semantics) if semantics and rules else semantics
+
+
+def _checking(kind: type[Instruction], rules: list[RunTimeRule], semantics: Semantics) -> Semantics:
+    """Wrap `semantics` so that it first reports each rule that its tiles break."""
+    names = [param.name for param in kind.PARAMS if not isinstance(param, OptionParam)]
+
+    def checked(machine: Machine, op: Instruction, *arguments: Any) -> Any:
+        tiles = {name: given for name, given in zip(names, arguments, strict=True) if hasattr(given, "valid")}
+        target = machine.target
+        for rule in rules:
+            if rule.applies(op, target) and (violation := rule.run_time_violation(tiles, target)):
+                (machine.warn if rule.warns else machine.report)("invalid", f"{op.name}: {violation}")
+        return semantics(machine, op, *arguments)
+
+    return checked

@@ -45,38 +45,6 @@ _MEMORIES = {space: replace(ASCEND950.memories[space], capacity=kib * _KIB) for 
 _MEMORIES[Space.Left] = replace(_MEMORIES[Space.Left], default_layout=Layout.ZZ, stands_in_for=(Layout.NZ,))
 _MISSING_ROUTES = {(Space.Vec, Space.Mat), (Space.Acc, Space.Vec)}
 
-
-def _sources(**results: str) -> dict[DType, tuple[DType, ...]]:
-    return {DType(source): tuple(map(DType, names.split())) for source, names in results.items()}
-
-
-# From the A2/A3 notes of PTO ISA's instruction pages. Where an op's tile and scalar forms differ, the wider counts.
-_FLOATS = _sources(fp16="", fp32="")
-_SIGNED = _FLOATS | _sources(int16="", int32="")
-_ON_SIGNED = (
-    *("add", "sub", "mul", "div", "maximum", "minimum", "neg", "partadd", "partmax"),
-    *("reduce_sum", "reduce_max", "reduce_min", "expand_add", "expand_sub", "expand_mul"),
-)
-_OP_DTYPES = {
-    **{f"tile.{name}": _SIGNED for name in _ON_SIGNED},
-    "tile.abs": _FLOATS,
-    "tile.expand_div": _FLOATS,
-    "tile.relu": _FLOATS | _sources(int32=""),
-    "tile.compare": _SIGNED | _sources(uint16=""),
-    "tile.histogram": {},
-    "tile.cast": _sources(
-        fp32="fp32 fp16 bf16 int16 int32 int64",
-        fp16="fp32 int32 int16 int8 uint8 int4",
-        bf16="fp32 int32",
-        int64="fp32 int32",
-        int32="fp32 fp16 int16 int64",
-        int16="fp32 fp16",
-        int8="fp16",
-        uint8="fp16",
-        int4="fp16",
-    ),
-}
-
 A2A3 = replace(
     ASCEND950,
     name="a2a3",
@@ -88,6 +56,4 @@ A2A3 = replace(
     dtypes=frozenset(dtype for dtype in DType if not (dtype.is_float() and dtype.width <= 8)),
     in_order_pipes=frozenset({Pipe.S}),
     costs=_COSTS,
-    op_dtypes=_OP_DTYPES,
-    never_in_place=frozenset({"tile.recip"}),
 )

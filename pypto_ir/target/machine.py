@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -133,10 +133,6 @@ class Target:
     in_order_pipes: frozenset[Pipe]
     """Pipes whose instructions never overlap one another, and so need no barrier."""
     costs: Costs
-    op_dtypes: Mapping[str, Mapping[DType, tuple[DType, ...]]] = field(default_factory=dict)
-    """For each op that takes less here than it declares: its source's dtypes, each with its results' if not all."""
-    never_in_place: frozenset[str] = frozenset()
-    """The ops whose destination must not be their source here."""
     vector_cores_per_block: int = 2
     event_ids: int = 8
     mutex_ids: int = 32

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction
+from pypto_ir.dialects.rules import ON_A2A3
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
@@ -19,6 +20,7 @@ from pypto_ir.dialects.tile.operands import (
     tile,
     without,
 )
+from pypto_ir.dialects.tile.rules import DtypePairs, Dtypes, NotInPlace, dtypes, pairs
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Pipe, Space
 
@@ -33,6 +35,22 @@ _PARTNERS = {
     DType.INT4: (DType.INT16, DType.FP16, DType.BF16),
 }
 """What each narrow format converts to and from."""
+CASTS = {
+    "a2a3": pairs(
+        fp32="fp32 fp16 bf16 int16 int32 int64",
+        fp16="fp32 int32 int16 int8 uint8 int4",
+        bf16="fp32 int32",
+        int64="fp32 int32",
+        int32="fp32 fp16 int16 int64",
+        int16="fp32 fp16",
+        int8="fp16",
+        uint8="fp16",
+        int4="fp16",
+    ),
+}
+"""The conversions of each target."""
+SIGNED = dtypes("fp16 fp32 int16 int32")
+"""What most arithmetic takes on A2/A3."""
 
 
 class RoundMode(StrEnum):
@@ -90,6 +108,7 @@ class AddOp(BinaryOp):
 
     name = "tile.add"
     SPELLINGS = {"add": {}, "adds": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -98,6 +117,7 @@ class SubOp(BinaryOp):
 
     name = "tile.sub"
     SPELLINGS = {"sub": {}, "subs": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -106,6 +126,7 @@ class MulOp(BinaryOp):
 
     name = "tile.mul"
     SPELLINGS = {"mul": {}, "muls": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
     DTYPES = without(NUMBERS, DType.INT8, DType.UINT8)
 
 
@@ -115,6 +136,7 @@ class DivOp(BinaryOp):
 
     name = "tile.div"
     SPELLINGS = {"div": {}, "divs": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
     DTYPES = without(NUMBERS, DType.INT8, DType.UINT8, DType.BF16)
 
 
@@ -124,6 +146,7 @@ class MaximumOp(BinaryOp):
 
     name = "tile.maximum"
     SPELLINGS = {"maximum": {}, "maxs": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -132,6 +155,7 @@ class MinimumOp(BinaryOp):
 
     name = "tile.minimum"
     SPELLINGS = {"minimum": {}, "mins": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -196,6 +220,7 @@ class AbsOp(UnaryOp):
 
     name = "tile.abs"
     SPELLINGS = {"abs": {}}
+    RULES = (Dtypes("out", FLOATS, on=ON_A2A3),)
     DTYPES = (DType.INT8, DType.INT16, DType.INT32, *FLOATS)
 
 
@@ -205,6 +230,7 @@ class NegOp(UnaryOp):
 
     name = "tile.neg"
     SPELLINGS = {"neg": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
     DTYPES = of_width(NUMBERS, 16, 32, 64)
 
 
@@ -260,6 +286,7 @@ class RecipOp(UnaryOp):
 
     name = "tile.recip"
     SPELLINGS = {"recip": {}}
+    RULES = (NotInPlace("out", ("src",), on=ON_A2A3),)
     IN_PLACE = False
     DTYPES = FLOATS
 
@@ -282,6 +309,7 @@ class CastOp(UnaryOp):
 
     name = "tile.cast"
     SPELLINGS = {"cast": {}}
+    RULES = tuple(DtypePairs("src", "out", table, on=(name,)) for name, table in CASTS.items())
     DTYPES = (*NUMBERS, *_PARTNERS)
 
     mode = option(RoundMode, RoundMode.CAST_ROUND)

@@ -10,8 +10,10 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
-from pypto_ir.dialects.tile.elementwise import ElementwiseOp, MulOp, ReluOp, RoundMode, require_conversion
+from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.tile.elementwise import SIGNED, ElementwiseOp, MulOp, ReluOp, RoundMode, require_conversion
 from pypto_ir.dialects.tile.operands import FLOATS, NUMBERS, of_width, require_dtype, require_same_dtype, scalar, tile
+from pypto_ir.dialects.tile.rules import Dtypes
 from pypto_ir.dialects.types import dtype_of
 from pypto_ir.target import DType, Space
 
@@ -173,6 +175,7 @@ class PartAddOp(PartialOp):
 
     name = "tile.partadd"
     SPELLINGS = {"partadd": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -181,6 +184,7 @@ class PartMaxOp(PartialOp):
 
     name = "tile.partmax"
     SPELLINGS = {"partmax": {}}
+    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare

@@ -9,8 +9,10 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
+from pypto_ir.dialects.rules import ON_A2A3
 from pypto_ir.dialects.tile.geometry import covering, reaching, span
 from pypto_ir.dialects.tile.operands import NUMBERS, optional_tile, require_same_dtype, tile
+from pypto_ir.dialects.tile.rules import Missing
 from pypto_ir.dialects.types import TileSpec, dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES
@@ -198,6 +200,7 @@ class HistogramOp(Instruction):
 
     name = "tile.histogram"
     SPELLINGS = {"histogram": {}}
+    RULES = (Missing(on=ON_A2A3),)
     PIPE = Pipe.V
 
     dst = tile(Role.WRITE, Space.Vec, dtypes=[DType.UINT32], layouts=[Layout.ND], doc="At least 256 columns.")

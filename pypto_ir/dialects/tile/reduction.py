@@ -7,6 +7,8 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
+from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.tile.elementwise import SIGNED
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
@@ -19,6 +21,7 @@ from pypto_ir.dialects.tile.operands import (
     tile,
     without,
 )
+from pypto_ir.dialects.tile.rules import Dtypes
 from pypto_ir.dialects.types import TileSpec, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES
@@ -78,6 +81,7 @@ class ReduceSumOp(ReduceOp):
 
     name = "tile.reduce_sum"
     SPELLINGS = _spellings("sum")
+    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
     DTYPES_BY_DIM = ((DType.INT16, DType.INT32, DType.INT64, DType.UINT64, *FLOATS), NUMBERS)
 
 
@@ -87,6 +91,7 @@ class ReduceMaxOp(ReduceOp):
 
     name = "tile.reduce_max"
     SPELLINGS = {"maximum": {}, "row_max": {"dim": 0}, "col_max": {"dim": 1}}
+    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
     DTYPES_BY_DIM = (without(NUMBERS, DType.BF16), NUMBERS)
 
     # Required, since `maximum` without it is the elementwise op.
@@ -99,6 +104,7 @@ class ReduceMinOp(ReduceOp):
 
     name = "tile.reduce_min"
     SPELLINGS = {"minimum": {}, "row_min": {"dim": 0}, "col_min": {"dim": 1}}
+    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
     DTYPES_BY_DIM = ReduceMaxOp.DTYPES_BY_DIM
 
     dim = option(int, doc=_DIM)
@@ -184,6 +190,7 @@ class ExpandSubOp(ExpandOp):
 
     name = "tile.expand_sub"
     SPELLINGS = _spellings("expand_sub")
+    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -192,6 +199,7 @@ class ExpandDivOp(ExpandOp):
 
     name = "tile.expand_div"
     SPELLINGS = _spellings("expand_div")
+    RULES = (Dtypes("src", FLOATS, on=ON_A2A3),)
 
 
 @declare
@@ -200,6 +208,7 @@ class ExpandAddOp(ExpandOp):
 
     name = "tile.expand_add"
     SPELLINGS = _spellings("expand_add")
+    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -208,6 +217,7 @@ class ExpandMulOp(ExpandOp):
 
     name = "tile.expand_mul"
     SPELLINGS = _spellings("expand_mul")
+    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
 
 
 @declare

@@ -10,8 +10,11 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option
 from pypto_ir.dialects.instruction import Effect, Instruction
+from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.tile.elementwise import SIGNED
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, require_same_dtype, tile
+from pypto_ir.dialects.tile.rules import Dtypes
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Pipe, Space
 
@@ -51,6 +54,7 @@ class CompareOp(Instruction):
 
     name = "tile.compare"
     SPELLINGS = {mode.lower(): {"mode": mode} for mode in CompareMode}
+    RULES = (Dtypes("lhs", (*SIGNED, DType.UINT16), on=ON_A2A3),)
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=_MASKS)

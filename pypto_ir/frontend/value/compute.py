@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
 from pypto_ir.dialects.tile import descriptors, elementwise, fused, matmul, reduction
 from pypto_ir.dialects.tile.filling import ExpandsOp
+from pypto_ir.dialects.tile.rules import route
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import dtype_from, sizes
 from pypto_ir.frontend.value.incore import InCoreTranslator
@@ -150,12 +151,7 @@ def _cast_scalar(tr: InCoreTranslator, value: Value, dtype: Value) -> Scalar:
 
 def _hops(tr: InCoreTranslator, source: DType, wanted: DType) -> list[DType]:
     """The shortest chain of casts that the target has."""
-    table = tr.tiles.target.op_dtypes.get(elementwise.CastOp.name, {})
-    paths = {source: list[DType]()}
-    for _ in table:
-        for start, path in list(paths.items()):
-            paths |= {end: [*path, end] for end in table.get(start, ()) if end not in paths}
-    return paths.get(wanted, [wanted])
+    return route(elementwise.CASTS.get(tr.tiles.target.name, {}), source, wanted) or [wanted]
 
 
 @INCORE("cast")

@@ -108,7 +108,10 @@ def _facts(op: type[Operation]) -> Iterator[str]:
     if results := getattr(op, "RESULTS", 0):
         yield f"Results: {results}."
     for rule in getattr(op, "RULES", ()):
-        yield rule.describe() if len(rule.on) == len(TARGETS) else f"On {' and '.join(rule.on)}: {rule.describe()}"
+        scope = [f"on {' and '.join(rule.on)}"] if len(rule.on) < len(TARGETS) else []
+        scope += [rule.when.text] if rule.when else []
+        heading = ", ".join(scope)
+        yield f"{heading[0].upper()}{heading[1:]}: {rule.describe()}" if heading else rule.describe()
 
 
 def _op_entry(op: type[Operation]) -> Iterator[str]:

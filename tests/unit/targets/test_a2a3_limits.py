@@ -40,13 +40,13 @@ LACKS = {
     "scales": ("cube", "tile(0, 64, 2, Space.ScaleLeft, pl.DT_FP8E8M0)", "a2a3 has no ScaleLeft memory"),
     "unicast": ("vector", "signal(V, 0, UNICAST_BLOCK)", "set_cross_core needs UNICAST_BLOCK signals, which a2a3"),
     "fp8": ("vector", f"pl.cast({typed('FP8E4M3FN')}, b)", "tile.cast needs the dtype fp8e4m3fn, which a2a3 lacks"),
-    "bf16 sums": ("vector", f"t = {typed('BF16')}; pl.add(t, t, t)", "tile.add does not take bf16 on a2a3; use fp16"),
+    "bf16 sums": ("vector", f"t = {typed('BF16')}; pl.add(t, t, t)", "`out` does not take bf16 on a2a3; use fp16"),
     "a cast": (
         "vector",
         f"pl.cast({typed('INT32')}, {typed('INT16', 0x4000)})",
-        "tile.cast does not turn int16 into int32 on a2a3; go through fp32",
+        "tile.cast: it does not turn int16 into int32 on a2a3; go through fp32",
     ),
-    "recip in place": ("vector", "pl.recip(a, a)", "tile.recip cannot work in place on a2a3"),
+    "recip in place": ("vector", "pl.recip(a, a)", "tile.recip: it cannot work in place on a2a3"),
 }
 
 
