@@ -17,7 +17,17 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, Pure
 
-from pypto_ir.dialects.declaration import DeclaredOp, declare, declared_ops, index, indices, operand, option, require
+from pypto_ir.dialects.declaration import (
+    DeclaredOp,
+    declare,
+    declared_ops,
+    index,
+    indices,
+    operand,
+    option,
+    optional_indices,
+    require,
+)
 from pypto_ir.dialects.declaration.syntax import parse_enum
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.kernel import EntryOp
@@ -99,12 +109,27 @@ class TileOp(DeclaredOp):
     address = index()
     valid = indices()
     label = option(str, "", doc="What findings call it.")
+    extent = optional_indices(
+        doc="For a planned tile or a view of one: the allocation's number, the offset of `address` in the tile, and "
+        "the tile's size in bytes. A size of 0 sets no bounds."
+    )
 
     def check(self) -> None:
         require(isinstance(self.result.type, TileType), "the result must be a !tile.buf")
         rows, cols = tile_spec(self.result).shape
         require(rows * cols <= MAX_TILE_ELEMENTS, f"no on-chip memory holds a {rows}x{cols} tile; use a smaller one")
         require(len(self.valid) == 2, "a valid shape has two sizes; give [rows, cols]")
+        require(self.extent is None or len(self.extent) == 3, "an extent has three parts; give [number, offset, size]")
+
+
+@declare
+class UndefineOp(DeclaredOp):
+    """The planned tiles of an allocation at these addresses begin a new life, and hold nothing until written."""
+
+    name = "interp.undefine"
+
+    allocation = index()
+    addresses = indices()
 
 
 @declare

@@ -44,7 +44,7 @@ class Statements:
                     write_tensor(out, op)
                 elif isinstance(op, pipe.SyncOp):
                     write_sync(out, op)
-                else:
+                elif not isinstance(op, interp.UndefineOp):
                     write_scalar(out, op)
 
     def _loop(self, loop: Loop) -> None:

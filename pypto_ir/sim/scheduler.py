@@ -144,7 +144,7 @@ class Scheduler:
             free, end = span or interpret(binding, lane, order, arguments, start)
         except Fault as fault:
             raise _stop(fault, lane, binding.op) from None
-        lane.free = free
+        lane.free, lane.executed = free, order
         if end > lane.done:
             lane.done = end
         if self._observer is not None:

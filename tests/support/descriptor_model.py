@@ -170,6 +170,8 @@ class Model:
                 self.held = frozenset()
             case "interp.tile":
                 return Tile(get(op.address), get(op.valid))
+            case "interp.undefine":
+                pass
             case "interp.tensor":
                 return Tensor(get(op.address), get(op.shape), get(op.strides))
             case "interp.address" | "tile.make_ptr":

@@ -37,6 +37,9 @@ class AllocationOp(DeclaredOp):
     RESULTS = 1
     traits = traits_def(MemoryAllocEffect())
 
+    planned: int | None
+    shared: bool
+
     @abstractmethod
     def slot_addresses(self) -> tuple[int, ...] | None:
         """None until memory is planned."""
@@ -47,6 +50,11 @@ class AllocationOp(DeclaredOp):
     def reserved_bytes(self) -> int:
         return self.slot_bytes()
 
+    def check(self) -> None:
+        if self.planned is not None:
+            require(self.slot_addresses() is not None, "a planned tile needs its address; give it, or drop `planned`")
+            require(self.planned >= self.reserved_bytes(), f"the tile needs over {self.planned} bytes; raise `planned`")
+
 
 @declare
 class MakeTileOp(AllocationOp):
@@ -56,6 +64,8 @@ class MakeTileOp(AllocationOp):
 
     addr = option(int, None)
     size = option(int, None, doc="The bytes that the author reserves, where that is more than the type needs.")
+    planned = option(int, None, doc="If `plan-memory` chose the address: the bytes that no access may leave.")
+    shared = option(bool, False, doc="Whether the cube and vector cores both access this planned tile.")
 
     def slot_addresses(self) -> tuple[int, ...] | None:
         return None if self.addr is None else (self.addr,)
@@ -66,6 +76,7 @@ class MakeTileOp(AllocationOp):
     def check(self) -> None:
         require(isinstance(self.result.type, TileType), "the result must be a !tile.buf")
         require(self.size is None or self.size > 0, f"size={self.size} is not a byte count; give a positive one")
+        super().check()
 
 
 @declare
@@ -76,12 +87,15 @@ class MakeGroupOp(AllocationOp):
 
     addrs = option(tuple, None, doc="One address for each slot.")
     mutex_ids = option(tuple, (), doc="A list of ids for each slot, or nothing.")
+    planned = option(int, None, doc="If `plan-memory` chose the address: the bytes that no access may leave.")
+    shared = option(bool, False, doc="Whether the cube and vector cores both access this planned tile.")
 
     def slot_addresses(self) -> tuple[int, ...] | None:
         return self.addrs
 
     def check(self) -> None:
         require(isinstance(self.result.type, GroupType), "the result must be a !tile.group")
+        super().check()
         depth = group_depth(self.result)
         if self.addrs is not None:
             flat = all(isinstance(address, int) for address in self.addrs)
@@ -115,6 +129,8 @@ class NextOp(GroupAccessOp):
     """Advance the cursor, then give its slot."""
 
     name = "tile.next"
+
+    fresh = option(bool, False, doc="Whether a new tile begins in the slot, so that its old contents are undefined.")
 
 
 @declare

@@ -78,6 +78,14 @@ def span(spec: TileSpec, rows: int, cols: int, pitch: int | None = None) -> int:
     return spec.dtype.nbytes(down.offset(rows - 1) + across.offset(cols - 1) + 1)
 
 
+def leaves_tile(name: str, start: int, stop: int, size: int) -> str:
+    """Return the message for an access to bytes `start` to `stop` of a planned tile of `size` bytes."""
+    return (
+        f"{name} has {size} bytes, but is accessed at bytes {start} to {stop}, where other tiles may lie; "
+        "make the tile larger, or check the offsets and the operands' valid shapes"
+    )
+
+
 def reaching(value: SSAValue, role: Role, nbytes: int) -> Effect:
     """The effect on a tile of an access that may go `nbytes` from its address, even past its end."""
     return Effect(value, role, ByteRange(0, nbytes) if nbytes > tile_spec(value).footprint else None)

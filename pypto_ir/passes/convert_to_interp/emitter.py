@@ -62,11 +62,13 @@ class Emitter:
             self._in_prologue[index] = self.hoist(integer_constant(index)).result
         return self._in_prologue[index]
 
-    def pure(self, kind: type[DeclaredOp], result: Attribute, *arguments: Any, label: str = "") -> SSAValue:
+    def pure(
+        self, kind: type[DeclaredOp], result: Attribute, *arguments: Any, label: str = "", **options: Hashable
+    ) -> SSAValue:
         """The result of a pure op, reused if an equal one dominates. Lists among `arguments` are tuples."""
-        key = (kind, result, arguments, label)
+        key = (kind, result, arguments, label, *options.items())
         if (found := self._in_scope.get(key) or self._in_prologue.get(key)) is None:
-            op = kind(*arguments, result_types=[result], **({"label": label} if label else {}))
+            op = kind(*arguments, result_types=[result], **options, **({"label": label} if label else {}))
             found = op.result
             found.name_hint = hint if SSAValue.is_valid_name(hint := to_hint(label)) else None
             if op.operands:

@@ -15,7 +15,7 @@ from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import INDEX, GroupType, TensorType, TileType, dtype_of, tensor_spec, tile_spec
 from pypto_ir.passes.convert_to_interp.emitter import Emitter
-from pypto_ir.passes.convert_to_interp.plan import Plan
+from pypto_ir.passes.convert_to_interp.plan import EXTENT, UNPLANNED, Plan
 from pypto_ir.passes.convert_to_interp.state import State
 from pypto_ir.passes.support.editing import discard, replace
 from pypto_ir.target import DType, Layout
@@ -59,7 +59,9 @@ class Descriptors:
             return self._operands[value]
         address, label = self.fields[value][0], from_hint(self._labels[value])
         if isinstance(value.type, TileType):
-            return self._emitter.pure(interp.TileOp, value.type, address, self._valid(value), label=label)
+            extent = tuple(self.fields[value][EXTENT])
+            bounds = {} if extent[2] == 0 else {"extent": extent}
+            return self._emitter.pure(interp.TileOp, value.type, address, self._valid(value), label=label, **bounds)
         if isinstance(value.type, TensorType):
             rank, (_, handle, *axes) = len(value.type.data.shape), self.fields[value]
             table = self._plan.family(value).changing
@@ -109,12 +111,28 @@ class Descriptors:
         return free
 
     def _define_tile(
-        self, tile: SSAValue, address: Index, valid: Sequence[Index], source: SSAValue | None = None
+        self,
+        tile: SSAValue,
+        address: Index,
+        valid: Sequence[Index],
+        inherited: Sequence[Index],
+        source: SSAValue | None,
     ) -> None:
+        """`inherited` holds the fields from the extent on."""
         handle = self._free_handle(tile)
-        ids = [-1] * self._plan.mutex_count if source is None else self.fields[source][4:]
         self._change(tile, handle, valid)
-        self.bind(tile, [address, handle, *valid, *ids], source)
+        self.bind(tile, [address, handle, *valid, *inherited], source)
+
+    def _define_view(self, op: descriptors.DerivedTileOp, valid: Sequence[Index], shift: Index = 0) -> None:
+        source, add = self.fields[op.source], self._emitter.add
+        allocation, offset, size = source[EXTENT]
+        inherited = [allocation, offset if size == 0 else add(offset, shift), size, *source[EXTENT.stop :]]
+        self._define_tile(op.result, add(source[0], shift), valid, inherited, op.source)
+
+    def _undefine(self, value: SSAValue, allocation: Index, addresses: Sequence[Index]) -> None:
+        """A shared tile is left as it is, since the other core may be a life ahead or behind."""
+        if allocation != UNPLANNED[0] and not self._plan.family(value).shared:
+            self._emitter.emit(interp.UndefineOp(allocation, tuple(addresses)))
 
     def _define_tensor(
         self, tensor: SSAValue, address: Index, shape: Sequence[Index], strides: Sequence[Index] | None
@@ -150,7 +168,9 @@ class Descriptors:
     @lower.register
     def _make_tile(self, op: descriptors.MakeTileOp) -> None:
         assert op.addr is not None
-        self._define_tile(op.result, op.addr, tile_spec(op.result).initial_valid)
+        extent, ids = self._plan.extents[op.result], [-1] * self._plan.mutex_count
+        self._define_tile(op.result, op.addr, tile_spec(op.result).initial_valid, [*extent, *ids], None)
+        self._undefine(op.result, extent[0], [op.addr])
 
     @lower.register
     def _make_group(self, op: descriptors.MakeGroupOp) -> None:
@@ -160,6 +180,7 @@ class Descriptors:
         if cursors := self._plan.family(op.result).cursors:
             self._state.write(cursors, first, [depth - 1])
         self.bind(op.result, [first])
+        self._undefine(op.result, self._plan.extents[op.result][0], op.addrs or ())
 
     def _position(self, op: descriptors.GroupAccessOp | descriptors.CursorOp) -> Index:
         if isinstance(op, descriptors.SlotOp):
@@ -194,7 +215,11 @@ class Descriptors:
             emitter.pick([ids[place] if place < len(ids) else -1 for ids in family.mutex_ids[slots]], position)
             for place in range(self._plan.mutex_count)
         ]
-        self.bind(op.result, [address, handle, *tile_spec(op.group).initial_valid, *ids], op.group)
+        extents = (extent or UNPLANNED for extent in family.extents[slots])
+        extent = [emitter.pick(part, position) for part in zip(*extents, strict=True)]
+        self.bind(op.result, [address, handle, *tile_spec(op.group).initial_valid, *extent, *ids], op.group)
+        if isinstance(op, descriptors.NextOp) and op.fresh:
+            self._undefine(op.result, extent[0], [address])
 
     @lower.register
     def _subview(self, op: descriptors.SubviewOp) -> None:
@@ -206,15 +231,15 @@ class Descriptors:
         for start, stop, limit in zip(starts, op.stops, self._valid(op.source), strict=True):
             length = emitter.binary(arith.SubiOp, emitter.binary(arith.MinSIOp, stop, limit), start)
             valid.append(emitter.binary(arith.MaxSIOp, length, 0))
-        self._define_tile(op.result, emitter.add(self.fields[op.source][0], offset), valid, op.source)
+        self._define_view(op, valid, offset)
 
     @lower.register
     def _snapshot(self, op: descriptors.SnapshotOp) -> None:
-        self._define_tile(op.result, self.fields[op.source][0], self._valid(op.source), op.source)
+        self._define_view(op, self._valid(op.source))
 
     @lower.register
     def _reinterpret(self, op: descriptors.ReinterpretOp) -> None:
-        self._define_tile(op.result, self.fields[op.source][0], tile_spec(op.result).initial_valid, op.source)
+        self._define_view(op, tile_spec(op.result).initial_valid)
 
     @lower.register
     def _set_valid_shape(self, op: descriptors.SetValidShapeOp) -> None:
@@ -235,7 +260,7 @@ class Descriptors:
 
     @lower.register
     def _mutex_id(self, op: descriptors.MutexIdOp) -> None:
-        self._answer(op, self.fields[op.tile][4 + op.position] if op.position >= 0 else -1)
+        self._answer(op, self.fields[op.tile][EXTENT.stop + op.position] if op.position >= 0 else -1)
 
     @lower.register
     def _dim(self, op: descriptors.DimOp) -> None:

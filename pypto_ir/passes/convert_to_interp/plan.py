@@ -16,6 +16,12 @@ from pypto_ir.passes.convert_to_interp.state import Table
 from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import Families
 
+Extent = tuple[int, int, int]
+"""The number of an allocation, an offset in one of its tiles, and that tile's planned bytes."""
+UNPLANNED: Extent = (0, 0, 0)
+EXTENT = slice(4, 7)
+"""Where a tile's fields hold its extent."""
+
 
 @dataclass(eq=False)
 class Family:
@@ -25,6 +31,12 @@ class Family:
     addresses: list[int | None] = field(default_factory=list)
     """None where only the run tells."""
     mutex_ids: list[tuple[int, ...]] = field(default_factory=list)
+    extents: list[Extent | None] = field(default_factory=list)
+    """None for a view, which takes it from its source."""
+    fixed_extent: list[int | None] = field(default_factory=list)
+    """The parts of the extent that all members agree on, and None for the others."""
+    shared: bool = False
+    """Whether the other kind of core accesses a member too."""
     inherits_shape: bool = False
     """Whether a member takes its valid shape from another tile, not from its type."""
     changing: Table | None = None
@@ -38,7 +50,7 @@ class Plan:
 
     - pointer: address
     - group: the handle of its first slot
-    - tile: address, handle, valid rows, valid columns, mutex ids
+    - tile: address, handle, valid rows, valid columns, the three parts of its extent, mutex ids
     - tensor: address, handle, sizes, strides
 
     A family with a `changing` table keeps valid shapes or strides there instead, under the handle.
@@ -57,6 +69,8 @@ class Plan:
         """
         self.written_in: defaultdict[Operation, set[Table]] = defaultdict(set)
         """The tables that the regions of an op may write."""
+        self.extents: dict[SSAValue, Extent] = {}
+        """Of each allocation."""
         self.mutex_count = max((op.position + 1 for op in ops if isinstance(op, descriptors.MutexIdOp)), default=0)
         for argument in arguments:
             if isinstance(argument.type, TensorType):
@@ -69,6 +83,7 @@ class Plan:
             self._note_survivors(value)
         for op in ops:
             self._note_writes(op)
+        self._fix_extents([op for op in ops if isinstance(op, descriptors.DerivedTileOp)])
 
     def family(self, value: SSAValue) -> Family:
         return self._by_head[self._families.head(value)]
@@ -87,7 +102,7 @@ class Plan:
         address = family.addresses[0] if len(family.addresses) == 1 else None
         varies = family.inherits_shape and not family.changing
         valid = (None, None) if varies else tile_spec(value).initial_valid
-        return [address, handle, *valid, *[None] * self.mutex_count]
+        return [address, handle, *valid, *(family.fixed_extent or UNPLANNED), *[None] * self.mutex_count]
 
     def _register(self, value: SSAValue, addresses: Sequence[int | None], ids: Sequence[tuple[int, ...]] = ()) -> None:
         family = self.family(value)
@@ -95,11 +110,32 @@ class Plan:
         self.handles[value] = len(family.addresses)
         family.addresses.extend(addresses)
         family.mutex_ids.extend(ids or [()] * len(addresses))
+        family.extents.extend([self.extents.get(value)] * len(addresses))
+
+    def _fix_extents(self, views: Sequence[descriptors.DerivedTileOp]) -> None:
+        """Find the parts that need not travel as scalars. A view's family may be its own source, through a loop."""
+
+        def join(family: Family, extent: Sequence[int | None]) -> bool:
+            old = family.fixed_extent
+            family.fixed_extent = [a if a == b else None for a, b in zip(old or extent, extent, strict=True)]
+            return family.fixed_extent != old
+
+        for value, extent in self.extents.items():
+            join(self.family(value), extent)
+        changed = True
+        while changed:
+            changed = False
+            for op in views:
+                if source := self.family(op.source).fixed_extent:
+                    moves = isinstance(op, descriptors.SubviewOp) and source[2] != 0
+                    changed |= join(self.family(op.result), [source[0], None if moves else source[1], source[2]])
 
     def _note_definition(self, op: Operation) -> None:
         if isinstance(op, descriptors.AllocationOp):
             if (addresses := op.slot_addresses()) is None:
                 raise refuse(op, "this tile has no address; give it one with `addr` or `addrs`, or run plan-memory")
+            self.extents[op.result] = (len(self.extents) + 1, 0, op.planned) if op.planned else UNPLANNED
+            self.family(op.result).shared |= op.shared
             self._register(op.result, addresses, op.mutex_ids if isinstance(op, descriptors.MakeGroupOp) else ())
         elif isinstance(op, descriptors.DerivedTileOp | descriptors.MakeTensorOp):
             self._register(op.result, [None])

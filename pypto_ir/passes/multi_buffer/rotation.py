@@ -120,7 +120,7 @@ class Rotations:
         loops, slots = self._loops[tile], dict[Step, SSAValue]()
         for loop in loops:
             assert loop.loop is not None and loop.loop.body.first_op is not None
-            advance = insert_before(loop.loop.body.first_op, NextOp(group))
+            advance = insert_before(loop.loop.body.first_op, NextOp(group, fresh=True))
             advance.location, advance.result.name_hint = tile.location, tile.result.name_hint
             if not any(loop.holds(inner) for inner in loops if inner is not loop):
                 slots[loop] = advance.result

@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.dialects.system.kernel import kernels
 from pypto_ir.dialects.tile.descriptors import MakeGroupOp, MakeTileOp
+from pypto_ir.passes.plan_memory.bounds import check_bounds
 from pypto_ir.passes.plan_memory.overflow import overflow_error
 from pypto_ir.passes.plan_memory.planning import Plan
 from pypto_ir.passes.plan_memory.rings import keep_carried_tiles, unplaced_tiles
@@ -26,8 +27,11 @@ class PlanMemoryPass(ModulePass):
             plan = Plan(kernel)
             if plan.overflowing:
                 raise overflow_error(plan, plan.overflowing[0])
+            shared = plan.shared_tiles()
             for tile, addresses in plan.addresses.items():
+                stated = {"planned": plan.sizes[tile], "shared": tile in shared, "result_types": tile.result_types}
                 if isinstance(tile, MakeTileOp):
-                    substitute(tile, MakeTileOp(addresses[0], tile.size, result_types=tile.result_types))
+                    substitute(tile, MakeTileOp(addresses[0], tile.size, **stated))
                 elif isinstance(tile, MakeGroupOp):
-                    substitute(tile, MakeGroupOp(addresses, tile.mutex_ids, result_types=tile.result_types))
+                    substitute(tile, MakeGroupOp(addresses, tile.mutex_ids, **stated))
+            check_bounds(kernel)

@@ -9,11 +9,12 @@ from math import inf
 
 from pypto_ir.analysis.allocations import allocations_of, slot_count
 from pypto_ir.analysis.origins import Origins
+from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.tile.descriptors import AllocationOp, ReinterpretOp
 from pypto_ir.dialects.tile.matmul import SCALE_SHIFT
-from pypto_ir.dialects.types import tile_spec
+from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.passes.plan_memory.conflicts import Conflicts
 from pypto_ir.passes.plan_memory.packing import Packing, pack_apart
 from pypto_ir.passes.plan_memory.scales import MEND, operands_of_scales
@@ -56,6 +57,18 @@ class Plan:
     @cached_property
     def conflicts(self) -> Conflicts:
         return Conflicts(self.kernel, self._origins)
+
+    def shared_tiles(self) -> set[AllocationOp]:
+        """Return the tiles that a core accesses in the memory of the other kind of core."""
+        memories = self.kernel.target.memories
+        return {
+            tile
+            for op in program_ops(self.kernel)
+            if isinstance(op, Instruction) and op.route() is not None
+            for _, value in op.memory_operands()
+            if isinstance(value.type, TileType) and memories[value.type.space].owner not in op.cores()
+            for tile in allocations_of(value, self._origins)
+        }
 
     def address_of(self, tile: AllocationOp) -> tuple[int, ...] | None:
         return tile.slot_addresses() or self.addresses.get(tile)

@@ -53,7 +53,7 @@ def group_for(kernel: KernelOp, tile: AllocationOp, depth: int) -> SSAValue:
 
 def take_from_ring(kernel: KernelOp, tile: AllocationOp, depth: int, is_reshaped: bool) -> None:
     """In the place of making the tile, take the next of a group."""
-    slot = insert_before(tile, NextOp(group_for(kernel, tile, depth))).result
+    slot = insert_before(tile, NextOp(group_for(kernel, tile, depth), fresh=True)).result
     replace(tile, [insert_before(tile, SnapshotOp(slot)).result if is_reshaped else slot])
 
 

@@ -94,6 +94,8 @@ class Chip:
         core.operands, core.registers = Operands(core, self.memory), Registers()
         core.data_cache, core.rank = DataCache(core), None
         core.buffers.clear()
+        for lane in core.lanes.values():
+            lane.executed = 0
         self.cores.append(core)
         self.blocks.setdefault(place.block, []).append(core)
 

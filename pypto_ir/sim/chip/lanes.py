@@ -44,7 +44,7 @@ class Observer(Protocol):
 
 class Lane:
     __slots__ = (
-        *("active", "agent", "blocked", "core", "depth", "done", "free"),
+        *("active", "agent", "blocked", "core", "depth", "done", "executed", "free"),
         *("inherited", "instructions", "learnt", "number", "pipe", "queue", "ready"),
     )
 
@@ -54,6 +54,8 @@ class Lane:
         self.depth = core.target.queue_depths[core.core].get(pipe, 1)
         self.instructions = 0
         """How many are queued. Whether sync ops take a place is not documented, so they take none."""
+        self.executed = 0
+        """The number of the last instruction that it has executed."""
         self.free = 0.0
         """When its next entry can start."""
         self.done = 0.0

@@ -22,7 +22,7 @@ class Site:
 
 
 class Operands(dict[Any, TileView | TensorView]):
-    """One core's views, by (site, address, valid rows, valid columns) or (site, address, shape, strides).
+    """One core's views, by (site, address, valid rows, valid columns, *extent) or (site, address, shape, strides).
 
     A view is made when an instruction first captures it, since a kernel may describe a null one and never use it.
     """
@@ -35,10 +35,12 @@ class Operands(dict[Any, TileView | TensorView]):
             raise Fault("invalid", "an operand has no value on this path; assign it on every path that leads here")
         if len(self) >= _MOST_VIEWS:
             self.clear()
-        site, address, first, second = key
+        site, address, first, second, *planned = key
         view: TileView | TensorView
         if isinstance(site.spec, TileSpec):
-            view = TileView(self._machine, site.spec, address, first, second, site.label)
+            _, offset, size = planned or (0, 0, 0)
+            extent = range(address - offset, address - offset + size) if size else None
+            view = TileView(self._machine, site.spec, address, first, second, site.label, extent)
         else:
             held, offset = self._memory.locate(address, f"`{site.label}`" if site.label else "the tensor")
             limit, label = (held.start, held.stop), site.label or held.name

@@ -9,7 +9,7 @@ from pypto_ir.sim.memory import SLACK_BYTES
 from pypto_ir.target.layouts import round_up
 
 # Poison is a NaN in every float type that has one.
-_FILL_BYTES = {"zero": 0, "poison": 0xFF}
+FILL_BYTES = {"zero": 0, "poison": 0xFF}
 _HOST_LINE = 64
 
 
@@ -19,7 +19,7 @@ def fresh_memories(count: int, capacity: int, fill: str) -> list[NDArray[np.uint
     whole = np.zeros(count * pitch + _HOST_LINE, np.uint8)
     first = -whole.ctypes.data % _HOST_LINE
     memories = [whole[start : start + capacity] for start in range(first, first + count * pitch, pitch)]
-    if byte := _FILL_BYTES[fill]:
+    if byte := FILL_BYTES[fill]:
         for memory in memories:
             memory.fill(byte)
     return memories

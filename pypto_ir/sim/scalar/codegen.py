@@ -175,6 +175,10 @@ class _Writer:
             elif isinstance(op, pipe.SyncOp):
                 if op not in self.guards:
                     self.sync(op)
+            elif isinstance(op, interp.UndefineOp):
+                self.emit(
+                    f"{self.local('unit.lifetimes.begin')}({self.source(op.allocation)}, {self.source(op.addresses)})"
+                )
             elif isinstance(op, arith.ConstantOp):
                 self.constant(op)
             elif isinstance(op, scalars.SetCellOp):
@@ -276,7 +280,8 @@ class _Writer:
         """The one result of an op that is not `arith`. A tile or a tensor is the key of its view in `Operands`."""
         match op:
             case interp.TileOp():
-                return tuple_source([self.site(op.result.type, op.label), *map(self.source, (op.address, *op.valid))])
+                parts = map(self.source, (op.address, *op.valid, *(op.extent or ())))
+                return tuple_source([self.site(op.result.type, op.label), *parts])
             case interp.TensorOp():
                 parts = map(self.source, (op.address, op.shape, op.strides))
                 return tuple_source([self.site(op.result.type, op.label), *parts])
@@ -324,6 +329,9 @@ class _Writer:
         given = [getattr(instruction, param.name) for param in instruction.PARAMS if not isinstance(param, OptionParam)]
         arguments, capture = self.issued(given, later), capture_for(given)
         call = f"{self.lane(op.pipe)}, {self.binding(op, semantics, capture, arguments)}, {arguments}"
+        if planned := [it for it in instruction.operands if isinstance(it.owner, interp.TileOp) and it.owner.extent]:
+            user = f"{self.lane(op.pipe)}, {self.name_of(instruction)}"
+            self.emit(f"{self.local('unit.lifetimes.use')}({user}, {self.source(planned)})")
         if instruction.READS_STATE_OF is not None:
             self.emit(f"unit.catch_up({self.name_of(instruction.READS_STATE_OF)}, {self.name_of(instruction)})")
         if isinstance(instruction, ranks.RendezvousOp):

@@ -11,6 +11,7 @@ from pypto_ir.dialects.pipe import BarrierOp
 from pypto_ir.sim.chip.cores import CoreState
 from pypto_ir.sim.chip.lanes import AWAIT, FIRE, PAUSE, RUN, STEP, Lane, Step, Token
 from pypto_ir.sim.execution import Binding, Prepared
+from pypto_ir.sim.scalar.lifetimes import Lifetimes
 from pypto_ir.sim.scalar.polling import PollWatch
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.sim.sync.flags import Flags
@@ -66,7 +67,8 @@ class ScalarUnit:
         """Shared by the cores that run one program."""
         self.flags, self.mutexes, self.signals = Flags(self), Mutexes(self), Signals(self, switchboard)
         self._unit_flags = UnitFlags(core.target)
-        self._issued = 0
+        self.lifetimes = Lifetimes(self)
+        self.issued = 0
         self.now = 0.0
         self.knowledge: Any = None
         """What an entry that is issued now inherits."""
@@ -89,9 +91,9 @@ class ScalarUnit:
         """True if the queue is full, so that S must stall."""
         tokens = self.mutexes.enter(binding.guard, lane) if binding.guard else ()
         self.now = now = self.now + self._issue_cycles
-        self._issued += 1
+        self.issued += 1
         binding.issues += 1
-        lane.queue.append((RUN, (self._issued, arguments, tokens), binding, now, self.knowledge))
+        lane.queue.append((RUN, (self.issued, arguments, tokens), binding, now, self.knowledge))
         lane.instructions += 1
         if lane.instructions > lane.depth:
             self.full = lane

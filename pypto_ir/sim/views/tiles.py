@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pypto_ir.dialects.tile.geometry import COLUMN_MAJOR, Axis, tile_axes, tile_pitch
+from pypto_ir.dialects.tile.geometry import COLUMN_MAJOR, Axis, leaves_tile, tile_axes, tile_pitch
 from pypto_ir.dialects.types import MAX_TILE_ELEMENTS, TileSpec
 from pypto_ir.sim.numerics import Array, narrow, numpy_dtype, widen
 from pypto_ir.sim.semantics import Fault, Machine
@@ -20,12 +20,21 @@ _POISON = 0xFF  # NaN in the common float formats
 
 
 class TileView:
-    """Immutable. Like the hardware, it lets an access pass the declared shape, but not the end of the memory."""
+    """An immutable view. An access may pass its declared shape, but not the end of the memory or of a planned tile."""
 
     def __init__(
-        self, machine: Machine, spec: TileSpec, address: int, valid_rows: int, valid_cols: int, label: str
+        self,
+        machine: Machine,
+        spec: TileSpec,
+        address: int,
+        valid_rows: int,
+        valid_cols: int,
+        label: str,
+        extent: range | None = None,
     ) -> None:
         self.machine, self.spec, self.address, self.label = machine, spec, address, label
+        self.extent = extent
+        """The bytes of the planned tile that this is, or is a view of. None if the author chose the address."""
         # A tail computed as `size - offset` is negative on a core with no work, which is an empty tile.
         self.valid_rows, self.valid_cols = self.valid = max(valid_rows, 0), max(valid_cols, 0)
         self.dtype = spec.dtype
@@ -97,6 +106,12 @@ class TileView:
     def write_narrowed(self, values: Array) -> None:
         self.write(narrow(values, self.dtype))
 
+    def check_extent(self, start: int, stop: int, where: Any = None) -> None:
+        """Fault, at the op `where` if given, if these bytes of the memory are not all within a planned tile."""
+        if (extent := self.extent) is not None and (start < extent.start or stop > extent.stop):
+            message = leaves_tile(self.name, start - extent.start, stop - extent.start, extent.stop - extent.start)
+            raise Fault("out-of-bounds", message, where)
+
     def poison(self, *spared: Area) -> None:
         """Ruin the valid region of a scratch tile. If it is laid over one of `spared`, only announce the write."""
         area = self.valid_area
@@ -129,6 +144,8 @@ class TileView:
     def _area(self, placement: Placement, dtype: DType, subblock: int = 0, transposed: bool = False) -> Area:
         buffer = self.machine.buffer(self.spec.space, subblock)
         start, stop = self.address + placement.start, self.address + placement.stop
+        if placement.regions:
+            self.check_extent(start, stop)
         if placement.regions and (start < 0 or stop > len(buffer.data)):
             raise Fault(
                 "out-of-bounds",
