@@ -16,11 +16,6 @@ CHOICES = {
 }
 
 
-def _shown(value: object) -> str:
-    """Python will not print an integer of thousands of digits."""
-    return f"<{value.bit_length()} bits>" if isinstance(value, int) and value.bit_length() > 256 else repr(value)
-
-
 @dataclass(frozen=True)
 class Settings:
     sync: str = "keep"
@@ -36,14 +31,14 @@ class Settings:
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
-                raise ValueError(f"{name}={_shown(getattr(self, name))} is not valid; use one of {', '.join(choices)}")
+                raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use one of {', '.join(choices)}")
         for name in ("budget",) if self.cores is None else ("cores", "budget"):
             if type(getattr(self, name)) is not int or getattr(self, name) < 1:
-                raise ValueError(f"{name}={_shown(getattr(self, name))} is not valid; use a positive integer")
+                raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use a positive integer")
         if (self.cores or 0) > MAX_CORES:
-            raise ValueError(f"cores={_shown(self.cores)} is over the limit; use at most {MAX_CORES}")
+            raise ValueError(f"cores={self.cores!r} is over the limit; use at most {MAX_CORES}")
         if type(self.profile) is not bool:
-            raise ValueError(f"profile={_shown(self.profile)} is not valid; use True or False")
+            raise ValueError(f"profile={self.profile!r} is not valid; use True or False")
 
     def blocks_of(self, target: Target) -> int:
         return self.cores or target.blocks

@@ -11,8 +11,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from pypto_ir.collector import collector_paused
-
 ALIASES = {
     "pypto": "pypto_ir.compat.pypto",
     "pypto.ir.distributed_compiled_program": "pypto_ir.language.value.runtime",
@@ -76,8 +74,7 @@ class _Finder:
         name = module.__name__
         if name in ALIASES:
             # The import system hands out whatever is in sys.modules afterwards.
-            with collector_paused():
-                module = sys.modules[name] = import_module(ALIASES[name])
+            module = sys.modules[name] = import_module(ALIASES[name])
         else:
             vars(module)["__getattr__"] = partial(_submodule, name)
         if name in _PACKAGES:

@@ -1,25 +1,27 @@
 """Errors in how a script declares or launches a kernel. Each is also the built-in error that Python code expects."""
 
+import inspect
 import os
-import sys
-from collections.abc import Callable, Iterable
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from collections.abc import Iterable
+from traceback import walk_stack
+from types import FrameType
 
 from pypto_ir.diagnostics.findings import Finding, KernelError, SourceLocation
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 LONG_INTEGER = "an integer here has thousands of digits; use a smaller one"
+
+
+def script_frames() -> list[FrameType]:
+    """The frames outside this package that led to the current call, innermost first."""
+    # Generated code, such as a dataclass's `__init__`, has no file of its own but has its module's globals.
+    frames = [frame for frame, _ in walk_stack(inspect.currentframe())]
+    return [frame for frame in frames if not str(frame.f_globals.get("__file__")).startswith(PACKAGE)] or frames[-1:]
 
 
 def script_line() -> SourceLocation:
     """The line outside this package that led to the current call."""
-    frame = sys._getframe(1)
-    # Generated code, such as a dataclass's `__init__`, has no file of its own but has its module's globals.
-    while frame.f_back is not None and str(frame.f_globals.get("__file__")).startswith(PACKAGE):
-        frame = frame.f_back
+    frame = script_frames()[0]
     return SourceLocation(frame.f_code.co_filename, frame.f_lineno)
 
 
@@ -48,9 +50,9 @@ class UnsupportedError(MisuseError, NotImplementedError):
     pass
 
 
-def is_long_integer(error: ValueError) -> bool:
+def is_long_integer(error: BaseException) -> bool:
     """Python will not print or read an integer of more than 4,300 digits, not even for the message that refuses it."""
-    return "integer string conversion" in str(error)
+    return isinstance(error, ValueError) and "integer string conversion" in str(error)
 
 
 def require_printable(values: Iterable[object]) -> None:
@@ -60,23 +62,3 @@ def require_printable(values: Iterable[object]) -> None:
             str(value)
         elif isinstance(value, tuple | list):
             require_printable(value)
-
-
-def refusing_long_integers(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """For a function that scripts call, so that its checks may quote any value."""
-
-    @wraps(function)
-    def guarded(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
-        try:
-            return function(*args, **kwargs)
-        except ValueError as error:
-            if isinstance(error, KernelError) or not is_long_integer(error):
-                raise
-            raise KernelValueError(LONG_INTEGER) from None
-        except TypeError as error:
-            if error.__traceback__ is None or error.__traceback__.tb_next is not None:
-                raise
-            # Python refused the arguments in this frame, where that would pass for a fault of ours.
-            raise KernelTypeError(f"{error}; correct the call") from None
-
-    return guarded

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import StringIO
 from typing import Any
 
@@ -93,12 +93,10 @@ def parse_module(
     if len(text) > MAX_TEXT_SIZE:
         raise _failure(f"the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB; split it", filename, 0)
     if isinstance(text, bytes):
-        try:
-            text = narrowed(text).decode()
-        except UnicodeDecodeError as error:
-            line = first_line + error.object.count(b"\n", 0, error.start)
-            raise _failure("the input is not UTF-8 text; save it as UTF-8", filename, line) from None
-    parser = _Parser(context or make_context(), plain_newlines(text.removeprefix("\ufeff")), filename, first_line)
+        text = decode_text(text, filename)
+    # With its newline kept, a comment that ends in a lone CR would swallow the lines after it.
+    text = StringIO(text.removeprefix("\ufeff"), newline=None).read()
+    parser = _Parser(context or make_context(), text, filename, first_line)
     position, cause = None, None
     try:
         with room_to_nest():
@@ -116,17 +114,13 @@ def parse_module(
     raise _failure(message, filename, parser.place(parser.pos if position is None else position)[0]) from cause
 
 
-def narrowed(data: bytes) -> bytes:
-    """UTF-8 for UTF-16 with a byte-order mark, which is what `>` writes in Windows PowerShell. Else `data` itself."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not data.startswith(codecs.BOM_UTF32_LE):
-        with suppress(UnicodeError):
-            return data.decode("utf-16").encode()
-    return data
-
-
-def plain_newlines(text: str) -> str:
-    """Otherwise a comment that ends in a lone CR would swallow the lines after it."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def decode_text(data: bytes, filename: str) -> str:
+    """Decode UTF-8, or what a byte-order mark names: `>` in Windows PowerShell writes UTF-16."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = 1 + error.object.count(b"\n", 0, error.start)
+        raise _failure("the input is not UTF-8 text; save it as UTF-8", filename, line) from None
 
 
 def _failure(message: str, filename: str, line: int) -> ParseFailure:

@@ -17,7 +17,6 @@ from pypto_ir.diagnostics import KernelError
 from pypto_ir.diagnostics.misuse import (
     KernelTypeError,
     KernelValueError,
-    refusing_long_integers,
     require_printable,
     script_line,
 )
@@ -64,7 +63,6 @@ def _verified(kind: Callable[[Any], _Type], spec: TileSpec | TensorSpec) -> _Typ
         raise KernelValueError(str(error)) from None
 
 
-@refusing_long_integers
 def tile_type(shape: tuple[int, int], dtype: str, memory: str = "Vec", layout: str = "ND") -> TileType:
     """`tile_type((8, 64), "fp32")` is `!tile.buf<8x64xfp32, Vec, ND>`."""
     rows, cols = _sizes(shape, "two positive integers", rank=2)
@@ -72,7 +70,6 @@ def tile_type(shape: tuple[int, int], dtype: str, memory: str = "Vec", layout: s
     return _verified(TileType, TileSpec(rows, cols, _spelled(DType, dtype, "dtype"), space, order))
 
 
-@refusing_long_integers
 def tensor_type(shape: Sequence[int | None], dtype: str, layout: str = "ND") -> Attribute:
     """`tensor_type((None, 64), "fp32")` is `!tile.tensor<?x64xfp32>`."""
     sizes = _sizes(shape, "a positive integer or None for each axis")
@@ -132,7 +129,6 @@ def _op_class(name: object) -> type[DeclaredOp]:
     return kind
 
 
-@refusing_long_integers
 def build(
     name: str | type[Instruction],
     /,

@@ -13,7 +13,7 @@ from xdsl.passes import PassPipeline
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers, script_line
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, script_line
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.parsing import parse_module, print_module, room_to_nest
@@ -86,7 +86,6 @@ def run_passes(module: ModuleOp, pipeline: str = "lower-kernel") -> None:
         verify_module(module)
 
 
-@refusing_long_integers
 def simulate(module: ModuleOp, /, *arguments: Any, kernel: str | None = None, block_dim: int = 1) -> LaunchReport:
     """Lower a copy of a kernel from whichever stage it is at, and launch it under the current `pypto_ir.options`.
 

@@ -97,13 +97,11 @@ class Expressions(ControlFlow, ABC):
 
     def _by_python(self, node: ast.expr) -> Value:
         """F-strings, dicts and the like."""
-        from pypto_ir.frontend.constants.evaluation import evaluate
-
         if isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom | ast.Starred):
             raise Refusal(f"`{ast.unparse(node)}` is not supported in a kernel; use a plain expression or assignment")
         found = {name: self.lookup(name) for name in sorted(names_in(node)[0])}
         names = {name: constant(self.read(name), f"`{name}`") for name, value in found.items() if value is not UNBOUND}
-        return run_python(evaluate, node, names, self.frame.definition.file, _PYTHON_OPERATORS)
+        return run_python(lambda: eval(compile(ast.Expression(node), self.frame.definition.file, "eval"), names))
 
     def expression_Constant(self, node: ast.Constant) -> Value:
         return node.value

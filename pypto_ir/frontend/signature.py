@@ -10,7 +10,7 @@ from numbers import Integral
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.target import DType, Layout
 
@@ -41,7 +41,6 @@ Dimension = int | ShapePolicy | EllipsisType
 class Tensor:
     """`Tensor[[64, DYNAMIC], DT_FP16]`, optionally with a layout and a direction: an array in global memory."""
 
-    @refusing_long_integers
     def __init__(self, shape: Sequence[Dimension], dtype: DType, layout: Layout | None = None) -> None:
         if not isinstance(shape, list | tuple) or not shape:
             raise KernelTypeError(
@@ -105,7 +104,6 @@ class Scalar:
         return _element_type(dtype)
 
 
-@refusing_long_integers
 def _element_type(dtype: object) -> DType:
     if not isinstance(dtype, DType):
         raise KernelTypeError(f"{dtype!r} is not an element type; use one such as pl.DT_FP16")

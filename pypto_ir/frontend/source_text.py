@@ -3,17 +3,14 @@
 import __future__
 
 import ast
+import inspect
 import linecache
-import os
-import re
 import sys
 import time
 import warnings
 from contextlib import suppress
 from functools import lru_cache
 from io import StringIO
-from itertools import chain
-from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -31,21 +28,11 @@ def keep_source(function: FunctionType) -> None:
     """Read a function's file now, as the module is imported. Its translation may come much later."""
     file = function.__code__.co_filename
     linecache.checkcache(file)
-    if not linecache.getlines(file, function.__globals__):
-        _read_by_coding_line(file)
+    linecache.getlines(file, function.__globals__)
     if len(entry := linecache.cache.get(file, ())) > 1:
         known = _versions.setdefault(file, [])
         if not known or known[-1][1:3] != entry[1:3]:
             known.append(entry)
-
-
-def _read_by_coding_line(file: str) -> None:
-    """Python runs a file whose first lines hold both a coding line and text in that coding. `linecache` does not."""
-    with suppress(OSError, LookupError, ValueError):
-        data = Path(file).read_bytes() if os.path.isfile(file) else b""
-        if coding := re.match(rb"(?:.*\n)??[ \t]*#.*?coding[:=][ \t]*([-\w.]+)", data):
-            lines = [line.decode(coding[1].decode()) + "\n" for line in data.splitlines()]
-            linecache.cache[file] = (len(data), os.stat(file).st_mtime, lines, file)
 
 
 def source_text(function: FunctionType) -> str:
@@ -68,10 +55,12 @@ def source_text(function: FunctionType) -> str:
 
 
 def _typed_text(function: FunctionType) -> str:
-    from pypto_ir.frontend.typed_source import candidate_texts
-
+    """The text of code that came from no file, where other code may have had the same name."""
     code, file = function.__code__, function.__code__.co_filename
-    for text in chain(("".join(entry[2]) for entry in _versions.get(file, ())), candidate_texts(function)):
+    texts = ["".join(entry[2]) for entry in _versions.get(file, ())]
+    with suppress(OSError, TypeError, IndexError):  # Python 3.13 keeps what its prompts and `-c` read
+        texts.append("".join(inspect.findsource(function)[0]))
+    for text in texts:
         if _compiles_to(text, code):
             # For findings to quote. A prompt numbers each statement from 1, so there they could quote the wrong one.
             if not hasattr(sys, "ps1"):
@@ -91,7 +80,7 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 def missing_source(code: CodeType) -> Refusal:
     return Refusal(
         f"the source of `{code.co_name}` cannot be read from {code.co_filename}, and a kernel is translated from it; "
-        "put it in a file or in a notebook's cell that has no %%magic, or pipe the script to `pypto-run /dev/stdin`"
+        "put it in a UTF-8 file or a notebook's cell with no %%magic, or pipe the script to `pypto-run /dev/stdin`"
     )
 
 

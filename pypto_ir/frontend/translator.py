@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, ClassVar
@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from pypto_ir.diagnostics import KernelError, SourceLocation, remark
+from pypto_ir.diagnostics import KernelError
 from pypto_ir.diagnostics.misuse import LONG_INTEGER, is_long_integer
 from pypto_ir.dialects.system import control
 from pypto_ir.frontend import limits, scalars
@@ -62,8 +62,6 @@ class Translator(Expressions):
         self.depth = 0
         self.written_sections: set[Core] = set()
         self._calling: list[FunctionType] = []
-        self._skipped: dict[int, object] = {}
-        """The wrappers that could not be inlined, by id."""
         self._returned = False
         """Whether the current function has reached a `return` that no run-time condition guards."""
         self._frame_block = builder.block
@@ -170,50 +168,29 @@ class Translator(Expressions):
         return self.inline(function, call.args, call.kwargs)
 
     def _call_wrapper(self, wrapper: Any, call: Call) -> Value:
-        """One that a kernel cannot hold most likely logs or times on the host, so the function does without it."""
-        if is_transparent(wrapper) or id(wrapper) in self._skipped:
+        """Inline a decorator's wrapper. Without it the function might compute something else, so none is skipped."""
+        if is_transparent(wrapper):
             return self.call(wrapper.__wrapped__, call)
-        location = self.builder.location
-        try:
-            with self.undone_on(KernelError, Refusal):
-                if isinstance(wrapper, FunctionType):
-                    return self._call_function(wrapper, call)
-                if _is_users_callable(wrapper):
-                    method: Any = type(wrapper).__call__
-                    return self.inline(method, (wrapper, *call.args), call.kwargs)
-                raise Refusal("it is not written in Python")
-        except (KernelError, Refusal) as error:
-            if _is_excessive(error):
-                raise
-            failure = error.findings[0].message if isinstance(error, KernelError) else str(error)
-            places = error.findings[0].locations[:1] if isinstance(error, KernelError) else ()
-        self.builder.location = location
-        here = self.here()
-        result = self.call(wrapper.__wrapped__, call)
-        self._skipped[id(wrapper)] = wrapper
-        remark(
-            f"the wrapper `{wrapper_name(wrapper)}` is skipped, since it cannot be inlined "
-            f"({failure.partition('; ')[0]}); keep it to what a kernel may hold, or remove its decorator",
-            here,
-            *(SourceLocation(place.file, place.line) for place in places),
-        )
-        return result
+        if isinstance(wrapper, FunctionType):
+            return self._call_function(wrapper, call)
+        if _is_users_callable(wrapper):
+            method: Any = type(wrapper).__call__
+            return self.inline(method, (wrapper, *call.args), call.kwargs)
+        raise Refusal(f"the wrapper `{wrapper_name(wrapper)}` is not written in Python; remove its decorator")
 
     def _call_on_constants(self, function: FunctionType, call: Call) -> Value:
         """The function may be plain Python that computes a constant, with statements that a kernel does not have."""
         # A dotted name is most likely a library's, and an inlined `while` could not give a constant.
         if isinstance(call.node.func, ast.Attribute) or _has_while(function):
-            with _unless_refused():
+            with suppress(Refusal):
                 return self.call_python(function, call)
         try:
             with self.undone_on(KernelError, Refusal):
                 return self.inline(function, call.args, call.kwargs)
-        except (KernelError, Refusal) as error:
-            if _is_excessive(error):
-                raise
+        except (KernelError, Refusal):
             self.at(call.node)
             self.spend(0)  # what is too long to inline may be too long for Python as well
-            with _unless_refused():
+            with suppress(Refusal):
                 if (result := self.call_python(function, call)) is not None:
                     return result
             raise
@@ -222,11 +199,7 @@ class Translator(Expressions):
         name = getattr(callee, "__name__", "this call")
         args = [constant(value, f"each argument of `{name}`") for value in call.args]
         kwargs = {key: constant(value, f"`{key}` of `{name}`") for key, value in call.kwargs.items()}
-        if limits.is_quick(callee, args):
-            return run_python(partial(callee, *args, **kwargs))
-        from pypto_ir.frontend.constants.calls import call_bounded
-
-        return run_python(call_bounded, callee, args, kwargs)
+        return run_python(partial(callee, *args, **kwargs))
 
     # Statements. Each says whether control can reach its end.
 
@@ -425,21 +398,6 @@ def _is_wrapper(callee: Any) -> bool:
     """What a decorator has put around a Python function."""
     is_marked = not isinstance(callee, type) and hasattr(callee, "__wrapped__")
     return is_marked and isinstance(inspect.unwrap(callee), FunctionType)
-
-
-@contextmanager
-def _unless_refused() -> Iterator[None]:
-    try:
-        yield
-    except limits.Excessive:
-        raise
-    except Refusal:
-        pass
-
-
-def _is_excessive(error: BaseException) -> bool:
-    """A statement turns a refusal into a located error."""
-    return isinstance(error, limits.Excessive) or isinstance(error.__context__, limits.Excessive)
 
 
 def _has_while(function: FunctionType) -> bool:

@@ -6,8 +6,7 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
-from pypto_ir.diagnostics import remark
-from pypto_ir.diagnostics.misuse import script_line
+from pypto_ir.diagnostics.misuse import KernelTypeError
 
 _CACHED = type(cache(len))
 
@@ -25,12 +24,12 @@ def wrapper_name(wrapper: Any) -> str:
     return type(wrapper).__qualname__.replace(".<locals>", "")
 
 
-def remark_on_wrappers(function: Callable[..., Any], decorator: str) -> None:
-    """For one of our decorators, which translates the innermost function."""
+def refuse_wrappers(function: Callable[..., Any], decorator: str) -> None:
+    """Refuse a wrapper below one of our decorators, which translates only the innermost function."""
     layer: Any = function
     plain = inspect.unwrap(function)
     while layer is not plain:
         if not is_transparent(layer):
-            cause = f"the wrapper `{wrapper_name(layer)}` never runs, since {decorator} takes `{plain.__name__}` itself"
-            remark(f"{cause}; put its decorator above {decorator}, or remove it", script_line())
+            cause = f"the wrapper `{wrapper_name(layer)}` would never run, since {decorator} takes `{plain.__name__}`"
+            raise KernelTypeError(f"{cause}; put its decorator above {decorator}, or remove it")
         layer = layer.__wrapped__

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute
 
 from pypto_ir.diagnostics import SourceLocation
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
@@ -68,7 +68,6 @@ def bind_program(program: EntryOp, values: Mapping[str, Any], location: SourceLo
         raise type(error)(error.message, location) from None
 
 
-@refusing_long_integers
 def checked_arguments(program: EntryOp, values: Mapping[str, Any]) -> list[Argument]:
     names = [name.data for name in program.arg_names]
     faults = [f"has no argument `{name}`" for name in values if name not in names]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import FrameType, FunctionType
 from typing import Any
 
-from pypto_ir.diagnostics.misuse import KernelTypeError
+from pypto_ir.diagnostics.misuse import KernelTypeError, script_frames
 from pypto_ir.frontend.source_text import closure_of
 
 
@@ -15,16 +15,18 @@ def refuse_hidden_kernel(wrapper: FunctionType, is_kernel: Callable[[FunctionTyp
         for held in closure_of(wrapper).values():
             if isinstance(held, FunctionType) and is_kernel(held):
                 raise KernelTypeError(
-                    f"a decorator hides `{held.__name__}` behind `{wrapper.__name__}`; "
-                    "put pl.jit nearest to the `def`, or use functools.wraps in that decorator"
+                    f"a decorator hides `{held.__name__}` behind `{wrapper.__name__}`; put pl.jit nearest to the `def`"
                 )
 
 
-def enclosing_names(function: FunctionType, caller: FrameType) -> dict[str, Any]:
-    """A snapshot of the frame that defines the function, which a decorator that calls `jit` puts further up."""
-    frame: FrameType | None = caller
-    while frame is not None and not any(constant is function.__code__ for constant in frame.f_code.co_consts):
-        frame = frame.f_back
-    if frame is None and caller.f_globals is function.__globals__:
-        frame = caller
+def defining_frame(function: FunctionType) -> FrameType | None:
+    """The running frame that holds the function's `def`, or else the caller's if it is of the same module."""
+    frames = script_frames()
+    holders = (frame for frame in frames if any(constant is function.__code__ for constant in frame.f_code.co_consts))
+    return next(holders, frames[0] if frames[0].f_globals is function.__globals__ else None)
+
+
+def enclosing_names(function: FunctionType) -> dict[str, Any]:
+    """The names around a function's definition, as they are now."""
+    frame = defining_frame(function)
     return (dict(frame.f_locals) if frame else {}) | closure_of(function)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import operator
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
@@ -16,13 +15,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError, collect_warnings, remark
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.frontend.pipeline import PipelineConfig
 from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor, is_integer
 from pypto_ir.frontend.source_text import closure_of, keep_source
-from pypto_ir.frontend.wrappers import remark_on_wrappers
+from pypto_ir.frontend.wrappers import refuse_wrappers
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
 from pypto_ir.language.buffers import overlapping
@@ -114,7 +113,6 @@ class Kernel:
     def __call__(self, /, *args: Any, **kwargs: Any) -> LaunchReport:
         return self._launch(None, 1, self._specialisation.select(()), *args, **kwargs)
 
-    @refusing_long_integers
     def __getitem__(self, configuration: Any) -> Callable[..., LaunchReport]:
         items = configuration if isinstance(configuration, tuple) else (configuration,)
         stream, block_dim, *choices = items if len(items) > 1 else (None, items[0] if items else None)
@@ -127,7 +125,6 @@ class Kernel:
             raise KernelValueError(f"{stream} is not a stream; write {self.__name__}[None, block_dim](...)")
         return partial(self._launch, stream, int(block_dim), self._specialisation.select(choices))
 
-    @refusing_long_integers
     def to_ir(self, *choices: Mapping[str, Any], shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
         """A new module with this kernel, before any pass, under the current options.
 
@@ -179,7 +176,6 @@ class Kernel:
                 {name: [it if isinstance(it, int) else 128 for it in kind.shape] for name, kind in tensors.items()},
             )
 
-    @refusing_long_integers
     def _launch(
         self, stream: object, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any
     ) -> LaunchReport:
@@ -283,7 +279,6 @@ def note_defined(kernel: Any) -> None:
 def jit(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
 @overload
 def jit(function: None = None, /, **options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
-@refusing_long_integers
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a function a kernel, as `@jit` or `@jit(...)` with the fields of `JitOptions`.
 
@@ -308,14 +303,14 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if not isinstance(inner, FunctionType):
         mend = "put it nearest to a `def`" if callable(function) else "decorate a function, and pass options by keyword"
         raise KernelTypeError(f"pl.jit cannot compile {function!r}; {mend}")
-    frame_locals = enclosing_names(inner, sys._getframe(2))  # past the guard
+    frame_locals = enclosing_names(inner)
     if not has_kernel_annotation(inner, frame_locals):
         if _recorders and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"
             remark(f"{cause}; give it one to make it a kernel", definition_line(inner))
         refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, closure_of(held)))
         return function
-    remark_on_wrappers(function, "@pl.jit")
+    refuse_wrappers(function, "@pl.jit")
     keep_source(inner)
     kernel = Kernel(inner, JitOptions(**options), frame_locals)
     note_defined(kernel)

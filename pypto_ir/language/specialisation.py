@@ -7,7 +7,7 @@ from itertools import islice, product
 from numbers import Integral
 from typing import Any
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.frontend.signature import is_integer
 from pypto_ir.target import DType
 
@@ -21,7 +21,6 @@ Constants = tuple[tuple[str, int | DType], ...]
 class TilingKeyField:
     """One attribute of a tiling-key class. `bits` holds the position of a value in `values`, not the value."""
 
-    @refusing_long_integers
     def __init__(self, bits: int, values: Iterable[int]) -> None:
         try:
             self.bits, self.values = bits, tuple(values)

@@ -88,8 +88,8 @@ def read_input(path: str, limit: int) -> bytes:
 
 def read_ir(path: str, limit: int) -> bytes:
     """As `read_input`, and keep the lines for findings to quote: a pipe cannot be read again, and a file may change."""
-    from pypto_ir.dialects.parsing import narrowed
+    from pypto_ir.dialects.parsing import decode_text
 
-    data = narrowed(read_input(path, limit))
-    linecache.cache[path] = (len(data), None, [it.decode("utf-8-sig", "replace") for it in data.splitlines()], path)
+    data = decode_text(read_input(path, limit), path).encode()
+    linecache.cache[path] = (len(data), None, [it.decode() for it in data.splitlines()], path)
     return data

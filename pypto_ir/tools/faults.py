@@ -5,7 +5,7 @@ import os
 import sys
 from types import TracebackType
 
-from pypto_ir.diagnostics.misuse import PACKAGE
+from pypto_ir.diagnostics.misuse import PACKAGE, is_long_integer
 
 TRACEBACK_VARIABLE = "PYPTO_IR_TRACEBACK"
 _LIBRARIES = ("xdsl", "numpy", "llvmlite", "ml_dtypes")
@@ -36,7 +36,7 @@ def is_deliberate(error: BaseException) -> bool:
 
 def is_ours(error: BaseException) -> bool:
     """Whether an exception that left a script arose in our code, or in a library that our code called."""
-    if is_deliberate(error) or isinstance(error, OSError | Warning):
+    if is_deliberate(error) or isinstance(error, OSError | Warning) or is_long_integer(error):
         return False
     for entry in reversed(entries_of(error)):
         if file_of(entry).startswith(PACKAGE):

@@ -1,6 +1,5 @@
 """The `pypto-opt` command."""
 
-import gc
 import sys
 from collections.abc import Sequence
 
@@ -14,13 +13,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         Optimizer(argv).run()
         return 0
 
-    if argv is not None:
-        return exit_status(command)
-    # In a process of our own, collecting cycles while modules load and IR grows, and again at exit, is wasted time.
-    gc.set_threshold(1_000_000)
-    status = exit_status(command)
-    gc.freeze()
-    return status
+    return exit_status(command)
 
 
 if __name__ == "__main__":

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import argparse
 import atexit
-import gc
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from importlib import import_module
 from typing import Any
 
-from pypto_ir.collector import collector_paused
 from pypto_ir.configuration import options
 from pypto_ir.settings import CHOICES, MAX_CORES, Settings
 from pypto_ir.target import TARGETS
@@ -42,7 +39,6 @@ _COUNT_HELP = {
     + ")",
     "budget": "loop trips that one launch may take before it counts as endless",
 }
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, the collector rescans the modules as they load
 _IR_OPTIONS = ("block_dim", "arg", "save", "kernel")
 
 
@@ -105,26 +101,12 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
-def _load_compiler() -> None:
-    """Hide its objects from the cycle collector, whose passes over them at exit take a quarter of a short run.
-
-    This comes before the script, so that none of the script's are hidden, and leaves NumPy for the script to set up.
-    """
-    with collector_paused():
-        for load in import_module("pypto_ir.dialects").get_all_dialects().values():
-            load()
-        import_module("pypto_ir.passes.lower_kernel")
-        import_module("pypto_ir.frontend.pro.translator")
-        gc.freeze()
-
-
 def _run(args: argparse.Namespace) -> int:
     given = {name: value for name in (*_CHOICE_HELP, *_COUNT_HELP) if (value := getattr(args, name)) is not None}
     # The options last as long as the process: a script's threads may outlive its last line.
     lifetime = ExitStack()
     lifetime.enter_context(options(profile=args.profile, **given))
     atexit.register(lifetime.close)
-    _load_compiler()
     with options(trace=args.trace, report=args.report):
         if args.is_ir:
             from pypto_ir.tools.programs import run_file
@@ -141,7 +123,6 @@ def _run(args: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Like `python`, this takes over the process: its `__main__`, `sys.argv` and `sys.path`."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return exit_status(lambda: _run(_parse_arguments(argv)))
 
 

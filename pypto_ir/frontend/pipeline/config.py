@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from xdsl.ir import Block, Operation
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _STAGES: WeakSet[Callable[..., Any]] = WeakSet()
@@ -23,7 +23,6 @@ class PipelineConfig:
     sync_only: bool = False
     """As `preload=0`."""
 
-    @refusing_long_integers
     def __post_init__(self) -> None:
         for count in self.preload if isinstance(self.preload, list | tuple) else (self.preload,):
             if type(count) is not int:

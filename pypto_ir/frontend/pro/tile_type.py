@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.types import TilePad, TileSpec
 from pypto_ir.frontend.signature import is_index
 from pypto_ir.frontend.values import Refusal
@@ -49,7 +49,6 @@ class TileType:
     pad: TilePad | int | None = None
     compact: int | None = None
 
-    @refusing_long_integers
     def __post_init__(self) -> None:
         self.shape = _two_integers(self.shape, "shape")
         if self.valid_shape is not None:

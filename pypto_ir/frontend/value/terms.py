@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any, ClassVar
 
 from pypto_ir.diagnostics import SourceLocation
-from pypto_ir.diagnostics.misuse import KernelTypeError, MisuseError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, MisuseError
 from pypto_ir.frontend.signature import is_index
 from pypto_ir.frontend.source import definition_of
 from pypto_ir.frontend.values import Call, Refusal, Value
@@ -56,7 +56,6 @@ class Tensor:
 
     IS_WINDOW: ClassVar[bool] = False
 
-    @refusing_long_integers
     def __class_getitem__(cls, items: Any) -> Tensor:
         shape, dtype, *layout = items if isinstance(items, tuple) and len(items) > 1 else (None, None)
         if not isinstance(shape, list | tuple) or not isinstance(dtype, DType):
@@ -81,7 +80,6 @@ class Scalar:
 
     dtype: DType | Index | None = None
 
-    @refusing_long_integers
     def __class_getitem__(cls, dtype: Any) -> Scalar:
         if not isinstance(dtype, DType | Index):
             raise KernelTypeError(f"{dtype!r} is not a scalar's type; write pl.Scalar[pl.INT32]")

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from xdsl.ir import Region
 
 from pypto_ir.diagnostics import remark
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
 from pypto_ir.dialects.locations import file_location, located, refuse, source_of
 from pypto_ir.dialects.vf.function import CallOp, FuncOp, runs_in_vector_function
 from pypto_ir.dialects.vf.modes import SqueezeMode
@@ -25,7 +25,7 @@ from pypto_ir.frontend.source import definition_of
 from pypto_ir.frontend.values import Call, Intrinsic, Value
 from pypto_ir.frontend.vector.pruning import prune_unread
 from pypto_ir.frontend.vector.translator import VectorTranslator
-from pypto_ir.frontend.wrappers import remark_on_wrappers
+from pypto_ir.frontend.wrappers import refuse_wrappers
 
 
 @dataclass
@@ -93,7 +93,6 @@ def _remark_on_empty_stores(body: Region) -> None:
             remark(f"no squeeze counts the bytes of this store, so it stores none; {mend}", source_of(store))
 
 
-@refusing_long_integers
 def vector_function(
     function: Callable[..., Any] | None = None, *, mode: str = "simd", max_threads: int | None = None
 ) -> Any:
@@ -109,7 +108,7 @@ def vector_function(
     plain = inspect.unwrap(function)
     if not isinstance(plain, FunctionType):
         raise KernelTypeError("pl.vector_function takes a function; put it above a `def`")
-    remark_on_wrappers(function, "@pl.vector_function")
+    refuse_wrappers(function, "@pl.vector_function")
     return VectorFunction(plain)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property, partial, update_wrapper
@@ -14,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError, refusing_long_integers
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError
 from pypto_ir.frontend.source_text import keep_source
 from pypto_ir.frontend.value.orchestration import Orchestrator
 from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task
 from pypto_ir.frontend.value.terms import Function, Plane
-from pypto_ir.frontend.wrappers import remark_on_wrappers
+from pypto_ir.frontend.wrappers import refuse_wrappers
 from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.kernel import compiling_for_launch, note_defined
 from pypto_ir.language.value.arguments import bind, placeholders, returned
@@ -84,7 +83,6 @@ class JitFunction(Function):
         """The kernels that calls of it have needed so far, before any pass."""
         return [kernel.module.clone() for kernel in self._kernels.values()]
 
-    @refusing_long_integers
     def to_ir(self) -> ModuleOp:
         """Its kernels before any pass, for the shapes that its annotations state and the current `arch` option."""
         plan = Plan(current_settings().arch, 0, {})
@@ -105,13 +103,11 @@ class JitFunction(Function):
         given.apply_defaults()
         return dict(given.arguments)
 
-    @refusing_long_integers
     def _machine(self, config: Any) -> tuple[str, int]:
         chosen = _configuration(config)
         devices = chosen.distributed_config if self.plane is Plane.host else None
         return chosen.platform, len(devices.device_ids) if devices else 1
 
-    @refusing_long_integers
     def _compile(self, given: Mapping[str, Any], platform: str, ranks: int, *, only_lowers: bool = False) -> Plan:
         from pypto_ir.language.value.execution import lowered  # the passes and the simulator load at the first call
 
@@ -173,9 +169,9 @@ def _decorate(plane: Plane, function: Callable[..., Any] | None = None, /, **opt
     if not isinstance(inner := inspect.unwrap(function), FunctionType):
         raise KernelTypeError(f"{plane.value} cannot compile {function!r}; decorate a function")
     refuse_hidden_kernel(inner, lambda _: True)
-    remark_on_wrappers(function, plane.value)
+    refuse_wrappers(function, plane.value)
     keep_source(inner)
-    made = JitFunction(inner, plane, enclosing_names(inner, sys._getframe(1)))
+    made = JitFunction(inner, plane, enclosing_names(inner))
     if plane is Plane.incore or (plane is Plane.device and "at" in inner.__code__.co_names):
         note_defined(made)
     return made

@@ -10,7 +10,6 @@ from pypto_ir.diagnostics.misuse import (
     KernelTypeError,
     KernelValueError,
     MissingNameError,
-    refusing_long_integers,
     script_line,
 )
 
@@ -28,7 +27,6 @@ def _remark_unused(title: str, options: dict[str, Any]) -> None:
 class DistributedConfig:
     """Rank r runs on `device_ids[r]`. All modelled devices are alike, so only their number matters."""
 
-    @refusing_long_integers
     def __init__(self, device_ids: Sequence[int] = (0,), num_sub_workers: int = 0, **unused: Any) -> None:
         ids = list(device_ids) if isinstance(device_ids, Sequence) else []
         if not ids or not all(type(it) is int and it >= 0 for it in ids) or len(set(ids)) < len(ids):
@@ -40,7 +38,6 @@ class DistributedConfig:
 
 
 class RunConfig:
-    @refusing_long_integers
     def __init__(
         self,
         platform: str = "a2a3sim",

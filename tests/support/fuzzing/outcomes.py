@@ -15,7 +15,6 @@ from pypto_ir.dialects.parsing import make_context, print_module
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.emit import get_all_targets
-from pypto_ir.frontend import limits
 from pypto_ir.frontend.value import orchestration
 from pypto_ir.sim.numerics import numpy_dtype
 from pypto_ir.tools.kernels import entries, functions_to_kernels
@@ -43,8 +42,6 @@ def _bounded():
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),
             pypto_ir.options(budget=_TRIPS, cores=2),
-            patch.object(limits, "MAX_PYTHON_LINES", 100 * _TRIPS),
-            patch.object(limits, "MAX_PYTHON_SECONDS", CPU_SECONDS // 2),
             patch.object(orchestration, "MAX_TRIPS", _TRIPS),
         ):
             yield

@@ -1,4 +1,4 @@
-"""A decorator's wrapper does in a kernel what it does in Python, or a remark names it."""
+"""A decorator's wrapper does in a kernel what it does in Python, or is refused."""
 
 import functools
 
@@ -91,26 +91,22 @@ def test_a_helpers_wrapper_is_inlined(helper):
 
 
 @pytest.mark.parametrize("helper", [guarded(advance), doubled(guarded(advance)), guarded(doubled(advance))])
-def test_a_wrapper_that_cannot_be_inlined_is_named_once(helper):
-    result, (remark,) = launched(helper)
-    assert result == in_python(helper)
-    assert "`guarded.wrapper` is skipped" in remark.message and "`assert`" in remark.message
-    assert remark.locations[1].excerpt() == "assert result is not None"
+def test_a_wrapper_that_cannot_be_inlined_is_refused(helper):
+    with pytest.raises(KernelError, match="`assert` is not supported") as refusal:
+        launched(helper)
+    assert refusal.value.findings[0].locations[0].excerpt() == "assert result is not None"
 
 
-def test_a_skipped_wrapper_leaves_no_ops_behind():
-    @guarded
-    def count(out):
-        out[0] = out[0] + 1
-        return 0
+def test_python_runs_such_a_wrapper_on_constants():
+    helper = guarded(doubled(advance))
 
     @pl.jit
     def kernel(out: Cell):
         with pl.section_vector():
-            count(out)
+            out[0] = helper(4)
 
     kernel(out := np.zeros(1, np.int64))
-    assert out[0] == 1
+    assert out[0] == 10
 
 
 def test_a_fault_in_the_helper_is_not_blamed_on_its_wrapper():
@@ -131,12 +127,10 @@ def test_a_wrapper_in_the_value_style():
 
 
 @pytest.mark.parametrize("decorator", [pl.jit, pl.vector_function, value.jit, value.jit.incore])
-def test_a_wrapper_below_our_decorator_is_named(decorator):
+def test_a_wrapper_below_our_decorator_is_refused(decorator):
     def kernel(out: Cell):
         out[0] = 1
 
-    with collect_remarks() as remarks:
-        decorator(staticmethod(kernel))
+    decorator(staticmethod(kernel))
+    with pytest.raises(KernelError, match=r"test_wrappers\.py:\d+: .*`doubled\.wrapper` would never run"):
         decorator(staticmethod(doubled(kernel)))
-    (remark,) = remarks
-    assert "`doubled.wrapper` never runs" in remark.message and remark.locations[0].file == __file__

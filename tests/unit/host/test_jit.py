@@ -203,7 +203,6 @@ def test_in_a_class_and_under_other_decorators():
     class Operator:
         @house_style
         @staticmethod
-        @logged
         def kernel(out: Cell):
             with pl.section_vector():
                 out[0] = value

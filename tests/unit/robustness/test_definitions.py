@@ -70,7 +70,7 @@ def saved(tmp_path, monkeypatch):
         MODULE.encode("utf-8-sig"),
         MODULE.replace("    ", "\t").encode(),
         MODULE.replace("注释", "\f\u2028").rstrip().encode(),
-        MODULE.replace("# 中文", "# coding: gbk 中文").encode("gbk"),
+        MODULE.replace("# 中文注释", "# coding: gbk").encode("gbk"),
     ],
     ids=["crlf", "cr", "bom", "tabs", "odd-breaks", "gbk"],
 )
@@ -123,9 +123,9 @@ def test_without_source_the_error_says_so():
         launched(names["核"], 6)
 
 
-def test_python_dash_c_with_streams_that_cannot_spell_chinese():
+def test_streams_that_cannot_spell_chinese(saved):
     environment = os.environ | {"PYTHONIOENCODING": "latin-1"}
-    done = subprocess.run([sys.executable, "-c", MODULE + LAUNCH], capture_output=True, env=environment)
+    done = subprocess.run([sys.executable, saved(MODULE + LAUNCH)], capture_output=True, env=environment)
     assert done.stdout.splitlines()[-2:] == [rb"\u4f60\u597d 6", b"7"], done.stderr
 
 
@@ -164,9 +164,9 @@ def test_a_decorator_that_hides_the_kernel_is_named(jit):
     def kernel(out: Cell):
         out[0] = 1
 
-    with pytest.raises(KernelError, match=r"hides `kernel` behind `wrapper`; .*functools\.wraps"):
+    with pytest.raises(KernelError, match=r"hides `kernel` behind `wrapper`; .*nearest to the `def`"):
         jit(logged(kernel))
-    assert jit(staticmethod(functools.wraps(kernel)(logged(kernel)))).__name__ == "kernel"
+    assert jit(staticmethod(kernel)).__name__ == "kernel"
 
 
 def test_an_async_kernel_is_refused():
@@ -238,7 +238,6 @@ def test_what_holds_a_kernel_can_be_copied_and_pickled():
         (lambda: pl.jit(auto_sync="False"), "not a switch"),
         (lambda: pl.jit(functools.partial(launched)), "nearest to a `def`"),
         (lambda: pl.Tensor[[np.array([8, 8])], pl.DT_FP32], "not a dimension"),
-        (lambda: pl.Tensor([8]), "missing 1 required positional argument"),
         (lambda: pl.Tensor[[int], pl.DT_FP32], "not a dimension"),
         (lambda: value.Tensor[[np.array([8, 8])], value.FP32], "not a dimension"),
         (lambda: value.Tensor[[int], value.FP32], "not a dimension"),

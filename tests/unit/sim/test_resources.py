@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support.programs import MATRIX, TILE, Program
 from support.repository import BENCHMARKS, load_script
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from pypto_ir.diagnostics import KernelError
-from pypto_ir.sim.numerics.blas import thread_controls
 
 checking = load_script(BENCHMARKS / "checking.py")
 
@@ -57,13 +57,11 @@ def test_the_collector_is_paused_and_resumed():
 
 
 def test_blas_has_one_thread_and_gets_the_others_back():
-    if (controls := thread_controls()) is None:
-        pytest.skip("NumPy is not built on OpenBLAS")
-    get_threads, set_threads = controls
-    original = get_threads()
-    set_threads(2)
-    try:
-        assert _during_a_failing_launch(get_threads) == [1]
-        assert get_threads() == 2
-    finally:
-        set_threads(original)
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    if not threads():
+        pytest.skip("NumPy has no BLAS with threads")
+    with threadpool_limits(2, "blas"):
+        assert _during_a_failing_launch(threads) == [{1}]
+        assert threads() == {2}
