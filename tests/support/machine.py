@@ -31,5 +31,10 @@ class RecordingMachine:
     def writing(self, buffer, region, label, atomic=False):
         self.writes.setdefault(buffer, set()).update(addresses(region))
 
+    def report(self, kind, message, *where):
+        """Findings are dropped, since random bytes and arbitrary valid shapes draw many."""
+
+    warn = report
+
     def spend(self, cycles):
         pass

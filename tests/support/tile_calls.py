@@ -1,5 +1,6 @@
 """Run one call on Vec tiles that are loaded from arrays and stored back to them."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,12 @@ class Held(NamedTuple):
     shape: tuple[int, int]
 
 
-def call(statement, **operands):
+def call(statement, *, arch="a5", checks="strict", **operands):
     """Each operand is an array or a `Held`. The strict checks show that automatic sync knows the op's effects."""
     held = {name: it if isinstance(it, Held) else Held(it, it.shape) for name, it in operands.items()}
     dtypes = {name: f"pl.DT_{_DTYPES[it.array.dtype].name}" for name, it in held.items()}
     lines = [
-        "@pl.jit(auto_sync=True)",
+        f"@pl.jit(auto_sync=True, arch={arch!r})",
         f"def kernel({', '.join(f'{name}_gm: matrix({dtypes[name]})' for name in held)}):",
         "  with pl.section_vector():",
         *(
@@ -36,8 +37,15 @@ def call(statement, **operands):
         *(f"    pl.store({name}_gm, {name}, [0, 0])" for name in held),
     ]
     kernel = define("\n".join(lines) + "\n", matrix=kernels.matrix, fetch=kernels.fetch, tile=kernels.tile)["kernel"]
-    with pypto_ir.options(checks="strict"):
-        kernel(*(it.array for it in held.values()))
+    with pypto_ir.options(checks=checks):
+        return kernel(*(it.array for it in held.values()))
+
+
+def warned_call(statement, match, kind="unsettled", **operands):
+    """The call runs to its end under the default checks, with one warning."""
+    (finding,) = call(statement, checks="default", **operands).findings
+    assert (finding.kind, finding.severity) == (kind, "warning")
+    assert re.search(match, finding.message)
 
 
 def refused_call(statement, match, kind="invalid", **operands):

@@ -8,7 +8,9 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import Role, declare, index, option, require
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
 from pypto_ir.dialects.tile.geometry import covering
+from pypto_ir.dialects.tile.operand_rules import RowsFit
 from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, of_width, require_same_width, scalar, tile, without
+from pypto_ir.dialects.tile.rules import Layouts, NotInPlace
 from pypto_ir.dialects.types import TilePad, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES
@@ -102,6 +104,11 @@ class TransposeOp(Instruction):
 
     name = "tile.transpose"
     SPELLINGS = {"transpose": {}}
+    RULES = (
+        Layouts(("src",), (Layout.ND,)),
+        NotInPlace("out", ("src",)),
+        RowsFit("out", "src", transposed=True),
+    )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec)

@@ -9,10 +9,12 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
-from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.rules import ON_950, ON_A2A3, Condition
 from pypto_ir.dialects.tile.geometry import covering, reaching, span
-from pypto_ir.dialects.tile.operands import NUMBERS, optional_tile, require_same_dtype, tile
-from pypto_ir.dialects.tile.rules import Missing
+from pypto_ir.dialects.tile.operand_rules import RowsFit, SameDtype, SingleColumn
+from pypto_ir.dialects.tile.operands import NUMBERS, of_width, optional_tile, require_same_dtype, tile
+from pypto_ir.dialects.tile.rules import COLUMNS, Dtypes, Layouts, Missing, NotInPlace, SameShape, dtypes, option_is
+from pypto_ir.dialects.tile.scratch import Need, Scratch
 from pypto_ir.dialects.types import TileSpec, dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES
@@ -22,6 +24,7 @@ _WORDS = (DType.INT32, DType.UINT32)
 _INDICES = (DType.INT16, DType.UINT16, *_WORDS)
 _UNSIGNED = (DType.UINT16, DType.UINT32)
 _UP_TO_32_BITS = tuple(dtype for dtype in NUMBERS if dtype.width <= 32)
+_16_OR_32_BITS = of_width(NUMBERS, 16, 32)
 
 EQUAL, GREATER = 0, 4
 BINS = 256
@@ -46,11 +49,45 @@ def _require_index_width(data: SSAValue, idx: SSAValue, width: int) -> None:
     )
 
 
+def _with_data_of(width: int) -> Condition:
+    return Condition(f"with {width}-bit data", lambda op: dtype_of(op.src).width == width)
+
+
+_LOWEST_OF_32 = Condition("for the lowest byte of uint32", lambda op: not op.is_msb and dtype_of(op.src).width == 32)
+
+
+def _gather_need(dtype: DType, rows: int, cols: int) -> Need | None:
+    """The indices become byte offsets first. For 32-bit data those fit into `out`."""
+    return Need(rows, cols, DType.INT32) if dtype.width == 16 else None
+
+
+def _matches_need(dtype: DType, rows: int, cols: int) -> Need:
+    return Need(1, rows * (-(-cols // 8) + 4 * cols + dtype.nbytes()), DType.UINT8)
+
+
 @declare
 class GatherOp(Instruction):
     """`out[i, j] = src.flat[idx[i, j]]`, over the valid region of `out`."""
 
     name = "tile.gather"
+    RULES = (
+        Layouts(("out", "src", "idx"), (Layout.ND,)),
+        RowsFit("idx", "out"),
+        Dtypes("src", _16_OR_32_BITS, on=ON_A2A3),
+        Dtypes("idx", _WORDS, on=ON_A2A3),
+        # Upstream's page allows either width, but pto-isa reads the indices at these widths whatever their dtype.
+        Dtypes("idx", _WORDS, on=ON_950, when=_with_data_of(32), warns=True),
+        Dtypes("idx", (DType.INT16, DType.UINT16), on=ON_950, when=_with_data_of(8), warns=True),
+        SameDtype(("idx", "tmp"), on=ON_A2A3),
+        Scratch(
+            "out",
+            _gather_need,
+            "four bytes for each valid element of `out` if the data has 16 bits, and otherwise nothing",
+            ("out", "src", "idx"),
+            "idx",
+            on=ON_A2A3,
+        ),
+    )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=_MOVABLE)
@@ -71,12 +108,26 @@ class GatherOp(Instruction):
 
 @declare
 class GatherMatchesOp(Instruction):
-    """Lists, at the start of each row of `out`, the columns at which that row of `src` meets its threshold.
+    """Lists, at the start of each row of `out`, the positions at which that row of `src` meets its threshold.
 
-    Integers compare as unsigned. fp32 is first rounded to an integer, ties to even; fp16 compares as it is.
+    Positions count on from row to row: on the A2/A3 by the declared columns, and on the 950 by the valid ones, rounded
+    up to 64, or to 128 for 8-bit data.
+    Integers compare as unsigned. On the 950, fp32 is first rounded to an integer, ties to even.
     """
 
     name = "tile.gather_matches"
+    RULES = (
+        Layouts(("out", "src"), (Layout.ND,)),
+        Dtypes("src", dtypes("fp16 fp32 int32"), on=ON_A2A3, when=option_is("cmp_mode", EQUAL)),
+        Dtypes("src", dtypes("fp16 fp32"), on=ON_A2A3, when=option_is("cmp_mode", GREATER)),
+        Scratch(
+            "src",
+            _matches_need,
+            "a bit and four bytes for each valid element of `src`, and one element for each row",
+            ("out", "src", "thresholds"),
+            on=ON_A2A3,
+        ),
+    )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=_WORDS)
@@ -86,11 +137,11 @@ class GatherMatchesOp(Instruction):
         Role.WRITE,
         Space.Vec,
         dtypes=_WORDS,
-        doc="Four times each row's number of matches: in its first column, or side by side if it has too few rows.",
+        doc="Each row's number of matches, side by side. The 950 gives four times that, the bytes of the list.",
     )
     tmp = tile(Role.SCRATCH, Space.Vec)
     cmp_mode = option(int, doc="0 for equal to the threshold, 4 for greater.")
-    offset = option(int, 0, doc="Added to each listed column.")
+    offset = option(int, 0, doc="Added to each listed position.")
 
     def check(self) -> None:
         require(self.cmp_mode in (EQUAL, GREATER), f"cmp_mode={self.cmp_mode} is unknown; use 0 (==) or 4 (>)")
@@ -98,9 +149,6 @@ class GatherMatchesOp(Instruction):
             self.cmp_mode == EQUAL or dtype_of(self.src) is not DType.UINT16,
             "the device compares uint16 only for equality; view the tile as int16, or use cmp_mode=0",
         )
-
-    def counts_in_column(self) -> bool:
-        return tile_spec(self.counts).rows >= tile_spec(self.src).rows
 
     def effects(self) -> Sequence[Effect]:
         rows = tile_spec(self.src).rows
@@ -119,6 +167,7 @@ class GatherBlocksOp(Instruction):
 
     name = "tile.gatherb"
     SPELLINGS = {"gatherb": {}}
+    RULES = (Layouts(("out",), (Layout.ND,)),)
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=_UP_TO_32_BITS)
@@ -144,11 +193,12 @@ def _require_equal_widths(out: SSAValue, src: SSAValue) -> None:
 class GatherMaskOp(Instruction):
     """Copies every second or fourth column of the valid region of `src`, or all of them.
 
-    The rows are packed end to end if the elements are 64 bits wide, or if `out` has fewer rows than `src`.
+    The rows are packed end to end, whatever the shape of `out`.
     """
 
     name = "tile.gathermask"
     SPELLINGS = {"gathermask": {}}
+    RULES = (Dtypes("src", _16_OR_32_BITS, on=ON_A2A3),)
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=_MOVABLE, layouts=[Layout.ND], doc="Any dtype as wide as that of `src`.")
@@ -159,26 +209,27 @@ class GatherMaskOp(Instruction):
         require(self.pattern_mode in PATTERNS, f"pattern_mode={self.pattern_mode} is unknown; use 1 to 7")
         _require_equal_widths(self.out, self.src)
 
-    def packs_rows(self) -> bool:
-        return dtype_of(self.src).width == 64 or tile_spec(self.out).rows < tile_spec(self.src).rows
-
     def effects(self) -> Sequence[Effect]:
         src, (first, step) = tile_spec(self.src), PATTERNS[self.pattern_mode]
         cols = len(range(first, src.cols, step))
-        if self.packs_rows():
-            return [reaching(self.out, Role.WRITE, src.dtype.nbytes(src.rows * cols)), Effect(self.src, Role.READ)]
-        return [covering(self.out, Role.WRITE, src.rows, cols), Effect(self.src, Role.READ)]
+        written = ByteRange(0, src.dtype.nbytes(src.rows * cols))  # packed rows pass the end of a slice
+        return [Effect(self.out, Role.WRITE, written), Effect(self.src, Role.READ)]
 
 
 @declare
 class ScatterOp(Instruction):
     """Clears all of `out`, then sets `out.flat[idx[i, j]] = src[i, j]` over the valid region of `idx`.
 
-    Of several elements with one index, the last stays.
+    Of several elements with one index, the device may keep any. Here the last stays, with a warning if they differ.
     """
 
     name = "tile.scatter"
     SPELLINGS = {"scatter": {}}
+    RULES = (
+        Dtypes("src", _UP_TO_32_BITS, on=ON_A2A3),
+        NotInPlace("out", ("src", "idx")),
+        RowsFit("src", "idx"),
+    )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=NUMBERS)
@@ -200,7 +251,12 @@ class HistogramOp(Instruction):
 
     name = "tile.histogram"
     SPELLINGS = {"histogram": {}}
-    RULES = (Missing(on=ON_A2A3),)
+    RULES = (
+        Missing(on=ON_A2A3),
+        SingleColumn("idx", when=_with_data_of(16)),
+        Layouts(("idx",), (Layout.ND,), when=_LOWEST_OF_32),
+        SameShape(("src", "idx"), COLUMNS, when=_LOWEST_OF_32),
+    )
     PIPE = Pipe.V
 
     dst = tile(Role.WRITE, Space.Vec, dtypes=[DType.UINT32], layouts=[Layout.ND], doc="At least 256 columns.")

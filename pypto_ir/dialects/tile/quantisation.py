@@ -9,9 +9,13 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction
 from pypto_ir.dialects.tile.geometry import covering
+from pypto_ir.dialects.tile.operand_rules import RowsFit
 from pypto_ir.dialects.tile.operands import tile
+from pypto_ir.dialects.tile.rules import Layouts, NotInPlace
 from pypto_ir.dialects.types import dtype_of, tile_spec
-from pypto_ir.target import DType, Pipe, Space
+from pypto_ir.target import DType, Layout, Pipe, Space
+
+_RULES = (Layouts(("out", "src"), (Layout.ND,)), RowsFit("src", "out"))
 
 
 class QuantMode(StrEnum):
@@ -33,11 +37,12 @@ def _effects(out: SSAValue, src: SSAValue, *columns: SSAValue) -> list[Effect]:
 class QuantOp(Instruction):
     """`out = src * scale` as int8 (`SYM`), or `src * scale + offset` as uint8 (`ASYM`).
 
-    It rounds once, ties to even, and saturates. `SYM` does not read `offset`.
+    It rounds once, ties to even, and saturates. NaN gives 0. `SYM` does not read `offset`.
     """
 
     name = "tile.quant"
     SPELLINGS = {"quant": {}}
+    RULES = _RULES
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=[DType.INT8, DType.UINT8])
@@ -62,6 +67,7 @@ class DequantOp(Instruction):
 
     name = "tile.dequant"
     SPELLINGS = {"dequant": {}}
+    RULES = (*_RULES, NotInPlace("out", ("src",), warns=True))
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=[DType.FP32])

@@ -1,15 +1,17 @@
 """Instructions between a tile and one value for each of its rows (`dim=0`) or columns (`dim=1`)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
-from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.rules import ON_A2A3, Condition, PlacedTile, Rule, RunTimeRule
 from pypto_ir.dialects.tile.elementwise import SIGNED
 from pypto_ir.dialects.tile.geometry import covering
+from pypto_ir.dialects.tile.operand_rules import RowsFit, SameDtype
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
     INTEGERS,
@@ -21,12 +23,17 @@ from pypto_ir.dialects.tile.operands import (
     tile,
     without,
 )
-from pypto_ir.dialects.tile.rules import Dtypes
+from pypto_ir.dialects.tile.rules import Dtypes, Layouts, SameValidShape, dtypes, option_is
+from pypto_ir.dialects.tile.scratch import Need, Scratch
 from pypto_ir.dialects.types import TileSpec, tile_spec
-from pypto_ir.target import DType, Layout, Pipe, Space
-from pypto_ir.target.layouts import BLOCK_BYTES
+from pypto_ir.target import DType, Layout, Pipe, Space, Target
+from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 _DIM = "0 for one value per row, 1 for one per column."
+_BY_ROW, _BY_COLUMN = option_is("dim", 0), option_is("dim", 1)
+_ND, _PLAIN = (Layout.ND,), (Layout.ND, Layout.DN)
+REPEAT_BYTES = 256
+"""How much of a row one step of a vector instruction takes."""
 
 
 def _spellings(name: str) -> dict[str, dict[str, int]]:
@@ -42,6 +49,70 @@ def block_columns(spec: TileSpec) -> int:
 def _line_effect(line: SSAValue, role: Role, matrix: SSAValue, dim: int, width: int = 1) -> Effect:
     rows, cols = tile_spec(matrix).shape
     return covering(line, role, 1, cols) if dim else covering(line, role, rows, width)
+
+
+def _row_extremum_need(dtype: DType, rows: int, cols: int) -> Need | None:
+    if dtype.is_int():
+        return Need(1, BLOCK_BYTES // dtype.nbytes(), dtype)
+    step = REPEAT_BYTES // dtype.nbytes()
+    return Need(rows, step, dtype) if cols > step else None
+
+
+def _row_sum_need(dtype: DType, rows: int, cols: int) -> Need | None:
+    """A float sum first adds the row's steps in pairs, and keeps each pair's result."""
+    need = _row_extremum_need(dtype, rows, cols)
+    if need is None or dtype.is_int():
+        return need
+    return need._replace(cols=need.cols * max(cols // need.cols // 2, 1))
+
+
+def _row_search_need(dtype: DType, rows: int, cols: int) -> Need | None:
+    """Each level of the search keeps a value and a position for each step of the level before."""
+    step, block = REPEAT_BYTES // dtype.nbytes(), BLOCK_BYTES // dtype.nbytes()
+    if (first := -(-cols // step)) == 1:
+        return None
+    pairs, values = round_up(2 * first, block), round_up(first, block)
+    if (second := -(-first // step)) == 1:
+        return Need(rows, pairs + values, dtype)
+    return Need(rows, max(pairs, values + round_up(2 * second, block)) + 2, dtype)
+
+
+def _column_search_need(dtype: DType, rows: int, cols: int) -> Need:
+    """It keeps a step of row numbers and one of values. 16-bit data also keeps a step of results."""
+    step = min(round_up(dtype.nbytes(cols), BLOCK_BYTES), REPEAT_BYTES) // dtype.nbytes()
+    return Need(1, step * (3 if dtype.width == 16 else 2), dtype)
+
+
+_RESULT_LAYOUTS = (
+    Layouts(("out",), _PLAIN, when=Condition("with `dim=0`", lambda op: op.dim == 0 and tile_spec(op.out).cols == 1)),
+    Layouts(
+        ("out",),
+        _ND,
+        "use ND, or with dim=0 a DN tile of one column",
+        when=Condition("unless `out` is one column", lambda op: op.dim == 1 or tile_spec(op.out).cols > 1),
+    ),
+)
+_FOLD_RULES = (Dtypes("src", SIGNED, on=ON_A2A3), Layouts(("src",), _ND), *_RESULT_LAYOUTS)
+_SHORT_ROWS = "nothing if the valid rows have at most 256 bytes"
+_EXTREMUM_SCRATCH = Scratch(
+    "src",
+    _row_extremum_need,
+    f"32 bytes for integers. For floats it holds 256 bytes of each valid row of `src`, or {_SHORT_ROWS}",
+    ("src",),
+    "src",
+    on=ON_A2A3,
+    when=_BY_ROW,
+)
+_SUM_SCRATCH = Scratch(
+    "src",
+    _row_sum_need,
+    f"32 bytes for integers. For floats it holds half of each valid row of `src`, in whole steps of 256 bytes and at "
+    f"least one, or {_SHORT_ROWS}",
+    ("src",),
+    "src",
+    on=ON_A2A3,
+    when=_BY_ROW,
+)
 
 
 class ReduceOp(Instruction):
@@ -77,11 +148,11 @@ class ReduceOp(Instruction):
 
 @declare
 class ReduceSumOp(ReduceOp):
-    """The sum of each row or column."""
+    """The sum of each row or column. Sums of 16-bit floats round at each step, in the target's own order."""
 
     name = "tile.reduce_sum"
     SPELLINGS = _spellings("sum")
-    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
+    RULES = (*_FOLD_RULES, _SUM_SCRATCH)
     DTYPES_BY_DIM = ((DType.INT16, DType.INT32, DType.INT64, DType.UINT64, *FLOATS), NUMBERS)
 
 
@@ -91,7 +162,7 @@ class ReduceMaxOp(ReduceOp):
 
     name = "tile.reduce_max"
     SPELLINGS = {"maximum": {}, "row_max": {"dim": 0}, "col_max": {"dim": 1}}
-    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
+    RULES = (*_FOLD_RULES, _EXTREMUM_SCRATCH)
     DTYPES_BY_DIM = (without(NUMBERS, DType.BF16), NUMBERS)
 
     # Required, since `maximum` without it is the elementwise op.
@@ -104,7 +175,7 @@ class ReduceMinOp(ReduceOp):
 
     name = "tile.reduce_min"
     SPELLINGS = {"minimum": {}, "row_min": {"dim": 0}, "col_min": {"dim": 1}}
-    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
+    RULES = (*_FOLD_RULES, _EXTREMUM_SCRATCH)
     DTYPES_BY_DIM = ReduceMaxOp.DTYPES_BY_DIM
 
     dim = option(int, doc=_DIM)
@@ -112,6 +183,30 @@ class ReduceMinOp(ReduceOp):
 
 class FindOp(ReduceOp):
     DTYPES_BY_DIM = (of_width(NUMBERS, 16, 32), of_width(NUMBERS, 8, 16, 32))
+    RULES = (
+        Dtypes("src", SIGNED, on=ON_A2A3, when=_BY_ROW),
+        Dtypes("src", dtypes("fp16 fp32 uint16 uint32"), on=ON_A2A3, when=_BY_COLUMN),
+        Layouts(("src",), _ND, when=_BY_ROW),
+        Layouts(("src",), _PLAIN, when=_BY_COLUMN),
+        *_RESULT_LAYOUTS,
+        Scratch(
+            "src",
+            _row_search_need,
+            f"for each valid row of `src` three elements for every 256 bytes, and at least 64 bytes; or {_SHORT_ROWS}",
+            ("src",),
+            on=ON_A2A3,
+            when=_BY_ROW,
+        ),
+        Scratch(
+            "src",
+            _column_search_need,
+            "up to 256 bytes of a valid row of `src` twice, or three times for 16-bit data",
+            ("src", "out"),
+            on=ON_A2A3,
+            when=_BY_COLUMN,
+        ),
+        SameDtype(("src", "tmp"), on=ON_A2A3, when=_BY_COLUMN),
+    )
 
     def check_result(self) -> None:
         positions = of_width(INTEGERS, 16, 32) if self.dim else of_width(INTEGERS, 32)
@@ -140,6 +235,12 @@ class BroadcastOp(Instruction):
 
     name = "tile.broadcast"
     SPELLINGS = {"row_expand": {"dim": 0}, "col_expand": {"dim": 1}}
+    RULES = (
+        Dtypes("src", of_width(NUMBERS, 8, 16, 32), on=ON_A2A3),
+        Layouts(("out",), _ND),
+        Layouts(("src",), _PLAIN, when=_BY_ROW),
+        Layouts(("src",), _ND, when=_BY_COLUMN),
+    )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=NUMBERS)
@@ -157,11 +258,39 @@ class BroadcastOp(Instruction):
         return [Effect(self.out, Role.WRITE), _line_effect(self.src, Role.READ, self.out, self.dim)]
 
 
+@dataclass(frozen=True)
+class _ColumnOrBlock(RunTimeRule):
+    """The device takes a whole block from each row of a row-major `scalar`, whatever its valid shape."""
+
+    def run_time_violation(self, tiles: Mapping[str, PlacedTile], target: Target) -> str | None:
+        scalar = tiles["scalar"]
+        block = BLOCK_BYTES // scalar.spec.dtype.nbytes()
+        is_column = scalar.spec.layout is not Layout.ND or scalar.spec.cols == 1
+        if is_column or scalar.valid[1] == block or 0 in tiles["out"].valid:
+            return None
+        cause = f"the device repeats {block} columns of an ND `scalar`, which has {scalar.valid[1]} valid"
+        return f"{cause}; use a DN tile of one column, or fill {block} columns with row_expand"
+
+    def describe(self) -> str:
+        return "`scalar` is one column, or has valid rows of exactly 32 bytes."
+
+
+_EXPAND_RULES: tuple[Rule, ...] = (
+    Layouts(("out", "src"), _ND),
+    Layouts(("scalar",), _PLAIN),
+    _ColumnOrBlock(when=_BY_ROW),
+    # pto-isa tells the matrix from the column by comparing valid shapes. Upstream's pages do not mention that.
+    SameValidShape(("out", "src"), when=_BY_ROW, warns=True),
+    RowsFit("src", "out"),
+)
+
+
 class ExpandOp(Instruction):
     """Combines `src` with the first column or row of `scalar`, repeated over the valid region of `out`."""
 
     PIPE = Pipe.V
     DTYPES: ClassVar[tuple[DType, ...]] = without(NUMBERS, DType.INT64, DType.UINT64)
+    RULES = (Dtypes("src", SIGNED, on=ON_A2A3), *_EXPAND_RULES)
 
     out = tile(Role.WRITE, Space.Vec)
     src = tile(Role.READ, Space.Vec)
@@ -190,7 +319,6 @@ class ExpandSubOp(ExpandOp):
 
     name = "tile.expand_sub"
     SPELLINGS = _spellings("expand_sub")
-    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -199,7 +327,7 @@ class ExpandDivOp(ExpandOp):
 
     name = "tile.expand_div"
     SPELLINGS = _spellings("expand_div")
-    RULES = (Dtypes("src", FLOATS, on=ON_A2A3),)
+    RULES = (Dtypes("src", FLOATS, on=ON_A2A3), *_EXPAND_RULES)
 
 
 @declare
@@ -208,7 +336,6 @@ class ExpandAddOp(ExpandOp):
 
     name = "tile.expand_add"
     SPELLINGS = _spellings("expand_add")
-    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -217,7 +344,6 @@ class ExpandMulOp(ExpandOp):
 
     name = "tile.expand_mul"
     SPELLINGS = _spellings("expand_mul")
-    RULES = (Dtypes("src", SIGNED, on=ON_A2A3),)
 
 
 @declare

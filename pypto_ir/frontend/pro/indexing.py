@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pypto_ir.diagnostics.remarks import remark
+from pypto_ir.diagnostics import warn
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.tile.indexing import EQUAL, GatherMatchesOp, GatherOp
 from pypto_ir.frontend.binding import create_from
@@ -44,4 +44,5 @@ def gather(
         raise Refusal("a comparison takes five tiles; pass (out, src, thresholds, counts, tmp)")
     op = create_from(tr.builder, GatherOp, out=out, src=src, idx=third, tmp=tmp_or_cdst if tmp is None else tmp)
     if constant(offset, "`offset`") != 0:
-        remark("`offset` does not apply to a gather by index; add it to the indices", source_of(op))
+        cause = "upstream's editions disagree on whether `offset` applies to a gather by index"
+        warn("unsettled", f"{cause}; here it does not, as in the later one, so add it to the indices", source_of(op))

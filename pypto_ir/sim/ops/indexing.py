@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from pypto_ir.dialects.rules import ON_950
 from pypto_ir.dialects.tile import indexing as ops
+from pypto_ir.dialects.tile.reduction import REPEAT_BYTES
 from pypto_ir.sim.numerics import Array, numpy_dtype
+from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target import DType
-from pypto_ir.target.layouts import BLOCK_BYTES
+from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 
 def _unsigned(values: Array) -> Array:
@@ -38,6 +41,21 @@ def _stretch(src: TileView, positions: Array, length: int, dtype: DType) -> tupl
     return src.flat(first, int(positions.max()) + length - first, dtype), positions - first
 
 
+def _check_in_place(machine: Machine, out: TileView, src: TileView, offsets: Array, width: int) -> None:
+    """Report a gather that reads, at these byte offsets of `src`, what an earlier step of it has written.
+
+    Each offset fills `width` columns of `out`.
+    """
+    size, (rows, cols) = out.dtype.nbytes(), out.valid
+    lanes = REPEAT_BYTES // size
+    row, col = np.divmod((offsets + (src.address - out.address)) // size, out.spec.cols)
+    own_row, own_col = np.indices(offsets.shape)
+    is_earlier = (row < own_row) | ((row == own_row) & (col // lanes < own_col * width // lanes))
+    if (is_earlier & (row >= 0) & (row < rows) & (col < cols)).any():
+        cause = f"the gather reads elements of {src.name} that it has already overwritten"
+        machine.report("invalid", f"{cause}; give `out` a tile of its own")
+
+
 @implements(ops.GatherOp)
 def gather(
     machine: Machine, op: ops.GatherOp, out: TileView, src: TileView, idx: TileView, tmp: TileView | None
@@ -45,14 +63,18 @@ def gather(
     if 0 in out.valid:
         return
     indices = idx.area(*out.valid)
-    source, positions = _stretch(src, _positions(idx, indices, src, _size(src) - 1), 1, src.dtype)
-    values = source.read()[0][positions]
-    if tmp is not None:
-        tmp.poison(source, indices, out.valid_area)
+    positions = _positions(idx, indices, src, _size(src) - 1)
+    source, within = _stretch(src, positions, 1, src.dtype)
+    if source.overlaps(out.valid_area):
+        _check_in_place(machine, out, src, positions * src.dtype.nbytes(), 1)
+    values = source.read()[0][within]
+    clobber(machine, op, tmp, out)
     out.write(values)
 
 
-def _comparable(src: TileView, thresholds: Array) -> tuple[Array, Array]:
+def _comparable(src: TileView, thresholds: Array, on_950: bool) -> tuple[Array, Array]:
+    if src.dtype is DType.FP32 and not on_950:
+        return src.read(), thresholds.astype(np.int32).astype(np.float32)
     if src.dtype is DType.FP16:
         return src.read_widened(src.valid), thresholds.astype(np.int16)
     values = np.rint(src.read()).astype(np.int32) if src.dtype is DType.FP32 else src.read()
@@ -69,18 +91,22 @@ def gather_matches(
     counts: TileView,
     tmp: TileView,
 ) -> None:
-    rows = src.valid_rows
+    rows, on_950 = src.valid_rows, machine.target.name in ON_950
     keys = thresholds.flat(0, rows)
-    matches = (np.equal if op.cmp_mode == ops.EQUAL else np.greater)(*_comparable(src, keys.read().T))
+    matches = (np.equal if op.cmp_mode == ops.EQUAL else np.greater)(*_comparable(src, keys.read().T, on_950))
     found = matches.sum(axis=1, dtype=np.uint32)
     if (most := found.max(initial=0)) > out.spec.cols:
         raise Fault("out-of-bounds", f"a row has {most} matches, but {out.name} has {out.spec.cols} columns; widen it")
-    tally, shape = (counts.area(rows, 1), (rows, 1)) if op.counts_in_column() else (counts.flat(0, rows), (1, rows))
-    tmp.poison(src.valid_area, keys, out.valid_area, counts.valid_area)
+    step = 128 if src.dtype.width == 8 else 64  # the columns that the 950 compares at a time
+    if on_950 and rows and src.dtype.width < 32 and src.valid_cols % step:
+        cause = f"pto-isa compares {src.dtype} past the {src.valid_cols} valid columns of {src.name}, unlike its page"
+        machine.warn("unsettled", f"{cause}; pad the rows with values that do not match")
+    pitch = round_up(src.valid_cols, step) if on_950 else src.spec.cols
+    clobber(machine, op, tmp, src)
     for row, chosen in enumerate(matches):
-        columns = (np.flatnonzero(chosen) + op.offset).astype(np.uint32)
-        out.area(1, len(columns), row).write(columns[None])
-    tally.write((found * found.itemsize).reshape(shape))
+        positions = (np.flatnonzero(chosen) + row * pitch + op.offset).astype(np.uint32)
+        out.area(1, len(positions), row).write(positions[None])
+    counts.flat(0, rows).write((found * found.itemsize if on_950 else found)[None])
 
 
 @implements(ops.GatherBlocksOp)
@@ -90,8 +116,10 @@ def gather_blocks(machine: Machine, op: ops.GatherBlocksOp, out: TileView, src: 
     rows, cols = out.valid
     area = offsets.area(rows, ops.blocks_in_row(cols, out.dtype))
     starts = _positions(offsets, area, src, src.spec.nbytes - BLOCK_BYTES, "byte offset")
-    source, starts = _stretch(src, starts, BLOCK_BYTES, DType.UINT8)
-    blocks = source.read()[0][starts[..., None] + np.arange(BLOCK_BYTES)]
+    source, within = _stretch(src, starts, BLOCK_BYTES, DType.UINT8)
+    if source.overlaps(out.valid_area):
+        _check_in_place(machine, out, src, starts, BLOCK_BYTES // out.dtype.nbytes())
+    blocks = source.read()[0][within[..., None] + np.arange(BLOCK_BYTES)]
     out.write(blocks.reshape(rows, -1).view(numpy_dtype(out.dtype))[:, :cols])
 
 
@@ -99,17 +127,22 @@ def gather_blocks(machine: Machine, op: ops.GatherBlocksOp, out: TileView, src: 
 def gather_mask(machine: Machine, op: ops.GatherMaskOp, out: TileView, src: TileView) -> None:
     first, step = ops.PATTERNS[op.pattern_mode]
     values = src.read()[:, first::step].copy()
-    if op.packs_rows():
-        out.flat(0, values.size).write(values.reshape(1, -1))
-    else:
-        out.write(values)
+    rows, cols = values.shape
+    if src.dtype.width == 64 and rows > 1 and cols and cols != out.spec.cols // step:
+        cause = f"upstream packs the rows of 64-bit data, but pto-isa puts them {out.spec.cols // step} elements apart"
+        machine.warn("unsettled", f"{cause}; here they are packed, and both agree if `out` has {cols * step} columns")
+    out.flat(0, values.size).write(values.reshape(1, -1))
 
 
 @implements(ops.ScatterOp)
 def scatter(machine: Machine, op: ops.ScatterOp, out: TileView, src: TileView, idx: TileView) -> None:
     result = np.zeros((1, _size(out)), numpy_dtype(out.dtype))
     positions = _positions(idx, idx.valid_area, out, result.size - 1)
-    result[0, positions.ravel()] = src.area(*idx.valid).read().ravel()
+    values = src.area(*idx.valid).read().ravel()
+    result[0, positions.ravel()] = values
+    if len(lost := positions.ravel()[_unsigned(result[0, positions.ravel()]) != _unsigned(values)]):
+        cause = f"{idx.name} sends different values to index {lost[0]}, and the device may keep any of them"
+        machine.warn("unsettled", f"{cause}; here the last stays, so make the indices distinct")
     out.flat(0, result.size).write(result)
 
 

@@ -1,24 +1,68 @@
 """Semantics of `dialects.tile.reduction`."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
+from pypto_ir.dialects.rules import ON_950
 from pypto_ir.dialects.tile import reduction as ops
 from pypto_ir.sim.numerics import Array, narrow
 from pypto_ir.sim.ops.arithmetic import divide
+from pypto_ir.sim.ops.scratch import clobber, holds_nan
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
+from pypto_ir.target import DType
+
+
+def _steps(values: Array) -> list[Array]:
+    """Split the rows into the steps of a vector instruction, of which the last may be partial."""
+    step = ops.REPEAT_BYTES // values.itemsize
+    return [values[:, start : start + step] for start in range(0, values.shape[1], step)]
+
+
+def _sum_of_step(values: Array) -> Array:
+    return np.add.reduce(values, axis=1, dtype=np.float32, keepdims=True).astype(np.float16)
+
+
+def _row_sum_by_steps(values: Array) -> Array:
+    """The 950 sums each step of an fp16 row, and adds that to a running total in fp16."""
+    return functools.reduce(np.add, map(_sum_of_step, _steps(values)))
+
+
+def _row_sum_by_tree(values: Array) -> Array:
+    """The A2/A3 adds the steps of an fp16 row to each other in a tree, in fp16, and sums the one that is left."""
+    steps = _steps(values)
+    partial = steps.pop() if steps[-1].shape != steps[0].shape else values[:, :0]
+    level = list(map(np.add, steps[::2], steps[1::2])) or [steps.pop().copy()]
+    if len(steps) % 2:
+        level[0] += steps[-1]
+    level[0][:, : partial.shape[1]] += partial
+    while len(level) > 1:
+        steps, level = level, list(map(np.add, level[::2], level[1::2]))
+        if len(steps) % 2:
+            level[-1] += steps[-1]
+    return _sum_of_step(level[0])
+
+
+def _column_sum(src: TileView, in_pairs: bool) -> Array:
+    """Add the other rows to the first: one by one on the A2/A3, and in pairs on the 950."""
+    terms = src.read_widened(src.valid)
+    if in_pairs:
+        paired = 1 + (len(terms) - 1) // 2 * 2
+        terms = np.concatenate([terms[:1], terms[1:paired:2] + terms[2:paired:2], terms[paired:]])
+    if src.dtype in (DType.FP16, DType.BF16):  # unlike `reduce`, `accumulate` rounds at each step for any shape
+        return np.add.accumulate(narrow(terms, src.dtype), axis=0)[-1:]
+    return np.add.reduce(terms, axis=0, keepdims=True)
 
 
 def _sum(src: TileView, dim: int) -> Array:
-    values = src.read_widened(src.valid)
-    if dim == 0:
-        return np.add.reduce(values, axis=1, keepdims=True)
-    # The device adds rows to the first in pairs and rounds at each step, which shows in 16-bit floats.
-    paired = 1 + (len(values) - 1) // 2 * 2
-    terms = np.concatenate([values[:1], values[1:paired:2] + values[2:paired:2], values[paired:]])
-    return np.add.reduce(narrow(terms, src.dtype), axis=0, keepdims=True)
+    on_950 = src.machine.target.name in ON_950
+    if dim == 1:
+        return _column_sum(src, in_pairs=on_950)
+    if src.dtype is DType.FP16:
+        return (_row_sum_by_steps if on_950 else _row_sum_by_tree)(src.read())
+    return np.add.reduce(src.read_widened(src.valid), axis=1, keepdims=True)
 
 
 def _along(function: Callable[..., Array]) -> Callable[[TileView, int], Array]:
@@ -47,7 +91,10 @@ def reduce(machine: Machine, op: ops.ReduceOp, out: TileView, src: TileView, tmp
     if 0 in src.valid:
         return
     result = _FOLDS[type(op)](src, op.dim)
-    tmp.poison(src.valid_area, out.area(*result.shape))
+    if isinstance(op, ops.FindOp) and holds_nan(src):
+        cause = f"{src.name} holds a NaN, and no source says how the device ranks one"
+        machine.warn("unsettled", f"{cause}; here the first NaN wins, so replace them before the search")
+    clobber(machine, op, tmp, src)
     out.write_narrowed(result)
 
 
@@ -64,6 +111,9 @@ def broadcast(machine: Machine, op: ops.BroadcastOp, out: TileView, src: TileVie
 def expand(machine: Machine, op: ops.ExpandOp, out: TileView, src: TileView, scalar: TileView) -> None:
     width = scalar.valid_cols
     if op.dim == 0 and width > 1 and width == ops.block_columns(scalar.spec):
+        if out.valid_rows > 1 and scalar.spec.cols != width and machine.target.name in ON_950:
+            cause = f"pto-isa documents any pitch for {scalar.name}, but its code for the 950 steps by 32 bytes"
+            machine.warn("unsettled", f"{cause}; declare it with {width} columns")
         line = scalar.read_widened((out.valid_rows, width))[:, np.arange(out.valid_cols) % width]
     else:
         line = scalar.read_widened(_line_shape(out, op.dim))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.kernels import sample
-from support.tile_calls import Held, call, refused_call
+from support.tile_calls import Held, call, refused_call, warned_call
 
 import pypto_ir.language as pl
 
@@ -40,7 +40,7 @@ def test_gather(dtype, index, rest):
     out, tmp = zeros(src.dtype, RAGGED), zeros(index)
     call(f"pl.gather(out, src, {rest})", out=ragged(out), src=src, idx=ragged(idx), tmp=tmp)
     assert_array_equal(bits(out), bits(src).flat[idx])
-    assert tmp.all() == ("tmp" in rest)
+    assert not tmp.any()
 
 
 def test_sync_covers_an_index_past_the_end_of_a_slice():
@@ -51,27 +51,55 @@ def test_sync_covers_an_index_past_the_end_of_a_slice():
     assert (out == expected).all()
 
 
-def test_gather_in_place_and_its_offset_is_not_applied(capsys):
-    src = sample(SHAPE, pl.DT_FP32)
-    expected = src[::-1, ::-1].copy()
-    call("pl.gather(src, src, idx, offset=16)", src=src, idx=np.arange(SIZE, dtype="i4")[::-1].reshape(SHAPE).copy())
+def test_the_offset_of_a_gather_is_not_applied_and_draws_a_warning():
+    src, out, idx = sample(SHAPE, pl.DT_FP32), zeros(), np.arange(SIZE, dtype="i4").reshape(SHAPE)
+    warned_call("pl.gather(out, src, idx, offset=16)", "editions disagree", out=out, src=src, idx=idx)
+    assert_array_equal(out, src)
+
+
+def test_a_gather_works_in_place_only_if_it_reads_nothing_that_it_has_written():
+    src, places = sample(SHAPE, pl.DT_FP32), np.arange(SIZE, dtype="i4").reshape(SHAPE)
+    expected = src[:, ::-1].copy()
+    call("pl.gather(src, src, idx)", src=src, idx=places[:, ::-1].copy())  # a row is one register
     assert_array_equal(src, expected)
-    assert "`offset` does not apply" in capsys.readouterr().err
+    refused_call("pl.gather(src, src, idx)", "already overwritten", src=src, idx=places[::-1].copy())
+    call("pl.gatherb(src, src, at)", src=src, at=np.full((16, 8), 15 * 256, "u4"))
+    refused_call("pl.gatherb(src, src, at)", "already overwritten", src=src, at=zeros("u4", (16, 8)))
+
+
+@pytest.mark.parametrize(("data", "index"), [("f4", "i2"), ("i1", "i4")])
+def test_indices_of_a_width_that_pto_isa_misreads(data, index):
+    tiles = {"out": zeros(data), "src": zeros(data), "idx": zeros(index)}
+    warned_call("pl.gather(out, src, idx)", "`idx` does not take", "invalid", **tiles)
 
 
 @pytest.mark.parametrize(
-    ("kind", "mode", "counts_shape"),
-    [("i1", 4, (16, 8)), ("u2", 0, (16, 8)), ("i2", 4, (1, 16)), ("u4", 4, (16, 8)), ("f2", 4, (16, 8))],
+    ("arch", "kind", "mode", "cols", "pitch"),
+    [
+        ("a5", "i1", 4, 128, 128),
+        ("a5", "u2", 0, 128, 128),
+        ("a5", "i2", 4, 64, 64),
+        ("a5", "u4", 4, 37, 64),
+        ("a5", "f2", 4, 128, 128),
+        ("a3", "f4", 4, 37, 128),
+    ],
 )
-def test_gather_matches(kind, mode, counts_shape):
-    src, keys = np.random.default_rng(0).integers(0, 12, RAGGED).astype(kind), np.arange(16, dtype="u2")[None]
-    out, counts = np.full(SHAPE, -1, "i4"), zeros("u4", counts_shape)
+def test_gather_matches(arch, kind, mode, cols, pitch):
+    """As in pto-isa's own test, a position is `row * pitch + column`."""
+    src, keys = np.random.default_rng(0).integers(0, 12, (5, cols)).astype(kind), np.arange(16, dtype="u2")[None]
+    out, counts = np.full((8, 128), -1, "i4"), zeros("u4", (8, 8))
     statement = f"pl.gather(out, src, keys, counts, tmp, cmp_mode={mode}, offset=100)"
-    call(statement, out=out, src=ragged(src), keys=keys, counts=counts, tmp=zeros())
+    call(statement, arch=arch, out=out, src=Held(src, (8, 128)), keys=keys, counts=counts, tmp=zeros())
     for row, values in enumerate(src):
-        found = [100 + col for col, value in enumerate(values) if (value > row if mode else value == row)]
-        assert out[row].tolist() == found + [-1] * (64 - len(found))
-        assert (counts[0, row] if len(counts) == 1 else counts[row, 0]) == 4 * len(found)
+        found = [100 + row * pitch + col for col, value in enumerate(values) if (value > row if mode else value == row)]
+        assert out[row].tolist() == found + [-1] * (128 - len(found))
+        assert counts[0, row] == len(found) * (4 if arch == "a5" else 1)
+
+
+def test_gather_matches_on_a_ragged_row_of_narrow_data():
+    tiles = {"out": zeros("i4"), "keys": zeros("u2"), "counts": zeros("u4"), "tmp": zeros()}
+    statement = "pl.gather(out, src, keys, counts, tmp, cmp_mode=0)"
+    warned_call(statement, "past the 37 valid columns", src=ragged(zeros("i2", RAGGED)), **tiles)
 
 
 def test_gather_matches_rounds_fp32():
@@ -99,17 +127,26 @@ PATTERNS = [np.s_[0::2], np.s_[1::2], np.s_[0::4], np.s_[1::4], np.s_[2::4], np.
 def test_gathermask(mode):
     src = sample(RAGGED, [pl.DT_INT8, pl.DT_FP16, pl.DT_FP32][mode % 3])
     expected = src[:, PATTERNS[mode - 1]]
-    out = zeros(src.dtype, expected.shape)
-    call(f"pl.gathermask(out, src, pattern_mode={mode})", out=ragged(out), src=ragged(src))
-    assert_array_equal(out, expected)
+    out = zeros(src.dtype)
+    call(f"pl.gathermask(out, src, pattern_mode={mode})", out=out, src=ragged(src))
+    assert_array_equal(out.ravel(), np.pad(expected.ravel(), (0, SIZE - expected.size)))
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [(pl.DT_INT64, SHAPE), (pl.DT_FP32, (1, 256))])
-def test_gathermask_packs_rows(dtype, shape):
-    src = sample(RAGGED, dtype)
-    out = zeros(src.dtype, shape)
-    call("pl.gathermask(out, src, pattern_mode=2)", out=out, src=ragged(src))
-    assert_array_equal(out.ravel(), np.pad(src[:, 1::2].ravel(), (0, out.size - 13 * 18)))
+def test_gathermask_of_64_bits_warns_where_pto_isa_does_not_pack():
+    src, out = sample(SHAPE, pl.DT_INT64), zeros("i8")
+    call("pl.gathermask(out, src, pattern_mode=2)", out=out, src=src)
+    assert_array_equal(out[:8].ravel(), src[:, 1::2].ravel())
+    out = zeros("i8", (16, 32))
+    warned_call("pl.gathermask(out, src, pattern_mode=2)", "16 elements apart", out=out, src=src)
+    assert_array_equal(out, src[:, 1::2])
+
+
+def test_scatter_warns_only_if_equal_indices_bring_different_values():
+    src, out, idx = np.ones((1, 8), "f4"), zeros("f4", (1, 8)), np.array([[0, 1, 2, 3, 4, 5, 5, 7]], "i4")
+    call("pl.scatter(out, src, idx)", out=out, src=src, idx=idx)
+    src[0, 6] = 2
+    warned_call("pl.scatter(out, src, idx)", "to index 5", out=out, src=src, idx=idx)
+    assert out.tolist() == [[1, 1, 1, 1, 1, 2, 0, 1]]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +154,7 @@ def test_gathermask_packs_rows(dtype, shape):
 )
 def test_scatter_clears_the_rest(dtype, index):
     src, out = sample(RAGGED, dtype), sample(SHAPE, dtype, seed=1)
-    idx = np.random.default_rng(2).integers(0, SIZE, RAGGED).astype(index)
+    idx = np.random.default_rng(2).choice(SIZE, RAGGED, replace=False).astype(index)
     expected = np.zeros_like(out)
     for place, value in zip(idx.flat, src.flat, strict=True):
         expected.flat[place] = value
@@ -186,6 +223,7 @@ def test_an_index_outside_the_tile_is_a_fault(op, bad, last):
         ("gatherb(i8, i8, i4)", "cannot be int64"),
         ("gathermask(f4, f4, pattern_mode=8)", "use 1 to 7"),
         ("gathermask(u2, f4, pattern_mode=1)", "dtypes differ"),
+        ("scatter(f4, f4, i4)", "cannot work in place"),
         ("scatter(u2, u2, i4)", "use int16 or uint16"),
         ("histogram(u4, u2, u1, is_msb=True)", "give it 256"),
         ("quant(u1, f4, f4)", "gives int8, not uint8"),
@@ -195,3 +233,29 @@ def test_an_index_outside_the_tile_is_a_fault(op, bad, last):
 )
 def test_refusals(statement, match):
     refused_call(f"pl.{statement}", match, **{kind: zeros(kind) for kind in ("f4", "i4", "i8", "u1", "u2", "u4")})
+
+
+@pytest.mark.parametrize(
+    ("statement", "data", "index"),
+    [
+        ("gather(out, src, idx)", "i1", "i4"),
+        ("gather(out, src, idx)", "f2", "i2"),
+        ("gathermask(out, src, pattern_mode=1)", "i1", "i4"),
+        ("scatter(out, src, idx)", "i8", "i4"),
+    ],
+)
+def test_dtypes_that_only_the_950_takes(statement, data, index):
+    tiles = {"out": zeros(data), "src": zeros(data), "idx": zeros(index)}
+    call(f"pl.{statement}", checks="default", **tiles)
+    refused_call(f"pl.{statement}", "does not take", arch="a3", **tiles)
+
+
+@pytest.mark.parametrize(("data", "shape", "match"), [("u2", (16, 32), "one column"), ("u4", (3, 32), "same columns")])
+def test_the_filter_of_a_histogram_has_one_shape(data, shape, match):
+    tiles = {"out": zeros("u4", (16, 256)), "src": zeros(data), "idx": zeros("u1", shape)}
+    refused_call("pl.histogram(out, src, idx, is_msb=False)", match, **tiles)
+
+
+def test_the_source_of_a_dequant_has_rows_as_long_as_the_result():
+    tiles = {"out": zeros(), "src": zeros("i1", (16, 32)), "scale": column(range(16))}
+    refused_call("pl.dequant(out, src, scale, scale)", "at least 64 columns", **tiles)

@@ -120,17 +120,14 @@ def line(dtype, dim, slot):
     return tile([1, 64], dtype, slot) if dim else tile([32, 1], dtype, slot, Space.Vec, pl.DN)
 
 
-def reducer(op, dtype, dim, scratch_slot=2):
+def reducer(op, dtype, dim):
     @pl.jit(auto_sync=True)
-    def kernel(x: matrix(dtype), out: matrix(dtype), source_after: matrix(dtype), scratch_after: matrix(dtype)):
+    def kernel(x: matrix(dtype), out: matrix(dtype)):
         with pl.section_vector():
             source = fetch(tile(SHAPE, dtype, 0), x)
             result = fit(line(dtype, dim, 1), out)
-            scratch = fit(tile(SHAPE, dtype, scratch_slot), x)
-            op(result, source, scratch, dim=dim)
+            op(result, source, tile(SHAPE, dtype, 2), dim=dim)
             pl.store(out, result, [0, 0])
-            pl.store(source_after, source, [0, 0])
-            pl.store(scratch_after, scratch, [0, 0])
 
     return kernel
 
@@ -142,7 +139,7 @@ def test_reductions(name, formula, dtype, dim):
     x = (sample(RAGGED, pl.DT_INT8) // 4).astype(numpy_dtype(dtype))  # small enough for exact sums
     expected = formula(x.astype(np.int64), axis=1 - dim, keepdims=True)
     out = np.zeros(expected.shape, x.dtype)
-    reducer(getattr(pl, name), dtype, dim)(x, out, x.copy(), x.copy())
+    reducer(getattr(pl, name), dtype, dim)(x, out)
     assert_array_equal(out, expected)
 
 
@@ -157,16 +154,6 @@ def test_fp16_column_sums_round_as_measured_on_the_device():
     out = np.zeros((1, 8), np.float16)
     kernel(np.add.outer(np.arange(64) * 32, np.arange(8) / 4 - 8).astype(np.float16), out)
     assert out.tolist() == [[63904] * 3 + [64160] * 3 + [64192] * 2]  # from upstream's page on `sum`
-
-
-@pytest.mark.parametrize("scratch_slot", [0, 1, 2], ids=["over the source", "over the result", "apart"])
-def test_scratch_is_poisoned_unless_it_is_laid_over_an_operand(scratch_slot):
-    x, out = sample(RAGGED, pl.DT_FP32), np.zeros((RAGGED[0], 1), np.float32)
-    source_after, scratch_after = np.zeros_like(x), np.zeros_like(x)
-    reducer(pl.maximum, pl.DT_FP32, 0, scratch_slot)(x, out, source_after, scratch_after)
-    assert_array_equal(out, x.max(axis=1, keepdims=True))
-    assert_array_equal(source_after, x)
-    assert np.isnan(scratch_after).all() == (scratch_slot == 2)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +219,7 @@ def test_refusals_reach_the_kernel_author():
     x = sample(RAGGED, pl.DT_INT8)
     refused(binary(pl.mul, pl.DT_INT8), x, x, x.copy(), match="has no int8 form")
     refused(unary(pl.exp, pl.DT_INT8, pl.DT_FP16), x, x.astype(np.float16), match="dtypes differ")
-    refused(reducer(pl.sum, pl.DT_INT8, 0), x, x.copy(), x.copy(), x.copy(), match="dim=0 has no int8 form")
+    refused(reducer(pl.sum, pl.DT_INT8, 0), x, x.copy(), match="dim=0 has no int8 form")
 
 
 @pytest.mark.parametrize("rows", [0, -5])
