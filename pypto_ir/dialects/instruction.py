@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Resource
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, OperandParam, Role
 from pypto_ir.dialects.rules import Rule
@@ -84,6 +86,34 @@ class UnitFlag(NamedTuple):
     final: bool
 
 
+@dataclass(frozen=True)
+class MachineResource(Resource):
+    """A memory, or the queue of a pipe, as the resource of one of xDSL's effects."""
+
+    part: Space | Pipe
+
+    def name(self) -> str:
+        return self.part.value
+
+
+class InstructionEffects(MemoryEffect):
+    """States an instruction's `effects` to xDSL's passes, without their byte ranges.
+
+    Issuing an instruction also writes to its pipe's queue. So no pass drops or merges one whose results look unused.
+    """
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        assert isinstance(op, Instruction)
+        found = {EffectInstance(MemoryEffectKind.WRITE, None, MachineResource(op.pipe()))}
+        for effect in op.effects():
+            value = effect.value if isinstance(effect.value, SSAValue) else None
+            for kind, happens in ((MemoryEffectKind.READ, effect.reads), (MemoryEffectKind.WRITE, effect.writes)):
+                if happens:
+                    found.add(EffectInstance(kind, value, MachineResource(effect.space)))
+        return found
+
+
 class Instruction(DeclaredOp):
     """An op that one pipe executes. Its operands' roles give its effects; override `effects` to narrow them."""
 
@@ -92,6 +122,8 @@ class Instruction(DeclaredOp):
     RULES: ClassVar[Sequence[Rule]] = ()
     READS_STATE_OF: ClassVar[Pipe | None] = None
     """For an instruction of S, a pipe whose special register it reads as that pipe's earlier instructions leave it."""
+
+    traits = traits_def(InstructionEffects())
 
     def pipe(self) -> Pipe:
         return self.PIPE

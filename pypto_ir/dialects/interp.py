@@ -10,12 +10,11 @@ import sys
 from functools import cache
 from typing import Self
 
-from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Dialect, Region
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import NoTerminator, Pure
+from xdsl.traits import MemoryWriteEffect, NoTerminator, Pure, RecursiveMemoryEffect
 
 from pypto_ir.dialects.declaration import (
     DeclaredOp,
@@ -28,7 +27,7 @@ from pypto_ir.dialects.declaration import (
     optional_indices,
     require,
 )
-from pypto_ir.dialects.declaration.syntax import parse_enum
+from pypto_ir.dialects.declaration.attributes import enum_attr, enum_class, parse_enum
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.types import INDEX, MAX_TILE_ELEMENTS, PointerType, TensorType, TileType, tile_spec
@@ -52,15 +51,15 @@ class IssueOp(IRDLOperation):
 
     name = "interp.issue"
 
-    pipe_name = prop_def(StringAttr)
+    pipe_name = prop_def(enum_class(Pipe))
     outputs = var_result_def()
     body = region_def("single_block")
 
-    traits = traits_def(NoTerminator())
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
     def __init__(self, pipe: Pipe, instruction: Instruction) -> None:
         super().__init__(
-            properties={"pipe_name": StringAttr(pipe.value)},
+            properties={"pipe_name": enum_attr(pipe)},
             result_types=[instruction.result_types],
             regions=[Region(Block([instruction]))],
         )
@@ -127,6 +126,7 @@ class UndefineOp(DeclaredOp):
     """The planned tiles of an allocation at these addresses begin a new life, and hold nothing until written."""
 
     name = "interp.undefine"
+    traits = traits_def(MemoryWriteEffect())
 
     allocation = index()
     addresses = indices()

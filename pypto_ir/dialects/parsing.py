@@ -25,6 +25,7 @@ from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.lexing import Lexer
 from pypto_ir.dialects.locations import file_location
+from pypto_ir.dialects.migration import migrate
 
 MAX_TEXT_SIZE = 64 << 20
 MAX_NESTING = 200
@@ -151,6 +152,7 @@ class _Parser(Parser):
         self._first_line = first_line
         self._line_starts = [0, *(match.end() for match in re.finditer("\n(?=.)", text, re.DOTALL))]
         self._depth = 0
+        self._may_be_format_1 = "<{" in text
         self._last_written: LocationAttr | None = None
         self._stated_unknown: set[Operation] = set()
         self._first_uses: dict[str, Span] = {}
@@ -218,6 +220,8 @@ class _Parser(Parser):
     def parse_operation(self) -> Operation:
         outer, self.op_start = self.op_start, self.pos
         op = super().parse_operation()
+        if self._may_be_format_1:
+            migrate(op)
         if isinstance(op.location, UnknownLoc):
             if op.location is self._last_written:
                 self._stated_unknown.add(op)

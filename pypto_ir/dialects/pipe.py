@@ -10,10 +10,20 @@ from xdsl.ir import Dialect, Operation
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
-from pypto_ir.dialects.declaration import DeclaredOp, declare, declared_ops, index, indices, option, require, syntax
-from pypto_ir.dialects.declaration.syntax import parse_enum
+from pypto_ir.dialects.declaration import (
+    DeclaredOp,
+    declare,
+    declared_ops,
+    enum_attributes,
+    index,
+    indices,
+    option,
+    require,
+    syntax,
+)
+from pypto_ir.dialects.declaration.attributes import parse_enum
 from pypto_ir.dialects.types import INDEX
 from pypto_ir.target import Pipe
 
@@ -51,6 +61,8 @@ def stated_order(op: Operation, attribute: str) -> list[int]:
 
 class SyncOp(DeclaredOp):
     """Orders instructions, and touches no data."""
+
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
 
 @declare
@@ -94,7 +106,7 @@ class FlagOp(SyncOp):
         parser.parse_punctuation(",")
         arguments["event_id"] = syntax.parse_index(parser)
         arguments["automatic"] = parser.parse_optional_keyword("automatic") is not None
-        return syntax.finish_parsing(cls, parser, arguments, start)
+        return cls.finish_parsing(parser, arguments, start)
 
 
 @declare
@@ -186,4 +198,5 @@ class SyncAllOp(SyncOp):
 
 @cache
 def dialect() -> Dialect:
-    return Dialect("pipe", list(declared_ops(sys.modules[__name__])), [])
+    ops = declared_ops(sys.modules[__name__])
+    return Dialect("pipe", list(ops), enum_attributes("pipe", ops))

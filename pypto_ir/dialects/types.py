@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    ArrayAttr,
     BFloat16Type,
     Float16Type,
     Float32Type,
     Float64Type,
     IndexType,
+    IntegerAttr,
     IntegerType,
     bf16,
     f16,
     f32,
 )
-from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from pypto_ir.dialects.declaration import require
-from pypto_ir.dialects.declaration.syntax import parse_enum
+from pypto_ir.dialects.declaration.attributes import (
+    enum_attr,
+    enum_class,
+    integer_attr,
+    integers_attr,
+    integers_of,
+    parse_enum,
+)
 from pypto_ir.target import DType, Layout, Space
 from pypto_ir.target.layouts import BLOCK_BYTES, FRACTAL_ROWS, round_up
 
@@ -48,6 +59,15 @@ class TilePad(StrEnum):
     zero = "zero"
     max = "max"
     min = "min"
+
+
+if TYPE_CHECKING:
+    DTypeAttr = Data[DType]
+    SpaceAttr = Data[Space]
+    LayoutAttr = Data[Layout]
+    TilePadAttr = Data[TilePad]
+else:
+    DTypeAttr, SpaceAttr, LayoutAttr, TilePadAttr = map(enum_class, (DType, Space, Layout, TilePad))
 
 
 @dataclass(frozen=True)
@@ -147,12 +167,48 @@ def _parse_dimensions(parser: AttrParser) -> tuple[int | None, ...]:
     return tuple(sizes)
 
 
-@irdl_attr_definition
-class TileType(Data[TileSpec], TypeAttribute):
+class SpecType(ParametrizedAttribute, TypeAttribute):
+    """A parametrised type whose `data` gives its parameters as one plain Python value, from which it is also built."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(*_parameters(type(self), data))
+
+    @staticmethod
+    @abstractmethod
+    def parameters_of(data: Any) -> Sequence[Attribute]: ...
+
+    @abstractmethod
+    def to_data(self) -> Any:
+        """Return the value of `data`, or fail verification."""
+
+    def verify(self) -> None:
+        # xDSL calls this once the parameters are set and checked, however the type was built.
+        object.__setattr__(self, "data", self.to_data())
+
+
+@lru_cache(maxsize=4096)
+def _parameters(kind: type[SpecType], data: Any) -> Sequence[Attribute]:
+    """Equal types share their parameters, which makes comparing them quick."""
+    return kind.parameters_of(data)
+
+
+@irdl_attr_definition(init=False)
+class TileType(SpecType):
     """A reference to a tile descriptor: a fixed address, and a valid shape that `tile.set_validshape` changes."""
 
     name = "tile.buf"
     NOUN: ClassVar[str] = "tile"
+
+    shape: ArrayAttr[IntegerAttr]
+    element_type: DTypeAttr
+    memory_space: SpaceAttr
+    layout: LayoutAttr
+    valid: ArrayAttr[IntegerAttr]
+    pad: TilePadAttr
+    compact: IntegerAttr
+
+    if TYPE_CHECKING:
+        data: TileSpec
 
     @property
     def dtype(self) -> DType:
@@ -162,15 +218,26 @@ class TileType(Data[TileSpec], TypeAttribute):
     def space(self) -> Space:
         return self.data.space
 
-    def verify(self) -> None:
-        self.data.verify()
+    @staticmethod
+    def parameters_of(data: TileSpec) -> Sequence[Attribute]:
+        dtype, space, layout, pad = map(enum_attr, (data.dtype, data.space, data.layout, data.pad))
+        shape, valid = integers_attr(data.shape), integers_attr(data.valid)
+        return shape, dtype, space, layout, valid, pad, integer_attr(data.compact)
+
+    def to_data(self) -> TileSpec:
+        require(len(self.shape) == 2, "a tile has two static dimensions, as in 64x128xfp16")
+        rows, cols = integers_of(self.shape)
+        kind = self.element_type.data, self.memory_space.data, self.layout.data
+        spec = TileSpec(rows, cols, *kind, integers_of(self.valid), self.pad.data, self.compact.value.data)
+        spec.verify()
+        return spec
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> TileSpec:
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
-            return TileSpec.parse(parser)
+            return _parameters(cls, TileSpec.parse(parser))
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameters(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data}>")
 
 
@@ -184,26 +251,37 @@ class GroupSpec(NamedTuple):
     tile: TileSpec
 
 
-@irdl_attr_definition
-class GroupType(Data[GroupSpec], TypeAttribute):
+@irdl_attr_definition(init=False)
+class GroupType(SpecType):
     """A reference to a ring of tiles and its cursor."""
 
     name = "tile.group"
     NOUN: ClassVar[str] = "tile group"
 
-    def verify(self) -> None:
-        require(self.data.depth > 0, f"a group cannot hold {self.data.depth} tiles; give it at least one")
-        require(self.data.depth <= MAX_GROUP_DEPTH, f"this group has too many tiles; give it 1 to {MAX_GROUP_DEPTH}")
-        self.data.tile.verify()
+    depth: IntegerAttr
+    tile: TileType
+
+    if TYPE_CHECKING:
+        data: GroupSpec
+
+    @staticmethod
+    def parameters_of(data: GroupSpec) -> Sequence[Attribute]:
+        return integer_attr(data.depth), TileType(data.tile)
+
+    def to_data(self) -> GroupSpec:
+        depth = self.depth.value.data
+        require(depth > 0, f"a group cannot hold {depth} tiles; give it at least one")
+        require(depth <= MAX_GROUP_DEPTH, f"this group has too many tiles; give it 1 to {MAX_GROUP_DEPTH}")
+        return GroupSpec(depth, self.tile.data)
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> GroupSpec:
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
             depth = parser.parse_integer(allow_boolean=False)
             parser.parse_keyword("of")
-            return GroupSpec(depth, TileSpec.parse(parser))
+            return _parameters(cls, GroupSpec(depth, TileSpec.parse(parser)))
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameters(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data.depth} of {self.data.tile}>")
 
 
@@ -214,48 +292,75 @@ class TensorSpec(NamedTuple):
     layout: Layout = Layout.ND
 
 
-@irdl_attr_definition
-class TensorType(Data[TensorSpec], TypeAttribute):
+@irdl_attr_definition(init=False)
+class TensorType(SpecType):
     """A reference to a descriptor of GM: an address, a shape, and strides that `tile.set_stride` changes."""
 
     name = "tile.tensor"
     NOUN: ClassVar[str] = "tensor"
 
+    shape: ArrayAttr[IntegerAttr]
+    element_type: DTypeAttr
+    layout: LayoutAttr
+
+    if TYPE_CHECKING:
+        data: TensorSpec
+
     @property
     def dtype(self) -> DType:
         return self.data.dtype
 
-    def verify(self) -> None:
-        shape, _, layout = self.data
+    @staticmethod
+    def parameters_of(data: TensorSpec) -> Sequence[Attribute]:
+        sizes = (DYNAMIC_INDEX if size is None else size for size in data.shape)
+        return integers_attr(sizes), enum_attr(data.dtype), enum_attr(data.layout)
+
+    def to_data(self) -> TensorSpec:
+        shape = tuple(None if size == DYNAMIC_INDEX else size for size in integers_of(self.shape))
+        layout = self.layout.data
         require(shape and all(size is None or size > 0 for size in shape), "a tensor needs positive dimensions")
         require(layout in (Layout.ND, Layout.DN, Layout.NZ), f"a tensor cannot be {layout}; use ND, DN or NZ")
+        return TensorSpec(shape, self.element_type.data, layout)
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> TensorSpec:
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
             shape, dtype = _parse_dimensions(parser), parse_enum(parser, DType)
             layout = parse_enum(parser, Layout) if parser.parse_optional_punctuation(",") else Layout.ND
-            return TensorSpec(shape, dtype, layout)
+            return _parameters(cls, TensorSpec(shape, dtype, layout))
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameters(self, printer: Printer) -> None:
         shape, dtype, layout = self.data
         sizes = "".join("?x" if size is None else f"{size}x" for size in shape)
         printer.print_string(f"<{sizes}{dtype}{'' if layout is Layout.ND else f', {layout}'}>")
 
 
-class OfElements(Data[DType], TypeAttribute):
+@dataclass(frozen=True, init=False)
+class OfElements(SpecType):
     """A type whose one parameter is a dtype."""
 
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> DType:
-        with parser.in_angle_brackets():
-            return parse_enum(parser, DType)
+    element_type: DTypeAttr
 
-    def print_parameter(self, printer: Printer) -> None:
+    if TYPE_CHECKING:
+        data: DType
+
+    @staticmethod
+    def parameters_of(data: DType) -> Sequence[Attribute]:
+        return (enum_attr(data),)
+
+    def to_data(self) -> DType:
+        return self.element_type.data
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            return _parameters(cls, parse_enum(parser, DType))
+
+    def print_parameters(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data}>")
 
 
-@irdl_attr_definition
+@irdl_attr_definition(init=False)
 class PointerType(OfElements):
     """An address in GM, which may be null."""
 

@@ -1,6 +1,6 @@
 """Declare an op once; its IRDL definition, syntax, verifier, effects and `pl.` binding follow from that."""
 
-from pypto_ir.dialects.declaration.declared import DeclaredOp, declare, declared_ops, require
+from pypto_ir.dialects.declaration.declared import DeclaredOp, declare, declared_ops, enum_attributes, require
 from pypto_ir.dialects.declaration.parameters import (
     REQUIRED,
     Index,
@@ -29,6 +29,7 @@ __all__ = [
     "Role",
     "declare",
     "declared_ops",
+    "enum_attributes",
     "index",
     "indices",
     "operand",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
 from functools import cache
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeVar
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntAttr, i32
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, i32
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -18,14 +20,15 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import syntax
-from pypto_ir.dialects.declaration.definition import define_lazily
+from pypto_ir.dialects.declaration.attributes import enum_attribute
+from pypto_ir.dialects.declaration.definition import define
 from pypto_ir.dialects.declaration.parameters import DYNAMIC_ENTRY, IndexParam, OperandParam, OptionParam, Param
 
 _Declared = TypeVar("_Declared", bound="DeclaredOp")
 
 
 def require(condition: object, message: str) -> None:
-    """Fail verification unless `condition` holds. `message` reads "cause; mend"."""
+    """Fail verification unless `condition` holds. `message` reads "cause; fix"."""
     if not condition:
         raise VerifyException(message)
 
@@ -38,6 +41,8 @@ class DeclaredOp(IRDLOperation):
 
     PARAMS: ClassVar[tuple[Param, ...]] = ()
     RESULTS: ClassVar[int] = 0
+    RESULTS_VARY: ClassVar[bool] = False
+    """Whether the arguments can make `infer_result_types` give more results than `RESULTS`."""
     RESULT_TYPE: ClassVar[Attribute | None] = None
     """The type of every result, if it is always the same."""
     SPELLINGS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -104,29 +109,71 @@ class DeclaredOp(IRDLOperation):
         """Verify, with `require`, what the parameters alone do not say."""
 
     def verify_arguments(self) -> None:
+        """Check the arguments as the IRDL definition does, but in plain words. The op need not have its results yet."""
         for param in self.PARAMS:
             if isinstance(param, OperandParam):
                 value = getattr(self, param.name)
                 for item in value if param.variadic else () if value is None else (value,):
-                    _verify_operand(param, item.type)
-            elif (attribute := self.properties.get(param.name)) is not None:
+                    if fault := param.fault(item.type):
+                        raise VerifyException(f"`{param.name}` {fault}")
+        self._verify_properties()
+
+    def _verify_properties(self) -> None:
+        for param in self.PARAMS:
+            if (attribute := self.properties.get(param.name)) is not None:
                 _verify_property(self, param, attribute)
 
-    def verify_(self) -> None:
-        self.verify_arguments()
+    def _verify_results(self) -> None:
         inferred = self.infer_result_types()
         if inferred is None:
             require(len(self.results) == self.RESULTS, f"{self.name} has {self.RESULTS} result(s)")
         elif tuple(inferred) != self.result_types:
             raise VerifyException(f"the result types must be ({', '.join(map(str, inferred))})")
+
+    def verify_(self) -> None:
+        try:
+            self.get_irdl_definition().verify(self)
+        except VerifyException:
+            # In the generic form, the operands may not even split into the op's parameters.
+            with suppress(AttributeError, LookupError):
+                self.verify_arguments()
+                self._verify_results()
+            raise
+        self._verify_properties()
+        self._verify_results()
         self.check()
 
     def print(self, printer: Printer) -> None:
-        syntax.print_declared(self, printer)
+        syntax.print_arguments(printer, self, self.PARAMS)
+        printer.print_op_attributes(self.attributes)
+        if self.results and self.infer_result_types() is None:
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return syntax.parse_declared(cls, parser)
+        start = parser.pos
+        return cls.finish_parsing(parser, syntax.parse_arguments(parser, cls.name, cls.PARAMS), start)
+
+    @classmethod
+    def finish_parsing(cls, parser: Parser, arguments: dict[str, Any], start: int) -> Self:
+        """Parse the attributes and the result types that follow the arguments, and build the op."""
+        attributes = parser.parse_optional_attr_dict()
+        types: list[Attribute] | None = None
+        if parser.parse_optional_punctuation(":"):
+            types = list(parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type))
+        op = cls(**arguments, result_types=types or ())
+        if types is None and cls.RESULTS:
+            try:
+                op.verify_arguments()
+                inferred = op.infer_result_types()
+            except VerifyException as error:
+                parser.raise_error(str(error), at_position=start)
+            if inferred is None:
+                parser.raise_error(f"{cls.name} needs its result type; add `: type`", at_position=start)
+            op.set_result_types(inferred)
+        op.attributes.update(attributes)
+        return op
 
 
 def _segment(param: OperandParam, value: Any) -> Sequence[SSAValue]:
@@ -145,23 +192,13 @@ def _segment_sizes(sizes: tuple[int, ...]) -> Attribute:
     return DenseArrayBase.from_list(i32, sizes)
 
 
-def _verify_operand(param: OperandParam, actual: Attribute) -> None:
-    if param.types and not isinstance(actual, param.types):
-        nouns = dict.fromkeys(getattr(kind, "NOUN", "scalar") for kind in param.types)
-        raise VerifyException(f"`{param.name}` must be a {' or a '.join(nouns)}, not {actual}")
-    if param.constraint is not None and (fault := param.constraint(actual)):
-        raise VerifyException(f"`{param.name}` {fault}")
-
-
 def _verify_property(op: DeclaredOp, param: Param, attribute: Attribute) -> None:
     if isinstance(param, OptionParam):
-        try:
-            param.decode(attribute)
-        except ValueError as error:
-            raise VerifyException(str(error)) from None
+        if not param.holds(attribute):
+            raise VerifyException(f"{attribute} is not a valid {param.name}")
     elif isinstance(param, IndexParam):
         entries = attribute.data if isinstance(attribute, ArrayAttr) else (None,)
-        holes = [entry for entry in entries if not isinstance(entry, IntAttr)]
+        holes = [entry for entry in entries if not isinstance(entry, IntegerAttr)]
         well_formed = holes == [DYNAMIC_ENTRY] * len(getattr(op, param.operand_name))
         require(well_formed and (param.is_list or len(entries) == 1), f"`{param.name}` does not match its operands")
 
@@ -173,14 +210,7 @@ def declare(cls: type[_Declared]) -> type[_Declared]:
         if base not in DeclaredOp.__mro__:
             params |= {name: value for name, value in vars(base).items() if isinstance(value, Param)}
     cls.PARAMS = tuple(params.values())
-    define_lazily(cls, cls.PARAMS)
-    verify_declaration = cls.verify_
-
-    def verify_(self: _Declared) -> None:
-        cls.get_irdl_definition().verify(self)
-        verify_declaration(self)
-
-    cls.verify_ = verify_  # type: ignore[method-assign, assignment]
+    define(cls, cls.PARAMS, None if cls.RESULTS_VARY else cls.RESULTS, cls.RESULT_TYPE)
     return cls
 
 
@@ -192,3 +222,10 @@ def declared_ops(*modules: ModuleType) -> list[type[DeclaredOp]]:
         for value in vars(module).values()
         if isinstance(value, type) and value.__module__ == module.__name__ and "PARAMS" in vars(value)
     ]
+
+
+def enum_attributes(dialect: str, ops: Iterable[type[DeclaredOp]], *more: type[Enum]) -> list[type[Attribute]]:
+    """The attribute classes that `dialect` has to register: for its own enums among the ops' options, and `more`."""
+    options = (param.kind for op in ops for param in op.PARAMS if isinstance(param, OptionParam))
+    attributes = (enum_attribute(kind) for kind in dict.fromkeys((*more, *options)) if issubclass(kind, Enum))
+    return [attribute for attribute in attributes if attribute and attribute.name.startswith(f"{dialect}.")]

@@ -1,68 +1,65 @@
-"""An op's IRDL definition. It is made on first use, since a kernel has a few of the hundreds of ops."""
+"""Generate an op's IRDL definition from its declared parameters."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import DenseArrayBase, IndexType
+from xdsl.ir import Attribute, OpTraits
 from xdsl.irdl import (
+    AnyAttr,
+    AttrConstraint,
     AttrSizedOperandSegments,
+    BaseAttr,
+    EqAttrConstraint,
     IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-    var_operand_def,
-    var_result_def,
+    OpDef,
+    OperandDef,
+    OptOperandDef,
+    OptPropertyDef,
+    PropertyDef,
+    ResultDef,
+    VariadicDef,
+    VarOperandDef,
+    VarResultDef,
+    get_accessors_from_op_def,
 )
 
-from pypto_ir.dialects.declaration.parameters import IndexParam, OperandParam, Param
+from pypto_ir.dialects.declaration.parameters import IndexParam, OperandParam, OptionParam, Param
+
+_INDEX_OPERANDS = VarOperandDef(BaseAttr(IndexType))
 
 
-class _Pending:
-    """Holds the place of an attribute that IRDL will generate."""
-
-    def __init__(self, name: str, generate: Callable[[], None]) -> None:
-        self._name, self._generate = name, generate
-
-    def __get__(self, op: object, owner: type) -> Any:
-        self._generate()
-        return getattr(owner if op is None else op, self._name)
-
-
-def define_lazily(cls: type[IRDLOperation], params: Sequence[Param]) -> None:
-    """Give `cls` the accessors, traits and definition that `irdl_op_definition` would."""
-    fields = _fields(params)
-    if traits := getattr(cls, "traits", None):
-        fields["traits"] = traits
-    names = {*fields, "traits", "get_irdl_definition"}
-
-    def generate() -> None:
-        # IRDL rejects class attributes that it does not know, so it is shown a stand-in with only its own fields.
-        stand_in: type[IRDLOperation] = type(cls.__name__, (IRDLOperation,), {"name": cls.name, **fields})
-        generated = irdl_op_definition(stand_in)
-        for name in names:
-            setattr(cls, name, vars(generated)[name])
-
-    for name in names:
-        setattr(cls, name, _Pending(name, generate))
-
-
-def _fields(params: Sequence[Param]) -> dict[str, Any]:
-    fields: dict[str, Any] = {"all_results": var_result_def()}
-    variable_segments = 0
+def define(
+    cls: type[IRDLOperation], params: Sequence[Param], results: int | None, result_type: Attribute | None
+) -> None:
+    """Give `cls` the definition, accessors and traits that `irdl_op_definition` gives an op with IRDL fields."""
+    definition = OpDef(cls.name, traits=_inherited_traits(cls))
     for param in params:
         if isinstance(param, OperandParam):
-            define = var_operand_def if param.variadic else operand_def if param.required else opt_operand_def
-            fields[param.name] = define()
-            variable_segments += not param.required
+            kind = VarOperandDef if param.variadic else OperandDef if param.required else OptOperandDef
+            definition.operands.append((param.name, kind(param.constr())))
             continue
-        fields[f"{param.name}_attr"] = (prop_def if param.required else opt_prop_def)(prop_name=param.name)
+        assert isinstance(param, IndexParam | OptionParam)
+        definition.properties[param.name] = (PropertyDef if param.required else OptPropertyDef)(param.constr())
+        definition.accessor_names[f"{param.name}_attr"] = (param.name, "property")
         if isinstance(param, IndexParam):
-            fields[param.operand_name] = var_operand_def(IndexType)
-            variable_segments += 1
-    if variable_segments > 1:
-        fields["irdl_options"] = (AttrSizedOperandSegments(as_property=True),)
-    return fields
+            definition.operands.append((param.operand_name, _INDEX_OPERANDS))
+    if sum(isinstance(operand, VariadicDef) for _, operand in definition.operands) > 1:
+        definition.options.append(AttrSizedOperandSegments(as_property=True))
+        definition.properties[AttrSizedOperandSegments.attribute_name] = PropertyDef(BaseAttr(DenseArrayBase))
+    definition.results = _result_defs(results, AnyAttr() if result_type is None else EqAttrConstraint(result_type))
+    for name, member in get_accessors_from_op_def(definition, None).items():
+        if name != "verify_":  # DeclaredOp.verify_ runs the definition's verifier, and rewords what it finds
+            setattr(cls, name, member)
+
+
+def _result_defs(count: int | None, constraint: AttrConstraint) -> list[tuple[str, ResultDef]]:
+    if count is None:
+        return [("outputs", VarResultDef(constraint))]
+    return [("result" if count == 1 else f"result{place}", ResultDef(constraint)) for place in range(count)]
+
+
+def _inherited_traits(cls: type[IRDLOperation]) -> OpTraits:
+    inherited = [vars(base)["traits"] for base in cls.__mro__ if "traits" in vars(base)]
+    return OpTraits(lambda: tuple(trait for traits in inherited for trait in traits))

@@ -5,13 +5,17 @@ Each is a descriptor. On an op it reads as a plain Python value: an `SSAValue`, 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from typing import Any, Final, TypeAlias, TypeVar, cast, overload
+from functools import cache
+from typing import Any, Final, Protocol, TypeAlias, TypeVar, cast, overload
 
-from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntAttr, IntegerAttr, StringAttr, UnitAttr, f64
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr, UnitAttr, f64
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import AnyAttr, AnyOf, AttrConstraint, AttrSetConstraint, BaseAttr
+
+from pypto_ir.dialects.declaration.attributes import enum_attribute, integer_attr, integers_attr, integers_of
 
 Index: TypeAlias = int | SSAValue
 """An integer that is known at compile time, or an `index` value."""
@@ -50,14 +54,42 @@ class Param:
         self.name = name
 
 
+class Restriction(Hashable, Protocol):
+    """Narrows one of the classes of type that an operand accepts."""
+
+    def constr(self, kind: type[Attribute]) -> AttrConstraint:
+        """Return the IRDL constraint on the types of this class."""
+
+    def __call__(self, actual: Attribute) -> str | None:
+        """Return what is wrong with a type, as in "is in Mat; use a tile in Vec"."""
+
+
+@cache
+def _any_of(types: tuple[type[Attribute], ...], restriction: Restriction | None) -> AttrConstraint:
+    choices = tuple(restriction.constr(kind) if restriction else BaseAttr(kind) for kind in types)
+    return AnyOf(choices) if len(choices) > 1 else choices[0] if choices else AnyAttr()
+
+
 @dataclass(kw_only=True)
 class OperandParam(Param):
     types: tuple[type[Attribute], ...] = ()
     """The accepted classes of type; empty for any."""
     role: Role = Role.NONE
     variadic: bool = False
-    constraint: Callable[[Attribute], str | None] | None = None
-    """Returns what is wrong with a type, as in "must be in Vec, not Mat"."""
+    constraint: Restriction | None = None
+
+    def constr(self) -> AttrConstraint:
+        return _any_of(self.types, self.constraint)
+
+    def fault(self, actual: Attribute) -> str | None:
+        """Return in plain words why `constr` rejects a type, if it does."""
+        if self.types and not isinstance(actual, self.types):
+            nouns = dict.fromkeys(getattr(kind, "NOUN", "scalar") for kind in self.types)
+            return f"must be a {' or a '.join(nouns)}, not {actual}"
+        return self.constraint(actual) if self.constraint else None
+
+
+_INDEX_LIST: Final[AttrConstraint] = ArrayAttr.constr(AnyOf((BaseAttr(IntegerAttr), BaseAttr(UnitAttr))))
 
 
 @dataclass(kw_only=True)
@@ -68,13 +100,16 @@ class IndexParam(Param):
     def operand_name(self) -> str:
         return f"dynamic_{self.name}"
 
+    def constr(self) -> AttrConstraint:
+        return _INDEX_LIST
+
     def __get__(self, op: Operation | None, owner: type | None = None) -> Any:
         if op is None:
             return self
         static = cast("ArrayAttr[Attribute] | None", op.properties.get(self.name))
         if static is None:
             return self.default
-        entries = [entry.data if isinstance(entry, IntAttr) else None for entry in static.data]
+        entries = [entry.value.data if type(entry) is IntegerAttr else None for entry in static.data]
         if None in entries:
             dynamic = iter(getattr(op, self.operand_name))
             entries = [next(dynamic) if entry is None else entry for entry in entries]
@@ -83,13 +118,13 @@ class IndexParam(Param):
     def split(self, value: Any) -> tuple[Attribute, list[SSAValue]]:
         """The property and the operands that hold `value`."""
         entries: Sequence[Index] = value if self.is_list else [value]
-        static = [DYNAMIC_ENTRY if isinstance(entry, SSAValue) else IntAttr(int(entry)) for entry in entries]
+        static = [DYNAMIC_ENTRY if isinstance(entry, SSAValue) else integer_attr(int(entry)) for entry in entries]
         return ArrayAttr(static), [entry for entry in entries if isinstance(entry, SSAValue)]
 
 
 @dataclass(kw_only=True)
 class OptionParam(Param):
-    """A compile-time value. It is decoded once, so rebuild an op to change one."""
+    """A compile-time value, which the op holds as a property."""
 
     kind: type
     """`bool`, `int`, `float`, `str`, an enum, or `tuple` for integers in possibly nested lists."""
@@ -98,8 +133,10 @@ class OptionParam(Param):
         if op is None:
             return self
         attribute = op.properties.get(self.name)
-        value = op.__dict__[self.name] = self.default if attribute is None else self.decode(attribute)
-        return value
+        return self.default if attribute is None else self.decode(attribute)
+
+    def constr(self) -> AttrConstraint:
+        return _option_constraint(self.kind)
 
     def accepts(self, value: object) -> bool:
         if self.kind is tuple:
@@ -108,29 +145,48 @@ class OptionParam(Param):
 
     def encode(self, value: Any) -> Attribute:
         if isinstance(value, Enum):
-            return StringAttr(value.name)
+            attribute = enum_attribute(type(value))
+            return StringAttr(value.name) if attribute is None else attribute(value)
         if isinstance(value, str):
             return StringAttr(value)
         if isinstance(value, tuple | list):
-            return ArrayAttr([self.encode(item) for item in value])
-        return FloatAttr(float(value), f64) if self.kind is float else IntAttr(int(value))
+            return integers_attr(value)
+        if self.kind is bool:
+            return IntegerAttr.from_bool(bool(value))
+        return FloatAttr(float(value), f64) if self.kind is float else integer_attr(int(value))
 
-    def decode(self, attribute: Attribute) -> Any:
-        """Raises ValueError for an attribute that `encode` cannot have made."""
-        if issubclass(self.kind, Enum):
-            if isinstance(attribute, StringAttr) and attribute.data in self.kind.__members__:
-                return self.kind[attribute.data]
-        elif self.kind is tuple and isinstance(attribute, ArrayAttr):
-            return tuple(item.data if isinstance(item, IntAttr) else self.decode(item) for item in attribute.data)
-        elif self.kind is float and isinstance(attribute, FloatAttr):
-            return attribute.value.data
-        elif self.kind is str and isinstance(attribute, StringAttr):
-            return attribute.data
-        elif self.kind in (int, bool) and isinstance(attribute, IntAttr):
-            return self.kind(attribute.data)
-        elif self.kind in (int, bool) and isinstance(attribute, IntegerAttr):  # `2` or `true`, on a func.func
-            return self.kind(attribute.value.data)
-        raise ValueError(f"{attribute} is not a valid {self.name}")
+    def decode(self, attribute: Any) -> Any:
+        """Return the value of an attribute that `holds` one."""
+        kind = self.kind
+        if kind is int or kind is bool or kind is float:
+            return kind(attribute.value.data)
+        if kind is tuple:
+            return integers_of(attribute)
+        return attribute.data if type(attribute.data) is kind else cast(Any, kind)[attribute.data]
+
+    def holds(self, attribute: Attribute) -> bool:
+        """Tell whether `attribute` is a value of this option."""
+        if self.kind is tuple:
+            items = attribute.data if isinstance(attribute, ArrayAttr) else None
+            return items is not None and all(isinstance(item, IntegerAttr) or self.holds(item) for item in items)
+        return self.constr().verifies(attribute)
+
+
+_HOLDERS: Final[dict[type, type[Attribute]]] = {
+    bool: IntegerAttr,
+    int: IntegerAttr,
+    float: FloatAttr,
+    str: StringAttr,
+    tuple: ArrayAttr,
+}
+
+
+@cache
+def _option_constraint(kind: type) -> AttrConstraint:
+    if not issubclass(kind, Enum):
+        return BaseAttr(_HOLDERS[kind])
+    attribute = enum_attribute(kind)
+    return AttrSetConstraint.get(*map(StringAttr, kind.__members__)) if attribute is None else BaseAttr(attribute)
 
 
 # Like xDSL's `operand_def`, these are typed as what the field reads as on an op.

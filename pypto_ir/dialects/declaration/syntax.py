@@ -1,36 +1,36 @@
 """The one textual form of all declared ops.
 
-    op ::= name (required (`,` required)*)? (`,`? keyword `=` value)* attr-dict? (`:` type (`,` type)*)?
+    op ::= name (argument (`,` argument)*)? attr-dict? (`:` type (`,` type)*)?
+    argument ::= (keyword `=`)? value
 
-Required parameters come first, in their declared order. Optional ones follow by name, when they differ from their
-default. Operand types are left out, since a value is always defined before its use. So are inferable result types.
+The required parameters are printed first, in their declared order. Optional ones follow by name, when they differ from
+their default. As in a Python call, input may give any of them by name or by position. Operand types are left out, since
+a value is always defined before its use. So are result types that can be inferred.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from xdsl.dialects.builtin import f64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import VerifyException
 
+from pypto_ir.dialects.declaration.attributes import parse_enum, spelling
 from pypto_ir.dialects.declaration.parameters import Index, IndexParam, OperandParam, OptionParam, Param
 
-if TYPE_CHECKING:
-    from pypto_ir.dialects.declaration.declared import DeclaredOp
-
-_Declared = TypeVar("_Declared", bound="DeclaredOp")
-_Enum = TypeVar("_Enum", bound=Enum)
+_KEYWORD = re.compile(r"[a-zA-Z_]\w*\s*=")
 
 
 def print_value(printer: Printer, value: Any) -> None:
     if isinstance(value, SSAValue):
         printer.print_operand(value)
     elif isinstance(value, Enum):
-        printer.print_string(_spelling(value))
+        printer.print_string(spelling(value))
     elif isinstance(value, str):
         printer.print_string_literal(value)
     elif isinstance(value, float):
@@ -42,40 +42,33 @@ def print_value(printer: Printer, value: Any) -> None:
             printer.print_list(value, lambda item: print_value(printer, item))
 
 
-def print_declared(op: DeclaredOp, printer: Printer) -> None:
+def _in_printed_order(params: Sequence[Param]) -> list[Param]:
+    return sorted(params, key=lambda param: not param.required)
+
+
+def print_arguments(printer: Printer, op: Operation, params: Sequence[Param]) -> None:
     separator = " "
-    for param in sorted(op.PARAMS, key=lambda param: not param.required):
+    for param in _in_printed_order(params):
         value = getattr(op, param.name)
         if param.required or (value is not None and value != param.default):
             printer.print_string(separator if param.required else f"{separator}{param.name} = ")
             print_value(printer, value)
             separator = ", "
-    printer.print_op_attributes(op.attributes)
-    if op.results and op.infer_result_types() is None:
-        printer.print_string(" : ")
-        printer.print_list(op.result_types, printer.print_attribute)
 
 
 def parse_optional_operand(parser: Parser) -> SSAValue | None:
-    """A value that is already defined, with no type. xDSL's public form of this warns at each use."""
-    return parser._parse_optional_operand_without_type()
+    """Parse a value that is already defined, and so needs no type."""
+    if (operand := parser.parse_optional_unresolved_operand()) is None:
+        return None
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"{operand.span.text} is used but not defined; define it before", operand.span)
+    return values[operand.index]
 
 
 def parse_operand(parser: Parser, message: str = "expected a value") -> SSAValue:
-    return parser.expect(lambda: parse_optional_operand(parser), message)
-
-
-def parse_enum(parser: AttrParser, kind: type[_Enum]) -> _Enum:
-    """A member by its name, or by its value as dtypes are written."""
-    start, word = parser.pos, parser.parse_optional_identifier()
-    for member in kind:
-        if word in (member.name, member.value):
-            return member
-    parser.raise_error(f"expected one of {', '.join(map(_spelling, kind))}", at_position=start)
-
-
-def _spelling(member: Enum) -> str:
-    return member.value if isinstance(member.value, str) else member.name
+    value = parse_optional_operand(parser)
+    return parser.raise_error(message) if value is None else value
 
 
 def parse_text(parser: AttrParser) -> str:
@@ -118,45 +111,27 @@ def parse_value(parser: Parser, param: Param) -> Any:
     return parse_operand(parser, f"expected a value for `{param.name}`")
 
 
-def parse_keywords(cls: type[DeclaredOp], parser: Parser, arguments: dict[str, Any]) -> None:
-    """Add the `name = value` pairs that follow to `arguments`."""
-    optional = {param.name: param for param in cls.PARAMS if not param.required}
-    name = None if arguments else parser.parse_optional_keyword_in(optional)
-    while name is not None or parser.parse_optional_punctuation(","):
-        name = name or parser.parse_identifier(context_msg=" for an optional parameter")
-        if name not in optional:
-            parser.raise_error(f"{cls.name} has no further parameter `{name}`; it has {', '.join(optional) or 'none'}")
-        parser.parse_punctuation("=")
-        arguments[name] = parse_value(parser, optional.pop(name))
-        name = None
+def _at_keyword(parser: Parser) -> bool:
+    return _KEYWORD.match(parser.lexer.input.content, parser.pos) is not None
 
 
-def finish_parsing(cls: type[_Declared], parser: Parser, arguments: dict[str, Any], start: int) -> _Declared:
-    attributes = parser.parse_optional_attr_dict()
-    types: list[Attribute] | None = None
-    if parser.parse_optional_punctuation(":"):
-        types = list(parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type))
-    op = cls(**arguments, result_types=types or ())
-    if types is None and cls.RESULTS:
-        try:
-            op.verify_arguments()
-            inferred = op.infer_result_types()
-        except VerifyException as error:
-            parser.raise_error(str(error), at_position=start)
-        if inferred is None:
-            parser.raise_error(f"{cls.name} needs its result type; add `: type`", at_position=start)
-        op.set_result_types(inferred)
-    op.attributes.update(attributes)
-    return op
-
-
-def parse_declared(cls: type[_Declared], parser: Parser) -> _Declared:
-    start = parser.pos
+def parse_arguments(parser: Parser, op_name: str, params: Sequence[Param]) -> dict[str, Any]:
+    """Parse an op's arguments, by their parameters' names."""
+    unfilled = {param.name: param for param in _in_printed_order(params)}
     arguments: dict[str, Any] = {}
-    for param in cls.PARAMS:
-        if param.required:
-            if arguments:
-                parser.parse_punctuation(",", f" before `{param.name}`")
-            arguments[param.name] = parse_value(parser, param)
-    parse_keywords(cls, parser, arguments)
-    return finish_parsing(cls, parser, arguments, start)
+    more = any(param.required for param in params) or (bool(params) and _at_keyword(parser))
+    while more:
+        start = parser.pos
+        if by_name := _at_keyword(parser):
+            name = parser.parse_identifier()
+            parser.parse_punctuation("=")
+        else:
+            name = next(iter(unfilled), "")
+        if name not in unfilled:
+            what = f"parameter `{name}`" if by_name else "parameter"
+            parser.raise_error(f"{op_name} has no further {what}; it has {', '.join(unfilled) or 'none'}", start)
+        arguments[name] = parse_value(parser, unfilled.pop(name))
+        more = parser.parse_optional_punctuation(",") is not None
+        if not more and (missing := next((param for param in unfilled.values() if param.required), None)):
+            parser.parse_punctuation(",", f" before `{missing.name}`")
+    return arguments

@@ -4,12 +4,14 @@ from functools import cache
 
 from xdsl.ir import Dialect
 
-from pypto_ir.dialects.declaration import declared_ops
+from pypto_ir.dialects.declaration import declared_ops, enum_attributes
 from pypto_ir.dialects.system import control, kernel, scalars
 from pypto_ir.discovery import import_submodules
+from pypto_ir.target import Core, KernelKind
 
 
 @cache
 def dialect() -> Dialect:
-    families = import_submodules(__name__)
-    return Dialect("system", [*kernel.OPS, *control.OPS, *declared_ops(*families)], [scalars.CellsType])
+    ops = declared_ops(*import_submodules(__name__))
+    enums = enum_attributes("system", ops, Core, KernelKind, kernel.SyncMode)
+    return Dialect("system", [*kernel.OPS, *control.OPS, *ops], [scalars.CellsType, *enums])

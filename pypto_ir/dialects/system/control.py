@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IndexType, StringAttr, i1
+from xdsl.dialects.builtin import IndexType, i1
+from xdsl.interfaces import RegionBranchOpInterface, RegionBranchTerminatorOpInterface
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -23,17 +24,29 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.traits import (
+    IsolatedFromAbove,
+    IsTerminator,
+    Pure,
+    RecursivelySpeculatable,
+    RecursiveMemoryEffect,
+    RegionBranchPoint,
+    RegionSuccessor,
+)
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import require
-from pypto_ir.dialects.declaration.syntax import parse_enum, parse_operand, parse_optional_operand
+from pypto_ir.dialects.declaration.attributes import enum_attr, enum_class, parse_enum
+from pypto_ir.dialects.declaration.syntax import parse_operand, parse_optional_operand
 from pypto_ir.dialects.system.kernel import parse_body
 from pypto_ir.target import Core
 
 
-class ExitOp(IRDLOperation):
-    """Ends a block and hands `values` to the op that it continues at."""
+class ExitOp(IRDLOperation, RegionBranchTerminatorOpInterface):
+    """Ends a block and hands `values` to the op that it continues at.
+
+    Only `system.yield` states its effects. To xDSL's passes the others' are unknown, so an op that holds a jump stays.
+    """
 
     values = var_operand_def()
 
@@ -86,6 +99,8 @@ class YieldOp(ExitOp):
 
     name = "system.yield"
 
+    traits = traits_def(Pure())
+
 
 class LoopExitOp(ExitOp):
     def destination(self) -> Operation | None:
@@ -130,8 +145,31 @@ class ReturnOp(ExitOp):
         self._verify_crossed(None)
 
 
-class RegionOp(IRDLOperation):
-    """The shared syntax: a `system.yield` of nothing is implicit."""
+class RegionOp(IRDLOperation, RegionBranchOpInterface):
+    """An op of structured control flow. In its text, a `system.yield` of nothing is implicit."""
+
+    def successor_regions(self, point: RegionBranchPoint) -> Sequence[RegionSuccessor]:
+        if isinstance(point.terminator, ExitOp):
+            return self._successors_of(point.terminator) if point.terminator.destination() is self else ()
+        entered = [RegionSuccessor(region) for region in self.regions]
+        # xDSL's edges end at a terminator's own parent. An edge from the entry stands for each jump from further in.
+        return [*entered, RegionSuccessor(self)] if self._can_skip_body() or self._is_jumped_to() else entered
+
+    def successor_inputs(self, successor: RegionSuccessor) -> Sequence[SSAValue]:
+        if successor.region is None:
+            return self.results
+        arguments = successor.region.block.args
+        return arguments[max(0, len(arguments) - len(self.results)) :]
+
+    def _successors_of(self, leaving: ExitOp) -> Sequence[RegionSuccessor]:
+        return [RegionSuccessor(self)]
+
+    def _can_skip_body(self) -> bool:
+        return False
+
+    def _is_jumped_to(self) -> bool:
+        exits = (op for op in self.walk() if isinstance(op, ExitOp) and op.parent_op() is not self)
+        return any(op.destination() is self for op in exits)
 
     def verify_(self) -> None:
         for region in self.regions:
@@ -166,6 +204,10 @@ class RegionOp(IRDLOperation):
 
 class CarryingOp(RegionOp):
     """A loop. Its results are the carried values after the last trip, or those of a `system.break`."""
+
+    def _successors_of(self, leaving: ExitOp) -> Sequence[RegionSuccessor]:
+        again, after = RegionSuccessor(self.regions[0]), RegionSuccessor(self)
+        return [after] if isinstance(leaving, BreakOp) else [again, after] if self._can_skip_body() else [again]
 
     def _verify_carried(self, inits: Sequence[SSAValue], carried: Sequence[SSAValue]) -> None:
         types = [[value.type for value in values] for values in (inits, carried, self.results)]
@@ -209,9 +251,14 @@ class ForOp(CarryingOp):
     outputs = var_result_def()
     body = region_def("single_block")
 
+    traits = traits_def(RecursiveMemoryEffect())
+
     def __init__(self, start: SSAValue, stop: SSAValue, step: SSAValue, inits: Sequence[SSAValue], body: Region):
         types = [init.type for init in inits]
         super().__init__(operands=[start, stop, step, inits], result_types=[types], regions=[body])
+
+    def _can_skip_body(self) -> bool:
+        return True
 
     def verify_(self) -> None:
         super().verify_()
@@ -274,6 +321,8 @@ class IfOp(RegionOp):
     then = region_def("single_block")
     otherwise = region_def("single_block")
 
+    traits = traits_def(RecursiveMemoryEffect(), RecursivelySpeculatable())
+
     def __init__(
         self, condition: SSAValue, types: Sequence[Attribute], then: Region, otherwise: Region | None = None
     ) -> None:
@@ -304,6 +353,8 @@ class ScopeOp(RegionOp):
     outputs = var_result_def()
     body = region_def("single_block")
 
+    traits = traits_def(RecursiveMemoryEffect())
+
     def __init__(self, types: Sequence[Attribute], body: Region) -> None:
         super().__init__(result_types=[types], regions=[body])
 
@@ -322,20 +373,19 @@ class SectionOp(RegionOp):
 
     name = "system.section"
 
-    core_name = prop_def(StringAttr)
+    core_name = prop_def(enum_class(Core))
     outputs = var_result_def()
     body = region_def("single_block")
 
     def __init__(self, core: Core, types: Sequence[Attribute], body: Region) -> None:
-        super().__init__(properties={"core_name": StringAttr(core.value)}, result_types=[types], regions=[body])
+        super().__init__(properties={"core_name": enum_attr(core)}, result_types=[types], regions=[body])
 
     @property
     def core(self) -> Core:
         return Core(self.core_name.data)
 
-    def verify_(self) -> None:
-        super().verify_()
-        require(self.core_name.data in Core.__members__, "a section is `cube` or `vector`")
+    def _can_skip_body(self) -> bool:
+        return True
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.core}")

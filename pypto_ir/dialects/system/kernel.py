@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any, Self
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -15,7 +15,8 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import OptionParam, require, syntax
-from pypto_ir.dialects.declaration.syntax import parse_enum, parse_text
+from pypto_ir.dialects.declaration.attributes import enum_attr, enum_class, parse_enum
+from pypto_ir.dialects.declaration.syntax import parse_text
 from pypto_ir.target import TARGETS, Core, KernelKind, Target
 
 
@@ -36,6 +37,14 @@ SETTINGS = {
     "overlapping": OptionParam(kind=tuple, default=(), doc="Lists of the positions of arguments that share memory."),
 }
 """How a kernel is compiled. They are in the IR so that a printed kernel compiles the same way."""
+
+
+def is_setting(name: str, attribute: Attribute) -> bool:
+    """Tell whether `attribute` is a value of this setting. An enum may be its name, as a `func.func` writes it."""
+    setting = SETTINGS[name]
+    if issubclass(setting.kind, Enum) and isinstance(attribute, StringAttr):
+        return attribute.data in setting.kind.__members__
+    return setting.holds(attribute)
 
 
 class EntryOp(IRDLOperation):
@@ -77,11 +86,9 @@ class EntryOp(IRDLOperation):
 
     def verify_(self) -> None:
         require(len(self.arg_names) == len(self.body.block.args), "each argument needs one name")
-        for name in SETTINGS:
-            try:
-                self.setting(name)
-            except ValueError:
-                raise VerifyException(f"{self.attributes[name]} is not a valid `{name}`") from None
+        for name in SETTINGS.keys() & self.attributes.keys():
+            if not is_setting(name, self.attributes[name]):
+                raise VerifyException(f"{self.attributes[name]} is not a valid `{name}`")
         arch, overlapping = self.setting("arch"), self.setting("overlapping")
         require(arch in TARGETS, f"there is no architecture {arch!r}; use {' or '.join(TARGETS)}")
         positions = range(len(self.arg_names))
@@ -163,20 +170,19 @@ class CoreOp(IRDLOperation):
 
     name = "system.core"
 
-    core_name = prop_def(StringAttr)
+    core_name = prop_def(enum_class(Core))
     body = region_def("single_block")
 
     traits = traits_def(NoTerminator())
 
     def __init__(self, core: Core, body: Region) -> None:
-        super().__init__(properties={"core_name": StringAttr(core.value)}, regions=[body])
+        super().__init__(properties={"core_name": enum_attr(core)}, regions=[body])
 
     @property
     def core(self) -> Core:
         return Core(self.core_name.data)
 
     def verify_(self) -> None:
-        require(self.core_name.data in Core.__members__, "a core is `cube` or `vector`")
         require(isinstance(self.parent_op(), EntryOp), "system.core belongs directly in a kernel")
 
     def print(self, printer: Printer) -> None:

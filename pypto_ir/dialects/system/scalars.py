@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.interfaces import ConditionallySpeculatableInterface
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Pure
 
-from pypto_ir.dialects.declaration import DeclaredOp, declare, index, indices, operand, operands, require
-from pypto_ir.dialects.types import INDEX, SCALAR_TYPES
+from pypto_ir.dialects.declaration import DeclaredOp, Index, declare, index, indices, operand, operands, require
+from pypto_ir.dialects.declaration.attributes import integer_attr
+from pypto_ir.dialects.types import INDEX, SCALAR_TYPES, SpecType
 
 
 class CoreIdOp(DeclaredOp):
@@ -69,16 +73,33 @@ class UndefinedOp(DeclaredOp):
     traits = traits_def(Pure())
 
 
+class SelectionOp(DeclaredOp, ConditionallySpeculatableInterface):
+    """Picks one of several things by position. It can fault, so it is speculatable only at a known, valid position."""
+
+    RESULTS = 1
+    traits = traits_def(NoMemoryEffect())
+
+    if TYPE_CHECKING:
+        position: Index
+
+    @abstractmethod
+    def choices(self) -> int: ...
+
+    def is_speculatable(self) -> bool:
+        return isinstance(self.position, int) and 0 <= self.position < self.choices()
+
+
 @declare
-class ChooseOp(DeclaredOp):
+class ChooseOp(SelectionOp):
     """`values[position]`, for values of one type. A position outside them is a fault."""
 
     name = "system.choose"
-    RESULTS = 1
-    traits = traits_def(Pure())
 
     position = index()
     values = operands()
+
+    def choices(self) -> int:
+        return len(self.values)
 
     def infer_result_types(self) -> Sequence[Attribute]:
         require(self.values, "there is nothing to choose from; give at least one value")
@@ -89,16 +110,17 @@ class ChooseOp(DeclaredOp):
 
 
 @declare
-class LookupOp(DeclaredOp):
+class LookupOp(SelectionOp):
     """`table[position]`, for a table of integers. A position outside it is a fault."""
 
     name = "system.lookup"
-    RESULTS = 1
     RESULT_TYPE = INDEX
-    traits = traits_def(Pure())
 
     table = indices()
     position = index()
+
+    def choices(self) -> int:
+        return len(self.table)
 
 
 MAX_CELLS = 1 << 16
@@ -109,25 +131,37 @@ class CellsSpec(NamedTuple):
     element: Attribute
 
 
-@irdl_attr_definition
-class CellsType(Data[CellsSpec], TypeAttribute):
+@irdl_attr_definition(init=False)
+class CellsType(SpecType):
     """A reference to an array of scalars that is private to a core, such as one field of a struct array."""
 
     name = "system.cells"
     NOUN: ClassVar[str] = "cell array"
 
-    def verify(self) -> None:
-        require(self.data.length > 0 and isinstance(self.data.element, SCALAR_TYPES), "cells hold one or more scalars")
-        require(self.data.length <= MAX_CELLS, f"there are too many cells; keep them within {MAX_CELLS}")
+    length: IntegerAttr
+    element_type: Attribute
+
+    if TYPE_CHECKING:
+        data: CellsSpec
+
+    @staticmethod
+    def parameters_of(data: CellsSpec) -> Sequence[Attribute]:
+        return integer_attr(data.length), data.element
+
+    def to_data(self) -> CellsSpec:
+        length = self.length.value.data
+        require(length > 0 and isinstance(self.element_type, SCALAR_TYPES), "cells hold one or more scalars")
+        require(length <= MAX_CELLS, f"there are too many cells; keep them within {MAX_CELLS}")
+        return CellsSpec(length, self.element_type)
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> CellsSpec:
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
             length = parser.parse_integer(allow_boolean=False)
             parser.parse_keyword("of")
-            return CellsSpec(length, parser.parse_type())
+            return cls.parameters_of(CellsSpec(length, parser.parse_type()))
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameters(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data.length} of {self.data.element}>")
 
 

@@ -7,12 +7,14 @@ from functools import cache
 
 from xdsl.ir import Dialect
 
-from pypto_ir.dialects.declaration import declared_ops
-from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType
+from pypto_ir.dialects.declaration import declared_ops, enum_attributes
+from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TilePad, TileType
 from pypto_ir.discovery import import_submodules
+from pypto_ir.target import DType, Layout, Space
 
 
 @cache
 def dialect() -> Dialect:
-    families = import_submodules(__name__)
-    return Dialect("tile", list(declared_ops(*families)), [TileType, GroupType, TensorType, PointerType])
+    ops = declared_ops(*import_submodules(__name__))
+    enums = enum_attributes("tile", ops, DType, Space, Layout, TilePad)
+    return Dialect("tile", list(ops), [TileType, GroupType, TensorType, PointerType, *enums])

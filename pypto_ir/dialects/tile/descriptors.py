@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import traits_def
-from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, Pure
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
 
 from pypto_ir.dialects.declaration import (
     DeclaredOp,
@@ -18,6 +18,7 @@ from pypto_ir.dialects.declaration import (
     optional_indices,
     require,
 )
+from pypto_ir.dialects.system.scalars import SelectionOp
 from pypto_ir.dialects.types import (
     INDEX,
     GroupType,
@@ -129,6 +130,7 @@ class NextOp(GroupAccessOp):
     """Advance the cursor, then give its slot."""
 
     name = "tile.next"
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
     fresh = option(bool, False, doc="Whether a new tile begins in the slot, so that its old contents are undefined.")
 
@@ -150,13 +152,15 @@ class PreviousOp(GroupAccessOp):
 
 
 @declare
-class SlotOp(GroupAccessOp):
+class SlotOp(GroupAccessOp, SelectionOp):
     """The slot at `position`, which does not wrap."""
 
     name = "tile.slot"
-    traits = traits_def(Pure())
 
     position = index()
+
+    def choices(self) -> int:
+        return group_depth(self.group)
 
     def check(self) -> None:
         depth = group_depth(self.group)
@@ -219,6 +223,7 @@ class SetValidShapeOp(DeclaredOp):
 
     name = "tile.set_validshape"
     SPELLINGS = {"set_validshape": {}}
+    traits = traits_def(MemoryWriteEffect())
 
     tile = operand(TileType, GroupType)
     shape = indices()
@@ -317,6 +322,7 @@ class SetStrideOp(DeclaredOp):
 
     name = "tile.set_stride"
     SPELLINGS = {"set_stride": {}}
+    traits = traits_def(MemoryWriteEffect())
 
     tensor = operand(TensorType)
     stride = indices()

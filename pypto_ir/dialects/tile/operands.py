@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import AnyAttr, AttrConstraint, AttrSetConstraint, BaseAttr, ParamAttrConstraint
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import Role, operand, require
+from pypto_ir.dialects.declaration.attributes import enum_attr
 from pypto_ir.dialects.types import SCALAR_TYPES, TileType, dtype_of
 from pypto_ir.target import DType, Layout, Space
 
@@ -32,6 +34,15 @@ class TileConstraint:
     dtypes: Collection[DType] = ()
     layouts: Collection[Layout] = ()
 
+    def constr(self, kind: type[Attribute]) -> AttrConstraint:
+        if kind is not TileType:
+            return BaseAttr(kind)
+        dtypes, spaces, layouts = (
+            AttrSetConstraint.get(*map(enum_attr, allowed)) if allowed else AnyAttr()
+            for allowed in (self.dtypes, self.spaces, self.layouts)
+        )
+        return ParamAttrConstraint(TileType, (AnyAttr(), dtypes, spaces, layouts, AnyAttr(), AnyAttr(), AnyAttr()))
+
     def __call__(self, actual: Attribute) -> str | None:
         if not isinstance(actual, TileType):
             return None
@@ -55,7 +66,7 @@ def tile(
 ) -> SSAValue:
     """A tile operand in one of `spaces`."""
     types = (TileType, *SCALAR_TYPES) if or_scalar else (TileType,)
-    return operand(*types, role=role, constraint=TileConstraint(spaces, dtypes, layouts), **details)
+    return operand(*types, role=role, constraint=TileConstraint(spaces, tuple(dtypes), tuple(layouts)), **details)
 
 
 def optional_tile(role: Role, *spaces: Space, **details: Any) -> SSAValue | None:

@@ -8,7 +8,7 @@ from functools import cache
 
 from xdsl.ir import Dialect
 
-from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
+from pypto_ir.dialects.declaration import DeclaredOp, declared_ops, enum_attributes
 from pypto_ir.discovery import import_submodules
 
 
@@ -22,4 +22,5 @@ def dialect() -> Dialect:
     from pypto_ir.dialects.vf.function import FuncOp
     from pypto_ir.dialects.vf.registers import MaskType, RegisterType, UBPointerType
 
-    return Dialect("vf", [FuncOp, *all_declared()], [RegisterType, MaskType, UBPointerType])
+    enums = enum_attributes("vf", all_declared())
+    return Dialect("vf", [FuncOp, *all_declared()], [RegisterType, MaskType, UBPointerType, *enums])

@@ -7,9 +7,9 @@ from math import inf
 from typing import Any, Self, cast
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def
+from xdsl.irdl import AttrConstraint, IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
@@ -21,6 +21,7 @@ from pypto_ir.dialects.structure import as_branch, as_exit, as_loop
 from pypto_ir.dialects.system.control import ScopeOp
 from pypto_ir.dialects.system.kernel import parse_body
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp, UndefinedOp
+from pypto_ir.dialects.tile.operands import TileConstraint
 from pypto_ir.dialects.types import SCALAR_TYPES, TileType
 from pypto_ir.dialects.vf.arguments import known_interval
 from pypto_ir.dialects.vf.footprint import Footprint, footprint, unbounded_access
@@ -93,16 +94,12 @@ class _SymbolParam(OptionParam):
     def encode(self, value: Any) -> Attribute:
         return SymbolRefAttr(value)
 
-    def decode(self, attribute: Attribute) -> str:
-        if not isinstance(attribute, SymbolRefAttr) or attribute.nested_references:
-            raise ValueError(f"{attribute} is not a valid {self.name}")
-        return attribute.root_reference.data
+    def decode(self, attribute: Any) -> str:
+        name: str = attribute.root_reference.data
+        return name
 
-
-def _outside_ub(kind: Attribute) -> str | None:
-    if isinstance(kind, TileType) and kind.space is not Space.Vec:
-        return f"has a tile in {kind.space}; a vector function reaches only Vec"
-    return None
+    def constr(self) -> AttrConstraint:
+        return FlatSymbolRefAttrConstr
 
 
 def _byte_range(span: Interval) -> ByteRange:
@@ -123,7 +120,7 @@ class CallOp(Instruction):
     NEEDS = Feature.vector_functions
 
     callee = cast(str, _SymbolParam(kind=str))
-    inputs = operands(TileType, *SCALAR_TYPES, role=Role.UPDATE, constraint=_outside_ub)
+    inputs = operands(TileType, *SCALAR_TYPES, role=Role.UPDATE, constraint=TileConstraint((Space.Vec,)))
 
     def _module(self) -> ModuleOp | None:
         op = self.parent_op()
@@ -178,4 +175,4 @@ class CallOp(Instruction):
         start, callee = parser.pos, parser.parse_symbol_name().data
         parser.parse_punctuation(",")
         inputs = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: syntax.parse_operand(parser))
-        return syntax.finish_parsing(cls, parser, {"callee": callee, "inputs": inputs}, start)
+        return cls.finish_parsing(parser, {"callee": callee, "inputs": inputs}, start)

@@ -97,6 +97,7 @@ class LoadAlignOp(LoadOp):
     """Load a register as `dist` says. De-interleaving gives two: the even lanes and the odd ones."""
 
     name = "vf.load_align"
+    RESULTS_VARY = True
 
     dist = option(LoadDist, LoadDist.NORM)
     dtype = option(DType, None, doc="The register's, if it is not the tile's.")

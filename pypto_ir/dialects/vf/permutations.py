@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.ir import Attribute
+from xdsl.irdl import traits_def
+from xdsl.traits import MemoryWriteEffect
 
 from pypto_ir.dialects.declaration import declare, option, require
 from pypto_ir.dialects.vf.modes import PackPart, SqueezeMode
@@ -97,6 +99,7 @@ class SqueezeOp(RegisterOp):
     name = "vf.squeeze"
     SPELLINGS = {"vf.squeeze": {}}
     KEYWORDS = {"mode": "gather_mode"}
+    traits = traits_def(MemoryWriteEffect())
     RESULTS = 1
 
     src = register()

@@ -33,7 +33,7 @@ def lane_count(dtype: DType) -> int:
     return REGISTER_BYTES // lane_bytes(dtype)
 
 
-@irdl_attr_definition
+@irdl_attr_definition(init=False)
 class RegisterType(OfElements):
     """256 bytes, seen as lanes of one dtype."""
 
@@ -41,7 +41,7 @@ class RegisterType(OfElements):
     NOUN: ClassVar[str] = "register"
 
 
-@irdl_attr_definition
+@irdl_attr_definition(init=False)
 class UBPointerType(OfElements):
     """An address in UB. A tile becomes one when it is passed to a vector function."""
 

@@ -1,5 +1,8 @@
 """Ops on the special registers that a vector function shares with its kernel."""
 
+from xdsl.irdl import traits_def
+from xdsl.traits import MemoryWriteEffect
+
 from pypto_ir.dialects.declaration import declare, option
 from pypto_ir.dialects.vf.modes import MaskWidth
 from pypto_ir.dialects.vf.registers import MASK, PureOp, RegisterOp
@@ -12,6 +15,7 @@ class ClearArOp(RegisterOp):
 
     name = "vf.clear_spr"
     SPELLINGS = {"vf.clear_spr": {}}
+    traits = traits_def(MemoryWriteEffect())
 
 
 @declare
