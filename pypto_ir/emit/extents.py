@@ -14,11 +14,12 @@ from pypto_ir.dialects.interp import TileOp
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.tile import elementwise, fused, movement, quantisation, reduction, selection
 from pypto_ir.dialects.types import TileType, tile_spec
-from pypto_ir.emit.expressions import ONE, Expression, literal
+from pypto_ir.emit.expressions import ONE, Binding, Expression, literal
 from pypto_ir.emit.operands import layout_of, write_resized
 from pypto_ir.emit.scalars import call
 from pypto_ir.emit.writer import Writer, uncovered
 from pypto_ir.target import Layout, Space
+from pypto_ir.target.layouts import round_up
 
 
 class _Size(NamedTuple):
@@ -64,8 +65,21 @@ def _expanded(out: Writer, op: reduction.ExpandOp) -> list[_Size]:
     return [_valid(out, op.out)[0], cols]
 
 
+def _padded(sizes: list[_Size], axis: int) -> list[_Size]:
+    """Round up the size that a dual mode halves, which pto-isa leaves to its caller."""
+    (value, text), unit = sizes[axis], movement.SPLIT_UNITS[axis]
+    if isinstance(value, int):
+        padded = round_up(max(value, 0), unit)
+        sizes[axis] = _Size(padded, literal(padded))
+    else:
+        sizes[axis] = _Size(None, Expression(f"({text} + {unit - 1}) / {unit} * {unit}", Binding.PRODUCT))
+    return sizes
+
+
 def _moved(out: Writer, op: movement.MoveOp) -> dict[str, list[_Size]]:
     source, destination = map(tile_spec, op.ends())
+    if op.split_axis is not None:
+        return {"src_tile": _padded(_valid(out, op.src_tile), op.split_axis)}
     if op.offset is not None or source.compact or source.space is Space.Acc:
         return {}
     given, taken = _valid(out, op.src_tile), _valid(out, op.dst_tile)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,17 @@ from pypto_ir.target import Space
 
 SLACK_BYTES = 1024
 """What follows each on-chip memory, so that native code can move a whole register wherever its first byte is valid."""
+
+
+class Packing(NamedTuple):
+    """How an instruction laid out the fractals of a matrix in the bytes from `start` to `stop`."""
+
+    start: int
+    stop: int
+    declared: int
+    """The size of its tile along the axis that `pitch` counts."""
+    pitch: int
+    shape: tuple[int, int]
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +38,8 @@ class Buffer:
     """The race detector's record of accesses."""
     address: int | None = None
     """Where `data` is, once native code has found that it can work there."""
+    packings: dict[int, Packing] = field(default_factory=dict)
+    """The matrices that it holds in fractals, by address. No two of them overlap."""
 
 
 class Region(NamedTuple):

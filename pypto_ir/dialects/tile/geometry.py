@@ -51,9 +51,14 @@ def tile_axes(spec: TileSpec, pitch: int) -> tuple[Axis, Axis]:
             return Axis(height, 1, height * width), Axis(width, height, pitch * width)
 
 
+def pitch_axis(spec: TileSpec) -> int:
+    """Return the axis whose size is the tile's pitch."""
+    return 0 if spec.layout in (Layout.DN, Layout.NZ, Layout.NN) else 1
+
+
 def tile_pitch(spec: TileSpec, valid: tuple[int, int] | None = None) -> int:
     """The pitch of a tile, unless an instruction imposes its own. Without `valid`, the largest it can be."""
-    axis = 0 if spec.layout in (Layout.DN, Layout.NZ, Layout.NN) else 1
+    axis = pitch_axis(spec)
     size = spec.shape[axis]
     if spec.space in _CUBE_OPERANDS:
         return round_up(valid[axis] if valid and spec.compact == 1 else size, spec.fractal[axis])

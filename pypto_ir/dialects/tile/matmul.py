@@ -2,24 +2,31 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
+from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, UnitFlag, ValidShape
+from pypto_ir.dialects.rules import Rule
+from pypto_ir.dialects.tile.copy_rules import MostRows, SameDepth, WholeFractals, placed_by_author
 from pypto_ir.dialects.tile.geometry import covering, packed_pitch, reaching, span
 from pypto_ir.dialects.tile.operands import optional_tile, require_same_dtype, tile
+from pypto_ir.dialects.tile.rules import SameShape
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space, Target
 from pypto_ir.target.layouts import FRACTAL_ROWS, SCALE_GROUP, SCALE_PAIR
 
 SCALE_SHIFT = 4
 """MX scales lie at their operand's address, shifted right by this."""
+NEVER_COMPACT = "tile.never_compact"
+"""The unit attribute of a tile or group that `legalize-kernel` must not make compact: its author wrote `compact=0`."""
 
 _FP8 = (DType.FP8E4M3FN, DType.FP8E5M2)
 _FP4 = (DType.FP4E2M1, DType.FP4E1M2)
 _FACTORS = (DType.FP16, DType.BF16, DType.FP32, DType.INT8, DType.HF8, *_FP8)
-_FLOAT_RESULTS = (DType.FP32, DType.FP16, DType.BF16)
+MAX_PRODUCT_SIZE = 4095
+"""The largest M, K or N of one product."""
 
 
 class AccPhase(StrEnum):
@@ -34,6 +41,10 @@ def _phase() -> AccPhase:
 
 class ProductOp(Instruction):
     PIPE = Pipe.M
+    RULES: ClassVar[Sequence[Rule]] = (
+        *(WholeFractals(name, when=placed_by_author(name)) for name in ("dst_tile", "lhs_tile", "rhs_tile")),
+        SameDepth(warns=True),
+    )
 
     dst_tile = tile(Role.WRITE, Space.Acc, layouts=[Layout.NZ])
 
@@ -45,8 +56,8 @@ class ProductOp(Instruction):
         left, right, result = dtype_of(self.lhs_tile), dtype_of(self.rhs_tile), dtype_of(self.dst_tile)
         if not any(left in family and right in family for family in (_FP8, _FP4)):
             require_same_dtype(lhs_tile=self.lhs_tile, rhs_tile=self.rhs_tile)
-        results = (DType.INT32,) if left.is_int() else _FLOAT_RESULTS
-        require(result in results, f"a product of {left} cannot accumulate in {result}; make `dst_tile` {results[0]}")
+        wanted = DType.INT32 if left.is_int() else DType.FP32
+        require(result is wanted, f"a product of {left} cannot accumulate in {result}; make `dst_tile` {wanted}")
 
     def unit_flag(self) -> UnitFlag | None:
         return None if self.phase is AccPhase.Unspecified else UnitFlag(self.dst_tile, self.phase is AccPhase.Final)
@@ -89,6 +100,7 @@ class MatmulOp(ProductOp):
 
     name = "tile.matmul"
     SPELLINGS = {"matmul": {}}
+    RULES = (*ProductOp.RULES, MostRows("bias_tile", 1))
 
     lhs_tile = _left()
     rhs_tile = _right()
@@ -107,6 +119,7 @@ class MatmulAccOp(ProductOp):
 
     name = "tile.matmul_acc"
     SPELLINGS = {"matmul_acc": {}}
+    RULES = (*ProductOp.RULES, SameShape(("dst_tile", "acc_tile")))
 
     acc_tile = tile(Role.READ, Space.Acc, layouts=[Layout.NZ])
     lhs_tile = _left()
@@ -132,8 +145,6 @@ class ScaledProductOp(ProductOp):
 
     def check(self) -> None:
         super().check()
-        result = dtype_of(self.dst_tile)
-        require(result is DType.FP32, f"an MX product cannot accumulate in {result}; make `dst_tile` fp32")
         (m, k), (depth, n) = tile_spec(self.lhs_tile).shape, tile_spec(self.rhs_tile).shape
         unit = SCALE_PAIR * SCALE_GROUP
         require(k % unit == depth % unit == 0, f"the operands have K = {k} and {depth}; use a multiple of {unit}")
@@ -162,6 +173,7 @@ class MatmulMxAccOp(ScaledProductOp):
 
     name = "tile.matmul_mx_acc"
     SPELLINGS = {"matmul_mx_acc": {}}
+    RULES = MatmulAccOp.RULES
 
     acc_tile = tile(Role.READ, Space.Acc, dtypes=[DType.FP32], layouts=[Layout.NZ])
     lhs_tile = _left((*_FP8, *_FP4))

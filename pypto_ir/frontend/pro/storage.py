@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.tile import descriptors
+from pypto_ir.dialects.tile.matmul import NEVER_COMPACT
 from pypto_ir.dialects.types import (
     MAX_GROUP_DEPTH,
     GroupSpec,
@@ -57,6 +59,11 @@ def _spec(tr: ProTranslator, tile_type: Value) -> TileSpec:
     return spec
 
 
+def _keep_stated_layout(made: descriptors.AllocationOp, tile_type: TileType) -> None:
+    if tile_type.compact == 0 and made.slot_addresses() is None:
+        made.attributes[NEVER_COMPACT] = UnitAttr()
+
+
 def _typed(value: Value, kind: type, name: str) -> Any:
     """A constant of that class, or None."""
     value = constant(value, f"`{name}`")
@@ -78,7 +85,9 @@ def make_tile(tr: ProTranslator, tile_type: Value, *, addr: Value = None, size: 
     """A tile of a `TileType`, at byte `addr` of its memory. Without `addr` the compiler places it."""
     kind = BufferType(_spec(tr, tile_type))
     addr, size = _typed(addr, int, "addr"), _typed(size, int, "size")
-    return create(tr.builder, descriptors.MakeTileOp, addr, size, result_types=[kind]).result
+    made = create(tr.builder, descriptors.MakeTileOp, addr, size, result_types=[kind])
+    _keep_stated_layout(made, tile_type)
+    return made.result
 
 
 @builtin("make_tile_group")
@@ -114,6 +123,7 @@ def make_tile_group(
     group = create(
         tr.builder, descriptors.MakeGroupOp, addrs, (UNDECIDED,) * depth if automatic else ids, result_types=[kind]
     )
+    _keep_stated_layout(group, type)
     if automatic:
         tr.automatic_groups.add(group)
     if tr.marks is not None and (fwd_ids or bwd_ids):

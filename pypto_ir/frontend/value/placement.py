@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import DeclaredOp
+from pypto_ir.dialects.rules import ON_950
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.tile.movement import MoveOp
 from pypto_ir.dialects.tile.transfer import LoadOp, StoreOp
@@ -176,7 +177,8 @@ class Tiles:
         if space not in (Space.Vec, Space.Mat) or source is Space.Mat:
             self._no_way(source, space)
         # A copy from Vec to Mat keeps the layout, whereas a load makes the fractals that Mat needs.
-        if source is Space.Acc and (source, space) in self.target.routes:
+        # On A2/A3 a copy from Acc to Mat always narrows the dtype.
+        if source is Space.Acc and self.target.name in ON_950:
             return self.copied(tile, space)
         return self._through_gm(tile, space)
 

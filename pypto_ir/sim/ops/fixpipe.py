@@ -1,4 +1,4 @@
-"""Quantisation of data on its way out of Acc.
+"""The ReLU, scale and conversion of data on its way out of Acc.
 
 A 64-bit parameter holds the top 19 bits of an fp32 factor, a signed 9-bit offset at bit 37, and a sign flag at bit 46.
 """
@@ -7,8 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from pypto_ir.dialects.tile.copies import OutboundOp
 from pypto_ir.dialects.tile.elementwise import RoundMode
-from pypto_ir.sim.numerics import Array, convert, numpy_dtype
+from pypto_ir.sim.numerics import Array, convert, narrow, numpy_dtype, widen
+from pypto_ir.sim.ops.arithmetic import relu
 from pypto_ir.sim.views import TileView
 from pypto_ir.target import DType
 
@@ -39,3 +41,12 @@ def quantised(values: Array, scale: TileView | float, target: DType) -> Array:
     lowest = np.where(parameters & _SIGNED, -128, 0)
     result: Array = whole.clip(lowest, lowest + 255).astype(numpy_dtype(target))
     return result
+
+
+def on_the_way(op: OutboundOp, values: Array, source: DType, target: DType, scale: Scale) -> Array:
+    """Apply what a copy does to its data. Between dtypes of one size it only moves bits."""
+    if op.relu_pre_mode is not None:
+        values = narrow(relu(widen(values, source)), source)
+    if scale is not None:
+        return quantised(widen(values, source), scale, target)
+    return values if source.width == target.width else convert(values, source, target)

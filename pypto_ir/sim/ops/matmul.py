@@ -4,9 +4,17 @@ import numpy as np
 
 from pypto_ir.dialects.system.cube import SetMmLayoutTransformOp
 from pypto_ir.dialects.tile.geometry import packed_pitch
-from pypto_ir.dialects.tile.matmul import SCALE_SHIFT, MatmulAccOp, MatmulMxAccOp, MatmulMxOp, MatmulOp
+from pypto_ir.dialects.tile.matmul import (
+    MAX_PRODUCT_SIZE,
+    SCALE_SHIFT,
+    MatmulAccOp,
+    MatmulMxAccOp,
+    MatmulMxOp,
+    MatmulOp,
+)
 from pypto_ir.sim.numerics import Array, narrow, widen
 from pypto_ir.sim.ops.factors import read_factor
+from pypto_ir.sim.ops.packing import checked_pitch, factor_area, note, packing_of
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target.layouts import SCALE_GROUP
@@ -17,10 +25,22 @@ _MILD_SCALE = 2.0**32
 """Within this factor of 1, no scaled element or product leaves the range of fp32."""
 
 
-def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
+def _factors(machine: Machine, lhs: TileView, rhs: TileView) -> tuple[Area, Area]:
     (m, k), n = lhs.valid, rhs.valid_cols
+    left, right = factor_area(machine, lhs, (m, k)), factor_area(machine, rhs, (k, n))
+    if m and n:
+        if max(m, k, n) > MAX_PRODUCT_SIZE:
+            raise Fault("invalid", f"a product of {m}x{k} and {k}x{n} is too large; keep to {MAX_PRODUCT_SIZE}")
+        if k > rhs.spec.rows:
+            cause = f"the product reads K = {k} rows of {rhs.name}, which has {rhs.spec.rows}"
+            machine.report("out-of-bounds", f"{cause}; give both operands one K")
     machine.spend(machine.target.costs.matmul(m, k, n, lhs.dtype))
-    left, right = read_factor(lhs.valid_area), read_factor(rhs.valid_area if k == rhs.valid_rows else rhs.area(k, n))
+    return left, right
+
+
+def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
+    left, right = map(read_factor, _factors(machine, lhs, rhs))
+    k = lhs.valid_cols
     is_int = left.dtype.kind != "f"
     carrier = np.float64 if is_int and k > _EXACT_DEPTH else np.float32  # BLAS has no integers
     product: Array = left.astype(carrier, copy=False) @ right.astype(carrier, copy=False)
@@ -36,20 +56,29 @@ def _scaled_product(machine: Machine, lhs: TileView, rhs: TileView, scale_a: Til
                 f"at its address >> {SCALE_SHIFT}; place them at {data.address >> SCALE_SHIFT:#x}",
             )
     (m, k), n = lhs.valid, rhs.valid_cols
-    machine.spend(machine.target.costs.matmul(m, k, n, lhs.dtype))
+    left_area, right_area = _factors(machine, lhs, rhs)
     groups = -(-k // SCALE_GROUP)
     factors = scale_a.read_widened((m, groups)), scale_b.read_widened((groups, n))
     mild = all(((each <= _MILD_SCALE) & (each >= 1 / _MILD_SCALE)).all() for each in factors)
     down, across = factors if mild else (each.astype(np.float64) for each in factors)
-    left = lhs.read_widened((m, k)) * down.repeat(SCALE_GROUP, 1)[:, :k]
-    right = rhs.read_widened((k, n)) * across.repeat(SCALE_GROUP, 0)[:k]
+    left = read_factor(left_area) * down.repeat(SCALE_GROUP, 1)[:, :k]
+    right = read_factor(right_area) * across.repeat(SCALE_GROUP, 0)[:k]
     product: Array = (left @ right).astype(np.float32, copy=False)
     return product
 
 
-def _result_area(acc: TileView, product: Array) -> Area:
-    m, n = product.shape
-    return acc.area(m, n, pitch=packed_pitch(m))
+def _write_result(dst: TileView, total: Array) -> None:
+    m, n = total.shape
+    area = dst.area(m, n, pitch=packed_pitch(m))
+    area.write(narrow(total, dst.dtype))
+    if m and n:
+        note(area.buffer, packing_of(dst, m, n, packed_pitch(m)))
+
+
+def _start(machine: Machine, dst: TileView, lhs: TileView, total: Array) -> None:
+    if total.size and not lhs.valid_cols:
+        machine.warn("unsettled", "a product with K = 0 gives zeros here, but pto-isa needs K >= 1; skip the call")
+    _write_result(dst, total)
 
 
 @implements(MatmulOp)
@@ -57,29 +86,31 @@ def matmul(machine: Machine, op: MatmulOp, dst: TileView, lhs: TileView, rhs: Ti
     total = _product(machine, lhs, rhs)
     if bias is not None:
         total += bias.read_widened((1, rhs.valid_cols))
-    _result_area(dst, total).write(narrow(total, dst.dtype))
+    _start(machine, dst, lhs, total)
 
 
 @implements(MatmulAccOp)
 def matmul_acc(machine: Machine, op: MatmulAccOp, dst: TileView, acc: TileView, lhs: TileView, rhs: TileView) -> None:
-    _accumulate(dst, acc, _product(machine, lhs, rhs))
+    _accumulate(machine, dst, acc, _product(machine, lhs, rhs))
 
 
 @implements(MatmulMxOp)
 def matmul_mx(machine: Machine, op: MatmulMxOp, dst: TileView, *factors: TileView) -> None:
-    total = _scaled_product(machine, *factors)
-    _result_area(dst, total).write(total)
+    _start(machine, dst, factors[0], _scaled_product(machine, *factors))
 
 
 @implements(MatmulMxAccOp)
 def matmul_mx_acc(machine: Machine, op: MatmulMxAccOp, dst: TileView, acc: TileView, *factors: TileView) -> None:
-    _accumulate(dst, acc, _scaled_product(machine, *factors))
+    _accumulate(machine, dst, acc, _scaled_product(machine, *factors))
 
 
-def _accumulate(dst: TileView, acc: TileView, total: Array) -> None:
-    area = _result_area(acc, total)
-    total += widen(area.read(), acc.dtype)
-    (area if dst is acc else _result_area(dst, total)).write(narrow(total, dst.dtype))
+def _accumulate(machine: Machine, dst: TileView, acc: TileView, total: Array) -> None:
+    m, n = total.shape
+    if dst.address != acc.address:
+        cause = f"the language adds the product to {acc.name}, but pto-isa adds it to what {dst.name} holds"
+        machine.warn("unsettled", f"{cause}; pass one tile as both `dst_tile` and `acc_tile`")
+    total += widen(acc.area(m, n, pitch=checked_pitch(machine, acc, (m, n), packed_pitch(m))).read(), acc.dtype)
+    _write_result(dst, total)
 
 
 @implements(SetMmLayoutTransformOp)

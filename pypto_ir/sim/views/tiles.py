@@ -51,6 +51,11 @@ class TileView:
     def valid_area(self) -> Area:
         return self.area(*self.valid)
 
+    @cached_property
+    def whole(self) -> TileView:
+        """The same tile, with all of its declared shape valid."""
+        return TileView(self.machine, self.spec, self.address, *self.spec.shape, self.label, self.extent)
+
     def area(
         self,
         rows: int,

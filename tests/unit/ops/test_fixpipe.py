@@ -17,7 +17,7 @@ def in_acc(x, identity, dtype, total, phase=None):
     """In a kernel: `x` in an Acc tile."""
     left, right = (
         fit(tile(SQUARE, dtype, 0, Space.Left, None, 1), x),
-        fit(tile(SQUARE, dtype, 0, Space.Right), identity),
+        fit(tile(SQUARE, dtype, 0, Space.Right, None, 1), identity),
     )
     acc = fit(tile(SQUARE, total, 0, Space.Acc, None, 1), x)
     pl.move(left, fetch(tile(SQUARE, dtype, 0, Space.Mat), x))
@@ -122,7 +122,7 @@ def test_acc_goes_back_to_l1_with_a_scale_relu_and_a_phase(copy):
             pl.store(out, total, [0, 0])
 
     given = arguments(F16, I32)
-    kernel(*given, np.eye(35, dtype=np.int8))
+    assert [finding.kind for finding in kernel(*given, np.eye(35, dtype=np.int8)).findings].count("unsettled") == 1
     assert_array_equal(given[2], rounded(np.maximum(X, 0) * 1.5, I8))
 
 

@@ -62,8 +62,7 @@ def test_l1_receives_rows_or_columns(layout):
             pl.store(raw, times(pl.reinterpret(staged, layout=pl.NZ), identity, 2), [0, 0])
 
     out, raw = np.zeros((2, *X.shape), np.float32)
-    with pypto_ir.options(checks="strict"):
-        kernel(X, IDENTITY, out, raw)
+    assert [finding.kind for finding in kernel(X, IDENTITY, out, raw).findings] == ["unsettled"]
     assert_array_equal(out, 2 * X)
     in_memory = 2 * X.ravel("C" if layout is pl.ND else "F")
     assert_array_equal(raw, np.hstack(in_memory.reshape(3, 32, 16)))

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.kernels import Space, fetch, fit, matrix, sample, tile
 
+import pypto_ir
 import pypto_ir.language as pl
 from pypto_ir.sim.numerics import numpy_dtype
 
@@ -59,7 +60,9 @@ def test_relu_on_the_way_out():
 def test_a_short_product_stored_without_compact_is_scrambled():
     """The product has a pitch of 32 rows and the store one of 64, so the store skips every other block of columns."""
     a, b, out = sample((21, 45), F16), sample((45, 64), F16, seed=1), np.zeros((21, 32), np.float32)
-    twice(F16, F16, F32, F32, compact=0)(a, b, out)
+    with pypto_ir.options(checks="warn"):
+        (finding,) = twice(F16, F16, F32, F32, compact=0)(a, b, out).findings
+    assert "compact=1" in finding.message
     assert_allclose(out, 2 * exact_product(a, b)[:, np.r_[:16, 32:48]], atol=1e-4)
 
 
