@@ -13,7 +13,7 @@ _Path = str | os.PathLike[str] | None
 
 @contextmanager
 def options(*, trace: _Path = None, report: _Path = None, **changes: Any) -> Iterator[Settings]:
-    """Change the given options for the launches inside the `with` block.
+    """Change the given options for the launches inside the `with` block, in this thread or asyncio task.
 
     `trace` and `report` name files that cover those launches. They are written when the block ends, however it does.
     """

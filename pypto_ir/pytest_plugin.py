@@ -10,6 +10,7 @@ import os
 from argparse import Namespace
 from collections.abc import Generator
 from contextlib import ExitStack
+from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -56,6 +57,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if (given := _given(config.option)) is None:
         return
     from pypto_ir import KernelError, compat, options
+    from pypto_ir.scoped import shared_with_threads
 
     compat.install()
     lifetime = ExitStack()
@@ -65,13 +67,14 @@ def pytest_configure(config: pytest.Config) -> None:
     worker = getattr(config, "workerinput", {}).get("workerid")
     try:
         if (report := given.pop("report", None)) is not None:
-            config.pluginmanager.register(_Report(report, lifetime), "pypto-report")
+            config.pluginmanager.register(_Report(report, config, lifetime), "pypto-report")
         if worker and "trace" in given:
             stem, extension = os.path.splitext(given["trace"])
             given["trace"] = f"{stem}.{worker}{extension}"
         elif getattr(config.option, "tx", None) and "trace" in given:
             del given["trace"]  # the xdist controller launches nothing
         lifetime.enter_context(options(**given))
+        lifetime.enter_context(shared_with_threads())
     except (KernelError, ValueError) as error:
         raise pytest.UsageError(f"--pypto: {error}") from None
 
@@ -128,20 +131,39 @@ class _Summary:
 
 
 class _Report:
-    """One report for the whole session: xdist workers hand their launches to the controller."""
+    """One report for the whole session. xdist workers hand their launches to the controller as they finish.
 
-    def __init__(self, path: str, lifetime: ExitStack) -> None:
+    A worker that crashes cannot, so each also keeps a journal, with a line for every start and end of a launch.
+    """
+
+    def __init__(self, path: str, config: pytest.Config, lifetime: ExitStack) -> None:
         from pypto_ir.diagnostics.files import check_writable
-        from pypto_ir.sim.report import record_launches
+        from pypto_ir.sim.report import listening_to_launches, record_launches
 
-        check_writable(path)
-        self._path = os.path.abspath(path)
+        check_writable(path, inputs=[word.partition("::")[0] for word in config.args])
+        self._path, self._lifetime = os.path.abspath(path), lifetime
         self._own: list[LaunchReport] = lifetime.enter_context(record_launches())
         self._from_workers: list[dict[str, Any]] = []
+        self._journal: str = getattr(config, "workerinput", {}).get("pypto_journal", "")
+        if os.path.isfile(self._journal):  # not on another machine
+            lifetime.enter_context(listening_to_launches(self._write_to_journal))
+
+    def _write_to_journal(self, launch: LaunchReport, ended: bool) -> None:
+        with open(self._journal, "a", encoding="utf-8") as journal:
+            journal.write(json.dumps([id(launch), launch.to_json()]) + "\n")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        journal = self._lifetime.enter_context(NamedTemporaryFile(prefix="pypto-"))  # noqa: SIM115
+        node.workerinput["pypto_journal"] = journal.name
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._from_workers += json.loads(getattr(node, "workeroutput", {}).get("pypto_launches", "[]"))
+        if handed := getattr(node, "workeroutput", {}).get("pypto_launches"):
+            self._from_workers += json.loads(handed)
+            return
+        with open(node.workerinput["pypto_journal"], encoding="utf-8") as journal:
+            self._from_workers += dict(json.loads(line) for line in journal if line.endswith("\n")).values()
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         from pypto_ir.diagnostics.files import write_output

@@ -1,10 +1,10 @@
 """The options that `pypto-run` takes on its command line and `pypto_ir.options` takes in a script."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pypto_ir.scoped import Scoped
 from pypto_ir.target import TARGETS, Target
 
 MAX_CORES = 1024
@@ -44,18 +44,12 @@ class Settings:
         return self.cores or target.blocks
 
 
-# Process-wide rather than a context variable, so that a script's threads see the command line's options too.
-_stack = [Settings()]
+_settings = Scoped("settings", Settings())
 
 
 def current_settings() -> Settings:
-    return _stack[-1]
+    return _settings.get()
 
 
-@contextmanager
-def changed_settings(**changes: Any) -> Iterator[Settings]:
-    _stack.append(replace(_stack[-1], **changes))
-    try:
-        yield _stack[-1]
-    finally:
-        _stack.pop()
+def changed_settings(**changes: Any) -> AbstractContextManager[Settings]:
+    return _settings.set(replace(current_settings(), **changes))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from xdsl.dialects.builtin import ModuleOp
 
 from pypto_ir.collector import collector_paused
-from pypto_ir.diagnostics import KernelError, collect_warnings, remark
+from pypto_ir.diagnostics import KernelError, collect_warnings, warn
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
@@ -28,6 +28,7 @@ from pypto_ir.language.buffers import overlapping
 from pypto_ir.language.core_limits import limit_of
 from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.specialisation import Constants, Specialisation
+from pypto_ir.scoped import Scoped
 from pypto_ir.settings import Settings, current_settings
 from pypto_ir.target import TARGETS
 
@@ -256,22 +257,20 @@ def _parameter(name: str, annotation: Annotation, shapes: Iterator[Shape]) -> Pa
     return Parameter(name, PointerType(annotation.dtype) if isinstance(annotation, Ptr) else annotation)
 
 
-_recorders: list[list[Kernel]] = []
+_recorders: Scoped[tuple[list[Kernel], ...]] = Scoped("kernel recorders", ())
 
 
 @contextmanager
 def record_kernels() -> Iterator[list[Kernel]]:
     """Collect the kernels that are defined inside the `with` block, in order."""
-    _recorders.append([])
-    try:
-        yield _recorders[-1]
-    finally:
-        _recorders.pop()
+    kernels: list[Kernel] = []
+    with _recorders.set((*_recorders.get(), kernels)):
+        yield kernels
 
 
 def note_defined(kernel: Any) -> None:
     """Tell the recorders of a `Kernel`, or of a function of the value-style language, which also has its IR."""
-    for recorder in _recorders:
+    for recorder in _recorders.get():
         recorder.append(kernel)
 
 
@@ -305,9 +304,9 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         raise KernelTypeError(f"pl.jit cannot compile {function!r}; {mend}")
     frame_locals = enclosing_names(inner)
     if not has_kernel_annotation(inner, frame_locals):
-        if _recorders and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):
+        if _recorders.get() and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"
-            remark(f"{cause}; give it one to make it a kernel", definition_line(inner))
+            warn("invalid", f"{cause}; give it one to make it a kernel", definition_line(inner))
         refuse_hidden_kernel(inner, lambda held: has_kernel_annotation(held, closure_of(held)))
         return function
     refuse_wrappers(function, "@pl.jit")

@@ -106,6 +106,7 @@ def _simulate(chip: Chip, job: Job, report: LaunchReport) -> None:
         return
     if all(core.ended for core in chip.cores):
         job.report_leftovers()
+        report.completed = True
     else:
         report_deadlock(job.units, chip.log)
 
@@ -130,6 +131,7 @@ def concluding(
     try:
         yield
     finally:
+        record(report, ended=True)
         # Also after Ctrl-C: what a kernel printed is the best clue to why it did not end.
         if prints or any(core.printed for core in chip.cores):
             _write_printed_text(chip)
@@ -169,6 +171,7 @@ def run(
         compiled, values = prepare_launch(program, arguments, block_dim)
     except KernelError as error:
         report.findings = error.findings
+        record(report, ended=True)
         raise
     recording = None if observer else start_recording(settings.profile)
     chip, checker = _build_chip(program, arguments, report.block_num, settings, observer or recording)

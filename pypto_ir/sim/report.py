@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, remark
 from pypto_ir.dialects.locations import source_of
+from pypto_ir.scoped import Scoped
 
 _WARNINGS = frozenset({"leftover", "pipe-overlap", "scalar-order", "uninitialised", "unsettled"})
 _FORCED = {"warn": "warning", "strict": "error"}
@@ -24,29 +25,45 @@ class LaunchReport:
     cycles: int = 0
     """The timing model's estimate. For a launch that was stopped, how far it had come."""
     findings: list[Finding] = field(default_factory=list)
+    completed: bool = False
+    """Whether every core reached its end. False if the launch was refused, stopped or interrupted."""
 
     def to_json(self) -> dict[str, Any]:
-        findings = [finding.to_json() for finding in self.findings]
-        return {"kernel": self.kernel, "block_num": self.block_num, "cycles": self.cycles, "findings": findings}
+        return {
+            "kernel": self.kernel,
+            "block_num": self.block_num,
+            "cycles": self.cycles,
+            "completed": self.completed,
+            "findings": [finding.to_json() for finding in self.findings],
+        }
 
 
-_recordings: list[list[LaunchReport]] = []
+LaunchListener = Callable[[LaunchReport, bool], None]
+"""Takes a launch's report, and whether the launch has ended."""
+_listeners: Scoped[tuple[LaunchListener, ...]] = Scoped("launch listeners", ())
+
+
+def listening_to_launches(listener: LaunchListener) -> AbstractContextManager[object]:
+    """Pass `listener` the report of each launch inside the `with` block, as the launch starts and again as it ends."""
+    return _listeners.set((*_listeners.get(), listener))
 
 
 @contextmanager
 def record_launches() -> Iterator[list[LaunchReport]]:
     """Collect the report of every launch inside the `with` block, failed ones too."""
     reports: list[LaunchReport] = []
-    _recordings.append(reports)
-    try:
+
+    def keep(report: LaunchReport, ended: bool) -> None:
+        if not ended:
+            reports.append(report)
+
+    with listening_to_launches(keep):
         yield reports
-    finally:
-        _recordings[:] = [recording for recording in _recordings if recording is not reports]
 
 
-def record(report: LaunchReport) -> None:
-    for recording in _recordings:
-        recording.append(report)
+def record(report: LaunchReport, *, ended: bool = False) -> None:
+    for listener in _listeners.get():
+        listener(report, ended)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from xdsl.utils.frontend import Frontend
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
-from pypto_ir.diagnostics.files import check_writable, write_output
+from pypto_ir.diagnostics.files import CPP_SUFFIXES, check_writable, write_output
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, ParseFailure, parse_module, print_module, room_to_nest
@@ -32,6 +32,8 @@ from pypto_ir.tools.kernels import configure_kernels, functions_to_kernels, sele
 from pypto_ir.tools.passes import pass_loaders
 
 _SEPARATOR = "// -----"
+_SUFFIXES = {"mlir": {".mlir"}, "pto-isa": CPP_SUFFIXES}
+"""For each target, the kinds of source file that its output may replace."""
 _USAGE = "%(prog)s [FILE.mlir|FILE.py|-] [--kernel NAME] [-p PASS,PASS{option=value}] [-t TARGET] [-o OUT] [OPTIONS]"
 _EPILOG = """\
 examples:
@@ -95,7 +97,9 @@ class Optimizer(xDSLOptMain):
             return
         destination = None if self.args.output_file == "-" else self.args.output_file
         if destination is not None:
-            check_writable(destination)
+            source = self.get_input_name()
+            suffixes = _SUFFIXES.get(parse_spec(self.args.target).name, ())
+            check_writable(destination, inputs=[0 if source == STDIN else source], suffixes=suffixes)
         try:
             with room_to_nest():
                 for piece, (text, first_line) in enumerate(self._pieces()):

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from pypto_ir.diagnostics import SourceLocation, invalid
-from pypto_ir.diagnostics.files import check_writable, file_error, write_output
+from pypto_ir.diagnostics.files import file_error, write_output
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest
@@ -24,6 +24,8 @@ from pypto_ir.sim.numerics import numpy_dtype
 from pypto_ir.sim.report import recording_refusal
 from pypto_ir.tools.console import name_argument, read_ir
 from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
+
+_MAX_DIGITS = 2000
 
 
 def run_file(
@@ -43,10 +45,9 @@ def run_file(
     configure_kernels(module, settings)
     types = {name.data: value.type for name, value in zip(entry.arg_names, entry.body.block.args, strict=True)}
     given, outputs = _by_name(entry, "--arg", arguments), _by_name(entry, "--save", saves)
-    for name, file in outputs.items():
+    for name in outputs:
         if not isinstance(types[name], TensorType | PointerType):
             raise refuse(entry, f"--save {name}: this argument is a scalar; save a tensor")
-        check_writable(file)
     values = {name: _value(entry, name, kind, given.get(name), name in outputs) for name, kind in types.items()}
     with room_to_nest():
         with recording_refusal(entry.sym_name.data, block_dim):
@@ -96,8 +97,8 @@ def _value(entry: EntryOp, name: str, kind: Attribute, text: str | None, saved: 
             return np.zeros([size or 0 for size in kind.data.shape], numpy_dtype(kind.dtype))
         raise refuse(entry, f"argument `{name}` is missing; add --arg {name}={'FILE.npy' if in_memory else 'NUMBER'}")
     number = _number(text)
-    if isinstance(number, float) and text.lstrip("+-").isdecimal():  # `int` gave up on it
-        raise refuse(entry, f"--arg {name}: this integer has thousands of digits; use a smaller one")
+    if number is not None and len(text) > _MAX_DIGITS:
+        raise refuse(entry, f"--arg {name}: this number has thousands of digits; use a smaller one")
     if number is not None:
         if in_memory:
             raise refuse(entry, f"--arg {name}={text}: this argument is a {kind}; give a .npy file")

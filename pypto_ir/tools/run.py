@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from pypto_ir.configuration import options
+from pypto_ir.diagnostics import SourceLocation, invalid
+from pypto_ir.diagnostics.files import check_writable, file_error
+from pypto_ir.scoped import shared_with_threads
 from pypto_ir.settings import CHOICES, MAX_CORES, Settings
 from pypto_ir.target import TARGETS
 from pypto_ir.tools.console import STDIN, exit_status, name_argument, version_text
@@ -101,13 +105,34 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
+def _check_outputs(args: argparse.Namespace) -> None:
+    """Refuse outputs that would replace what the run reads, or each other."""
+    words = (args.arg or []) if args.is_ir else args.rest
+    inputs = [0 if args.input == "-" else args.input, *words, *(word.partition("=")[2] for word in words)]
+    saves = [file for word in args.save or [] if (file := word.partition("=")[2])]
+    outputs = [path for path in (args.report, args.trace, *saves) if path is not None]
+    for path in outputs:
+        check_writable(path, inputs=inputs, suffixes={".npy"} if path in saves else ())
+        is_device = os.path.exists(path) and not os.path.isfile(path)
+        if not is_device and list(map(os.path.realpath, outputs)).count(os.path.realpath(path)) > 1:
+            raise invalid("two outputs would be one file; give each its own", SourceLocation(path, 0))
+    # In `--report kernel 64`, the script has been taken for the report, and its argument for the script.
+    if not args.module and args.input != "-" and any(map(os.path.isfile, outputs)):
+        try:
+            os.stat(args.input)
+        except OSError as error:
+            raise file_error("read", args.input, error) from None
+
+
 def _run(args: argparse.Namespace) -> int:
     given = {name: value for name in (*_CHOICE_HELP, *_COUNT_HELP) if (value := getattr(args, name)) is not None}
+    _check_outputs(args)
     # The options last as long as the process: a script's threads may outlive its last line.
     lifetime = ExitStack()
     lifetime.enter_context(options(profile=args.profile, **given))
+    lifetime.enter_context(shared_with_threads())
     atexit.register(lifetime.close)
-    with options(trace=args.trace, report=args.report):
+    with options(trace=args.trace, report=args.report), shared_with_threads():
         if args.is_ir:
             from pypto_ir.tools.programs import run_file
 

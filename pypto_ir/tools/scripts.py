@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 from pypto_ir import compat
 from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, invalid
 from pypto_ir.diagnostics.misuse import PACKAGE
+from pypto_ir.scoped import shared_with_threads
 from pypto_ir.tools.console import STDIN, read_input
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
     stem = os.path.splitext(os.path.basename(path))[0]
     sys.argv = [path]
     compat.install()
-    with _output_to_stderr(), _own_traceback(), record_kernels() as defined:
+    with _output_to_stderr(), _own_traceback(), record_kernels() as defined, shared_with_threads():
         stopped = _import_for_kernels(code, f"_{stem}" if stem in sys.modules else stem)
         kernels = [kernel for kernel in defined if wanted in (None, kernel.name, kernel.__name__)]
         if not kernels:

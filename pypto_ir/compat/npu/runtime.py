@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -106,15 +107,13 @@ class Stream:
 
     def __init__(self, device: Any = None, priority: int = 0) -> None:
         self.device, self.priority = torch.device("npu", device_index(device)), priority
-        self._outer: list[Stream | None] = []
 
     def __enter__(self) -> Stream:
-        self._outer.append(_current.stream)
-        _current.stream = self
+        _streams.set((*_streams.get(), self))
         return self
 
     def __exit__(self, *_: object) -> None:
-        _current.stream = self._outer.pop()
+        _streams.set(_streams.get()[:-1])
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -137,12 +136,13 @@ class Stream:
 @dataclass
 class _Current:
     index: int = 0
-    stream: Stream | None = None
     default_stream: Stream | None = None
     core_limit: CoreLimit = NO_LIMIT
 
 
 _current = _Current()
+_streams: ContextVar[tuple[Stream, ...]] = ContextVar("streams", default=())
+"""Those that this thread or task has chosen. The last is the current one."""
 
 
 def default_stream(device: Any = None) -> Stream:
@@ -151,11 +151,11 @@ def default_stream(device: Any = None) -> Stream:
 
 
 def current_stream(device: Any = None) -> Stream:
-    return _current.stream or default_stream(device)
+    return _streams.get()[-1] if _streams.get() else default_stream(device)
 
 
 def set_stream(stream: Stream) -> None:
-    _current.stream = stream
+    _streams.set((*_streams.get()[:-1], stream))
 
 
 def stream(stream: Stream | None) -> Stream:

@@ -70,7 +70,10 @@ class Dispatcher:
 
     def run(self, report: LaunchReport) -> None:
         self._start_tasks()
-        if drive(self._scheduler, self.chip, report, self._links.notifications.release) and self._running:
+        report.completed = False  # a world may run more than once
+        without_fault = drive(self._scheduler, self.chip, report, self._links.notifications.release)
+        report.completed = without_fault and not self._running
+        if without_fault and self._running:
             jobs = [job for _, (job, _) in sorted(self._running.items(), key=lambda entry: entry[0].rank)]
             report_deadlock([unit for job in jobs for unit in job.units], self.chip.log)
         self.chip.bus = max(self._buses, key=lambda bus: max(bus.busy_cycles().values()))

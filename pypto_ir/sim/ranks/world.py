@@ -161,6 +161,7 @@ class World:
         report = LaunchReport(self._name, max((task.block_num for task in self._tasks), default=0))
         record(report)
         if not self._tasks:
+            report.completed = True
             return report
         saved, settings, limits = self._snapshot(), self.settings, Limits()
         for runs in range(1, _MOST_RUNS + 1):

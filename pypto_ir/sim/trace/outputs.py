@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from pypto_ir.diagnostics import SourceLocation, invalid
 from pypto_ir.diagnostics.files import check_writable, write_output
+from pypto_ir.scoped import Scoped
 from pypto_ir.sim.chip.cores import Chip
 from pypto_ir.sim.report import LaunchReport, record_launches
 from pypto_ir.sim.trace.picture import Picture, picture_of
@@ -20,7 +21,7 @@ from pypto_ir.sim.trace.timeline import Timeline
 MOST_EVENTS_OF_A_LAUNCH = 150_000
 MOST_EVENTS_OF_A_TRACE = 400_000
 
-_traces: list[list[Picture]] = []
+_traces: Scoped[tuple[list[Picture], ...]] = Scoped("traces", ())
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def writing(trace: str | None = None, report: str | None = None) -> Iterator[Non
     """Refuses at once a file that it could not write at the end."""
     for path in (trace, report):
         if path is not None:
-            check_writable(path)
+            check_writable(path, inputs=sys.argv[:1])
     if trace and report and os.path.realpath(trace) == os.path.realpath(report):
         raise invalid("the trace and the report would be one file; give each its own", SourceLocation(trace, 0))
     with ExitStack() as block:
@@ -66,11 +67,10 @@ def _format_for(path: str) -> Callable[[Sequence[Picture]], bytes]:
 @contextmanager
 def _tracing(path: str, render: Callable[[Sequence[Picture]], bytes]) -> Iterator[None]:
     pictures: list[Picture] = []
-    _traces.append(pictures)
     try:
-        yield
+        with _traces.set((*_traces.get(), pictures)):
+            yield
     finally:
-        _traces[:] = [trace for trace in _traces if trace is not pictures]
         write_output(path, render(pictures))
 
 
@@ -81,8 +81,8 @@ def _room(trace: Sequence[Picture]) -> int:
 
 def start_recording(profile: bool) -> Profile | None:
     """The observer that a launch needs, if any."""
-    if _traces:
-        return Timeline(max(map(_room, _traces)))
+    if traces := _traces.get():
+        return Timeline(max(map(_room, traces)))
     return Profile() if profile else None
 
 
@@ -91,7 +91,7 @@ def finish_recording(recording: Profile, profile: bool, chip: Chip, report: Laun
     if isinstance(recording, Timeline):
         picture = picture_of(recording, chip, report, stopped)
         events = picture["events"]
-        for trace in _traces:
+        for trace in _traces.get():
             # Of nested traces, the outer one may be full before the inner one.
             lost = len(recording.events) - _room(trace)
             cut = {"events": events[: _room(trace)], "dropped": picture["dropped"] + lost, "critical": []}

@@ -180,3 +180,22 @@ def test_pypto_run_looks_for_no_plug_in_without_need(python, tmp_path):
     result = python("-c", "import sys; from pypto_ir.tools.run import main; print(main(), *sys.modules)", "k.mlir")
     status, *loaded = result.stdout.split()
     assert status == "0" and "xdsl.universe" not in loaded
+
+
+def test_the_launches_of_a_worker_that_crashes_are_kept(python, suite, tmp_path):
+    (tmp_path / "test_crash.py").write_text(
+        "import os, threading, pypto_ir.sim.launch, test_kernel\n"
+        "def test_crash():\n"
+        "    (thread := threading.Thread(target=test_kernel.test_copy, args=[1])).start()\n"
+        "    thread.join()\n"
+        "    pypto_ir.sim.launch.drive = lambda *_: os._exit(1)\n"
+        "    test_kernel.test_copy(2)\n"
+    )
+    result = python("-m", "pytest", "-n1", "--pypto-sync=complete", "--pypto-report=r.json", "test_crash.py")
+    assert "crashed" in result.stdout
+    assert [(it["completed"], it["findings"]) for it in launches(tmp_path / "r.json")] == [(True, []), (False, [])]
+
+
+def test_a_report_never_replaces_a_test(python, suite, tmp_path):
+    result = python("-m", "pytest", "--pypto-report", "test_kernel.py")
+    assert "would replace" in result.stderr and (tmp_path / "test_kernel.py").read_text() == SUITE

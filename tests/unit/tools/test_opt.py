@@ -37,12 +37,13 @@ def test_a_failure_leaves_the_output_file_alone(scale_ir, capsys):
     assert sorted(os.listdir()) == ["out.mlir", "scale.mlir"]
 
 
-def test_the_output_may_be_the_input_behind_a_link(scale_ir):
-    Path("link.mlir").symlink_to(scale_ir)
-    scale_ir.chmod(0o640)
-    assert main(["link.mlir", "-p", "lower-kernel", "-o", "link.mlir"]) == 0
-    assert "interp.program @scale" in scale_ir.read_text()
-    assert Path("link.mlir").is_symlink() and scale_ir.stat().st_mode & 0o777 == 0o640
+def test_the_output_may_be_behind_a_link(scale_ir):
+    (output := Path("out.mlir")).write_text("old")
+    Path("link.mlir").symlink_to(output)
+    output.chmod(0o640)
+    assert main(["scale.mlir", "-p", "lower-kernel", "-o", "link.mlir"]) == 0
+    assert "interp.program @scale" in output.read_text()
+    assert Path("link.mlir").is_symlink() and output.stat().st_mode & 0o777 == 0o640
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -45,7 +46,8 @@ def test_a_printed_program_runs_with_npy_arguments(scale_ir, tool):
 def test_ir_runs_from_any_stage(scale_ir):
     np.save("x.npy", np.asfortranarray(X.astype(">f4")))
     for count, stage in enumerate(LowerKernelPass().stages()):
-        assert opt.main(["scale.mlir", "--sync", "complete", "-p", stage.name, "-o", "scale.mlir"]) == 0
+        assert opt.main(["scale.mlir", "--sync", "complete", "-p", stage.name, "-o", "next.mlir"]) == 0
+        os.replace("next.mlir", "scale.mlir")
         run_file("scale.mlir", None, {}, 1, ["x=x.npy", f"row={count % 9}"], ["out=out.npy"])
         np.testing.assert_array_equal(np.load("out.npy"), 2 * X[count % 9 :][:8], stage.name)
 
