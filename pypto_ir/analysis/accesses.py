@@ -103,7 +103,8 @@ class Accesses:
         values = ((value, integer(visit.valuation, value)) for value in self._remainders[visit.step, effect])
         known = frozenset((value, number) for value, number in values if number is not None)
         is_fixed = not isinstance(effect.value.owner, Operation) and not _offsets(effect.part)
-        return Patch(effect.value, effect.part, known), () if is_fixed else visit.step.body.loops
+        merged = self.windows.merged_axis(visit.step.op, effect.value)
+        return Patch(effect.value, effect.part, known, merged), () if is_fixed else visit.step.body.loops
 
     def _places(self, visit: Visit, tile: SSAValue) -> list[Place]:
         place = self._unfolding.evaluator.value(visit.valuation, tile)

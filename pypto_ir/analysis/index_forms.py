@@ -11,7 +11,8 @@ from pypto_ir.analysis.polynomials import Limits, Polynomial, Symbols
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.structure import Bounds, Jump, Loop, as_exit, as_loop, constant_of, count_trips
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockNumOp, BlockOp, SubblockIdxOp, SubblockNumOp
-from pypto_ir.dialects.tile.descriptors import DimOp
+from pypto_ir.dialects.tile.descriptors import DimOp, MakeTensorOp
+from pypto_ir.dialects.types import tensor_spec
 
 _ZERO, _ONE = Polynomial.of(0), Polynomial.of(1)
 _MAX_DEPTH = 40
@@ -48,6 +49,14 @@ class IndexForms:
             self._forms[value] = self._unknown(value) if form is None or len(form.terms) > _MAX_TERMS else form
         return self._forms[value]
 
+    def size(self, tensor: SSAValue, axis: int) -> Polynomial:
+        """The size of one axis of a tensor."""
+        if (static := tensor_spec(tensor).shape[axis]) is not None:
+            return Polynomial.of(static)
+        if isinstance(made := tensor.owner, MakeTensorOp):
+            return self.of(made.shape[axis])
+        return self.symbols.symbol((DimOp, self._key(tensor), axis), lambda: ([_ZERO], []))
+
     def differs_from_present(self, value: SSAValue) -> bool:
         return self._loop is not None and self._loop.op.is_ancestor(value.owner) and value.owner is not self._loop.op
 
@@ -75,7 +84,7 @@ class IndexForms:
             lhs, rhs = self.of(op.lhs), self.of(op.rhs)
             return self.symbols.symbol((type(op), lhs, rhs), lambda: self._limits(op, lhs, rhs))
         if isinstance(op, DimOp):
-            return self.symbols.symbol((DimOp, self._key(op.tensor), op.axis), lambda: ([_ZERO], []))
+            return self.size(op.tensor, op.axis)
         if isinstance(op, BlockNumOp | SubblockNumOp):
             return self.symbols.symbol(type(op), lambda: ([_ONE], []))
         if isinstance(op, BlockOp | BlockIdxOp | SubblockIdxOp):

@@ -1,12 +1,12 @@
 """The valid shape that a tile is certain to have at a node, in constants and run-time values."""
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.flow import Flow, Node
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.outline import Outline
 from pypto_ir.dialects.instruction import Extent
-from pypto_ir.dialects.structure import folded
+from pypto_ir.dialects.structure import ancestors, as_loop, folded
 from pypto_ir.dialects.tile.descriptors import AllocationOp, GroupAccessOp, ReinterpretOp, SetValidShapeOp
 from pypto_ir.dialects.types import tile_spec
 
@@ -31,12 +31,8 @@ class ValidShapes:
         return facts.get(name) or (facts.get(name.owner.group) if isinstance(name.owner, GroupAccessOp) else None)
 
     def _owners(self, value: SSAValue) -> frozenset[SSAValue]:
-        """The tiles, views and groups whose descriptors it may refer to."""
         if value not in self._owners_of:
-            owners: set[SSAValue] = set()
-            for origin in self._origins.of(value):
-                owners |= self._origins.of(origin.owner.group) if isinstance(origin.owner, GroupAccessOp) else {origin}
-            self._owners_of[value] = frozenset(owners)
+            self._owners_of[value] = _owners(self._origins, value)
         return self._owners_of[value]
 
     def _name(self, value: SSAValue) -> SSAValue:
@@ -54,6 +50,44 @@ class ValidShapes:
             elif isinstance(op, AllocationOp | ReinterpretOp) and op.result in self.reshaped:
                 facts = {**facts, op.result: tile_spec(op.result).initial_valid}
         return facts
+
+
+class NearestShapes:
+    """Finds a tile's valid shape in the `set_validshape` that precedes an op on every path, in the same trips."""
+
+    def __init__(self, root: Operation, origins: Origins) -> None:
+        self._origins = origins
+        self._changers: dict[SSAValue, set[Operation]] = {}
+        """For each owner of a descriptor, the ops that may reshape it and the ops around those."""
+        for op in root.walk():
+            if isinstance(op, SetValidShapeOp):
+                for owner in _owners(origins, op.tile):
+                    self._changers.setdefault(owner, set()).update((op, *ancestors(op)))
+
+    def before(self, op: Operation, tile: SSAValue) -> Extent | None:
+        owners = _owners(self._origins, tile)
+        if changers := {each for owner in owners for each in self._changers.get(owner, ())}:
+            group = tile.owner.group if isinstance(tile.owner, GroupAccessOp) else None
+            for level in (op, *ancestors(op)):
+                if as_loop(level) and level in changers:
+                    return None
+                earlier = level.prev_op
+                while earlier is not None and earlier not in changers:
+                    earlier = earlier.prev_op
+                if isinstance(earlier, SetValidShapeOp) and earlier.tile in (tile, group):
+                    return folded(earlier.shape[0]), folded(earlier.shape[1])
+                if earlier is not None:
+                    return None
+        fresh = all(isinstance(owner.owner, AllocationOp | ReinterpretOp) for owner in owners)
+        return tile_spec(tile).initial_valid if fresh else None
+
+
+def _owners(origins: Origins, value: SSAValue) -> frozenset[SSAValue]:
+    """The tiles, views and groups whose descriptors a value may refer to."""
+    owners: set[SSAValue] = set()
+    for origin in origins.of(value):
+        owners |= origins.of(origin.owner.group) if isinstance(origin.owner, GroupAccessOp) else {origin}
+    return frozenset(owners)
 
 
 def _agreed(one: _Facts, other: _Facts) -> _Facts:

@@ -1,11 +1,12 @@
 """Whether two accesses to GM can touch the same bytes. What cannot be shown apart may overlap.
 
-Accesses are taken to stay inside their tensor on every axis, as the language demands.
+Windows are taken to keep the rule of `dialects.tile.windows`, which the simulator checks.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
@@ -15,10 +16,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from pypto_ir.analysis.index_forms import IndexForms
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.polynomials import Polynomial, Symbols
+from pypto_ir.analysis.valid_shapes import NearestShapes
 from pypto_ir.dialects.instruction import Element, Window
 from pypto_ir.dialects.structure import Loop
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.tile.descriptors import AddPointerOp, MakePointerOp, MakeTensorOp, SetStrideOp
+from pypto_ir.dialects.tile.transfer import TransferOp
+from pypto_ir.dialects.tile.windows import row_axis
 from pypto_ir.dialects.types import dtype_of, tensor_spec
 from pypto_ir.target import Layout
 
@@ -30,6 +34,8 @@ class Patch(NamedTuple):
     part: Window | Element | None
     known: frozenset[tuple[SSAValue, int]] = frozenset()
     """Values in the offsets that are fixed on this visit, such as the `i % 2` of a workspace ring."""
+    merged: int = 0
+    """The axis whose rows may run on into the outer axes, so that all those count as one."""
 
 
 _Box = list[tuple[Polynomial, Polynomial]]
@@ -38,7 +44,7 @@ _Box = list[tuple[Polynomial, Polynomial]]
 
 class Windows:
     def __init__(self, entry: EntryOp, origins: Origins) -> None:
-        self._origins = origins
+        self._entry, self._origins = entry, origins
         self._symbols = Symbols()
         self._forms: dict[tuple[Operation | None, frozenset[tuple[SSAValue, int]]], IndexForms] = {}
         arguments = entry.body.block.args
@@ -61,6 +67,21 @@ class Windows:
                     found.add(self._shared.get(origin, origin))
         return frozenset(found)
 
+    def merged_axis(self, op: Operation | None, tensor: SSAValue) -> int:
+        """The `merged` of an instruction's patch: 0 unless it is a copy whose rows may pass the end of their axis."""
+        if not isinstance(op, TransferOp) or (axis := row_axis(op.axes)) is None:
+            return 0
+        forms, proves = self._at(None), self._symbols.proves_nonnegative
+        room = forms.size(tensor, axis) - forms.of(op.offsets[axis]) * op.window().scales[axis]
+        if proves(room - op.extents[axis]):
+            return 0
+        valid = self._shapes.before(op, op.sides()[0])
+        return 0 if valid and proves(room - forms.of(valid[op.axes.index(axis)])) else axis
+
+    @cached_property
+    def _shapes(self) -> NearestShapes:
+        return NearestShapes(self._entry, self._origins)
+
     def may_overlap(self, earlier: Patch, later: Patch, trips_back: Loop | None) -> bool:
         """For patches of one memory. `earlier` ran in an earlier trip of `trips_back`, or else in the same trips."""
         with_known = (self._at(trips_back, earlier.known), self._at(None, later.known))
@@ -77,7 +98,7 @@ class Windows:
         if earlier.tensor is later.tensor and not then.differs_from_present(earlier.tensor):
             first, second = self._boxes(earlier, then, later, now)
             return self._boxes_apart(first, second) or self._cells_apart(first, second)
-        spans = self._span(earlier.tensor, then), self._span(later.tensor, now)
+        spans = self._span(earlier, then), self._span(later, now)
         if spans[0] is None or spans[1] is None or spans[0][0] is not spans[1][0]:
             return False
         return self._boxes_apart(spans[0][1], spans[1][1])
@@ -85,12 +106,14 @@ class Windows:
     def _boxes(self, earlier: Patch, then: IndexForms, later: Patch, now: IndexForms) -> tuple[_Box, _Box]:
         if earlier.part is None or later.part is None or not self._is_dense(earlier.tensor, now):
             return [], []
-        if type(earlier.part) is type(later.part):
-            return _box(earlier.part, then), _box(later.part, now)
-        if isinstance(op := earlier.tensor.owner, MakeTensorOp) and op.stride is not None:
-            return [], []  # an element's offset counts memory, not the shape
-        shape = tensor_spec(earlier.tensor).shape
-        return _flattened(_box(earlier.part, then), shape), _flattened(_box(later.part, now), shape)
+        merged = max(earlier.merged, later.merged)
+        first, second = _box(earlier.part, then), _box(later.part, now)
+        if type(earlier.part) is not type(later.part):
+            if isinstance(op := earlier.tensor.owner, MakeTensorOp) and op.stride is not None:
+                return [], []  # an element's offset counts memory, not the shape
+            merged = max(len(first), len(second)) - 1
+        sizes = [now.size(earlier.tensor, axis) for axis in range(1, merged + 1)]
+        return _merged(first, sizes), _merged(second, sizes)
 
     def _boxes_apart(self, first: _Box, second: _Box) -> bool:
         return any(self._separated(a, b) for a, b in zip(first, second, strict=False))
@@ -126,7 +149,8 @@ class Windows:
         if tensor in self._restrided or self._origins.of(tensor) != {tensor}:
             return False
         op = tensor.owner
-        if tensor_spec(tensor).layout is not Layout.ND:
+        # The offsets and the shape of a 4-bit tensor may count bytes, while a window's extents count elements.
+        if tensor_spec(tensor).layout is not Layout.ND or dtype_of(tensor).width < 8:
             return False
         if not isinstance(op, MakeTensorOp) or op.stride is None:
             return True
@@ -135,16 +159,18 @@ class Windows:
         proves = self._symbols.proves_nonnegative
         return all(proves(strides[axis] - strides[axis + 1] * size) for axis, size in enumerate(sizes))
 
-    def _span(self, tensor: SSAValue, forms: IndexForms) -> tuple[SSAValue, _Box] | None:
-        """The argument that a made tensor lies in, and the bits of it that the tensor covers."""
-        op = tensor.owner
-        # Kernels give the shape of a packed tensor in bytes as well as in elements, so it bounds nothing.
-        if not isinstance(op, MakeTensorOp) or not self._is_dense(tensor, forms) or dtype_of(tensor).width < 8:
+    def _span(self, patch: Patch, forms: IndexForms) -> tuple[SSAValue, _Box] | None:
+        """The argument that a made tensor lies in, and the bits of it that a patch of the tensor lies within."""
+        op, width = patch.tensor.owner, dtype_of(patch.tensor).width
+        if not isinstance(op, MakeTensorOp) or patch.part is None or not self._is_dense(patch.tensor, forms):
             return None
-        extent = forms.of(op.shape[0]) * dtype_of(tensor).width
-        for factor in op.shape[1:] if op.stride is None else op.stride[:1]:
-            extent *= forms.of(factor)
-        start, source = Polynomial.of(0), op.source
+        if isinstance(patch.part, Element):  # only the argument's memory bounds a flat offset
+            start, extent = forms.of(patch.part.offset) * width, Polynomial.of(width)
+        else:
+            start, extent = Polynomial.of(0), forms.of(op.shape[0]) * width
+            for factor in op.shape[1:] if op.stride is None else op.stride[:1]:
+                extent *= forms.of(factor)
+        source = op.source
         while isinstance(step := source.owner, MakeTensorOp | MakePointerOp | AddPointerOp):
             if isinstance(step, AddPointerOp):
                 start += forms.of(step.offset) * dtype_of(source).width
@@ -159,13 +185,11 @@ def _box(part: Window | Element, forms: IndexForms) -> _Box:
     return [(forms.of(offset) * scale, Polynomial.of(extent)) for offset, scale, extent in zip(*part, strict=True)]
 
 
-def _flattened(box: _Box, shape: Sequence[int | None]) -> _Box:
-    """The range of flat offsets around a box; nothing if that takes a size which is not known."""
-    if len(box) == 1:
+def _merged(box: _Box, sizes: Sequence[Polynomial]) -> _Box:
+    """A box around this one, once the first axis has been merged with the next ones, which have these sizes."""
+    if len(box) == 1 or not sizes:
         return box
     start, last = box[0][0], box[0][0] + box[0][1] - 1
-    for (offset, extent), size in zip(box[1:], shape[1:], strict=True):
-        if size is None:
-            return []
+    for (offset, extent), size in zip(box[1:], sizes, strict=False):
         start, last = start * size + offset, last * size + offset + extent - 1
-    return [(start, last - start + 1)]
+    return [(start, last - start + 1), *box[len(sizes) + 1 :]]

@@ -160,12 +160,14 @@ class TensorOp(DeclaredOp):
     shape = indices()
     strides = indices()
     label = option(str, "", doc="What findings call it.")
+    steps = optional_indices(doc="The two steps of `tile.set_stride`, then whether it has run: 1 or 0.")
 
     def check(self) -> None:
         require(isinstance(self.result.type, TensorType), "the result must be a !tile.tensor")
         assert isinstance(self.result.type, TensorType)
         rank = len(self.result.type.data.shape)
         require(len(self.shape) == len(self.strides) == rank, "the ranks differ; give one size and stride per axis")
+        require(self.steps is None or len(self.steps) == 3, "`steps` has three numbers; give two steps, then 1 or 0")
 
 
 @cache

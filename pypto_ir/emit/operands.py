@@ -6,7 +6,7 @@ from pypto_ir.dialects import interp
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.tile.transfer import TransferOp
 from pypto_ir.dialects.types import TilePad, TileSpec, tensor_spec, tile_spec
-from pypto_ir.emit.expressions import ONE, Expression, literal, times, total
+from pypto_ir.emit.expressions import ONE, Binding, Expression, literal, times, total
 from pypto_ir.emit.scalars import call
 from pypto_ir.emit.writer import Tensor, Writer, c_element, uncovered
 from pypto_ir.target import Layout, Space
@@ -99,7 +99,22 @@ def write_tensor(out: Writer, op: interp.TensorOp) -> None:
     kind = f"__gm__ {c_element(op, tensor_spec(op.result).dtype)}*"
     name = out.names.fresh(op.result.name_hint or op.label or "view")
     out.emit(f"{kind} {name} = reinterpret_cast<{kind}>({out[op.address]});")
-    out.tensors[op.result] = Tensor(name, *(tuple(out[size] for size in sizes) for sizes in (op.shape, op.strides)))
+    shape, strides, steps = (tuple(out[size] for size in sizes) for sizes in (op.shape, op.strides, op.steps or ()))
+    out.tensors[op.result] = Tensor(name, shape, strides, steps or None)
+
+
+def _steps(tensor: Tensor, op: TransferOp) -> list[Expression]:
+    """The elements between the rows and between the columns of a window."""
+    own = [ONE if axis is None else tensor.strides[axis] for axis in op.axes]
+    if tensor.steps is None:
+        return own
+    *given, applies = tensor.steps
+    return [
+        step
+        if applies == ONE or step == stride
+        else Expression(f"{applies.within(Binding.SUM)} ? {step} : {stride}", Binding.LOOSE)
+        for step, stride in zip(given, own, strict=True)
+    ]
 
 
 def write_window(out: Writer, op: TransferOp) -> str:
@@ -108,7 +123,7 @@ def write_window(out: Writer, op: TransferOp) -> str:
     spec, tensor, (_, dtype, stored_as) = tile_spec(tile), out.tensors[source], tensor_spec(source)
     if stored_as is Layout.NZ:
         raise uncovered(op, f"{op.name} on an NZ tensor", "pass the tensor in ND")
-    down, across = (ONE if axis is None else tensor.strides[axis] for axis in op.axes)
+    down, across = _steps(tensor, op)
     dense = {Layout.ND: across == ONE or spec.cols == 1, Layout.DN: down == ONE or spec.rows == 1}
     layout = next((layout for layout in _WINDOWS.get((spec.space, layout_of(spec)), ()) if dense[layout]), None)
     if layout is None:

@@ -29,6 +29,8 @@ class Tensor(NamedTuple):
     pointer: str
     shape: tuple[Expression, ...]
     strides: tuple[Expression, ...]
+    steps: tuple[Expression, ...] | None = None
+    """As `interp.tensor` has them."""
 
 
 def uncovered(op: Operation, what: str, mend: str = "use what docs/export.md lists") -> KernelError:

@@ -8,16 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region
 
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
-from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.kernel import SETTINGS, KernelOp
-from pypto_ir.dialects.tile.descriptors import DimOp, SetStrideOp
 from pypto_ir.dialects.types import INDEX, PointerType, TensorSpec, TensorType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.builder import Builder
@@ -31,7 +28,7 @@ from pypto_ir.frontend.signature import Parameter, Tiling
 from pypto_ir.frontend.source import Definition, definition_of, spelled_section, statements_in
 from pypto_ir.frontend.translator import UnexpectedSection
 from pypto_ir.frontend.values import Record, Refusal, Scalar, Value
-from pypto_ir.target import TARGETS, DType, KernelKind, Layout
+from pypto_ir.target import TARGETS, DType, KernelKind
 
 
 def translate_kernel(
@@ -150,17 +147,4 @@ class _KernelMaker:
             return Scalar(add(name, scalars.ir_type(kind)), kind)
         if not isinstance(kind, TensorSpec):
             return add(name, kind)
-        tensor = add(name, TensorType(kind))
-        if kind.dtype.width == 4 and kind.layout is not Layout.NZ and kind.shape[-1] is None:
-            _stride_by_elements(builder, tensor, len(kind.shape))
-        return tensor
-
-
-def _stride_by_elements(builder: Builder, tensor: SSAValue, rank: int) -> None:
-    """The run-time size of a 4-bit argument's last axis counts bytes, while strides count elements."""
-    strides: list[Index] = [1]
-    step = builder.index(2)
-    for axis in range(rank - 1, 0, -1):
-        step = builder.emit(arith.MuliOp(step, builder.emit(DimOp(tensor, axis=axis)).result)).result
-        strides.insert(0, step)
-    builder.emit(SetStrideOp(tensor, strides))
+        return add(name, TensorType(kind))

@@ -9,7 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from pypto_ir.diagnostics import Finding, collect_warnings, remark
+from pypto_ir.diagnostics import Finding, collect_warnings
 from pypto_ir.diagnostics.misuse import KernelValueError, script_line
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import ProgramOp
@@ -33,7 +33,6 @@ class Variant:
         self._names = [name.data for name in kernel.arg_names]
         self._row_major = [_is_read_row_major(argument) for argument in kernel.body.block.args]
         self._tensors = [it if isinstance(it, TensorType) else None for it in kernel.body.block.arg_types]
-        self._remarked: set[str] = set()
         with collect_warnings() as from_passes:
             LowerKernelPass().apply(Context(), module)
         self._warnings = [*warnings, *from_passes]
@@ -45,40 +44,37 @@ class Variant:
         if limit != NO_LIMIT:
             assert self._program.kind is not None
             block_dim = limit.blocks(block_dim, self._program.kind, self._program.target)
-        for position, argument in enumerate(arguments):
-            if isinstance(argument, HostBuffer):
-                self._check_width(position, argument)
-                if not argument.contiguous:
-                    self._admit_strided(position, argument)
+        buffers = [(position, it) for position, it in enumerate(arguments) if isinstance(it, HostBuffer)]
+        doubts = [doubt for entry in buffers for doubt in (self._width_doubt(*entry), self._stride_doubt(*entry))]
+        found = [Finding("unsettled", "warning", doubt, (script_line(),)) for doubt in doubts if doubt]
         try:
-            return run(self._program, simulator_arguments(arguments), block_dim, settings, warnings=self._warnings)
+            values = simulator_arguments(arguments)
+            return run(self._program, values, block_dim, settings, warnings=[*self._warnings, *found])
         finally:
             for argument in arguments:
                 if isinstance(argument, HostBuffer) and argument.after_launch is not None:
                     argument.after_launch()
 
-    def _admit_strided(self, position: int, buffer: HostBuffer) -> None:
+    def _stride_doubt(self, position: int, buffer: HostBuffer) -> str | None:
         """The device gets only an address, which is right only for a kernel that brings its own strides."""
+        if buffer.contiguous:
+            return None
         name = self._names[position]
         copy = f"np.ascontiguousarray({name})" if isinstance(buffer.owner, np.ndarray) else f"{name}.contiguous()"
         cause = f"argument `{name}` is not contiguous, and a kernel receives only its address"
         if self._row_major[position]:
             raise KernelValueError(f"{cause}, so it would use the wrong elements; pass {copy}")
-        self._remark_once(f"{cause}; unless the kernel sets matching strides, pass {copy}")
+        return f"{cause}; unless the kernel sets matching strides, pass {copy}"
 
-    def _check_width(self, position: int, buffer: HostBuffer) -> None:
+    def _width_doubt(self, position: int, buffer: HostBuffer) -> str | None:
         """Some element types take the bytes of any dtype, as on the device. A slip would give wrong numbers."""
         tensor = self._tensors[position]
         if tensor is not None and tensor.dtype.width >= 8 and buffer.itemsize not in (None, tensor.dtype.width // 8):
             cause = (
                 f"argument `{self._names[position]}` has dtype {buffer.dtype}, whose bytes are read as {tensor.dtype}"
             )
-            self._remark_once(f"{cause}; unless that is meant, convert it to a dtype of {tensor.dtype.width} bits")
-
-    def _remark_once(self, message: str) -> None:
-        if message not in self._remarked:
-            self._remarked.add(message)
-            remark(message, script_line())
+            return f"{cause}; convert it to a dtype of {tensor.dtype.width} bits, or view it as one if that is meant"
+        return None
 
 
 def _is_read_row_major(argument: SSAValue) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from operator import mul
+from operator import gt, mul
 from typing import Any
 
 from pypto_ir.sim.checks import Footprint
@@ -70,12 +70,13 @@ class OnChip(Routine):
 class Transfer(Routine):
     def __init__(self, core: CoreState, offer: Offer, slide: Slide, traffic: Traffic, cycles_per_byte: float) -> None:
         super().__init__(core, offer)
-        self._place, self._steps, self._origin, self._first, self._windows = slide
+        self._place, self._steps, self._origin, self._first, self._windows, self._last_offsets = slide
         self._bus, self._traffic, self._cycles_per_byte = core.chip.bus, traffic, cycles_per_byte
 
     def run(self, lane: Lane, order: int, arguments: Sequence[Any], start: float) -> Span | None:
-        position, windows = sum(map(mul, arguments[self._place], self._steps), self._origin), self._windows
-        if not 0 <= position < len(windows):
+        offsets, windows = arguments[self._place], self._windows
+        position = sum(map(mul, offsets, self._steps), self._origin)
+        if not 0 <= position < len(windows) or min(offsets) < 0 or any(map(gt, offsets, self._last_offsets)):
             return None
         address, seat = self._first + position, self._seats.get(lane)
         if seat and seat[1] and lane.agent.repeat(seat[1], order, address):

@@ -40,7 +40,9 @@ class Slide(NamedTuple):
     first: int
     """The lowest byte of `windows[0]`."""
     windows: Array
-    """All that are within bounds, each a byte after the last."""
+    """All that are within the argument's memory, each a byte after the last."""
+    last_offsets: tuple[int, ...]
+    """The highest offsets at which the window lies within each axis."""
 
 
 Move = Callable[..., object]

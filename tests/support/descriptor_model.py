@@ -41,6 +41,7 @@ class Tensor:
     address: int
     shape: tuple
     strides: tuple
+    steps: tuple | None = None
 
 
 def dense(address, shape):
@@ -173,7 +174,8 @@ class Model:
             case "interp.undefine":
                 pass
             case "interp.tensor":
-                return Tensor(get(op.address), get(op.shape), get(op.strides))
+                *steps, applies = get(op.steps or (0,))
+                return Tensor(get(op.address), get(op.shape), get(op.strides), tuple(steps) if applies else None)
             case "interp.address" | "tile.make_ptr":
                 return getattr(inputs[0], "address", inputs[0])
             case _:
@@ -219,7 +221,7 @@ class Model:
                 tensor.strides = get(op.stride) if op.stride else tensor.strides
                 return tensor
             case "tile.set_stride":
-                source.strides = get(op.stride)
+                source.steps = get(op.stride)
             case "tile.addptr":
                 return source + get(op.offset) * op.result.type.dtype.nbytes()
             case _:

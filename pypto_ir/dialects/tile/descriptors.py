@@ -318,7 +318,11 @@ class MakeTensorOp(DeclaredOp):
 
 @declare
 class SetStrideOp(DeclaredOp):
-    """Change a tensor's strides, in elements, for the instructions issued from here on."""
+    """Set the steps, in elements, between the rows and between the columns of the tiles that later copies move.
+
+    There are two, whatever the tensor's rank or a load's `order`. A window still starts at its offsets times the
+    strides that the tensor was made with.
+    """
 
     name = "tile.set_stride"
     SPELLINGS = {"set_stride": {}}
@@ -328,7 +332,9 @@ class SetStrideOp(DeclaredOp):
     stride = indices()
 
     def check(self) -> None:
-        require(len(self.stride) == len(tensor_spec(self.tensor).shape), "the ranks differ; give one stride per axis")
+        # A stride for each axis parses, so that legalize-kernel can name what replaces it.
+        counts = 2, len(tensor_spec(self.tensor).shape)
+        require(len(self.stride) in counts, "it takes two numbers; give the steps between a tile's rows and columns")
 
 
 @declare

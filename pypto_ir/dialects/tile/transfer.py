@@ -113,7 +113,9 @@ class TransferOp(CopyOp):
 
 @declare
 class LoadOp(TransferOp):
-    """Copy a window of a tensor into a tile's valid region. The rest of the tile is left alone, whatever its `pad`.
+    """Copy a window of a tensor into a tile's valid region.
+
+    The rest of the tile is left alone, except that a Vec tile with a `pad` has each line padded to a whole 32 bytes.
 
     An fp8e8m0 tile in Mat that is ZZ or NN takes MX scales, from a tensor whose last axis holds pairs along K.
     """

@@ -16,7 +16,7 @@ from pypto_ir.dialects.declaration import Role
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
-from pypto_ir.dialects.tile.descriptors import SetStrideOp
+from pypto_ir.dialects.tile.descriptors import MakeTensorOp
 from pypto_ir.dialects.types import TensorSpec, TensorType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.context import name_value
@@ -74,10 +74,12 @@ def _argument(tr: InCoreTranslator, name: str, kind: Array | DType | Index) -> V
     entry = tr.builder.entry
     position = len(entry.args)
     if isinstance(kind, Array):
-        tensor = entry.insert_arg(TensorType(TensorSpec(kind.shape, kind.dtype)), position)
+        tensor: SSAValue = entry.insert_arg(TensorType(TensorSpec(kind.shape, kind.dtype)), position)
         name_value(tensor, name)
         if kind.strides != dense_strides(kind.shape):
-            tr.builder.emit(SetStrideOp(tensor, kind.strides))
+            view = MakeTensorOp(tensor, kind.shape, kind.strides, result_types=[tensor.type])
+            tensor = tr.builder.emit(view).result
+            name_value(tensor, name)
         return Operand(kind.shape, kind.dtype, kind.is_window, kind.strides, tensor, position)
     held = kind if isinstance(kind, DType) and kind is not DType.BOOL else DType.INT64
     scalar = Scalar(entry.insert_arg(scalars.ir_type(held), position), held)

@@ -21,6 +21,9 @@ from pypto_ir.passes.support.editing import discard, replace
 from pypto_ir.target import DType, Layout
 from pypto_ir.target.layouts import BLOCK_BYTES
 
+_NO_STEPS = (0, 0, 0)
+"""The steps of a tensor that `set_stride` has not reached yet."""
+
 
 class Descriptors:
     """The fields of every descriptor value that has been lowered so far."""
@@ -63,11 +66,19 @@ class Descriptors:
             bounds = {} if extent[2] == 0 else {"extent": extent}
             return self._emitter.pure(interp.TileOp, value.type, address, self._valid(value), label=label, **bounds)
         if isinstance(value.type, TensorType):
-            rank, (_, handle, *axes) = len(value.type.data.shape), self.fields[value]
-            table = self._plan.family(value).changing
-            strides = self._state.read(table, handle) if table else tuple(axes[rank:])
-            return self._emitter.pure(interp.TensorOp, value.type, address, tuple(axes[:rank]), strides, label=label)
+            rank, axes = len(value.type.data.shape), self.fields[value][2:]
+            stepped = {"steps": steps} if (steps := self._steps(value)) else {}
+            sizes = tuple(axes[:rank]), tuple(axes[rank:])
+            return self._emitter.pure(interp.TensorOp, value.type, address, *sizes, label=label, **stepped)
         return self._emitter.value(address)
+
+    def _steps(self, tensor: SSAValue) -> tuple[Index, ...] | None:
+        family = self._plan.family(tensor)
+        if family.changing is None:
+            return None
+        *held, applies = self._state.read(family.changing, self.fields[tensor][1])
+        steps = (step if fixed is None else fixed for step, fixed in zip(held, family.fixed_steps, strict=False))
+        return None if applies == 0 else (*steps, applies)
 
     def _valid(self, tile: SSAValue) -> tuple[Index, ...]:
         _, handle, rows, cols, *_ = self.fields[tile]
@@ -142,7 +153,7 @@ class Descriptors:
             for size in shape[:0:-1]:
                 strides = [self._emitter.multiply(size, strides[0]), *strides]
         handle = self._free_handle(tensor)
-        self._change(tensor, handle, strides)
+        self._change(tensor, handle, _NO_STEPS)
         self.bind(tensor, [address, handle, *map(folded, shape), *map(folded, strides)])
 
     @singledispatchmethod
@@ -273,7 +284,9 @@ class Descriptors:
 
     @lower.register
     def _set_stride(self, op: descriptors.SetStrideOp) -> None:
-        self._change(op.tensor, self.fields[op.tensor][1], op.stride)
+        if len(op.stride) != 2:
+            raise refuse(op, "set_stride takes two numbers; give the steps between a tile's rows and columns")
+        self._change(op.tensor, self.fields[op.tensor][1], (*op.stride, 1))
         discard(op)
 
     @lower.register

@@ -8,10 +8,10 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.origins import merges
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.structure import ancestors, as_loop
+from pypto_ir.dialects.structure import ancestors, as_loop, constant_of
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile import descriptors
-from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType, tensor_spec, tile_spec
+from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType, tile_spec
 from pypto_ir.passes.convert_to_interp.state import Table
 from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import Families
@@ -40,7 +40,9 @@ class Family:
     inherits_shape: bool = False
     """Whether a member takes its valid shape from another tile, not from its type."""
     changing: Table | None = None
-    """The valid shapes or the strides, if anything sets them."""
+    """The valid shapes or the steps, if anything sets them."""
+    fixed_steps: list[int | None] = field(default_factory=list)
+    """The steps that every `set_stride` of the family agrees on, and None for the others."""
     cursors: Table | None = None
     """By the handle of a group's first slot, if anything advances them."""
 
@@ -53,7 +55,7 @@ class Plan:
     - tile: address, handle, valid rows, valid columns, the three parts of its extent, mutex ids
     - tensor: address, handle, sizes, strides
 
-    A family with a `changing` table keeps valid shapes or strides there instead, under the handle.
+    A family with a `changing` table keeps its valid shapes there instead, or a tensor's steps, under the handle.
     """
 
     def __init__(self, core: CoreOp, arguments: Sequence[SSAValue]) -> None:
@@ -98,7 +100,7 @@ class Plan:
         handle = None if family.changing and len(family.addresses) > 1 else 0
         if isinstance(value.type, TensorType):
             shape = value.type.data.shape
-            return [None, handle, *shape, *[0 if family.changing else None] * len(shape)]
+            return [None, handle, *shape, *[None] * len(shape)]
         address = family.addresses[0] if len(family.addresses) == 1 else None
         varies = family.inherits_shape and not family.changing
         valid = (None, None) if varies else tile_spec(value).initial_valid
@@ -146,8 +148,12 @@ class Plan:
             family = self.family(op.tile)
             family.changing = family.changing or _table(family, "rows", "cols")
         elif isinstance(op, descriptors.SetStrideOp):
-            family, rank = self.family(op.tensor), len(tensor_spec(op.tensor).shape)
-            family.changing = family.changing or _table(family, *(f"stride{axis}" for axis in range(rank)))
+            family = self.family(op.tensor)
+            family.changing = family.changing or _table(family, "row_step", "col_step", "stepped")
+            steps = [constant_of(step) for step in op.stride]
+            family.fixed_steps = [
+                a if a == b else None for a, b in zip(family.fixed_steps or steps, steps, strict=False)
+            ]
         elif isinstance(op, descriptors.NextOp) and descriptors.group_depth(op.group) > 1:
             family = self.family(op.group)
             family.cursors = family.cursors or _table(family, "cursor")

@@ -19,6 +19,7 @@ from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.tile.descriptors import AllocationOp, MakeGroupOp, ReinterpretOp
 from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, TensorType, TileSpec, TileType, tile_spec
 from pypto_ir.passes.legalize_kernel.features import check_feature, check_support
+from pypto_ir.passes.legalize_kernel.tensors import check_tensors
 from pypto_ir.passes.support.dead_code import is_structure, only_computes
 from pypto_ir.passes.support.editing import bodies, program_ops
 from pypto_ir.passes.support.families import MUTATORS
@@ -43,6 +44,7 @@ def check_kernel(kernel: KernelOp, kind: KernelKind) -> None:
                 kernel, f"a launch cannot pass `{name.data}`, a {argument.type}; use a tensor, pointer or scalar"
             )
     _Checker(kernel, kind).check_block(kernel.body.block, kind.cores)
+    check_tensors(kernel)
 
 
 def _filled_from_acc(kernel: KernelOp) -> set[TileSpec]:

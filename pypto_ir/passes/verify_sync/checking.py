@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from xdsl.ir import Operation
 
 from pypto_ir.analysis.hazards import Hazards
+from pypto_ir.analysis.stray_windows import stray_windows
 from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.pipe import FlagOp, MutexOp
@@ -29,6 +30,10 @@ def check_whole(kernel: KernelOp) -> Iterator[Finding]:
     if across := next((op for op in kernel.walk() if isinstance(op, RankOp) and op.effects()), None):
         yield Problem(None, f"{across.name} depends on what other ranks do", "", across).doubt()
         return
+    if strays := stray_windows(kernel):  # the proof would take these windows to stay inside their tensors
+        stray = max(strays, key=lambda each: each.is_certain)
+        doubt = Problem("out-of-bounds", stray.message.partition(";")[0], "", stray.op).doubt()
+        yield stray.error() if stray.is_certain else doubt
     checked = [_check(kernel, core, lambda _: True) for core in kernel.cores()]
     yield from (finding for _, finding in checked if finding is not None)
     if (problem := unproved_signal(kernel, [hazards.unfolding for hazards, _ in checked])) is not None:

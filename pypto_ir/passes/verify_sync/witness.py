@@ -18,7 +18,7 @@ from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.instruction import Element, Instruction, Window
 from pypto_ir.dialects.pipe import FlagOp, SetCrossCoreOp, SignalOp, SyncDstOp, SyncSrcOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
-from pypto_ir.dialects.tile.descriptors import SetValidShapeOp
+from pypto_ir.dialects.tile.descriptors import SetStrideOp, SetValidShapeOp
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.passes.verify_sync.ordering import Rules, State
 from pypto_ir.passes.verify_sync.problems import Problem
@@ -42,7 +42,7 @@ class Search:
         self._hazards, self._kernel, self._matters = hazards, kernel, matters
         self._problems: list[Problem] = []
         self._rules = Rules(hazards, kernel.target, core.core, self._problems.append)
-        self._narrows = any(isinstance(op, SetValidShapeOp) for op in core.walk())
+        self._narrows = any(isinstance(op, SetValidShapeOp | SetStrideOp) for op in core.walk())
         self._budget = _VISITS
         self._exact: dict[tuple[Visit, Access], bool] = {}
 
@@ -120,7 +120,7 @@ class Search:
             return False
         if len({(each.tensor, type(each.part)) for each in (one, other) if isinstance(each, Patch)}) > 1:
             return False
-        # Whatever a valid shape cuts off, an access keeps its first element.
+        # Whatever its valid shape and its steps, an access keeps its first element.
         return all(
             a.start == b.start or (not self._narrows and a.start < b.stop and b.start < a.stop)
             for a, b in zip(earlier.box, later.box, strict=True)

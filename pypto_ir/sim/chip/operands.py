@@ -22,7 +22,7 @@ class Site:
 
 
 class Operands(dict[Any, TileView | TensorView]):
-    """One core's views, by (site, address, valid rows, valid columns, *extent) or (site, address, shape, strides).
+    """One core's views, by (site, address, *valid shape, *extent) or (site, address, shape, strides, *steps).
 
     A view is made when an instruction first captures it, since a kernel may describe a null one and never use it.
     """
@@ -35,15 +35,16 @@ class Operands(dict[Any, TileView | TensorView]):
             raise Fault("invalid", "an operand has no value on this path; assign it on every path that leads here")
         if len(self) >= _MOST_VIEWS:
             self.clear()
-        site, address, first, second, *planned = key
+        site, address, first, second, *rest = key
         view: TileView | TensorView
         if isinstance(site.spec, TileSpec):
-            _, offset, size = planned or (0, 0, 0)
+            _, offset, size = rest or (0, 0, 0)
             extent = range(address - offset, address - offset + size) if size else None
             view = TileView(self._machine, site.spec, address, first, second, site.label, extent)
         else:
             held, offset = self._memory.locate(address, f"`{site.label}`" if site.label else "the tensor")
             limit, label = (held.start, held.stop), site.label or held.name
-            view = TensorView(self._machine, held.buffer, offset, limit, site.spec, first, second, label)
+            steps = (rest[0], rest[1]) if rest and rest[2] else None
+            view = TensorView(self._machine, held.buffer, offset, limit, site.spec, first, second, label, steps)
         self[key] = view
         return view

@@ -20,7 +20,7 @@ def expands(machine: Machine, op: ops.ExpandsOp, out: TileView, scalar: float) -
 
 
 @cache
-def _pad_element(pad: TilePad, dtype: DType) -> Array:
+def pad_element(pad: TilePad, dtype: DType) -> Array:
     """In stored form."""
     kind, highest = numpy_dtype(dtype), pad is TilePad.max
     if pad in (TilePad.null, TilePad.zero):
@@ -44,7 +44,7 @@ def fillpad(machine: Machine, op: ops.FillPadOp, out: TileView, src: TileView) -
         )
     if (out.address, out.spec.shape, out.spec.layout) != (src.address, src.spec.shape, src.spec.layout):
         out.write(data.read())
-    element = _pad_element(out.spec.pad, out.dtype)
+    element = pad_element(out.spec.pad, out.dtype)
     for height, width, row, col in ((rows, all_cols - cols, 0, cols), (all_rows - rows, all_cols, rows, 0)):
         if height and width:
             out.area(height, width, row, col).write(np.tile(element, (height, width)))

@@ -18,6 +18,10 @@ def load_merged(machine: Machine, op: LoadMergedOp, dst: TileView, src: TensorVi
         return
     if (group := src.shape[inner]) < 1:
         raise Fault("out-of-bounds", f"axis {inner} of {src.name} has size {group}; give it at least one element")
+    if src.strides[last] != 1:
+        cause = f"a load that merges axes cannot step by {src.strides[last]} along the last axis of {src.name}"
+        raise Fault("invalid", f"{cause}; give that axis the stride 1")
+    src.ignore_steps("a load that merges axes")
     values = np.empty((lines, length), numpy_dtype(src.dtype))
     # Either axis can run down a window. The longer one needs fewer of them.
     if group * group < lines:

@@ -283,7 +283,7 @@ class _Writer:
                 parts = map(self.source, (op.address, *op.valid, *(op.extent or ())))
                 return tuple_source([self.site(op.result.type, op.label), *parts])
             case interp.TensorOp():
-                parts = map(self.source, (op.address, op.shape, op.strides))
+                parts = map(self.source, (op.address, op.shape, op.strides, *(op.steps or ())))
                 return tuple_source([self.site(op.result.type, op.label), *parts])
             case interp.AddressOp():
                 return self.name(op.argument) + ("[1]" if isinstance(op.argument.type, TensorType) else "")

@@ -76,7 +76,7 @@ system.kernel @k(%x: !tile.tensor<64x64xfp32>) {
 // -----
 
 system.kernel @k(%x: !tile.tensor<64x64xfp32>) {
-  // CHECK: error: tile.set_stride: the ranks differ
+  // CHECK: error: tile.set_stride: it takes two numbers
   tile.set_stride %x, [1]
 }
 

@@ -70,7 +70,7 @@ system.kernel @columns() kind = vector {
 // CHECK:         %[[BYTES:.*]] = arith.constant 20
 // CHECK:         %[[MOVED:.*]] = arith.addi %[[P]], %[[BYTES]]
 // CHECK:         system.printf "%p", args = [%[[MOVED]]]
-// CHECK-NEXT:    %[[VIEW:.*]] = interp.tensor %[[X]], [64, 64], [%n, 1], label = "x"
+// CHECK-NEXT:    %[[VIEW:.*]] = interp.tensor %[[X]], [64, 64], [64, 1], label = "x", steps = [%n, 1, 1]
 // CHECK-NEXT:    tile.load %t, %[[VIEW]]
 system.kernel @pointers(%x: !tile.tensor<64x64xfp32>, %p: !tile.ptr<fp16>, %n: index) kind = vector {
   system.core vector {

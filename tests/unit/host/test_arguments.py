@@ -12,7 +12,6 @@ import pytest
 
 import pypto_ir.language as pl
 from pypto_ir import KernelError, SourceLocation
-from pypto_ir.diagnostics import collect_remarks
 from pypto_ir.dialects.system.kernel import kernels
 from pypto_ir.language.arguments import bind_program
 from pypto_ir.language.buffers import host_buffer, overlapping
@@ -99,11 +98,9 @@ def test_a_kernel_that_brings_its_strides_gets_the_address():
                 out[i] = flat[i * pitch]
 
     wide, out = np.arange(15, dtype=np.int32).reshape(3, 5), np.zeros(3, np.int32)
-    with collect_remarks() as remarks:
-        first_column(wide[:, 2:4], out, 5)
-        first_column(wide[:, 2:4], out, 5)
+    (only,) = first_column(wide[:, 2:4], out, 5).findings
     assert out.tolist() == [2, 7, 12]
-    assert ["`x` is not contiguous" in remark.message for remark in remarks] == [True]
+    assert (only.severity, "`x` is not contiguous" in only.message) == ("warning", True)
 
 
 def test_unchecked_dtypes_reinterpret_the_bytes():

@@ -41,7 +41,7 @@ def refuses(core, call, message):
         ("setval(acc, 0, 1)", "is in Acc"),
         ("insert(single, single, [16, 0])", "offset 16 is outside a 16x64 tile"),
         ("set_validshape(single, [17, 64])", "valid size 17 does not fit"),
-        ("set_stride(x, [1])", "one stride per axis"),
+        ("set_stride(x, [1])", "takes two numbers"),
         ("addptr(packed, 1)", "cannot move by elements"),
     ],
 )

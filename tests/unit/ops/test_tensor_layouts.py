@@ -1,4 +1,4 @@
-"""NZ and 4-bit tensors, `init_output`, and tails on their way from UB to L1."""
+"""NZ tensors, `init_output`, and tails on their way from UB to L1."""
 
 import numpy as np
 import pytest
@@ -65,21 +65,6 @@ def test_what_an_nz_tensor_refuses(offsets, order, match):
             pl.load(tile([16, 16], F16, 0, Space.Vec, pl.NZ), x, offsets, order=order)
 
     refused(kernel, sample((32, 32), F16), match=match)
-
-
-@pytest.mark.parametrize(("declared", "stride"), [(64, 128), (128, None), (ANY, None), (ANY, 128)])
-def test_each_way_to_declare_an_fp4_tensor(declared, stride):
-    @pl.jit(auto_sync=True)
-    def kernel(x: pl.Tensor[[8, declared], pl.DT_FP4E2M1], out: matrix(pl.DT_UINT8)):
-        with pl.section_vector():
-            if stride is not None:
-                pl.set_stride(x, [stride, 1])
-            pl.load_tile(tile([4, 64], pl.DT_FP4E2M1, 0), x, tile_offsets=[1, 1])
-            pl.store(out, tile([4, 32], pl.DT_UINT8, 0), [0, 0])
-
-    x, out = sample((8, 64), pl.DT_UINT8), np.zeros((4, 32), np.uint8)
-    kernel(x, out)
-    assert_array_equal(out, x[4:, 32:])
 
 
 @pytest.mark.parametrize("dtype", [pl.DT_INT8, pl.DT_INT16, pl.DT_INT32, F16, pl.DT_BF16, F32])

@@ -112,7 +112,7 @@ def test_tensor_windows(dtype, axes, strides):
 
 def test_gm_is_bounded_in_bytes():
     view = tensor(RecordingMachine(), DType.FP16, (99, 11, 1), limit=(64, 64 + 594))
-    assert view.window((0, 26, 0), (1, 2), (1, 11)).read().shape == (1, 11)
+    assert view.window((0, 26, 0), (1, 2), (1, 11), of_tile=True).read().shape == (1, 11)
     for outside in [(2, 8, 1), (0, 0, -1)]:
         with pytest.raises(Fault, match="outside tensor `x`") as caught:
             view.window(outside, (1, 2), (1, 11))

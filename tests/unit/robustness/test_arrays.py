@@ -7,7 +7,6 @@ import torch
 import pypto_ir.language as pl
 import pypto_ir.language.value as value
 from pypto_ir import KernelError
-from pypto_ir.diagnostics import collect_remarks
 
 Matrix = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
 
@@ -62,16 +61,14 @@ def test_refused(kernel, awkward, words):
 
 
 @pytest.mark.parametrize("make", [np.asarray, torch.from_numpy])
-def test_bytes_of_another_width_draw_one_remark(make):
+def test_bytes_of_another_width_draw_a_warning(make):
     @pl.jit
     def copy_one(x: pl.Tensor[[2], pl.DT_UINT32], out: pl.Tensor[[1], pl.DT_INT64]):
         out[0] = x[1]
 
     out = np.zeros(1, np.int64)
-    with collect_remarks() as remarks:
-        copy_one(make(np.array([1, 2], np.int32)), out)
-        assert (out[0], remarks) == (2, [])
-        for _ in range(2):
-            copy_one(make(np.array([1, 2], np.int64)), out)
-    (only,) = remarks
+    assert not copy_one(make(np.array([1, 2], np.int32)), out).findings
+    assert out[0] == 2
+    (only,) = copy_one(make(np.array([1, 2], np.int64)), out).findings
+    assert (only.kind, only.severity) == ("unsettled", "warning")
     assert "`x` has dtype int64, whose bytes are read as uint32" in only.message

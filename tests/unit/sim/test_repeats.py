@@ -155,7 +155,7 @@ def stray(x: Matrix, out: Matrix, row: pl.DT_INT32, col: pl.DT_INT32):
 
 @pytest.mark.parametrize(
     ("row", "col", "fits"),
-    [(0, 0, True), (0, -1, False), (0, COLS + 1, True), (23 * ROWS, 0, True), (23 * ROWS, 1, False)],
+    [(0, 0, True), (0, -1, False), (0, COLS + 1, False), (23 * ROWS, 0, True), (23 * ROWS, 1, False)],
 )
 def test_a_repeat_at_the_edge_of_its_tensor(row, col, fits, repeats):
     x = numbers(2 * TRIPS * ROWS)

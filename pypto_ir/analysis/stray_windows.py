@@ -1,0 +1,155 @@
+"""The loads and stores whose window leaves an axis of its tensor, as far as constants show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from pypto_ir.analysis.index_forms import IndexForms
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.analysis.polynomials import Symbols
+from pypto_ir.analysis.valid_shapes import NearestShapes
+from pypto_ir.diagnostics import Finding
+from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.hints import from_hint
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import source_of
+from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, as_loop, constant_of, constant_trips
+from pypto_ir.dialects.system.control import SectionOp
+from pypto_ir.dialects.system.kernel import KernelOp
+from pypto_ir.dialects.tile.descriptors import SetStrideOp
+from pypto_ir.dialects.tile.transfer import TransferOp
+from pypto_ir.dialects.tile.windows import extents_along, leaving, row_axis, stray_axis
+from pypto_ir.dialects.types import tensor_spec, tile_spec
+from pypto_ir.target import Layout
+
+_ANY_SIZE = 1 << 63
+
+
+class Stray(NamedTuple):
+    op: TransferOp
+    message: str
+    is_certain: bool
+    """Whether every launch makes this access. If not, it strays whenever it runs."""
+
+    def error(self) -> Finding:
+        return Finding("out-of-bounds", "error", self.message, (source_of(self.op),))
+
+
+def stray_windows(kernel: KernelOp) -> list[Stray]:
+    finder = _Finder(kernel)
+    found = (finder.check(op, is_certain) for op, is_certain in _transfers(kernel.body.block, True, _skipping(kernel)))
+    return [stray for stray in found if stray is not None]
+
+
+def _skipping(kernel: KernelOp) -> dict[Operation, bool]:
+    """The ops that hold an early exit, and whether it can leave them for somewhere further out."""
+    found: dict[Operation, bool] = {}
+    for op in kernel.walk():
+        if op.next_op is None and (way := as_exit(op)):
+            found |= dict.fromkeys(ancestors(op, way.destination), True)
+            if way.jump is Jump.OUT and way.destination is not None:
+                found.setdefault(way.destination, False)
+    return found
+
+
+def _transfers(block: Block, is_certain: bool, skipping: dict[Operation, bool]) -> Iterator[tuple[TransferOp, bool]]:
+    """Each load and store, and whether it surely runs on every trip of the loops around it."""
+    for op in block.ops:
+        if isinstance(op, TransferOp):
+            yield op, is_certain
+        elif op.regions and not isinstance(op, Instruction):
+            loop = as_loop(op)
+            enters = bool(constant_trips(loop)) and op not in skipping if loop else not as_branch(op)
+            if isinstance(op, SectionOp):
+                enters = all(each.core is op.core for each in ancestors(op) if isinstance(each, SectionOp))
+            for body in (body for region in op.regions for body in region.blocks):
+                yield from _transfers(body, is_certain and enters, skipping)
+            is_certain = is_certain and not skipping.get(op)
+
+
+class _Finder:
+    def __init__(self, kernel: KernelOp) -> None:
+        self._kernel, self._forms = kernel, IndexForms(Symbols())
+
+    @cached_property
+    def _origins(self) -> Origins:
+        return Origins(self._kernel)
+
+    @cached_property
+    def _shapes(self) -> NearestShapes:
+        return NearestShapes(self._kernel, self._origins)
+
+    @cached_property
+    def _restrided(self) -> set[SSAValue]:
+        setters = (op for op in self._kernel.walk() if isinstance(op, SetStrideOp))
+        return {origin for op in setters for origin in self._origins.of(op.tensor)}
+
+    def check(self, op: TransferOp, is_certain: bool) -> Stray | None:
+        tile, tensor = op.sides()
+        shape, dtype, layout = tensor_spec(tensor)
+        if layout is Layout.NZ or dtype.width < 8 or op.paired is not None or not any(shape):
+            return None
+        corner = self._corner(op, is_certain)
+        if _stray_axis(op, corner, tile_spec(tile).shape) is None:
+            return None
+        valid = [constant_of(size) or 0 for size in self._shapes.before(op, tile) or (0, 0)]
+        if min(valid) <= 0 or not self._restrided.isdisjoint(self._origins.of(tensor)):
+            return None
+        if (axis := _stray_axis(op, corner, valid)) is None:
+            return None
+        return Stray(op, leaving(corner, valid, axis, self._name(tensor), shape), is_certain)
+
+    def _name(self, tensor: SSAValue) -> str:
+        names = dict(zip(self._kernel.body.block.args, self._kernel.arg_names, strict=True))
+        label = next((name.data for value, name in names.items() if value is tensor), from_hint(tensor.name_hint or ""))
+        return f"tensor `{label}`" if label else "the tensor"
+
+    def _corner(self, op: TransferOp, is_highest: bool) -> list[int | None]:
+        """The highest or the lowest start on each axis, where constants give it.
+
+        Rows that run on are bounded together with the outer axes, whose extremes may come on other trips.
+        """
+        rows = row_axis(op.axes) or 0
+        corner: list[int | None] = []
+        for axis, (offset, scale) in enumerate(zip(op.offsets, op.window().scales, strict=True)):
+            if (ends := self._ends(offset)) is None:
+                corner.append(None)
+            else:
+                low, high = ends
+                corner.append(scale * (high if high < 0 or (is_highest and axis >= rows) else max(low, 0)))
+        return corner
+
+    def _ends(self, offset: Index) -> tuple[int, int] | None:
+        """The least and the greatest value of a sum of multiples of the counters of constant loops."""
+        low = high = 0
+        for product, factor in self._forms.of(offset).terms:
+            ends = [factor]
+            if product:
+                counter = self._forms.symbols.keys[product[0]]
+                if len(product) > 1 or not isinstance(counter, SSAValue) or not (values := _counted(counter)):
+                    return None
+                ends = [factor * value for value in values]
+            low, high = low + min(ends), high + max(ends)
+        return low, high
+
+
+def _counted(counter: SSAValue) -> tuple[int, int] | None:
+    """The first and the last value of the counter of a loop with constant bounds."""
+    loop = as_loop(counter.owner.parent_op()) if isinstance(counter.owner, Block) else None
+    if loop is None or loop.bounds is None or counter is not loop.bounds.counter or not (trips := constant_trips(loop)):
+        return None
+    start, step = constant_of(loop.bounds.start) or 0, constant_of(loop.bounds.step) or 0
+    return start, start + (trips - 1) * step
+
+
+def _stray_axis(op: TransferOp, corner: Sequence[int | None], valid: Sequence[int]) -> int | None:
+    """Whatever is unknown is taken at its most favourable: an offset as 0, a size as huge, the strides as dense."""
+    shape = [size or _ANY_SIZE for size in tensor_spec(op.sides()[1]).shape]
+    strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    extents = extents_along(op.axes, valid, len(shape))
+    return stray_axis([start or 0 for start in corner], extents, shape, strides, row_axis(op.axes))

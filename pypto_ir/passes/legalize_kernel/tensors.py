@@ -1,0 +1,74 @@
+"""Checks of how a kernel addresses GM that take more than one op to see."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from pypto_ir.analysis.stray_windows import stray_windows
+from pypto_ir.diagnostics import KernelError, warn
+from pypto_ir.dialects import pipe
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
+from pypto_ir.dialects.tile.descriptors import DimOp, SetStrideOp
+from pypto_ir.dialects.tile.transfer import InitOutputOp
+from pypto_ir.dialects.types import tensor_spec
+from pypto_ir.passes.support.editing import program_ops
+from pypto_ir.target import Layout, Pipe, Space
+
+
+def check_tensors(kernel: KernelOp) -> None:
+    ops = program_ops(kernel)
+    for op in ops:
+        if isinstance(op, SetStrideOp) and len(op.stride) != 2:
+            fix = "give the steps between a tile's rows and columns, or a stride for each axis to make_tensor"
+            raise refuse(op, f"set_stride takes two numbers, not {len(op.stride)}; {fix}")
+    if stray := next((stray for stray in stray_windows(kernel) if stray.is_certain), None):
+        raise KernelError([stray.error()])
+    if not any(isinstance(op, SetStrideOp) for op in ops):
+        _warn_of_packed_sizes(ops)
+    if kernel.setting("sync") is SyncMode.keep:
+        _warn_of_staging(ops)
+
+
+def _warn_of_packed_sizes(ops: Sequence[Operation]) -> None:
+    """With no `set_stride`, a kernel follows upstream's later edition, which does not say what this size counts."""
+    for op in ops:
+        if isinstance(op, DimOp) and op.result.first_use is not None:
+            shape, dtype, layout = tensor_spec(op.tensor)
+            if dtype.width == 4 and layout is not Layout.NZ and op.axis == len(shape) - 1 and shape[-1] is None:
+                cause = "the open size of a 4-bit tensor's last axis is taken to count bytes, and its offsets elements"
+                place = source_of(op.result.first_use.operation)
+                warn("unsettled", f"{cause}; declare that size in elements, or pass it as a scalar", place)
+
+
+def _warn_of_staging(ops: Sequence[Operation]) -> None:
+    """`init_output` stages its value at an unpublished address of UB, so the next write to UB has to wait for MTE3."""
+    staged: InitOutputOp | None = None
+    waited: set[Pipe] = set()
+    for op in ops:
+        if isinstance(op, pipe.SyncDstOp) and op.set_pipe in waited:
+            waited.add(op.wait_pipe)
+        elif isinstance(op, pipe.SyncAllOp) or (isinstance(op, pipe.BarrierOp) and op.pipe is Pipe.ALL):
+            staged = None
+        elif staged is not None and (writer := _writer_of_ub(op, staged)) is not None:
+            if writer not in waited:
+                cause = "this may overwrite the part of UB from which init_output still copies its value"
+                places = source_of(op).noted("later"), source_of(staged).noted("earlier")
+                warn("unsettled", f"{cause}; put a flag MTE3 -> {writer} between them", *places)
+            staged = None
+        if isinstance(op, InitOutputOp):
+            staged, waited = op, {Pipe.MTE3}
+
+
+def _identity(value: SSAValue) -> object:
+    return value.owner.value if isinstance(value.owner, arith.ConstantOp) else value
+
+
+def _writer_of_ub(op: Operation, staged: InitOutputOp) -> Pipe | None:
+    if isinstance(op, InitOutputOp):
+        return None if _identity(op.value) == _identity(staged.value) else Pipe.V
+    if isinstance(op, Instruction) and op.pipe() in (Pipe.MTE2, Pipe.V):
+        return op.pipe() if any(each.writes and each.space is Space.Vec for each in op.effects()) else None
+    return None
