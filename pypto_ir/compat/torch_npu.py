@@ -13,7 +13,7 @@ from pypto_ir.compat.npu import runtime as npu
 from pypto_ir.compat.npu.fractal import FractalStorage
 from pypto_ir.compat.npu.tensors import placed_like
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, UnsupportedError
-from pypto_ir.dialects.tile.elementwise import RoundMode
+from pypto_ir.dialects.tile.conversions import RoundMode
 from pypto_ir.sim.numerics import convert, widen
 from pypto_ir.target import DType
 

@@ -30,6 +30,7 @@ from pypto_ir.dialects.tile import (
     sorting,
     transfer,
 )
+from pypto_ir.dialects.tile.conversions import rounding, saturates
 from pypto_ir.dialects.tile.copies import OutboundOp, STPhase
 from pypto_ir.dialects.types import TileType, dtype_of, tile_spec
 from pypto_ir.emit.extents import agreeing_tiles
@@ -58,9 +59,9 @@ _CALLS: dict[type[Instruction], str] = {
     elementwise.RecipOp: "TRECIP" + _UNARY,
     fused.AddReluOp: "TADD" + _INTO_LHS + "TRELU({out}, {lhs})",
     fused.SubReluOp: "TSUB" + _INTO_LHS + "TRELU({out}, {lhs})",
-    fused.MulAddDstOp: "TMULADDDST" + _BINARY,
-    fused.FusedMulAddOp: "TFUSEDMULADD" + _BINARY,
-    fused.FusedMulAddReluOp: "TFUSEDMULADDRELU({out}, {a}, {b})",
+    fused.MulAddDstOp: "TMUL" + _INTO_LHS + "TADD({out}, {lhs}, {out})",
+    fused.FusedMulAddOp: "TMUL({lhs}, {lhs}, {out})\nTADD" + _BINARY,
+    fused.FusedMulAddReluOp: "TMUL({a}, {a}, {out})\nTADD({out}, {a}, {b})\nTRELU({out}, {out})",
     fused.AxpyOp: "TAXPY({out}, {src}, {alpha})",
     fused.PartAddOp: "TPARTADD" + _PARTIAL,
     fused.PartMulOp: "TPARTMUL" + _PARTIAL,
@@ -218,10 +219,11 @@ def _product(out: Writer, op: matmul.MatmulOp | matmul.MatmulAccOp) -> None:
 
 def _cast(out: Writer, op: elementwise.CastOp | fused.ThenCastOp) -> None:
     source = "src" if isinstance(op, elementwise.CastOp) else "lhs"
-    if dtype_of(getattr(op, source)) is dtype_of(op.out):
-        raise uncovered(op, f"a cast from {dtype_of(op.out)} to itself", "round by a cast to int32 and back")
-    conversion = f"TCVT({{out}}, {{{source}}}, RoundMode::{{mode}}, SaturationMode::ON)"
-    _write(out, op, _BEFORE_CAST.get(type(op), "") + conversion, "target_type")
+    pair = dtype_of(getattr(op, source)), dtype_of(op.out)
+    # Saturation means nothing for an fp32 result, and the library's own default for it is ON.
+    saturation = "ON" if saturates(*pair) or pair[1] is DType.FP32 else "OFF"
+    modes = f"RoundMode::{rounding(op.mode, *pair)}, SaturationMode::{saturation}"
+    _write(out, op, f"{_BEFORE_CAST.get(type(op), '')}TCVT({{out}}, {{{source}}}, {modes})", "target_type", "mode")
 
 
 def _transpose(out: Writer, op: filling.TransposeOp) -> None:

@@ -13,7 +13,7 @@ from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.emit.expressions import ONE, Expression, literal, times
-from pypto_ir.emit.scratch import remark_on_scratch
+from pypto_ir.emit.scratch import warn_of_scratch
 from pypto_ir.emit.statements import Statements
 from pypto_ir.emit.sync import needs_ffts_address
 from pypto_ir.emit.text import Names, comment
@@ -57,7 +57,7 @@ def _signature(program: ProgramOp) -> Signature:
 
 
 def _entry(program: ProgramOp, entries: Names, preamble: Preamble) -> str:
-    remark_on_scratch(program)
+    warn_of_scratch(program)
     signature, body = _signature(program), []
     if needs_ffts_address(program):
         address = signature.names.fresh("ffts_address")

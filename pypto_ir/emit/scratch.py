@@ -2,7 +2,7 @@
 
 from xdsl.dialects import arith
 
-from pypto_ir.diagnostics import remark
+from pypto_ir.diagnostics import warn
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.interp import ProgramOp, TileOp
 from pypto_ir.dialects.locations import source_of
@@ -42,7 +42,7 @@ def _reaches_scratch(tile: TileOp) -> bool:
     return _highest(tile.address) + tile_spec(tile.result).footprint > _START
 
 
-def remark_on_scratch(program: ProgramOp) -> None:
+def warn_of_scratch(program: ProgramOp) -> None:
     if not is_a2a3(program.target):
         return
     ops = list(program.walk())
@@ -52,4 +52,4 @@ def remark_on_scratch(program: ProgramOp) -> None:
     tiles = (op for op in ops if isinstance(op, TileOp) and tile_spec(op.result).space is Space.Vec)
     if users and (tile := next(filter(_reaches_scratch, tiles), None)):
         cause = f"pto-isa overwrites UB from {_START:#x} on for this op, and `{tile.label or 'a tile'}` lies there"
-        remark(f"{cause}; keep tiles below it, or put an unused tile at that address", source_of(users[0]))
+        warn("unsettled", f"{cause}; keep tiles below it, or put an unused tile at that address", source_of(users[0]))

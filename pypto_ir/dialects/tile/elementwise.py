@@ -1,14 +1,14 @@
 """Instructions that compute each element of `out`'s valid region from the same element of their inputs."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.dialects.declaration import Role, declare, option, require
+from pypto_ir.dialects.declaration import Role, declare, option
 from pypto_ir.dialects.instruction import Effect, Instruction
-from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.rules import ON_A2A3, Rule
+from pypto_ir.dialects.tile.conversions import RoundMode, cast_rules
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
@@ -20,53 +20,45 @@ from pypto_ir.dialects.tile.operands import (
     tile,
     without,
 )
-from pypto_ir.dialects.tile.rules import DtypePairs, Dtypes, NotInPlace, dtypes, pairs
-from pypto_ir.dialects.types import dtype_of, tile_spec
+from pypto_ir.dialects.tile.rules import Dtypes, NotInPlace, dtypes, is_scalar, is_tile
+from pypto_ir.dialects.tile.streaming import RowMajor, SameOrder, WritesBehindReads, is_column
+from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import DType, Pipe, Space
 
 _BITWISE = of_width(INTEGERS, 8, 16, 32)
-_PARTNERS = {
-    DType.FP8E4M3FN: (DType.FP32,),
-    DType.FP8E5M2: (DType.FP32,),
-    DType.HF8: (DType.FP16, DType.FP32),
-    DType.FP8E8M0: (DType.BF16,),
-    DType.FP4E2M1: (DType.BF16,),
-    DType.FP4E1M2: (DType.BF16,),
-    DType.INT4: (DType.INT16, DType.FP16, DType.BF16),
-}
-"""What each narrow format converts to and from."""
-CASTS = {
-    "a2a3": pairs(
-        fp32="fp32 fp16 bf16 int16 int32 int64",
-        fp16="fp32 int32 int16 int8 uint8 int4",
-        bf16="fp32 int32",
-        int64="fp32 int32",
-        int32="fp32 fp16 int16 int64",
-        int16="fp32 fp16",
-        int8="fp16",
-        uint8="fp16",
-        int4="fp16",
-    ),
-}
-"""The conversions of each target."""
 SIGNED = dtypes("fp16 fp32 int16 int32")
 """What most arithmetic takes on A2/A3."""
+SIGNED_ON_A2A3 = Dtypes("out", SIGNED, on=ON_A2A3)
 
 
-class RoundMode(StrEnum):
-    CAST_NONE = "CAST_NONE"
-    CAST_RINT = "CAST_RINT"
-    CAST_ROUND = "CAST_ROUND"
-    CAST_FLOOR = "CAST_FLOOR"
-    CAST_CEIL = "CAST_CEIL"
-    CAST_TRUNC = "CAST_TRUNC"
-    CAST_ODD = "CAST_ODD"
+def streams(*inputs: str) -> tuple[Rule, ...]:
+    """Return the rules of an op that walks `out` and these inputs together, row by row."""
+    return RowMajor(("out", *inputs)), SameOrder("out", inputs), WritesBehindReads(inputs)
+
+
+def streams_unchecked(*inputs: str) -> tuple[Rule, ...]:
+    """As `streams`, where the device's compiler lets other layouts pass. They work if the tiles are whole."""
+    return RowMajor(("out", *inputs), warns=True), *streams(*inputs)[1:]
+
+
+_BITWISE_RULES = (*streams("lhs", "rhs"), NotInPlace("out", ("lhs",), on=ON_A2A3, when=is_scalar("rhs")))
+_BINARY_RULES = (
+    RowMajor(("out", "lhs", "rhs"), when=is_tile("rhs")),
+    RowMajor(("out", "lhs"), when=is_scalar("rhs"), warns=True),
+    *streams("lhs", "rhs")[1:],
+)
+_SHIFT_RULES = (
+    *_BINARY_RULES,
+    Dtypes("out", _BITWISE, on=ON_A2A3, when=is_tile("rhs")),
+    Dtypes("out", of_width(INTEGERS, 16, 32), on=ON_A2A3, when=is_scalar("rhs")),
+)
 
 
 class ElementwiseOp(Instruction):
     PIPE = Pipe.V
     DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
     IN_PLACE: ClassVar[bool] = True
+    """False keeps the compiler from computing it in place, even where no rule forbids that."""
 
     out = tile(Role.WRITE, Space.Vec)
 
@@ -83,7 +75,13 @@ class ElementwiseOp(Instruction):
         inputs = [(param.role, value) for param, value in self.memory_operands() if param.name != "out"]
         if not self.IN_PLACE or any(role is not Role.READ for role, _ in inputs):
             return ()
+        if any(isinstance(rule, NotInPlace) and (rule.when is None or rule.when.holds(self)) for rule in self.RULES):
+            return ()
         return [value for _, value in inputs if value.type == self.out.type]
+
+    def takes_columns(self) -> bool:
+        """Tell whether all its data are `[n, 1]` columns, which lie in memory as `[1, n]` rows do."""
+        return all(is_column(tile_spec(it)) for param, it in self.memory_operands() if param.role is not Role.SCRATCH)
 
     def effects(self) -> Sequence[Effect]:
         shape = tile_spec(self.out).shape
@@ -94,6 +92,8 @@ class ElementwiseOp(Instruction):
 
 
 class UnaryOp(ElementwiseOp):
+    RULES = streams("src")
+
     src = tile(Role.READ, Space.Vec)
 
 
@@ -108,7 +108,7 @@ class AddOp(BinaryOp):
 
     name = "tile.add"
     SPELLINGS = {"add": {}, "adds": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
+    RULES = (*_BINARY_RULES, SIGNED_ON_A2A3)
 
 
 @declare
@@ -117,7 +117,7 @@ class SubOp(BinaryOp):
 
     name = "tile.sub"
     SPELLINGS = {"sub": {}, "subs": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
+    RULES = (*_BINARY_RULES, SIGNED_ON_A2A3)
 
 
 @declare
@@ -126,7 +126,7 @@ class MulOp(BinaryOp):
 
     name = "tile.mul"
     SPELLINGS = {"mul": {}, "muls": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
+    RULES = (*_BINARY_RULES, SIGNED_ON_A2A3)
     DTYPES = without(NUMBERS, DType.INT8, DType.UINT8)
 
 
@@ -136,7 +136,7 @@ class DivOp(BinaryOp):
 
     name = "tile.div"
     SPELLINGS = {"div": {}, "divs": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
+    RULES = (*_BINARY_RULES, Dtypes("out", FLOATS, on=ON_A2A3, when=is_tile("rhs")), SIGNED_ON_A2A3)
     DTYPES = without(NUMBERS, DType.INT8, DType.UINT8, DType.BF16)
 
 
@@ -146,7 +146,7 @@ class MaximumOp(BinaryOp):
 
     name = "tile.maximum"
     SPELLINGS = {"maximum": {}, "maxs": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
+    RULES = (*_BINARY_RULES, SIGNED_ON_A2A3)
 
 
 @declare
@@ -155,7 +155,7 @@ class MinimumOp(BinaryOp):
 
     name = "tile.minimum"
     SPELLINGS = {"minimum": {}, "mins": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
+    RULES = (*_BINARY_RULES, SIGNED_ON_A2A3)
 
 
 @declare
@@ -164,6 +164,7 @@ class AndOp(BinaryOp):
 
     name = "tile.and"
     SPELLINGS = {"and_": {}, "ands": {}}
+    RULES = _BITWISE_RULES
     DTYPES = _BITWISE
 
 
@@ -173,6 +174,7 @@ class OrOp(BinaryOp):
 
     name = "tile.or"
     SPELLINGS = {"or_": {}, "ors": {}}
+    RULES = _BITWISE_RULES
     DTYPES = _BITWISE
 
 
@@ -182,6 +184,7 @@ class XorOp(BinaryOp):
 
     name = "tile.xor"
     SPELLINGS = {"xor": {}, "xors": {}}
+    RULES = (*_BITWISE_RULES, NotInPlace("tmp", ("out", "lhs", "rhs"), on=ON_A2A3))
     DTYPES = _BITWISE
 
     tmp = tile(Role.SCRATCH, Space.Vec)
@@ -193,6 +196,7 @@ class ShlOp(BinaryOp):
 
     name = "tile.shl"
     SPELLINGS = {"shl": {}, "shls": {}}
+    RULES = _SHIFT_RULES
     DTYPES = INTEGERS
 
 
@@ -202,6 +206,7 @@ class ShrOp(BinaryOp):
 
     name = "tile.shr"
     SPELLINGS = {"shr": {}, "shrs": {}}
+    RULES = _SHIFT_RULES
     DTYPES = INTEGERS
 
 
@@ -220,7 +225,7 @@ class AbsOp(UnaryOp):
 
     name = "tile.abs"
     SPELLINGS = {"abs": {}}
-    RULES = (Dtypes("out", FLOATS, on=ON_A2A3),)
+    RULES = (*streams("src"), Dtypes("out", FLOATS, on=ON_A2A3))
     DTYPES = (DType.INT8, DType.INT16, DType.INT32, *FLOATS)
 
 
@@ -230,7 +235,7 @@ class NegOp(UnaryOp):
 
     name = "tile.neg"
     SPELLINGS = {"neg": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
+    RULES = (*streams_unchecked("src"), SIGNED_ON_A2A3)
     DTYPES = of_width(NUMBERS, 16, 32, 64)
 
 
@@ -286,33 +291,27 @@ class RecipOp(UnaryOp):
 
     name = "tile.recip"
     SPELLINGS = {"recip": {}}
-    RULES = (NotInPlace("out", ("src",), on=ON_A2A3),)
-    IN_PLACE = False
+    RULES = (*streams_unchecked("src"), NotInPlace("out", ("src",), on=ON_A2A3))
     DTYPES = FLOATS
-
-
-def require_conversion(src: SSAValue, out: SSAValue, mode: RoundMode) -> None:
-    source, target = dtype_of(src), dtype_of(out)
-    for value, other in ((src, target), (out, source)):
-        require_dtype("a cast", value, (*NUMBERS, *_PARTNERS))
-        if partners := _PARTNERS.get(dtype_of(value)):
-            require(other in partners, f"there is no cast from {source} to {target}; go through {partners[-1]}")
-    require(
-        mode is not RoundMode.CAST_ODD or (source, target) == (DType.FP32, DType.FP16),
-        f"CAST_ODD rounds only fp32 to fp16, not {source} to {target}; use another mode",
-    )
 
 
 @declare
 class CastOp(UnaryOp):
-    """`out = src` in `out`'s dtype. Integer results saturate. From fp32 to fp32, it rounds to a whole number."""
+    """`out = src` in `out`'s dtype. From fp32 to fp32, it rounds to a whole number.
+
+    A value out of range wraps from fp16 to int8, uint8 or int16, from fp32 or int32 to int16, and from int64 to int32.
+    Every other pair saturates, floats too.
+
+    `CAST_NONE` truncates a float to an integer, and otherwise rounds to nearest even. So does `CAST_ODD`, except from
+    fp32 to fp16. A cast to hf8 is always `CAST_ROUND`.
+    """
 
     name = "tile.cast"
     SPELLINGS = {"cast": {}}
-    RULES = tuple(DtypePairs("src", "out", table, on=(name,)) for name, table in CASTS.items())
-    DTYPES = (*NUMBERS, *_PARTNERS)
+    RULES = (*cast_rules("src"), RowMajor(("out", "src"), warns=True), WritesBehindReads(("src",)))
+    DTYPES = ()
 
     mode = option(RoundMode, RoundMode.CAST_ROUND)
 
     def check(self) -> None:
-        require_conversion(self.src, self.out, self.mode)
+        """The pairs of dtypes depend on the target, so they are among the rules."""

@@ -7,15 +7,19 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, index, option, require
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
+from pypto_ir.dialects.rules import ON_A2A3, Condition
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operand_rules import RowsFit
 from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, of_width, require_same_width, scalar, tile, without
-from pypto_ir.dialects.tile.rules import Layouts, NotInPlace
+from pypto_ir.dialects.tile.rules import Dtypes, Layouts, NotInPlace, option_is
+from pypto_ir.dialects.tile.streaming import RowMajor
 from pypto_ir.dialects.types import TilePad, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES
 
 _MOVABLE = without(of_width(tuple(DType), 8, 16, 32), DType.BOOL)
+_IN_MAT = Condition("in Mat", lambda op: tile_spec(op.out).space is Space.Mat)
+_WIDE_IN_VEC = Condition("for 64 bits in Vec", lambda op: tile_spec(op.out).dtype.width == 64 and not _IN_MAT.holds(op))
 
 
 class FillPadMode(StrEnum):
@@ -40,6 +44,7 @@ class ExpandsOp(FillOp):
 
     name = "tile.expands"
     SPELLINGS = {"expands": {}}
+    RULES = (Dtypes("out", of_width(NUMBERS, 8, 16, 32), on=ON_A2A3), RowMajor(("out",), when=_WIDE_IN_VEC))
 
     out = tile(Role.WRITE, Space.Vec, Space.Mat, dtypes=NUMBERS)
     scalar = scalar(doc="First converted to the tile's dtype.")
@@ -58,6 +63,10 @@ class FillPadOp(FillOp):
         "fillpad_expand": {"mode": FillPadMode.EXPAND},
         "fillpad_inplace": {"mode": FillPadMode.INPLACE},
     }
+    RULES = (
+        Layouts(("out", "src"), (Layout.NZ,), when=_IN_MAT),
+        NotInPlace("out", ("src",), when=option_is("mode", FillPadMode.EXPAND), warns=True),
+    )
 
     src = tile(Role.READ, Space.Vec, Space.Mat, dtypes=_MOVABLE)
     mode = option(FillPadMode, FillPadMode.NORMAL, doc="EXPAND allows a larger `out`. INPLACE needs one address.")

@@ -4,24 +4,36 @@ Each step of a chain rounds to the tiles' dtype, as it would alone.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
-from pypto_ir.dialects.rules import ON_A2A3
-from pypto_ir.dialects.tile.elementwise import SIGNED, ElementwiseOp, MulOp, ReluOp, RoundMode, require_conversion
+from pypto_ir.dialects.rules import ON_950, ON_A2A3, PlacedTile, RunTimeRule
+from pypto_ir.dialects.tile.conversions import RoundMode, cast_rules
+from pypto_ir.dialects.tile.elementwise import (
+    SIGNED,
+    SIGNED_ON_A2A3,
+    ElementwiseOp,
+    MulOp,
+    ReluOp,
+    streams,
+    streams_unchecked,
+)
 from pypto_ir.dialects.tile.operands import FLOATS, NUMBERS, of_width, require_dtype, require_same_dtype, scalar, tile
 from pypto_ir.dialects.tile.rules import Dtypes
+from pypto_ir.dialects.tile.streaming import RowMajor
 from pypto_ir.dialects.types import dtype_of
-from pypto_ir.target import DType, Space
+from pypto_ir.target import DType, Space, Target
 
 _WORDS = of_width(NUMBERS, 16, 32)
 
 
 class ThroughLhsOp(ElementwiseOp):
     DTYPES: ClassVar[tuple[DType, ...]] = ReluOp.DTYPES
+    RULES = streams("lhs", "rhs")
 
     lhs = tile(Role.UPDATE, Space.Vec, doc="Overwritten with what the last step reads.")
     rhs = tile(Role.READ, Space.Vec)
@@ -44,6 +56,8 @@ class SubReluOp(ThroughLhsOp):
 
 
 class ThenCastOp(ThroughLhsOp):
+    RULES = (*cast_rules("lhs"), *streams("lhs", "rhs"), Dtypes("lhs", SIGNED, on=ON_A2A3))
+
     target_type = option(DType, doc="The dtype of `out`.")
     mode = option(RoundMode, RoundMode.CAST_ROUND)
 
@@ -54,12 +68,11 @@ class ThenCastOp(ThroughLhsOp):
             self.target_type is dtype_of(self.out),
             f"target_type is {self.target_type}, but `out` is {dtype_of(self.out)}; make them the same",
         )
-        require_conversion(self.lhs, self.out, self.mode)
 
 
 @declare
 class AddReluCastOp(ThenCastOp):
-    """`lhs = max(lhs + rhs, 0)`, then `out = lhs` in `out`'s dtype."""
+    """`lhs = max(lhs + rhs, 0)`, then `cast(out, lhs)`."""
 
     name = "tile.add_relu_cast"
     SPELLINGS = {"add_relu_cast": {}}
@@ -67,7 +80,7 @@ class AddReluCastOp(ThenCastOp):
 
 @declare
 class SubReluCastOp(ThenCastOp):
-    """`lhs = max(lhs - rhs, 0)`, then `out = lhs` in `out`'s dtype."""
+    """`lhs = max(lhs - rhs, 0)`, then `cast(out, lhs)`."""
 
     name = "tile.sub_relu_cast"
     SPELLINGS = {"sub_relu_cast": {}}
@@ -75,7 +88,7 @@ class SubReluCastOp(ThenCastOp):
 
 @declare
 class MulCastOp(ThenCastOp):
-    """`lhs *= rhs`, then `out = lhs` in `out`'s dtype."""
+    """`lhs *= rhs`, then `cast(out, lhs)`."""
 
     name = "tile.mul_cast"
     SPELLINGS = {"mul_cast": {}}
@@ -89,6 +102,7 @@ class AddcOp(ElementwiseOp):
     name = "tile.addc"
     IN_PLACE = False
     SPELLINGS = {"addc": {}}
+    RULES = streams("a", "b", "c")
     DTYPES = _WORDS
 
     a = tile(Role.READ, Space.Vec)
@@ -96,45 +110,42 @@ class AddcOp(ElementwiseOp):
     c = tile(Role.READ, Space.Vec)
 
 
+class MulAddOp(ElementwiseOp):
+    DTYPES: ClassVar[tuple[DType, ...]] = MulOp.DTYPES
+    RULES = (*streams("lhs", "rhs"), SIGNED_ON_A2A3)
+
+    out = tile(Role.UPDATE, Space.Vec)
+    lhs = tile(Role.UPDATE, Space.Vec, doc="Overwritten with the product.")
+    rhs = tile(Role.READ, Space.Vec)
+
+
 @declare
-class MulAddDstOp(ElementwiseOp):
-    """`out = lhs * rhs + out`."""
+class MulAddDstOp(MulAddOp):
+    """`lhs *= rhs`, then `out += lhs`."""
 
     name = "tile.mul_add_dst"
-    IN_PLACE = False
     SPELLINGS = {"mul_add_dst": {}}
-    DTYPES = MulOp.DTYPES
-
-    out = tile(Role.UPDATE, Space.Vec)
-    lhs = tile(Role.READ, Space.Vec)
-    rhs = tile(Role.READ, Space.Vec)
 
 
 @declare
-class FusedMulAddOp(ElementwiseOp):
-    """`out = lhs * out + rhs`."""
+class FusedMulAddOp(MulAddOp):
+    """`lhs *= out`, then `out = lhs + rhs`."""
 
     name = "tile.fused_mul_add"
-    IN_PLACE = False
     SPELLINGS = {"fused_mul_add": {}}
-    DTYPES = MulOp.DTYPES
-
-    out = tile(Role.UPDATE, Space.Vec)
-    lhs = tile(Role.READ, Space.Vec)
-    rhs = tile(Role.READ, Space.Vec)
 
 
 @declare
 class FusedMulAddReluOp(ElementwiseOp):
-    """`out = max(out * a + b, 0)`."""
+    """`a *= out`, then `out = max(a + b, 0)`."""
 
     name = "tile.fused_mul_add_relu"
-    IN_PLACE = False
     SPELLINGS = {"fused_mul_add_relu": {}}
-    DTYPES = _WORDS
+    DTYPES = ReluOp.DTYPES
+    RULES = streams("a", "b")
 
     out = tile(Role.UPDATE, Space.Vec)
-    a = tile(Role.READ, Space.Vec)
+    a = tile(Role.UPDATE, Space.Vec, doc="Overwritten with the product.")
     b = tile(Role.READ, Space.Vec)
 
 
@@ -145,6 +156,7 @@ class AxpyOp(ElementwiseOp):
     name = "tile.axpy"
     IN_PLACE = False
     SPELLINGS = {"axpy": {}}
+    RULES = streams_unchecked("src")
     DTYPES = FLOATS
 
     out = tile(Role.UPDATE, Space.Vec)
@@ -156,8 +168,31 @@ class AxpyOp(ElementwiseOp):
             super().check()
 
 
+@dataclass(frozen=True)
+class _OneInputFills(RunTimeRule):
+    warns: bool = field(default=True, kw_only=True)
+
+    def run_time_violation(self, tiles: Mapping[str, PlacedTile], target: Target) -> str | None:
+        rows, cols = tiles["out"].valid
+        inputs = tiles["src0"].valid, tiles["src1"].valid
+        if not rows or not cols or any(height >= rows and width >= cols for height, width in inputs):
+            return None
+        cause = f"neither input is valid over all of `out`'s {[rows, cols]}, so the result is not defined"
+        return f"{cause}; give `out` the valid shape of one of them"
+
+    def describe(self) -> str:
+        return "One input has the valid shape of `out`."
+
+
 class PartialOp(ElementwiseOp):
     """Within `out`'s valid region, combines the inputs where both are valid, and copies the one that is elsewhere."""
+
+    RULES = (
+        RowMajor(("out", "src0", "src1"), on=ON_A2A3),
+        RowMajor(("out", "src0", "src1"), on=ON_950, warns=True),
+        SIGNED_ON_A2A3,
+        _OneInputFills(),
+    )
 
     src0 = tile(Role.READ, Space.Vec)
     src1 = tile(Role.READ, Space.Vec)
@@ -175,7 +210,6 @@ class PartAddOp(PartialOp):
 
     name = "tile.partadd"
     SPELLINGS = {"partadd": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare
@@ -184,7 +218,6 @@ class PartMaxOp(PartialOp):
 
     name = "tile.partmax"
     SPELLINGS = {"partmax": {}}
-    RULES = (Dtypes("out", SIGNED, on=ON_A2A3),)
 
 
 @declare

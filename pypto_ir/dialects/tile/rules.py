@@ -53,7 +53,7 @@ def tiles_named(op: Any, names: Iterable[str]) -> dict[str, SSAValue]:
     return {name: it for name, it in given.items() if isinstance(it, SSAValue) and isinstance(it.type, TileType)}
 
 
-def _listed(names: Iterable[str], joint: str = "and") -> str:
+def listed(names: Iterable[str], joint: str = "and") -> str:
     return f" {joint} ".join(f"`{name}`" for name in names)
 
 
@@ -104,8 +104,8 @@ class DtypePairs(Rule):
         return f"it does not turn {given} into {wanted} on {target.name}; {fix}"
 
     def describe(self) -> str:
-        listed = "; ".join(f"{source} to {', '.join(results)}" for source, results in self.allowed.items())
-        return f"From `{self.source}` to `{self.result}`: {listed}."
+        given = "; ".join(f"{source} to {', '.join(results)}" for source, results in self.allowed.items())
+        return f"From `{self.source}` to `{self.result}`: {given}."
 
 
 def route(allowed: Pairs, source: DType, result: DType) -> list[DType] | None:
@@ -130,7 +130,7 @@ class Layouts(Rule):
         return None
 
     def describe(self) -> str:
-        return f"The layout of {_listed(self.operands)} is {' or '.join(self.allowed)}."
+        return f"The layout of {listed(self.operands)} is {' or '.join(self.allowed)}."
 
 
 @dataclass(frozen=True)
@@ -144,11 +144,11 @@ class SameShape(Rule):
         shapes = {name: tile_spec(value).shape for name, value in tiles_named(op, self.operands).items()}
         if len({tuple(shape[axis] for axis in self.axes) for shape in shapes.values()}) <= 1:
             return None
-        listed = " and ".join(f"`{name}` is {rows}x{cols}" for name, (rows, cols) in shapes.items())
-        return f"{listed}; declare them with the same {_AXES[self.axes]}"
+        given = " and ".join(f"`{name}` is {rows}x{cols}" for name, (rows, cols) in shapes.items())
+        return f"{given}; declare them with the same {_AXES[self.axes]}"
 
     def describe(self) -> str:
-        return f"{_listed(self.operands)} are declared with the same {_AXES[self.axes]}."
+        return f"{listed(self.operands)} are declared with the same {_AXES[self.axes]}."
 
 
 @dataclass(frozen=True)
@@ -180,11 +180,11 @@ class SameValidShape(RunTimeRule):
         shapes = {name: tiles[name].valid for name in self.operands if name in tiles}
         if len({tuple(shape[axis] for axis in self.axes) for shape in shapes.values()}) <= 1:
             return None
-        listed = ", ".join(f"`{name}` has {list(shape)}" for name, shape in shapes.items())
-        return f"the valid shapes differ: {listed}; give them the same {_AXES[self.axes]} with set_validshape"
+        given = ", ".join(f"`{name}` has {list(shape)}" for name, shape in shapes.items())
+        return f"the valid shapes differ: {given}; give them the same {_AXES[self.axes]} with set_validshape"
 
     def describe(self) -> str:
-        return f"{_listed(self.operands)} have the same valid {_AXES[self.axes]}."
+        return f"{listed(self.operands)} have the same valid {_AXES[self.axes]}."
 
 
 @dataclass(frozen=True)
@@ -204,7 +204,7 @@ class ValidShapeCovers(RunTimeRule):
         return None
 
     def describe(self) -> str:
-        return f"The valid {_AXES[self.axes]} of {_listed(self.operands)} are at least those of `{self.covered}`."
+        return f"The valid {_AXES[self.axes]} of {listed(self.operands)} are at least those of `{self.covered}`."
 
 
 def constant_address(tile: SSAValue) -> int | None:
@@ -276,4 +276,4 @@ class NotInPlace(RunTimeRule):
         return f"{cause}; give `{self.written}` a tile of its own"
 
     def describe(self) -> str:
-        return f"`{self.written}` does not overlap {_listed(self.others, 'or')}."
+        return f"`{self.written}` does not overlap {listed(self.others, 'or')}."

@@ -10,11 +10,11 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option
 from pypto_ir.dialects.instruction import Effect, Instruction
-from pypto_ir.dialects.rules import ON_A2A3
-from pypto_ir.dialects.tile.elementwise import SIGNED
+from pypto_ir.dialects.rules import ON_A2A3, Condition
 from pypto_ir.dialects.tile.geometry import covering
-from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, require_same_dtype, tile
-from pypto_ir.dialects.tile.rules import Dtypes
+from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, of_width, require_same_dtype, tile
+from pypto_ir.dialects.tile.rules import Dtypes, dtypes, is_scalar, is_tile
+from pypto_ir.dialects.tile.streaming import RowMajor
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Pipe, Space
 
@@ -29,6 +29,9 @@ class CompareMode(StrEnum):
     LE = "LE"
     GT = "GT"
     GE = "GE"
+
+
+_ORDERS = Condition("with a mode other than EQ and NE", lambda op: op.mode not in (CompareMode.EQ, CompareMode.NE))
 
 
 def mask_shape(shape: tuple[int, int], dtype: DType) -> tuple[int, int]:
@@ -54,7 +57,14 @@ class CompareOp(Instruction):
 
     name = "tile.compare"
     SPELLINGS = {mode.lower(): {"mode": mode} for mode in CompareMode}
-    RULES = (Dtypes("lhs", (*SIGNED, DType.UINT16), on=ON_A2A3),)
+    RULES = (
+        RowMajor(("out", "lhs", "rhs")),
+        # A2/A3 tests int32 for equality whatever the mode, and compares 16-bit integers as if they were fp16.
+        Dtypes("lhs", dtypes("fp16 fp32 int32"), on=ON_A2A3, when=is_tile("rhs")),
+        Dtypes("lhs", dtypes("fp16 fp32 int16 uint16 int32"), on=ON_A2A3, when=is_scalar("rhs")),
+        Dtypes("lhs", dtypes("fp16 fp32 int16 uint16"), on=ON_A2A3, when=_ORDERS),
+        Dtypes("lhs", dtypes("fp16 fp32 int32"), on=ON_A2A3, when=is_scalar("rhs"), warns=True),
+    )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=_MASKS)
@@ -75,6 +85,7 @@ class SelectOp(Instruction):
 
     name = "tile.select"
     SPELLINGS = {"select": {}, "sel": {}, "sels": {}}
+    RULES = (RowMajor(("out", "lhs", "rhs")), Dtypes("out", of_width(NUMBERS, 16, 32), on=ON_A2A3))
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=NUMBERS)

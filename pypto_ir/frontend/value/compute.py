@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
 from pypto_ir.dialects.tile import descriptors, elementwise, fused, matmul, reduction
+from pypto_ir.dialects.tile.conversions import CASTS, RoundMode
 from pypto_ir.dialects.tile.filling import ExpandsOp
 from pypto_ir.dialects.tile.rules import route
 from pypto_ir.frontend import scalars
@@ -21,7 +22,7 @@ from pypto_ir.target import DType, Space
 
 _Op = type[DeclaredOp]
 _UNORDERED = (elementwise.AddOp, elementwise.MulOp, elementwise.MaximumOp, elementwise.MinimumOp)
-_ROUNDINGS = {mode.removeprefix("CAST_").lower(): mode for mode in elementwise.RoundMode}
+_ROUNDINGS = {mode.removeprefix("CAST_").lower(): mode for mode in RoundMode}
 
 
 def _scratch(tr: InCoreTranslator, tmp: Value, like: SSAValue) -> SSAValue:
@@ -151,7 +152,7 @@ def _cast_scalar(tr: InCoreTranslator, value: Value, dtype: Value) -> Scalar:
 
 def _hops(tr: InCoreTranslator, source: DType, wanted: DType) -> list[DType]:
     """The shortest chain of casts that the target has."""
-    return route(elementwise.CASTS.get(tr.tiles.target.name, {}), source, wanted) or [wanted]
+    return route(CASTS[tr.tiles.target.name], source, wanted) or [wanted]
 
 
 @INCORE("cast")

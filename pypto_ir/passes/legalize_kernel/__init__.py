@@ -10,9 +10,11 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp, kernels
 from pypto_ir.passes.legalize_kernel.adoption import adopt_functions, adopt_while_loops
+from pypto_ir.passes.legalize_kernel.columns import mark_columns
 from pypto_ir.passes.legalize_kernel.compaction import compact_tails
 from pypto_ir.passes.legalize_kernel.features import adapt_to_target
 from pypto_ir.passes.legalize_kernel.rules import check_kernel, check_tile_count
+from pypto_ir.passes.legalize_kernel.vector_mask import check_vector_mask
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Core, KernelKind
 
@@ -31,7 +33,9 @@ class LegalizeKernelPass(ModulePass):
             adopt_while_loops(kernel)
             check_tile_count(kernel)
             kind = kernel.kind or _decide_kind(kernel)
+            mark_columns(kernel)
             check_kernel(kernel, kind)
+            check_vector_mask(kernel)
             compact_tails(kernel)
             adapt_to_target(kernel)
             kernel.configure(kind=kind)

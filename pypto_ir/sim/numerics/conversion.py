@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pypto_ir.dialects.tile.elementwise import RoundMode
+from pypto_ir.dialects.tile.conversions import RoundMode
 from pypto_ir.sim.numerics.formats import FLOAT_FORMATS, Array, numpy_dtype, value_table, widen
 from pypto_ir.target import DType
 
@@ -89,10 +89,13 @@ def convert(
 def _from_widened(values: Array, target: DType, mode: RoundMode, saturate: bool) -> Array:
     if target.is_int():
         return _to_integer(values, target, mode, saturate)
-    if values.dtype == np.float32 and target in _NATIVE_FLOATS and not saturate:
+    if values.dtype == np.float32 and target in _NATIVE_FLOATS:
+        if saturate:
+            largest = np.float32(FLOAT_FORMATS[target].largest)
+            values = values.clip(-largest, largest)
         if target is DType.FP32 or mode in _TO_EVEN:
             return narrow(values, target)
-        if mode is RoundMode.CAST_ROUND and not np.isinf(values).any():
+        if mode is RoundMode.CAST_ROUND and (saturate or not np.isinf(values).any()):
             # The lowest bit lifts exact ties, and only those, over the midpoint.
             return narrow((values.view(np.uint32) | 1).view(np.float32), target)
     rounded = _round_to_format(_to_double(values), target, mode, saturate)

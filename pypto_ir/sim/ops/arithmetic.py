@@ -3,6 +3,7 @@
 import numpy as np
 
 from pypto_ir.sim.numerics import Array
+from pypto_ir.sim.semantics import Machine
 
 
 def divide(dividend: Array, divisor: Array) -> Array:
@@ -10,6 +11,12 @@ def divide(dividend: Array, divisor: Array) -> Array:
     is_float = dividend.dtype.kind == "f"
     quotient: Array = dividend / divisor if is_float else (dividend - np.fmod(dividend, divisor)) // divisor
     return quotient
+
+
+def warn_of_zero_divisors(machine: Machine, divisors: Array) -> None:
+    if divisors.dtype.kind in "iu" and not divisors.all():
+        cause = "an integer is divided by zero, where the device's result is not defined"
+        machine.warn("unsettled", f"{cause}; replace such divisors, or narrow the valid shape")
 
 
 def relu(values: Array) -> Array:

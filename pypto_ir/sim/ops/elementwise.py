@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from pypto_ir.dialects.tile import elementwise as ops
-from pypto_ir.sim.numerics import Array, convert, narrow, round_to_whole, widen, widened_scalar
-from pypto_ir.sim.ops.arithmetic import divide, relu
+from pypto_ir.sim.numerics import Array, narrow, widen, widened_scalar
+from pypto_ir.sim.ops.arithmetic import divide, relu, warn_of_zero_divisors
+from pypto_ir.sim.ops.conversions import write_converted
 from pypto_ir.sim.semantics import Machine, Move, implements
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target import DType
@@ -38,16 +39,14 @@ _FORMULAS: dict[type[ops.ElementwiseOp], _Formula] = {
     ops.RsqrtOp: lambda values: 1 / np.sqrt(values),
     ops.RecipOp: np.reciprocal,
 }
+_PARTIAL_ON_INTEGERS = frozenset({ops.DivOp, ops.ShlOp, ops.ShrOp})
+"""The ops whose result is not defined for every integer `rhs`."""
 
 
 def operand_values(given: TileView | float, like: TileView) -> Array:
     """A tile over the valid region of `like`, or a scalar in its dtype, in the form to compute in."""
     values: Array = given.read_widened(like.valid) if isinstance(given, TileView) else widened_scalar(given, like.dtype)
     return values
-
-
-def write_converted(out: TileView, src: TileView, mode: ops.RoundMode) -> None:
-    out.write(convert(src.area(*out.valid).read(), src.dtype, out.dtype, mode, saturate=out.dtype.is_int()))
 
 
 @implements(*_FORMULAS)
@@ -61,9 +60,21 @@ def elementwise(machine: Machine, op: ops.ElementwiseOp, out: TileView, *inputs:
             scalars.append((place, widened_scalar(given, out.dtype)))
     out.valid_area.announce_write()
     make = partial(_computation, _FORMULAS[type(op)], scalars)
+    is_partial = type(op) in _PARTIAL_ON_INTEGERS and out.dtype.is_int()
+    if is_partial and 0 not in out.valid:
+        _warn_if_undefined(machine, op, scalars[0][1] if scalars else areas[1].peek(), out.dtype.width)
     make(out.valid_area, *areas)()
-    if machine.recurs:
+    # A repeat cannot report, so it is not offered where the data decide about a warning.
+    if machine.recurs and (scalars or not is_partial):
         machine.repeat(make, out.valid_area, *areas)
+
+
+def _warn_if_undefined(machine: Machine, op: ops.ElementwiseOp, rhs: Array, width: int) -> None:
+    if isinstance(op, ops.DivOp):
+        warn_of_zero_divisors(machine, rhs)
+    elif np.any((rhs < 0) | (rhs >= width)):
+        cause = f"a shift count is outside 0 to {width - 1}, where the device's result is not defined"
+        machine.warn("unsettled", f"{cause}; limit the counts")
 
 
 def _computation(formula: _Formula, scalars: _Scalars, out: Area, *inputs: Area) -> Move:
@@ -89,7 +100,4 @@ def xor(machine: Machine, op: ops.XorOp, out: TileView, lhs: TileView, rhs: Tile
 
 @implements(ops.CastOp)
 def cast(machine: Machine, op: ops.CastOp, out: TileView, src: TileView) -> None:
-    if src.dtype is out.dtype is DType.FP32 and op.mode is not ops.RoundMode.CAST_NONE:
-        out.write(round_to_whole(src.read_widened(out.valid), op.mode))
-    else:
-        write_converted(out, src, op.mode)
+    write_converted(machine, out, src, op.mode)

@@ -42,6 +42,9 @@ def fillpad(machine: Machine, op: ops.FillPadOp, out: TileView, src: TileView) -
             f"INPLACE pads one address, but `out` is at {out.address:#x} and `src` at {src.address:#x}; "
             "use mode=pl.FillPadMode.NORMAL",
         )
+    if out.spec.space is Space.Mat and (out.address, out.valid) != (src.address, src.valid):
+        cause = "in Mat, pto-isa pads `out` beyond its own valid shape, and copies nothing from `src`"
+        machine.warn("unsettled", f"{cause}; pass one tile as both")
     if (out.address, out.spec.shape, out.spec.layout) != (src.address, src.spec.shape, src.spec.layout):
         out.write(data.read())
     element = pad_element(out.spec.pad, out.dtype)

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from pypto_ir.dialects.tile.conversions import RoundMode
 from pypto_ir.dialects.tile.copies import OutboundOp
-from pypto_ir.dialects.tile.elementwise import RoundMode
 from pypto_ir.sim.numerics import Array, convert, narrow, numpy_dtype, widen
 from pypto_ir.sim.ops.arithmetic import relu
 from pypto_ir.sim.views import TileView

@@ -7,7 +7,7 @@ import numpy as np
 from pypto_ir.dialects.tile import fused as ops
 from pypto_ir.sim.numerics import Array, narrow, widen, widened_scalar
 from pypto_ir.sim.ops.arithmetic import relu
-from pypto_ir.sim.ops.elementwise import write_converted
+from pypto_ir.sim.ops.conversions import write_converted
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
 
@@ -32,35 +32,36 @@ _PARTIAL: dict[type[ops.PartialOp], _Formula] = {
 def through_lhs(machine: Machine, op: ops.ThroughLhsOp, out: TileView, lhs: TileView, rhs: TileView) -> None:
     lhs.write_narrowed(_INTO_LHS[type(op)](lhs.read_widened(out.valid), rhs.read_widened(out.valid)))
     if isinstance(op, ops.ThenCastOp):
-        write_converted(out, lhs, op.mode)
+        write_converted(machine, out, lhs, op.mode)
     else:
         out.write_narrowed(relu(lhs.read_widened(out.valid)))
 
 
-def _then_add(out: TileView, first_step: _Formula, *inputs: TileView) -> Array:
-    """`first_step` of two inputs, rounded, plus the third."""
-    first, second, third = (given.read_widened(out.valid) for given in inputs)
-    return np.add(widen(narrow(first_step(first, second), out.dtype), out.dtype), third)
-
-
 @implements(ops.AddcOp)
 def addc(machine: Machine, op: ops.AddcOp, out: TileView, a: TileView, b: TileView, c: TileView) -> None:
-    out.write_narrowed(_then_add(out, np.add, a, b, c))
+    first, second, third = (given.read_widened(out.valid) for given in (a, b, c))
+    out.write_narrowed(widen(narrow(first + second, out.dtype), out.dtype) + third)
+
+
+def _multiply_then_add(out: TileView, product: TileView, factor: TileView, addend: TileView) -> Array:
+    """Do `product *= factor`, and return `product + addend`, over the valid region of `out`."""
+    product.write_narrowed(product.read_widened(out.valid) * factor.read_widened(out.valid))
+    return np.add(product.read_widened(out.valid), addend.read_widened(out.valid))
 
 
 @implements(ops.MulAddDstOp)
 def mul_add_dst(machine: Machine, op: ops.MulAddDstOp, out: TileView, lhs: TileView, rhs: TileView) -> None:
-    out.write_narrowed(_then_add(out, np.multiply, lhs, rhs, out))
+    out.write_narrowed(_multiply_then_add(out, lhs, rhs, out))
 
 
 @implements(ops.FusedMulAddOp)
 def fused_mul_add(machine: Machine, op: ops.FusedMulAddOp, out: TileView, lhs: TileView, rhs: TileView) -> None:
-    out.write_narrowed(_then_add(out, np.multiply, out, lhs, rhs))
+    out.write_narrowed(_multiply_then_add(out, lhs, out, rhs))
 
 
 @implements(ops.FusedMulAddReluOp)
 def fused_mul_add_relu(machine: Machine, op: ops.FusedMulAddReluOp, out: TileView, a: TileView, b: TileView) -> None:
-    out.write_narrowed(relu(_then_add(out, np.multiply, out, a, b)))
+    out.write_narrowed(relu(_multiply_then_add(out, a, out, b)))
 
 
 @implements(ops.AxpyOp)

@@ -176,14 +176,6 @@ func.func @f(%brain: !tile.buf<32x64xbf16, Vec, ND>) {
 
 // -----
 
-func.func @f(%v: !tile.buf<32x64xfp32, Vec, ND>, %h: !tile.buf<32x64xfp16, Vec, ND>) {
-  // CHECK: error: {{.*}}CAST_ODD rounds only fp32 to fp16
-  tile.cast %v, %h, mode = CAST_ODD
-  func.return
-}
-
-// -----
-
 func.func @f(%v: !tile.buf<32x64xfp32, Vec, ND>, %col: !tile.buf<32x1xfp32, Vec, DN>) {
   // CHECK: error: {{.*}}dim=2 is not a direction
   tile.reduce_sum %col, %v, %v, dim = 2

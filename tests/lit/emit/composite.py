@@ -23,6 +23,14 @@ def steps(unused: pl.DT_INT64):
         # A3-NEXT: pipe_barrier(PIPE_V);
         # CHECK-NEXT: TCVT(half_v, a, RoundMode::CAST_ROUND, SaturationMode::ON);
         pl.sub_relu_cast(half, a, b, target_type=pl.DT_FP16)
+        short = tile(8, 64, pl.DT_INT16)
+        # CHECK: TCVT(short_v, a, RoundMode::CAST_TRUNC, SaturationMode::OFF);
+        pl.cast(short, a, mode=pl.RoundMode.CAST_NONE)
+        total = tile(8, 64)
+        # CHECK: TMUL(a, a, b);
+        # A3-NEXT: pipe_barrier(PIPE_V);
+        # CHECK-NEXT: TADD(total, a, total);
+        pl.mul_add_dst(total, a, b)
 
 
 @pl.jit(auto_sync=True)

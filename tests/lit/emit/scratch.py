@@ -20,7 +20,7 @@ def centre(x):
             pl.store(x, block, [row, 0])
 
 
-# CHECK: remark: pto-isa overwrites UB from 0x2e000 on for this op, and `{{mean|block}}` lies there
+# CHECK: warning: unsettled: pto-isa overwrites UB from 0x2e000 on for this op, and `{{mean|block}}` lies there
 @pl.jit(multi_buffer=2)
 def fills_ub(x: Matrix):
     centre(x)

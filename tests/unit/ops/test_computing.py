@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.kernels import fetch, matrix, refused, sample, tile
 
+import pypto_ir
 import pypto_ir.language as pl
 from pypto_ir.sim.numerics import numpy_dtype
 
@@ -118,18 +119,18 @@ def test_shifts(dtype):
 @pytest.mark.parametrize(
     ("name", "formula", "lhs_after"),
     [
-        ("add_relu", lambda z, x, y: np.maximum(x + y, 0), operator.add),
-        ("sub_relu", lambda z, x, y: np.maximum(x - y, 0), operator.sub),
-        ("mul_add_dst", lambda z, x, y: x * y + z, None),
-        ("fused_mul_add", lambda z, x, y: x * z + y, None),
-        ("fused_mul_add_relu", lambda z, x, y: np.maximum(z * x + y, 0), None),
+        ("add_relu", lambda z, x, y: np.maximum(x + y, 0), lambda z, x, y: x + y),
+        ("sub_relu", lambda z, x, y: np.maximum(x - y, 0), lambda z, x, y: x - y),
+        ("mul_add_dst", lambda z, x, y: x * y + z, lambda z, x, y: x * y),
+        ("fused_mul_add", lambda z, x, y: x * z + y, lambda z, x, y: x * z),
+        ("fused_mul_add_relu", lambda z, x, y: np.maximum(z * x + y, 0), lambda z, x, y: x * z),
     ],
 )
 def test_chains_round_at_each_step(name, formula, lhs_after, dtype):
     z, x, y = operands(dtype, 3)
     lhs = x.copy()
     assert_array_equal(run(getattr(pl, name), dtype, lhs, y, out=z), formula(z, x, y))
-    assert_array_equal(lhs, lhs_after(x, y) if lhs_after else x)
+    assert_array_equal(lhs, lhs_after(z, x, y))
 
 
 def test_mul_add_dst_rounds_as_measured_on_the_device():
@@ -173,7 +174,7 @@ def test_chains_that_end_in_a_cast(name, formula, source, target):
     x, y = operands(source)
     expected = formula(x, y)
     out = run(then_cast(getattr(pl, name), target), source, x, y, result=target)
-    assert_array_equal(out, expected.astype(out.dtype))
+    assert_array_equal(out, np.rint(expected) if source is target else expected.astype(out.dtype))
     assert_array_equal(x, expected)
 
 
@@ -296,12 +297,12 @@ def test_casts_to_whole_numbers(source, target, mode):
     ("wide", "narrow", "mode", "values", "expected"),
     [
         (FP32, pl.DT_FP8E4M3FN, "CAST_RINT", [17, 19, -448, 2**-9], [16, 20, -448, 2**-9]),
-        (FP32, pl.DT_FP8E5M2, "CAST_RINT", [9, 11, 1e6], [8, 12, np.inf]),
+        (FP32, pl.DT_FP8E5M2, "CAST_RINT", [9, 11, 1e6], [8, 12, 57344]),
         (FP32, pl.DT_HF8, "CAST_ROUND", [1.0625, -18, 32768], [1.125, -20, 32768]),
         (BF16, pl.DT_FP4E2M1, "CAST_FLOOR", [0.75, -2.5, 100], [0.5, -3, 6]),
         (BF16, pl.DT_FP4E1M2, "CAST_CEIL", [0.3, -1.3], [0.5, -1.25]),
         (FP16, pl.DT_INT4, "CAST_RINT", [2.5, -3.5, 9, -20], [2, -4, 7, -8]),
-        (I32, U8, "CAST_NONE", [-1, 7, 300], [0, 7, 255]),
+        (I32, I16, "CAST_NONE", [-1, 7, 65539], [-1, 7, 3]),
     ],
 )
 def test_casts_through_narrow_formats(wide, narrow, mode, values, expected):
@@ -311,7 +312,8 @@ def test_casts_through_narrow_formats(wide, narrow, mode, values, expected):
         pl.cast(between, a, mode=pl.RoundMode[mode])
         pl.cast(out, between)
 
-    out = run(body, wide, np.resize(values, RAGGED).astype(numpy_dtype(wide)))
+    with pypto_ir.options(arch="a2a3" if narrow is pl.DT_INT4 else "ascend950"):
+        out = run(body, wide, np.resize(values, RAGGED).astype(numpy_dtype(wide)))
     assert_array_equal(out.astype(np.float64), np.resize(expected, RAGGED))
 
 
@@ -342,7 +344,7 @@ def select_by_floats(out, a, b):
         (pl.argmax, FP32, FP32, "result of tile.argmax has no fp32 form"),
         (pl.row_argmin, I8, I32, "dim=0 has no int8 form"),
         (pl.row_min, BF16, BF16, "dim=0 has no bf16 form"),
-        (cast_to_fp8, FP16, FP16, "no cast from fp16 to fp8e4m3fn; go through fp32"),
+        (cast_to_fp8, FP16, FP16, "not turn fp16 into fp8e4m3fn on ascend950; go through fp32"),
     ],
 )
 def test_refusals(body, dtype, result, message):

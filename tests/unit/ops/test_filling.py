@@ -143,7 +143,7 @@ def test_transpose(dtype):
 def test_masks_and_saturation_flags_leave_tile_ops_alone():
     @pl.jit(auto_sync=True)
     def kernel(x: matrix(pl.DT_FP32), out: matrix(pl.DT_INT16)):
-        pl.set_saturation_flag(mode=Saturation.CAST, enable=False)
+        pl.set_saturation_flag(mode=Saturation.CAST, enable=True)
         with pl.section_vector():
             result = fit(tile(SHAPE, pl.DT_INT16, 1), out)
             pl.set_mask_count()
@@ -156,7 +156,7 @@ def test_masks_and_saturation_flags_leave_tile_ops_alone():
 
     x, out = np.round(sample(RAGGED, pl.DT_FP32) * 20000), np.zeros(RAGGED, np.int16)
     assert not kernel(x, out).findings
-    assert_array_equal(out, x.clip(-32768, 32767))
+    assert_array_equal(out, x.astype(np.int32).astype(np.int16))
 
 
 def test_the_control_register():

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from pypto_ir.dialects.tile.elementwise import RoundMode
+from pypto_ir.dialects.tile.conversions import RoundMode
 from pypto_ir.sim.numerics import convert, narrow, numpy_dtype, stored_scalar, widen
 from pypto_ir.target import DType
 

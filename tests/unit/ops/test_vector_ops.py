@@ -99,7 +99,7 @@ def test_exp(dtype):
     ("source", "target", "mode", "values", "expected"),
     [
         (pl.DT_FP32, pl.DT_FP16, None, [2049, -2049, 2048.5], [2050, -2050, 2048]),
-        (pl.DT_FP32, pl.DT_FP16, "CAST_RINT", [2049, 2051, 1e6], [2048, 2052, np.inf]),
+        (pl.DT_FP32, pl.DT_FP16, "CAST_RINT", [2049, 2051, 1e6], [2048, 2052, 65504]),
         (pl.DT_FP32, pl.DT_FP16, "CAST_ODD", [1.0001, 2], [1.0009765625, 2]),
         (pl.DT_FP16, pl.DT_FP32, "CAST_NONE", [2.0**-24, 65504], [2.0**-24, 65504]),
         (pl.DT_FP32, pl.DT_INT32, "CAST_FLOOR", [1.6, -1.6, 1e20], [1, -2, 2**31 - 1]),

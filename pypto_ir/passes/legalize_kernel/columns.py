@@ -1,0 +1,22 @@
+"""Lets an elementwise op take `[n, 1]` columns that have no address, which their author could not see as rows."""
+
+from xdsl.dialects.builtin import UnitAttr
+
+from pypto_ir.analysis.allocations import allocations_of
+from pypto_ir.analysis.origins import Origins
+from pypto_ir.dialects.system.kernel import KernelOp
+from pypto_ir.dialects.tile.elementwise import ElementwiseOp
+from pypto_ir.dialects.tile.streaming import AS_ROWS
+from pypto_ir.passes.support.editing import program_ops
+
+
+def mark_columns(kernel: KernelOp) -> None:
+    """A mark, unlike a view, leaves the planner its exact knowledge of what each op reads and writes."""
+    ops = [op for op in program_ops(kernel) if isinstance(op, ElementwiseOp) and op.takes_columns()]
+    if not ops:
+        return
+    origins = Origins(kernel)
+    for op in ops:
+        tiles = (tile for _, value in op.memory_operands() for tile in allocations_of(value, origins))
+        if any(tile.slot_addresses() is None for tile in tiles):
+            op.attributes[AS_ROWS] = UnitAttr()

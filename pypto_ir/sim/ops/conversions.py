@@ -1,0 +1,43 @@
+"""The conversion that `cast` and the fused ops that end in one share."""
+
+import numpy as np
+
+from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.tile.conversions import RoundMode, rounding, saturates
+from pypto_ir.sim.chip.registers import CTRL_AT_LAUNCH
+from pypto_ir.sim.numerics import Array, convert, round_to_whole, widen
+from pypto_ir.sim.numerics.formats import FLOAT_FORMATS
+from pypto_ir.sim.semantics import Machine
+from pypto_ir.sim.views import TileView
+from pypto_ir.target import DType
+
+_QUIET_NAN, _MAGNITUDE = 0x7FC0_0000, 0x7FFF_FFFF
+
+
+def write_converted(machine: Machine, out: TileView, src: TileView, mode: RoundMode) -> None:
+    source, result = src.dtype, out.dtype
+    values, mode = src.area(*out.valid).read(), rounding(mode, source, result)
+    if source is result:
+        out.write(round_to_whole(values, mode))
+        return
+    if source.is_float() and result is not DType.FP32 and values.size:
+        values, source = widen(values, source), DType.FP32
+        if doubt := _doubt(machine, values, src.dtype, result):
+            machine.warn("unsettled", f"this cast from {src.dtype} to {result} {doubt}")
+    out.write(convert(values, source, result, mode, saturates(src.dtype, result)))
+
+
+def _doubt(machine: Machine, values: Array, source: DType, result: DType) -> str | None:
+    """Tell why the sources do not settle the result for these fp32 values, if they do not."""
+    if result.is_int():
+        if not saturates(source, result) and (np.abs(values) >= 2.0**31).any():
+            return "wraps a value beyond the range of int32, which the device may clamp first; clamp it yourself"
+        return None
+    # Poison is a NaN with other bits. Kernels may cast undefined bytes that nobody reads.
+    if np.isnan(values.max()) and (values.view(np.uint32) & _MAGNITUDE == _QUIET_NAN).any():
+        return "keeps a NaN, which the device may turn into 0; replace it first, with select"
+    # pto-isa turns saturation on for each cast, except for these.
+    follows_ctrl = result.width <= 8 and machine.registers.control != CTRL_AT_LAUNCH
+    if (follows_ctrl or machine.target.name in ON_A2A3) and (np.abs(values) > FLOAT_FORMATS[result].largest).any():
+        return "saturates a value that the device may let overflow; clamp it first"
+    return None
