@@ -7,18 +7,18 @@ from functools import partial, reduce
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
-from pypto_ir.dialects.tile import descriptors, elementwise, fused, matmul, reduction
-from pypto_ir.dialects.tile.conversions import CASTS, RoundMode
+from pypto_ir.dialects.tile import elementwise, fused, reduction
+from pypto_ir.dialects.tile.conversions import RoundMode
 from pypto_ir.dialects.tile.filling import ExpandsOp
-from pypto_ir.dialects.tile.rules import route
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import dtype_from, sizes
+from pypto_ir.frontend.value.casts import cast_chain
 from pypto_ir.frontend.value.incore import InCoreTranslator
 from pypto_ir.frontend.value.placement import dtype_of, shape_of
 from pypto_ir.frontend.value.terms import Index
 from pypto_ir.frontend.value.vocabulary import INCORE
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
-from pypto_ir.target import DType, Space
+from pypto_ir.target import DType
 
 _Op = type[DeclaredOp]
 _UNORDERED = (elementwise.AddOp, elementwise.MulOp, elementwise.MaximumOp, elementwise.MinimumOp)
@@ -150,11 +150,6 @@ def _cast_scalar(tr: InCoreTranslator, value: Value, dtype: Value) -> Scalar:
     return scalars.convert(tr.builder, value, wanted)
 
 
-def _hops(tr: InCoreTranslator, source: DType, wanted: DType) -> list[DType]:
-    """The shortest chain of casts that the target has."""
-    return route(CASTS[tr.tiles.target.name], source, wanted) or [wanted]
-
-
 @INCORE("cast")
 def cast(tr: InCoreTranslator, input: Value, dtype: Value, mode: Value = "round") -> Value:
     if scalars.is_number(input):
@@ -163,71 +158,6 @@ def cast(tr: InCoreTranslator, input: Value, dtype: Value, mode: Value = "round"
     if rounding is None:
         raise Refusal(f"`mode` is {describe(mode)}; pass one of {', '.join(map(repr, _ROUNDINGS))}")
     tile = tr.tiles.in_vec(input)
-    for hop in _hops(tr, dtype_of(tile), dtype_from(dtype)):
+    for hop in cast_chain(tr.tiles.target, dtype_of(tile), dtype_from(dtype)):
         tile = tr.tiles.emit(elementwise.CastOp, out=tr.tiles.like(tile, hop), src=tile, mode=rounding).out
     return tile
-
-
-def _factors(tr: InCoreTranslator, lhs: Value, rhs: Value, a_trans: Value, b_trans: Value) -> dict[str, SSAValue]:
-    left, right = shape_of(lhs), shape_of(rhs)
-    if a_trans is not False or b_trans is not False:
-        raise Refusal("a_trans and b_trans are for tensors; transpose a tile with pl.tile.transpose_view")
-    if left[1] != right[0]:
-        raise Refusal(f"{list(left)} and {list(right)} cannot be multiplied; give them one inner size")
-    return {"lhs_tile": tr.tiles.in_space(lhs, Space.Left), "rhs_tile": tr.tiles.in_space(rhs, Space.Right)}
-
-
-def _product(tr: InCoreTranslator, operands: dict[str, SSAValue], out_dtype: Value = None) -> Value:
-    left, right = operands["lhs_tile"], operands["rhs_tile"]
-    dtype = DType.INT32 if dtype_of(left).is_int() else DType.FP32
-    if out_dtype not in (None, dtype):
-        raise Refusal(f"tiles of {dtype_of(left)} accumulate in {dtype}; drop `out_dtype`, and pl.cast the result")
-    valid = tr.tiles.valid_of(left)[0], tr.tiles.valid_of(right)[1]
-    out = tr.tiles.new((shape_of(left)[0], shape_of(right)[1]), dtype, Space.Acc, valid)
-    return tr.tiles.emit(matmul.MatmulOp, dst_tile=out, **operands).dst_tile
-
-
-@INCORE("matmul")
-def product(
-    tr: InCoreTranslator,
-    lhs: Value,
-    rhs: Value,
-    out_dtype: Value = None,
-    a_trans: Value = False,
-    b_trans: Value = False,
-) -> Value:
-    return _product(tr, _factors(tr, lhs, rhs, a_trans, b_trans), out_dtype)
-
-
-@INCORE("matmul_bias")
-def matmul_bias(tr: InCoreTranslator, lhs: Value, rhs: Value, bias: Value) -> Value:
-    return _product(tr, _factors(tr, lhs, rhs, False, False) | {"bias_tile": tr.tiles.in_space(bias, Space.Bias)})
-
-
-@INCORE("matmul_acc")
-def matmul_acc(
-    tr: InCoreTranslator,
-    acc: Value,
-    lhs: Value,
-    rhs: Value,
-    a_trans: Value = False,
-    b_trans: Value = False,
-    init_cond: Value = False,
-) -> Value:
-    """The sum shares the buffer of `acc`. Where `init_cond` holds, the product replaces its contents."""
-    factors, total = _factors(tr, lhs, rhs, a_trans, b_trans), tr.tiles.in_space(acc, Space.Acc)
-    if shape_of(total) != (wanted := (shape_of(lhs)[0], shape_of(rhs)[1])):
-        raise Refusal(f"the accumulator is {list(shape_of(total))} and the product {list(wanted)}; give them one shape")
-
-    def start() -> bool:
-        return bool(tr.tiles.emit(matmul.MatmulOp, dst_tile=total, **factors))
-
-    def add() -> bool:
-        return bool(tr.tiles.emit(matmul.MatmulAccOp, dst_tile=total, acc_tile=total, **factors))
-
-    if isinstance(starts := tr.truth(init_cond), bool):
-        (start if starts else add)()
-    else:
-        tr.branch(starts.ssa, start, add, lambda _: True)
-    result = tr.tiles.overwritten[total] = tr.builder.emit(descriptors.SnapshotOp(total)).result
-    return result

@@ -50,7 +50,7 @@ class Operand(Array):
 class InCoreTranslator(ValueTranslator):
     def __init__(self, target: Target, rank_count: int, dimensions: dict[Dynamic, int], choices: Choices) -> None:
         super().__init__(dimensions)
-        self.rank_count, self.tiles = rank_count, Tiles(self.builder, target, choices)
+        self.rank_count, self.tiles = rank_count, Tiles(self.builder, target, choices, self.binary)
         self.indices: set[SSAValue] = set()
         """The scalars that are known to be of the index type."""
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import math
 from dataclasses import replace
+from functools import partial
 
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.system.debug import AssertOp
 from pypto_ir.dialects.tile import descriptors, transfer
 from pypto_ir.dialects.tile.element import GetValOp, SetValOp
 from pypto_ir.dialects.tile.filling import ExpandsOp, FillPadOp, TransposeOp
@@ -20,7 +22,7 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create
 from pypto_ir.frontend.value.arrays import dtype_from, sizes
 from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
-from pypto_ir.frontend.value.placement import FED_BY_MAT, Part, Shape, dtype_of, is_tile, shape_of
+from pypto_ir.frontend.value.placement import FACTORS, FED_BY_MAT, Part, Shape, dtype_of, is_tile, shape_of, space_of
 from pypto_ir.frontend.value.terms import AtomicType
 from pypto_ir.frontend.value.vocabulary import INCORE
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
@@ -121,6 +123,12 @@ def store(
 @INCORE("move")
 def move(tr: InCoreTranslator, tile: Value, target_memory: Value) -> Value:
     space = tr.tiles.space_here(target_memory)
+    if space in FACTORS and tr.tiles.valid_of(tile) != shape_of(tile):
+        tr.tiles.defer_moves()
+    if space in FACTORS and tr.tiles.choices.defers_moves:
+        if space_of(tile) is Space.Mat:
+            return tile
+        space = Space.Mat
     moved = tr.tiles.in_space(tile, space)
     return moved if moved is tile or space is not Space.Mat else tr.tiles.movable(moved)
 
@@ -143,15 +151,12 @@ def slice_of(tr: InCoreTranslator, input: Value, shape: Value, offsets: Value, v
     if not isinstance(input, Part) and tile_spec(input).space is Space.Mat and valid_shape is None:
         return Part(shape, (input, *offsets))
     tile = tr.tiles.in_vec(input)
-    if valid_shape is None and tr.tiles.choices.has_partial_tiles:
-        left = (tr.distance(start, stop) for start, stop in zip(offsets, tr.tiles.valid_of(tile), strict=True))
-        valid_shape = [tr.binary("max", tr.binary("min", *pair), 0) for pair in zip(left, shape, strict=True)]
-    return tr.tiles.extracted(tile, shape, offsets, Space.Vec, valid_shape)
+    return tr.tiles.extracted(tile, shape, offsets, Space.Vec, valid_shape or tr.tiles.valid_in(tile, shape, offsets))
 
 
 @INCORE("extract")
 def extract(tr: InCoreTranslator, src: Value, row: Value, col: Value, shape: Value, target_memory: Value) -> Value:
-    source = tr.tiles.in_space(src, Space.Mat) if target_memory in FED_BY_MAT else src
+    source = move(tr, src, Space.Mat) if target_memory in FED_BY_MAT and space_of(src) is not Space.Mat else src
     return move(tr, slice_of(tr, source, shape, (row, col)), target_memory)
 
 
@@ -211,13 +216,20 @@ def reshape(tr: InCoreTranslator, input: Value, shape: Value) -> Value:
 
 
 def _reshaped_region(tr: InCoreTranslator, tile: SSAValue, width: int) -> tuple[Value, Value]:
-    """The valid shape that reaches the last valid cell, in rows of `width`. It must not be known to add cells."""
-    rows, cols = tr.tiles.valid_of(tile)
-    before_last_row = tr.binary(ast.Mult, tr.distance(1, rows), shape_of(tile)[1])
-    count = tr.binary("max", tr.binary(ast.Add, before_last_row, cols), 0)
-    has_gaps = type(cols) is int and 0 < cols < shape_of(tile)[1] and rows not in (0, 1) and shape_of(tile)[0] > 1
-    if has_gaps or (type(count) is int and count > width and count % width):
-        raise Refusal(f"the valid cells of this tile form no box in rows of {width}; pl.fillpad it first")
+    """Return the valid shape that holds the same cells in rows of `width`. The launch checks run-time sizes."""
+    (rows, cols), (height, pitch) = tr.tiles.valid_of(tile), shape_of(tile)
+    least, most = partial(tr.binary, "min"), partial(tr.binary, "max")
+    count = tr.binary(ast.Mult, most(rows, 0), most(cols, 0))
+    # Each of these is positive only if the cells form no box.
+    gaps = 0 if height == 1 or rows in (0, 1) or cols == pitch else least(cols, tr.distance(cols, pitch))
+    ragged = least(tr.distance(width, count), tr.binary(ast.Mod, count, width))
+    flaw = most(gaps if gaps == 0 else least(gaps, tr.distance(1, rows)), ragged)
+    problem = f"the valid cells of this tile form no box in rows of {width}; pl.fillpad it first"
+    if any(type(it) is int and it > 0 for it in (gaps, flaw)):
+        raise Refusal(problem)
+    if type(flaw) is not int:
+        holds = tr.compare(ast.LtE, flaw, 0)
+        tr.tiles.emit(AssertOp, condition=holds, text="a reshape keeps the valid cells", format_str=problem)
     return tr.binary(ast.FloorDiv, tr.binary(ast.Add, count, width - 1), width), tr.binary("min", count, width)
 
 
@@ -236,13 +248,20 @@ def transpose(tr: InCoreTranslator, input: Value, axis1: Value = 0, axis2: Value
 def transpose_view(tr: InCoreTranslator, tile: Value) -> Value:
     if not is_tile(tile) or isinstance(tile, Part) or tile_spec(tile).space is not Space.Mat:
         return transpose(tr, tile)
-    return tr.tiles.limited(tr.tiles.view(tile, TileType(transposed(tile_spec(tile)))), tr.tiles.valid_of(tile)[::-1])
+    view = tr.tiles.view(tile, TileType(transposed(tile_spec(tile))))
+    tr.tiles.transposed[view] = tr.tiles.transposed.get(tile, tile)
+    return tr.tiles.limited(view, tr.tiles.valid_of(tile)[::-1])
 
 
 @INCORE("set_validshape")
 def set_validshape(tr: InCoreTranslator, tile: Value, valid_rows: Value, valid_cols: Value) -> Value:
     source = tile if is_tile(tile) and not isinstance(tile, Part) else tr.tiles.in_vec(tile)
-    return tr.tiles.limited(tr.tiles.view(source, TileType(tile_spec(source))), (valid_rows, valid_cols))
+    if space_of(source) in FACTORS:
+        tr.tiles.defer_moves()
+    view = tr.tiles.limited(tr.tiles.view(source), (valid_rows, valid_cols))
+    if source in tr.tiles.blanks and space_of(source) is Space.Acc:
+        tr.tiles.blanks.add(view)
+    return view
 
 
 @INCORE("fillpad")

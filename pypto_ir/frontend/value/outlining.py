@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Region, SSAValue
 
 from pypto_ir.collector import collector_paused
-from pypto_ir.diagnostics import KernelError
+from pypto_ir.diagnostics import Finding, KernelError, collect_warnings
 from pypto_ir.dialects.declaration import Role
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import located
@@ -20,7 +20,8 @@ from pypto_ir.dialects.tile.descriptors import MakeTensorOp
 from pypto_ir.dialects.types import TensorSpec, TensorType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.context import name_value
-from pypto_ir.frontend.value import compute, movement, remote  # noqa: F401  (they fill the tables of names)
+from pypto_ir.frontend.value import compute, movement, products, remote  # noqa: F401  (they fill the name tables)
+from pypto_ir.frontend.value.accumulators import check_sums
 from pypto_ir.frontend.value.arrays import Array, dense_strides
 from pypto_ir.frontend.value.in_place import update_in_place
 from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
@@ -57,17 +58,20 @@ class Outlined:
     written: set[int]
     """The positions of the arguments that it may write."""
     rebound: dict[int, KernelError]
+    warnings: list[Finding] = field(default_factory=list)
 
 
 def outline(name: str, location: LocationAttr, signature: Signature, body: Body) -> Outlined:
     choices = Choices()
     while True:
-        with collector_paused(), suppress(Revised):
+        with collector_paused(), suppress(Revised), collect_warnings() as warnings:
             tr = InCoreTranslator(TARGETS[signature.arch], signature.rank_count, dict(signature.dimensions), choices)
             tr.builder.location = location
             arguments = {key: _argument(tr, key, kind) for key, kind in signature.parameters}
             tr.outputs = {key: arguments[key] for key in signature.outputs}
-            return _finished(tr, name, location, signature, arguments, body(tr, dict(arguments)))
+            kernel = _finished(tr, name, location, signature, arguments, body(tr, dict(arguments)))
+            kernel.warnings = warnings
+            return kernel
 
 
 def _argument(tr: InCoreTranslator, name: str, kind: Array | DType | Index) -> Value:
@@ -97,6 +101,7 @@ def _finished(
     arguments: Mapping[str, Value],
     result: Value,
 ) -> Outlined:
+    check_sums(tr.tiles)
     changed: set[SSAValue] = {
         value
         for op in tr.builder.entry.walk()

@@ -6,14 +6,19 @@ A memory is chosen where a value is made, but the ops that use it decide which i
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from functools import partial, reduce
+from typing import Any, NamedTuple, NoReturn
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Region, SSAValue
 
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.rules import ON_950
+from pypto_ir.dialects.system.control import IfOp, YieldOp
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.tile.movement import MoveOp
 from pypto_ir.dialects.tile.transfer import LoadOp, StoreOp
@@ -23,11 +28,12 @@ from pypto_ir.frontend.binding import create, create_from
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.pro.tile_type import TileType as Description
 from pypto_ir.frontend.value.arrays import Array
-from pypto_ir.frontend.values import Compound, Refusal, Value, describe, has_type
+from pypto_ir.frontend.values import Compound, Refusal, Scalar, Value, constant, describe, has_type, is_constant
 from pypto_ir.target import DType, Space, Target
 
 Shape = tuple[int, ...]
-FED_BY_MAT = (Space.Left, Space.Right, Space.Bias)
+FACTORS = (Space.Left, Space.Right)
+FED_BY_MAT = (*FACTORS, Space.Bias)
 
 
 class Revised(Exception):
@@ -42,6 +48,20 @@ class Choices:
     """The variables, by function, whose tiles would be in different memories where paths meet, and so all go to Vec."""
     has_partial_tiles: bool = False
     """Whether results have to take over the valid shapes of their operands."""
+    defers_moves: bool = False
+    """Whether a tile that is moved to Left or Right stays in Mat, until a product knows which part of it to move."""
+    padded: set[LocationAttr] = field(default_factory=set)
+    """The `matmul_acc` calls that must not change the rows past those of their product."""
+
+
+class Sum(NamedTuple):
+    """One call of `matmul_acc`."""
+
+    total: SSAValue
+    rows: Value
+    """The valid rows of its product."""
+    starts: bool | Scalar
+    site: LocationAttr
 
 
 class Part(Compound):
@@ -70,17 +90,26 @@ def dtype_of(value: Value) -> DType:
     return tile_spec(value.parts[0] if isinstance(value, Part) else value).dtype
 
 
+def space_of(value: Value) -> Space:
+    shape_of(value)
+    return Space.Mat if isinstance(value, Part) else tile_spec(value).space
+
+
 class Tiles:
-    def __init__(self, builder: Builder, target: Target, choices: Choices) -> None:
-        self.builder, self.target, self.choices = builder, target, choices
+    def __init__(
+        self, builder: Builder, target: Target, choices: Choices, binary: Callable[[object, Value, Value], Value]
+    ) -> None:
+        self.builder, self.target, self.choices, self._binary = builder, target, choices, binary
         self.scratch: dict[tuple[LocationAttr, TensorSpec], SSAValue] = {}
         """The hidden tensor arguments through which tiles pass between the cube core and a vector core."""
         self.blanks: set[SSAValue] = set()
         """Those that were created with no contents."""
-        self.overwritten: dict[SSAValue, SSAValue] = {}
-        """Each accumulator that was added to in place, with the sum."""
-        self._stated: dict[SSAValue, tuple[Value, ...]] = {}
-        """The valid shapes that the tiles were given, where they differ from their shapes."""
+        self.sums: dict[SSAValue, Sum] = {}
+        """The results of `matmul_acc`."""
+        self.transposed: dict[SSAValue, SSAValue] = {}
+        """For each transposed view in Mat, the tile that it shows."""
+        self.stated: dict[SSAValue, tuple[Value, ...]] = {}
+        """The valid shapes that the tiles were made with."""
         self._sites: dict[SSAValue, tuple[LocationAttr, tuple[Space, ...]]] = {}
 
     def emit(self, op: type[DeclaredOp], /, **values: Value) -> Any:
@@ -101,29 +130,63 @@ class Tiles:
     def like(self, tile: SSAValue, dtype: DType | None = None, space: Space = Space.Vec) -> SSAValue:
         return self.new(shape_of(tile), dtype or dtype_of(tile), space, self.valid_of(tile))
 
-    def view(self, tile: SSAValue, kind: TileType) -> SSAValue:
-        return create(self.builder, descriptors.ReinterpretOp, tile, result_types=[kind]).result
+    def view(self, tile: SSAValue, kind: TileType | None = None) -> SSAValue:
+        """Return a new descriptor for the buffer of `tile`, with all of it valid."""
+        view = create(self.builder, descriptors.ReinterpretOp, tile, result_types=[kind or tile.type]).result
+        return self.limited(view, None)
 
     def limited(self, tile: SSAValue, valid: Value) -> SSAValue:
         """Set the valid shape of a descriptor that nothing has used yet."""
-        if valid is None or tuple(valid) == shape_of(tile):
-            return tile
-        if not self.choices.has_partial_tiles:
-            self.choices.has_partial_tiles = True
-            raise Revised
-        self.emit(descriptors.SetValidShapeOp, tile=tile, shape=tuple(valid))
-        self._stated[tile] = tuple(valid)
+        sizes = tuple(constant(size) if is_constant(size) else size for size in valid or shape_of(tile))
+        if sizes != shape_of(tile):
+            if not self.choices.has_partial_tiles:
+                self.choices.has_partial_tiles = True
+                raise Revised
+            self.emit(descriptors.SetValidShapeOp, tile=tile, shape=sizes)
+        self.stated[tile] = sizes
         return tile
 
-    def valid_of(self, tile: SSAValue) -> tuple[Value, ...]:
-        if not self.choices.has_partial_tiles:
+    def with_valid(self, tile: SSAValue, valid: Value) -> SSAValue:
+        return tile if tuple(valid) == self.valid_of(tile) else self.limited(self.view(tile), valid)
+
+    def valid_of(self, tile: Value) -> tuple[Value, ...]:
+        if not self.choices.has_partial_tiles or space_of(tile) in FACTORS:
             return shape_of(tile)
-        if tile in self._stated:
-            return self._stated[tile]
-        if isinstance(tile.owner, descriptors.MakeTileOp):
-            return shape_of(tile)
+        if isinstance(tile, Part):
+            return self.valid_in(tile.parts[0], tile.form, tile.parts[1:])
+        if tile in self.stated:
+            return self.stated[tile]
         queries = (self.builder.emit(descriptors.ValidDimOp(tile, axis)) for axis in (0, 1))
         return tuple(scalars.wrap_result(self.builder.optional(query)) for query in queries)
+
+    def valid_in(self, tile: SSAValue, shape: Shape, corner: Value) -> tuple[Value, ...]:
+        """Return the valid shape of a slice of `tile`."""
+
+        def clipped(valid: Value, whole: int, size: int, start: Value) -> Value:
+            if valid == whole or size == whole:
+                return size if valid == whole else valid
+            return self._binary("max", self._binary("min", self._binary(ast.Sub, valid, start), size), 0)
+
+        return tuple(map(clipped, self.valid_of(tile), shape_of(tile), shape, corner))
+
+    @contextmanager
+    def unless_empty(self, *sizes: Value) -> Iterator[None]:
+        """Run the ops that are emitted inside only if all of `sizes` are positive."""
+        doubtful = [size for size in sizes if not is_constant(size) or constant(size) <= 0]
+        if not doubtful:
+            yield
+            return
+        least, block = reduce(partial(self._binary, "min"), doubtful), Block()
+        self.builder.emit(IfOp(scalars.compare(self.builder, ast.Gt, least, 0).ssa, (), Region(block)))
+        with self.builder.inside(block):
+            yield
+            self.builder.emit(YieldOp())
+
+    def defer_moves(self) -> None:
+        """Keep every tile that the kernel holds in Left or Right whole, by keeping them all in Mat instead."""
+        if not self.choices.defers_moves:
+            self.choices.defers_moves = True
+            raise Revised
 
     def space_here(self, stated: Value) -> Space:
         if stated is not None and not isinstance(stated, Space):
@@ -156,30 +219,45 @@ class Tiles:
     def in_vec(self, value: Value) -> SSAValue:
         return self.in_space(value, Space.Vec)
 
+    def staged(self, value: Value, space: Space) -> Value:
+        """Return `value` in `space`, which Mat feeds, or else in Mat."""
+        if space_of(value) in FED_BY_MAT and space_of(value) is not space:
+            self._no_way(space_of(value), space)
+        return value if space_of(value) in (space, Space.Mat) else self.in_space(value, Space.Mat)
+
+    def fed(self, staged: Value, space: Space, valid: Value) -> SSAValue:
+        """Return a staged tile in `space`. A copy gets the valid shape `valid`."""
+        if isinstance(staged, Part):
+            return self.extracted(staged.parts[0], staged.form, staged.parts[1:], space, valid)
+        if space_of(staged) is space:
+            tile: SSAValue = staged
+        else:
+            tile = self.new(shape_of(staged), dtype_of(staged), space, valid)
+            self.emit(MoveOp, dst_tile=tile, src_tile=staged)
+        return tile
+
     def in_space(self, value: Value, space: Space) -> SSAValue:
         shape = shape_of(value)
+        if space in FED_BY_MAT:
+            return self.fed(staged := self.staged(value, space), space, self.valid_of(staged))
         if isinstance(value, Part):
             whole, *corner = value.parts
-            if space not in FED_BY_MAT:
-                return self.in_space(self.extracted(self.in_vec(whole), shape, corner, Space.Vec), space)
-            return self.extracted(whole, shape, corner, space)
+            part = self.extracted(self.in_vec(whole), shape, corner, Space.Vec, self.valid_of(value))
+            return self.in_space(part, space)
         tile: SSAValue = value
-        if tile in self.overwritten and self.builder.can_see(self.overwritten[tile]):
-            raise Refusal("pl.matmul_acc has added to this accumulator in place; use its result, or store this earlier")
         source = tile_spec(tile).space
         if source is space:
             return tile
         if source in FED_BY_MAT:
             self._no_way(source, space)
-        if space in FED_BY_MAT:
-            return self.copied(self.in_space(tile, Space.Mat), space)
-        self._revise(tile, space)
+        if source is not Space.Acc or tile in self.blanks:  # a sum is copied out, and its seed stays in Acc
+            self._revise(tile, space)
         if space not in (Space.Vec, Space.Mat) or source is Space.Mat:
             self._no_way(source, space)
         # A copy from Vec to Mat keeps the layout, whereas a load makes the fractals that Mat needs.
         # On A2/A3 a copy from Acc to Mat always narrows the dtype.
         if source is Space.Acc and self.target.name in ON_950:
-            return self.copied(tile, space)
+            return self._out_of_acc(tile, space)
         return self._through_gm(tile, space)
 
     def _no_way(self, source: Space, space: Space) -> NoReturn:
@@ -189,6 +267,15 @@ class Tiles:
     def copied(self, tile: SSAValue, space: Space) -> SSAValue:
         copy = self.like(tile, space=space)
         self.emit(MoveOp, dst_tile=copy, src_tile=tile)
+        return copy
+
+    def _out_of_acc(self, tile: SSAValue, space: Space) -> SSAValue:
+        """A move finds the fractals of Acc by the number of rows that it copies, so it has to take them all."""
+        copy = self.like(tile, space=space)
+        rows, cols = self.valid_of(copy)
+        ends = [self.with_valid(it, (shape_of(tile)[0], cols)) for it in (copy, tile)]
+        with self.unless_empty(rows, cols):
+            self.emit(MoveOp, dst_tile=ends[0], src_tile=ends[1])
         return copy
 
     def extracted(self, tile: SSAValue, shape: Shape, corner: Value, space: Space, valid: Value = None) -> SSAValue:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
 
+from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.system.ranks import CollectiveOp
 from pypto_ir.frontend.value.arrays import Array, dense_strides
 from pypto_ir.frontend.value.outlining import Outlined
@@ -77,6 +78,8 @@ class Task(NamedTuple):
     rank: int
     kernel: Outlined
     arguments: Sequence[View | int | float]
+    warnings: Sequence[Finding] = ()
+    """Those about its order among the tasks."""
 
 
 class Collective(NamedTuple):

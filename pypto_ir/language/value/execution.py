@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.context import Context
 
-from pypto_ir.diagnostics import Finding, KernelError, Topic
+from pypto_ir.diagnostics import Finding, KernelError, Topic, collect_warnings
 from pypto_ir.diagnostics.remarks import collect_remarks, remark
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.frontend.value.outlining import Outlined
@@ -19,6 +19,12 @@ from pypto_ir.sim.arguments import HostArray
 from pypto_ir.sim.launch import run
 
 
+class Lowered(NamedTuple):
+    program: ProgramOp
+    warnings: Sequence[Finding]
+    """Those from translating and lowering the kernel, which each launch of it reports."""
+
+
 def _in_upstream_words(finding: Finding) -> Finding:
     """Users search for the device compiler's phrase when tiles do not fit."""
     if finding.topic is not Topic.memory_overflow:
@@ -26,10 +32,10 @@ def _in_upstream_words(finding: Finding) -> Finding:
     return replace(finding, message=f"the buffer usage of this kernel exceeds platform limit: {finding.message}")
 
 
-def lowered(kernel: Outlined) -> ProgramOp:
+def lowered(kernel: Outlined) -> Lowered:
     module = kernel.module.clone()
     try:
-        with collect_remarks() as remarks:
+        with collect_remarks() as remarks, collect_warnings() as warnings:
             LowerKernelPass().apply(Context(), module)
     except KernelError as error:
         raise KernelError(map(_in_upstream_words, error.findings)) from None
@@ -37,21 +43,22 @@ def lowered(kernel: Outlined) -> ProgramOp:
         if finding.topic is not Topic.pro_language_only:
             remark(finding.message, *finding.locations)
     (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
-    return program
+    return Lowered(program, [*kernel.warnings, *warnings])
 
 
 def _on_host(argument: Any) -> Any:
     return HostArray(argument.bytes(), argument.shape) if isinstance(argument, View) else argument
 
 
-def run_on_device(plan: Plan, programs: Mapping[Outlined, ProgramOp]) -> None:
+def run_on_device(plan: Plan, programs: Mapping[Outlined, Lowered]) -> None:
     """Each task is a launch of its own."""
     for task in plan.steps:
         assert isinstance(task, Task)
-        run(programs[task.kernel], [_on_host(argument) for argument in task.arguments], 1, current_settings())
+        (program, warnings), arguments = programs[task.kernel], [_on_host(it) for it in task.arguments]
+        run(program, arguments, 1, current_settings(), warnings=[*warnings, *task.warnings])
 
 
-def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, ProgramOp]) -> None:
+def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, Lowered]) -> None:
     """All the tasks are one launch."""
     from pypto_ir.sim.ranks.host_collectives import submit_collective
     from pypto_ir.sim.ranks.world import World
@@ -68,7 +75,8 @@ def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, ProgramOp]) 
 
     for step in plan.steps:
         if isinstance(step, Task):
-            world.submit(step.rank, programs[step.kernel], [passed(argument) for argument in step.arguments])
+            (program, warnings), arguments = programs[step.kernel], [passed(it) for it in step.arguments]
+            world.submit(step.rank, program, arguments, warnings=[*warnings, *step.warnings])
         else:
             given = {key: (passed(it), it.dtype) if isinstance(it, View) else it for key, it in step.arguments.items()}
             submit_collective(world, step.op, arch=plan.arch, location=step.location, **given)

@@ -27,7 +27,7 @@ from pypto_ir.language.value.runtime import ARCHITECTURES, RunConfig
 from pypto_ir.settings import current_settings
 
 if TYPE_CHECKING:
-    from pypto_ir.dialects.interp import ProgramOp
+    from pypto_ir.language.value.execution import Lowered
 
 
 def _configuration(config: object) -> RunConfig:
@@ -59,7 +59,7 @@ class JitFunction(Function):
         super().__init__(function, plane, enclosing)
         update_wrapper(self, function, updated=())
         self._kernels: dict[Hashable, Outlined] = {}
-        self._programs: dict[Outlined, ProgramOp] = {}
+        self._programs: dict[Outlined, Lowered] = {}
         self._compiled: dict[Hashable, CompiledProgram] = {}
 
     def __repr__(self) -> str:
@@ -77,7 +77,7 @@ class JitFunction(Function):
     def lower(self, /, *args: Any, config: RunConfig | None = None, **kwargs: Any) -> ModuleOp:
         """The machine programs of its kernels, for arguments like these."""
         plan = self._compile(self._bind(args, kwargs), *self._machine(config), only_lowers=True)
-        return _joined([ModuleOp([self._programs[kernel].clone()]) for kernel in _kernels_of(plan)])
+        return _joined([ModuleOp([self._programs[kernel].program.clone()]) for kernel in _kernels_of(plan)])
 
     def launched_ir(self) -> list[ModuleOp]:
         """The kernels that calls of it have needed so far, before any pass."""

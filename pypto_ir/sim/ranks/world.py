@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.collector import collector_paused
+from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
@@ -78,6 +79,7 @@ class World:
         """The keys of their copies in `_arrays`."""
         self._arrays: dict[int, tuple[str, Bytes]] = {}
         self._tasks: list[Task] = []
+        self._warnings: list[Finding] = []
         self._users: dict[tuple[int, int], dict[tuple[int, bool], Task]] = {}
         """By a host array's addresses, then by rank and whether it writes: the last task to use it."""
         self._writable: dict[tuple[int, int], Bytes] = {}
@@ -95,8 +97,15 @@ class World:
         self._windows[window] = [self._add_array(name, data) for data in window.copies]
         return window
 
-    def submit(self, rank: int, program: ProgramOp, arguments: Sequence[object], block_dim: int = 1) -> None:
-        """`arguments` are as for a launch, or views of windows.
+    def submit(
+        self,
+        rank: int,
+        program: ProgramOp,
+        arguments: Sequence[object],
+        block_dim: int = 1,
+        warnings: Sequence[Finding] = (),
+    ) -> None:
+        """`arguments` are as for a launch, or views of windows. The world's report includes `warnings`.
 
         The task also follows the earlier ones of other ranks that share a host array with it which either writes.
         """
@@ -124,6 +133,7 @@ class World:
                 if not isinstance(arguments[position], WindowView):
                     self._use(task, argument.data, position in _written_arguments(program))
         self._tasks.append(task)
+        self._warnings += warnings
 
     def _copy_of(self, view: WindowView, rank: int, program: ProgramOp, position: int) -> HostArray:
         window, shape, offset, span = view
@@ -169,6 +179,8 @@ class World:
             links = self._connect(memory, limits)
             dispatcher = Dispatcher(self._tasks, memory, links, settings, recording)
             report.findings = dispatcher.chip.log.findings
+            for warning in self._warnings:
+                dispatcher.chip.log.add(warning.kind, warning.message, warning.locations, warning.severity)
             try:
                 dispatcher.run(report)
             except KeyboardInterrupt:
