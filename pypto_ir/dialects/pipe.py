@@ -25,7 +25,7 @@ from pypto_ir.dialects.declaration import (
 )
 from pypto_ir.dialects.declaration.attributes import parse_enum
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.target import Pipe
+from pypto_ir.target import Core, Pipe
 
 
 class CrossCoreSyncMode(StrEnum):
@@ -45,6 +45,13 @@ class SyncAllMode(StrEnum):
     HARD = "HARD"
     SOFT = "SOFT"
 
+
+BARRIER_IDS: dict[SyncCoreType, dict[Core, tuple[int, ...]]] = {
+    SyncCoreType.AIV_ONLY: {Core.vector: (14,)},
+    SyncCoreType.AIC_ONLY: {Core.cube: (11,)},
+    SyncCoreType.MIX: {Core.cube: (11, 12, 13), Core.vector: (12, 13)},
+}
+"""The signal ids that a HARD `sync_all` takes for itself."""
 
 PRECEDES, FOLLOWS = "pipe.precedes", "pipe.follows"
 """Attributes of instructions and signals that state a dependence which no memory of the core shows.

@@ -16,6 +16,7 @@ _NAMES = (
     "split-sections",
     "insert-mutex",
     "insert-sync",
+    "insert-dcci",
     "assign-event-ids",
     "verify-sync",
     "convert-to-interp",

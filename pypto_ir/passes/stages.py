@@ -4,6 +4,7 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
 from pypto_ir.passes.insert_cross_sync import InsertCrossSyncPass
+from pypto_ir.passes.insert_dcci import InsertDcciPass
 from pypto_ir.passes.insert_mutex import InsertMutexPass
 from pypto_ir.passes.insert_sync import InsertSyncPass
 from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
@@ -26,5 +27,6 @@ def stages_to_final_ids() -> list[ModulePass]:
         SplitSectionsPass(),
         InsertMutexPass(),
         InsertSyncPass(),
+        InsertDcciPass(),
         AssignEventIdsPass(),
     ]

@@ -87,7 +87,7 @@ class PrintfOp(PrintingOp):
 
 @declare
 class AssertOp(Instruction):
-    """If `condition` is zero, print `Assertion failed:`, `text` and the formatted message. The kernel goes on."""
+    """If `condition` is zero, print `Assertion failed:`, `text` and the formatted message, and warn."""
 
     name = "system.assert"
     PIPE = Pipe.S
@@ -100,6 +100,15 @@ class AssertOp(Instruction):
 
     def check(self) -> None:
         _check_format(self.format_str, self.args)
+
+
+@declare
+class TrapOp(Instruction):
+    """Abort the kernel on all cores. The launch fails with an `assertion` error."""
+
+    name = "system.trap"
+    SPELLINGS = {"trap": {}}
+    PIPE = Pipe.S
 
 
 @declare

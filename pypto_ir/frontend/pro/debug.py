@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from pypto_ir.dialects.system.control import ReturnOp
 from pypto_ir.dialects.system.debug import AssertOp, DumpOp
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import call_declared, create_from
@@ -37,22 +36,10 @@ def dump_data(
 
 @builtin("pto_assert")
 def pto_assert(tr: ProTranslator, condition: Value, format_str: Value = None, *args: Value, loc: Value = False) -> None:
-    """If `condition` is false, print its source text and a message in the format of `printf`. The kernel goes on."""
+    """If `condition` is false, print its source text and a message in the format of `printf`, and warn."""
     if not scalars.is_number(condition) or scalars.dtype_of(condition) is not DType.BOOL:
         raise Refusal(f"the condition is {describe(condition)}, not a bool; compare it with something")
     node = tr.current_call.node
     written = [*(keyword.value for keyword in node.keywords if keyword.arg == "condition"), *node.args, node][0]
     message = {} if format_str is None else {"format_str": format_str, "args": args}
     create_from(tr.builder, AssertOp, condition=condition, text=ast.unparse(written), loc=loc, **message)
-
-
-@builtin("trap")
-def trap(tr: ProTranslator) -> None:
-    """End this core's program, also from inside a function. The other cores go on."""
-
-    def leave() -> bool:
-        tr.builder.emit(ReturnOp())
-        return False
-
-    # A return must end its block, and a call cannot, so it gets a block of its own.
-    tr.branch(scalars.convert(tr.builder, True, DType.BOOL).ssa, leave, lambda: True, lambda _: True)

@@ -6,19 +6,19 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from pypto_ir.dialects.pipe import SignalOp, SyncAllOp
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
 from pypto_ir.passes.insert_cross_sync.emission import Emitter
+from pypto_ir.passes.insert_cross_sync.given import free_ids, orders_its_own_hand_overs
 from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards
 from pypto_ir.passes.insert_cross_sync.joint import Joint
-from pypto_ir.passes.insert_cross_sync.planning import SignalPlanner
+from pypto_ir.passes.insert_cross_sync.planning import MEETING_IDS, SignalPlanner
 from pypto_ir.passes.support.editing import standing_beside
 from pypto_ir.target import KernelKind
 
 
 @dataclass(frozen=True)
 class InsertCrossSyncPass(ModulePass):
-    """Add the signals of a hybrid kernel that has none of its own, unless its `sync` is `keep`."""
+    """Add the signals between a hybrid kernel's cube and vector cores, unless it has its own or `sync` is `keep`."""
 
     name = "insert-cross-sync"
 
@@ -32,4 +32,4 @@ class InsertCrossSyncPass(ModulePass):
 def _wants_signals(kernel: KernelOp) -> bool:
     if kernel.setting("sync") is SyncMode.keep or kernel.kind is not KernelKind.hybrid or kernel.cores():
         return False
-    return not any(isinstance(op, SignalOp | SyncAllOp) for op in kernel.walk())
+    return not orders_its_own_hand_overs(kernel) and len(free_ids(kernel)) > MEETING_IDS

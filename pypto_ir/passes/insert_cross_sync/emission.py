@@ -10,6 +10,7 @@ from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.pipe import BarrierOp, CrossCoreSyncMode, SetCrossCoreOp, SignalOp, WaitCrossCoreOp
 from pypto_ir.dialects.structure import ancestors, as_loop
 from pypto_ir.dialects.system.control import SectionOp, YieldOp
+from pypto_ir.passes.insert_cross_sync.given import free_ids
 from pypto_ir.passes.insert_cross_sync.hazards import Agent
 from pypto_ir.passes.insert_cross_sync.joint import BOTH, Joint
 from pypto_ir.passes.insert_cross_sync.planning import MEETING_IDS, Signals, joins_vectors
@@ -54,8 +55,7 @@ class Emitter:
         if (step, among_vectors := joins_vectors(handover)) in self._meetings:
             return
         self._meetings.add((step, among_vectors))
-        limit = self._joint.kernel.target.signal_ids
-        paired, arrived, released = range(limit - MEETING_IDS, limit)
+        paired, arrived, released = free_ids(self._joint.kernel)[-MEETING_IDS:]
         scripts = {
             Core.cube: [(False, arrived), (True, released)],
             Core.vector: [(True, paired), (False, paired)] if among_vectors else [(True, arrived), (False, released)],

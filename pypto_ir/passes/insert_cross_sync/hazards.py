@@ -12,9 +12,8 @@ from pypto_ir.analysis.hazards import HazardsAmong, PipeSet
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.analysis.windows import Patch
-from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.structure import Loop
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.types import TileType
@@ -38,15 +37,11 @@ class CrossHazards(HazardsAmong[Agent]):
 
     def __init__(self, joint: Joint) -> None:
         self.joint, self._halves = joint, Halves(joint)
-        self._unordered: dict[Operation, None] = {}
         super().__init__(joint.program, joint.program)
         self.pipes = PipeSet(list(self.of_pipe), issuer=None, has_barriers=False)
         for cube, vector in joint.twins:
             if any(isinstance(op, SectionOp) for op in joint.original[cube].walk()):
                 self._require_apart(cube, vector)
-        for op in self._unordered:
-            message = "the two vector cores take different paths through this, so no signal orders them within it"
-            remark(message, source_of(op))
 
     def pipe_at(self, step: Step) -> Agent | None:
         return None if step.op is None or step.pipe is None else Agent(self.joint.cores[step.op][0], step.pipe)
@@ -93,11 +88,8 @@ class CrossHazards(HazardsAmong[Agent]):
         if not pairings:
             return iter(())
         around, other = (self.joint.between_vectors.outermost(self.joint.original[op]) for op in statements)
-        if around is None or around is not other:
-            return ages
-        if next(ages, None) is not None:
-            self._unordered[around] = None
-        return iter(())
+        # No signal fits where the two take different paths. If they do conflict there, the simulator reports a race.
+        return ages if around is None or around is not other else iter(())
 
     def _may_overlap(self, earlier: Access, later: Access, trips_back: Loop | None) -> bool:
         if (statements := _on_vectors(earlier, later)) is None:

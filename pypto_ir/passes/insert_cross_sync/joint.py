@@ -19,6 +19,7 @@ from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, SubblockIdxOp, SubblockNumOp, UndefinedOp
 from pypto_ir.passes.insert_cross_sync.divergence import Divergence, is_block_number
+from pypto_ir.passes.insert_cross_sync.given import Turn, joins_all_cores, running_order
 from pypto_ir.passes.support.editing import integer_constant
 from pypto_ir.target import Core
 
@@ -64,9 +65,15 @@ class Joint:
         return {(kind, core): op.results[0] for kind, ops in ids.items() for core, op in zip(BOTH, ops, strict=True)}
 
     def _copy_ops(self, source: Block, target: Block, cores: Cores) -> None:
-        for op in source.ops:
-            if isinstance(op, SectionOp):
-                self._dissolve(op, target, cores)
+        outer = cores
+        for op, section in running_order(source) or map(Turn, source.ops):
+            cores = outer if section is None else (section.core,)
+            if op is section:
+                self._pass_results(section, target, outer)
+            elif isinstance(op, SectionOp):
+                if op.core in cores:
+                    self._copy_ops(op.body.block, target, (op.core,))
+                self._pass_results(op, target, cores)
                 end = op.body.block.last_op
                 if cores == (op.core,) and end and (leaving := as_exit(end)) and leaving.jump is not Jump.FALL:
                     self._add(end, target, cores, [], [], [])
@@ -81,18 +88,19 @@ class Joint:
                     self.twins.append((cube, vector))
                 else:
                     self._copy_structure(op, target, cores)
+            elif joins_all_cores(op):
+                self._add(op, target, cores, [], [], [])
             elif not isinstance(op, SyncOp):
                 self._copy_plain(op, target, cores)
 
-    def _dissolve(self, section: SectionOp, target: Block, cores: Cores) -> None:
+    def _pass_results(self, section: SectionOp, target: Block, cores: Cores) -> None:
         for result in section.results:
             target.add_op(undefined := UndefinedOp(result_types=[result.type]))
             self._name([result], undefined.results, cores)
-        if section.core in cores:
-            self._copy_ops(section.body.block, target, (section.core,))
-            if (leaving := as_exit(section.body.block.last_op)) is not None and leaving.jump is Jump.FALL:
-                passed = [self._values[section.core][value] for value in leaving.values]
-                self._name(section.results, passed, (section.core,))
+        leaving = as_exit(section.body.block.last_op)
+        if section.core in cores and leaving is not None and leaving.jump is Jump.FALL:
+            passed = [self._values[section.core][value] for value in leaving.values]
+            self._name(section.results, passed, (section.core,))
 
     def _copy_plain(self, op: Operation, target: Block, cores: Cores) -> None:
         kind = BlockOp if is_block_number(op, self._subblocks if cores == (Core.vector,) else None) else type(op)

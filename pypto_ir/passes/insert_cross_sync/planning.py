@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pypto_ir.analysis.knowledge import GivenSync
+from pypto_ir.analysis.knowledge import GivenSync, Lanes, Transfer
 from pypto_ir.analysis.outline import Body, Step
+from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
+from pypto_ir.passes.insert_cross_sync.given import free_ids, joins_all_cores
 from pypto_ir.passes.insert_cross_sync.hazards import Agent, CrossHazards
 from pypto_ir.passes.insert_cross_sync.joint import BOTH
 from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Handover, Plan, Position
 from pypto_ir.passes.insert_sync.planning import Planner, acknowledgement
 
 MEETING_IDS = 3
-"""The last ids, which are set aside for meetings once the others do not suffice."""
+"""The last free ids, which are set aside for meetings once the others do not suffice."""
 
 
 class Signals(NamedTuple):
@@ -28,26 +30,33 @@ def joins_vectors(handover: Handover[Agent]) -> bool:
     return handover.source.core is handover.target.core
 
 
+class _Barriers(GivenSync[Agent]):
+    """A barrier of all cores orders everything before it."""
+
+    def transfers(self, visit: Visit, lanes: Lanes[Agent]) -> list[Transfer]:
+        return [lanes.everything.__or__] if visit.step.op and joins_all_cores(visit.step.op) else []
+
+
 class SignalPlanner(Planner[Agent]):
     """A handover's `slots` is the most that its counter can hold."""
 
     def __init__(self, hazards: CrossHazards) -> None:
-        super().__init__(hazards, GivenSync())
+        super().__init__(hazards, _Barriers())
         self._joint = hazards.joint
 
     def signals(self) -> Signals:
         handovers = [planned for planned in self.plan() if isinstance(planned, Handover)]
         handovers.sort(key=lambda each: each.wait_at.order)
         self._wait_late(handovers)
-        kernel, budget = self._joint.kernel, self._joint.kernel.target.signal_ids
-        if len(handovers) <= budget:
-            return Signals(handovers, {handover: number for number, handover in enumerate(handovers)})
-        ids = self._shared_ids(handovers, budget)
+        kernel, free = self._joint.kernel, free_ids(self._joint.kernel)
+        if len(handovers) <= len(free):
+            return Signals(handovers, dict(zip(handovers, free, strict=False)))
+        ids = self._shared_ids(handovers, free)
         outcome = "some share an id"
         if len(ids) < len(handovers):
-            ids = self._shared_ids(handovers, budget - MEETING_IDS)
+            ids = self._shared_ids(handovers, free[:-MEETING_IDS])
             outcome = f"for {len(handovers) - len(ids)} of them the cores drain and meet, which is slow"
-        remark(f"this kernel needs {len(handovers)} signals and has {budget} ids; {outcome}", source_of(kernel))
+        remark(f"this kernel needs {len(handovers)} signals and has {len(free)} ids; {outcome}", source_of(kernel))
         return Signals(handovers, ids)
 
     def _wait_late(self, handovers: list[Handover[Agent]]) -> None:
@@ -84,9 +93,9 @@ class SignalPlanner(Planner[Agent]):
         passes = any(wait.body.steps[0].number <= step.number < wait.number for wait in waits for step in own)
         return waits if passes else []
 
-    def _shared_ids(self, handovers: list[Handover[Agent]], budget: int) -> dict[Handover[Agent], int]:
+    def _shared_ids(self, handovers: list[Handover[Agent]], free: list[int]) -> dict[Handover[Agent], int]:
         """Handovers between the same pipes can take turns on a counter. Those in inner loops are served first."""
-        users: list[list[Handover[Agent]]] = [[] for _ in range(budget)]
+        users: list[list[Handover[Agent]]] = [[] for _ in free]
         limit = self._joint.kernel.target.signal_count_limit
         for handover in sorted(handovers, key=lambda each: -len(each.body.loops)):
             for others in users:
@@ -94,7 +103,7 @@ class SignalPlanner(Planner[Agent]):
                 if has_room and all(_take_turns(handover, other) for other in others):
                     others.append(handover)
                     break
-        return {handover: number for number, sharing in enumerate(users) for handover in sharing}
+        return {handover: number for number, sharing in zip(free, users, strict=True) for handover in sharing}
 
     def _legalised(self, handovers: Iterable[Handover[Agent]]) -> Iterator[Handover[Agent]]:
         """One that lies in a body which not all of its cores run alike goes just before that body."""

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_ir.analysis.hazards import Hazards
-from pypto_ir.diagnostics import remark
+from pypto_ir.diagnostics import remark, warn
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import FlagOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
@@ -50,7 +50,7 @@ class InsertSyncPass(ModulePass):
         plan = planner.plan()
         if plan and hazards.unfolding.forgotten and any(isinstance(op, FlagOp) and op.automatic for op in core.walk()):
             message = "this kernel is synchronised already, with more rings than insert-sync can follow a second time"
-            remark(f"{message}; it is left as it is, so after an edit use `sync = replace`", source_of(kernel))
+            warn("race", f"{message}, so no flag is added; after an edit use `sync = replace`", source_of(kernel))
             return
         if planner.gave_up_pruning:
             message = "this kernel is too tangled to look for every surplus flag; its sync is safe, but may be slow"

@@ -68,7 +68,7 @@ class Agent(Recorder):
                 return None
             if history is screen:
                 footprint.spots += (screen.spots[id(self._op), buffer.space, region, label, mode],)
-            elif type(history) is History and history.deferred:
+            elif type(history) is History and history.deferred and not self._caches.has_writes(buffer):
                 footprint.history, (_, footprint.run, footprint.steps) = history, region
                 footprint.starts = history.deferred[self.party(self._op, mode, label), region.run, region.steps]
             else:

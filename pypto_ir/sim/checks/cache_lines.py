@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
-from pypto_ir.sim.checks.accesses import Access, Party
+from pypto_ir.sim.checks.accesses import READ, Access, Party
 from pypto_ir.sim.checks.clocks import PipeClock, Stamp
+from pypto_ir.sim.checks.geometry import Runs
 from pypto_ir.sim.checks.judge import Judge
 from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.target import Pipe
 
 _SourceLine = tuple[str, int]
 
@@ -21,6 +24,10 @@ class _Store:
     access: Access
     cleaned: Stamp | None = None
     contested: bool = False
+    dirtied: int = 0
+    """When it last made the line dirty."""
+    places: int = 0
+    """A bit for each byte of the line that it has written since."""
 
 
 @dataclass(eq=False, slots=True)
@@ -41,12 +48,19 @@ class _Line:
         return next(((a, b) for a, b in product(*sides) if images[a.party.agent] != images[b.party.agent]), None)
 
 
+def _bits(start: int, stop: int) -> int:
+    return (1 << stop) - (1 << start)
+
+
 def _source_line(party: Party) -> _SourceLine:
     return party.source.file, party.source.line
 
 
 class DataCaches:
-    """Two cores may write one line only if the first cleans it before the second writes, or both write the same."""
+    """A scalar write reaches copies and other cores only once its line is cleaned.
+
+    Two cores may write one line only if the first cleans it before the second writes, or both write the same.
+    """
 
     def __init__(self, line_bytes: int, judge: Judge) -> None:
         self._line_bytes, self._judge = line_bytes, judge
@@ -63,6 +77,34 @@ class DataCaches:
             own = line.stores.setdefault(party, _Store(access))
             if own.access is access or own.cleaned is not None:  # else whoever wrote since has met this store
                 self._make_dirty(line, own)
+                own.dirtied, own.places = access.time, 0
+            own.places |= _bits(start - base, stop - base)
+
+    def has_writes(self, buffer: Buffer) -> bool:
+        return buffer in self._lines
+
+    def check_visible(self, buffer: Buffer, access: Access) -> None:
+        """Report the scalar writes that precede an access, but that it may miss or be undone by."""
+        agent, reads, lines = access.party.agent, access.party.mode == READ, self._lines[buffer]
+        if agent.pipe is Pipe.S and not reads:
+            return  # `finish` judges these
+        for line, places in self._touched(lines, access.region):
+            if agent.pipe is Pipe.S:  # it sees its own writes
+                places &= ~sum(1 << place for place in line.images.get(agent, ()))
+            for party, store in line.stores.items():
+                is_hidden = party.agent is not agent and (store.cleaned is None or not agent.knows(store.cleaned))
+                follows = is_hidden and agent.knows(Stamp(party.agent.weak_slot, store.dirtied))
+                if follows and (store.places & places or not reads):
+                    self._judge.still_cached(buffer, store.access, access)
+
+    def _touched(self, lines: dict[int, _Line], region: Region) -> Iterator[tuple[_Line, int]]:
+        """Each of these lines that the region has bytes in, with a bit for each such byte."""
+        size = self._line_bytes
+        runs = zip(*(part.tolist() for part in Runs.of(region)), strict=True) if region.steps else None
+        for start, stop in runs or [(region.start, region.stop)]:
+            for number in range(start // size, (stop - 1) // size + 1):
+                if number in lines:
+                    yield lines[number], _bits(max(start - number * size, 0), min(stop - number * size, size))
 
     def _make_dirty(self, line: _Line, own: _Store) -> None:
         party = own.access.party

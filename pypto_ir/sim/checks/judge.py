@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,18 @@ from pypto_ir.sim.checks.clocks import ORDER_SHIFT
 from pypto_ir.sim.checks.equal_writes import EqualWrites
 from pypto_ir.sim.checks.geometry import any_within, bytes_in
 from pypto_ir.sim.checks.history import Site, accesses_of, has_writes
+from pypto_ir.sim.checks.sources import Sources, sources_of
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.target import Pipe, Space, Target
 
-Report = Callable[[str, str, tuple[SourceLocation, ...]], None]
-"""Takes a finding's kind, message and locations."""
-
 _UB = Space.Vec  # an enum's attribute is slow to look up
+
+
+class Report(Protocol):
+    def __call__(
+        self, kind: str, message: str, locations: tuple[SourceLocation, ...], /, severity: str | None = None
+    ) -> None:
+        """Record a finding. Without `severity`, it has that of its kind."""
 
 
 class OpFacts(NamedTuple):
@@ -57,6 +62,9 @@ class Judge:
         self._equals = EqualWrites()
         self._uninitialised: dict[int, tuple[Buffer, Access]] = {}
         self._racing_reads: set[int] = set()
+        self._sources: dict[Instruction, Sources] = {}
+        self._coincidences: dict[frozenset[int], tuple[Buffer, Access, Access]] = {}
+        """For each pair of lines, writes that were equal only by the luck of the input."""
 
     def describe(self, op: Instruction) -> OpFacts:
         facts = self._facts.get(id(op))
@@ -107,6 +115,9 @@ class Judge:
                 continue
             if not any_changed or not (past.region == write.region or any_within(write.region, changed, past.region)):
                 equals.append(past)
+                lines = frozenset((past.party.line, write.party.line))
+                if lines not in self._coincidences and self._sources_differ(past.party, write.party):
+                    self._coincidences[lines] = buffer, past, write
             else:
                 self._conflict("race", buffer, past, write)
         if equals:
@@ -115,6 +126,20 @@ class Judge:
             if past.party.mode == READ and not self._equals.excuse(buffer, past, write, read_is_past=True):
                 # A read that beat every write was most likely meant to follow this one.
                 self._conflict("race", buffer, *((write, past) if first_write else (past, write)))
+
+    def _sources_differ(self, a: Party, b: Party) -> bool:
+        for op in (a.ops[-1], b.ops[-1]):
+            if op not in self._sources:
+                self._sources[op] = sources_of(op)
+        mine, theirs, one, other = self._sources[a.ops[-1]], self._sources[b.ops[-1]], a.agent.core, b.agent.core
+        if mine.reads != theirs.reads or (mine.reads and one.rank != other.rank):
+            return True
+        return any(it.by_subblock or (it.by_block and one.block != other.block) for it in (mine, theirs))
+
+    def still_cached(self, buffer: Buffer, write: Access, later: Access) -> None:
+        """Report an access that follows a scalar write, but no `dcci` of its line."""
+        if self._is_new("race", write.party, later.party) and self._claim("scalar-order", write.party, later.party):
+            self._report("scalar-order", *wording.still_cached(buffer, write, later))
 
     def shared_line(self, buffer: Buffer, first: Access, second: Access) -> bool:
         """False if the two lines race, which says it all."""
@@ -129,6 +154,9 @@ class Judge:
             self._uninitialised.setdefault(read.party.line, (buffer, read))
 
     def finish(self) -> None:
+        for buffer, first, second in self._coincidences.values():
+            if self._claim("race", first.party, second.party):
+                self._report("race", *wording.coincidence(buffer, first, second), severity="warning")
         # A read that races with the first write finds nothing there only when it wins, and the race says it all.
         for line, (buffer, read) in self._uninitialised.items():
             if line not in self._racing_reads:
@@ -153,7 +181,11 @@ class Judge:
             self._racing_reads.update(access.party.line for access in (first, second) if access.party.mode == READ)
             if first.party.agent.core is second.party.agent.core:
                 first, second = sorted((first, second), key=_program_order)
-        self._report(kind, *wording.conflict(kind, self._target, buffer, first, second))
+        text = wording.conflict(kind, self._target, buffer, first, second)
+        if kind == "pipe-overlap" and first.party.agent.pipe is Pipe.V:
+            self._report(kind, *text, severity="error")  # working kernels omit the other pipes' barriers, not this one
+        else:
+            self._report(kind, *text)
 
 
 def _bytes_may_excuse(buffer: Buffer, a: Party, b: Party) -> bool:

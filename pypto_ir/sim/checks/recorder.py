@@ -16,6 +16,8 @@ from pypto_ir.sim.checks.judge import Judge
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.target import Pipe
 
+_S = Pipe.S  # an enum's attribute is slow to look up
+
 
 @dataclass(slots=True)
 class _Statement:
@@ -46,7 +48,7 @@ class Recorder(PipeClock):
     ) -> None:
         super().__init__(core, pipe, slot, weak_slot, slots)
         self._judge = judge
-        self._caches = caches if pipe is Pipe.S else None
+        self._caches = caches
         self._statements: dict[int, _Statement] = {}
         self._lines: dict[SourceLocation, tuple[list[Instruction], tuple[dict[str, Party], ...]]] = {}
         self.unsettled: list[Callable[[], None]] = []
@@ -71,6 +73,8 @@ class Recorder(PipeClock):
         history, now = buffer.history, self.time
         statement = self._statements.get(id(self._op)) or self._statement(self._op)
         party = statement.parties[READ].get(label) or self.party(self._op, READ, label)
+        if self._caches.has_writes(buffer):
+            self.unsettled.append(partial(self._caches.check_visible, buffer, Access(party, region, now)))
         if history.deferred is not None and history.defer(party, region, now):
             return
         site = history.sites.get(region) or history.locate(region)
@@ -93,7 +97,9 @@ class Recorder(PipeClock):
         mode, history, now = ADD if atomic else WRITE, buffer.history, self.time
         statement = self._statements.get(id(self._op)) or self._statement(self._op)
         party = statement.parties[mode].get(label) or self.party(self._op, mode, label)
-        if self._caches is not None and not (history.on_chip or atomic):
+        if self._caches.has_writes(buffer):
+            self.unsettled.append(partial(self._caches.check_visible, buffer, Access(party, region, now)))
+        if self.pipe is _S and not (history.on_chip or atomic):
             self.unsettled.append(partial(self._caches.wrote, buffer, Access(party, region, now)))
         if history.deferred is not None and history.defer(party, region, now):
             return
@@ -118,7 +124,7 @@ class Recorder(PipeClock):
 
     def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
         """On the scalar unit, a `dcci`: write back the lines that hold `region`, or with None the whole cache."""
-        if self._caches is not None:
+        if self.pipe is _S:
             self._caches.clean(self, buffer, region)
 
     def _statement(self, op: Instruction) -> _Statement:

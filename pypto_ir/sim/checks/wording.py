@@ -51,6 +51,27 @@ def shared_line(target: Target, buffer: Buffer, first: Access, second: Access) -
     )
 
 
+def still_cached(buffer: Buffer, write: Access, later: Access) -> Text:
+    a, b = write.party, later.party
+    harm = "can read the old value" if b.mode == READ else "writes that cache line, and the write-back can undo that"
+    return (
+        f"the scalar write to {_name(a, buffer)} (byte {write.region.start} of {buffer.title}) may still be in the "
+        f"data cache of {a.agent.core.title}, so {_who(b)} {harm}; add dcci right after {_line(a, b)}, "
+        "or use auto_sync",
+        (_place(a, buffer, False), _place(b, buffer, False)),
+    )
+
+
+def coincidence(buffer: Buffer, first: Access, second: Access) -> Text:
+    a, b = first.party, second.party
+    shared = _bytes(buffer, Runs.of(first.region) & Runs.of(second.region), b)
+    return (
+        f"{_who(a)} and {_who(b)} write {_name(b, buffer)} in no order ({shared}), from different sources that are "
+        f"equal only with this input; {_mend_across_cores(buffer, a, b)}",
+        (_place(a, buffer, False), _place(b, buffer, False)),
+    )
+
+
 def uninitialised(buffer: Buffer, read: Access) -> Text:
     party = read.party
     return (

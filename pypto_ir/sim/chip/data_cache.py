@@ -8,8 +8,8 @@ from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.semantics import Machine
 from pypto_ir.target import Space
 
-# The size of the cache is assumed. Too small a figure only loses remarks.
-_LINES = 256
+# No source gives the cache's size, so this is more than any scalar cache holds.
+_LINES = 4096
 
 
 class DataCache:
@@ -42,7 +42,7 @@ class DataCache:
                 f"this read of `{label}` can return a stale value, as bytes [{start}, {start + size}) of GM have "
                 "changed since this core cached their line; add dcci before it"
             )
-            self._machine.remark(message, *dict.fromkeys((op, line[1])))
+            self._machine.report("scalar-order", message, *dict.fromkeys((op, line[1])))
 
     def wrote(self, buffer: Buffer, region: Region) -> None:
         self.news += 1

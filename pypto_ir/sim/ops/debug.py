@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute
 
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.dialects.system.debug import CONVERSION, AssertOp, DumpOp, PrintfOp
+from pypto_ir.dialects.system.debug import CONVERSION, AssertOp, DumpOp, PrintfOp, TrapOp
 from pypto_ir.sim.numerics import Array, widen
-from pypto_ir.sim.semantics import Machine, implements
+from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import TensorView, TileView
 
 _MOST_SHOWN = 8192
@@ -59,6 +59,13 @@ def check_assertion(machine: Machine, op: AssertOp, condition: int, values: tupl
     if not condition:
         message = _formatted(op, values).removesuffix("\n")
         _print(machine, op, f"Assertion failed: {op.text}\n" + (message and f"{message}\n"))
+        said = f" ({message})" if message else ""
+        machine.warn("assertion", f"`{op.text}` is false{said}, and the kernel goes on; check the launch's arguments")
+
+
+@implements(TrapOp)
+def trap(machine: Machine, op: TrapOp) -> None:
+    raise Fault("assertion", "the kernel reached a trap, which aborts it; check the condition that leads here")
 
 
 def _peek(data: TileView | TensorView, spans: list[range]) -> Array:

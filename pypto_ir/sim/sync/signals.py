@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
-from pypto_ir.dialects.pipe import CrossCoreSyncMode, SignalOp, SyncAllMode, SyncAllOp, SyncCoreType
+from pypto_ir.dialects.pipe import BARRIER_IDS, CrossCoreSyncMode, SignalOp, SyncAllMode, SyncAllOp, SyncCoreType
 from pypto_ir.sim.checks.clocks import Stamp
 from pypto_ir.sim.chip.cores import Chip, CoreState, list_cores
 from pypto_ir.sim.chip.lanes import STEP, Lane, Stall, Step, Token
@@ -22,12 +22,6 @@ _SYNCED_CORES = {
     SyncCoreType.AIV_ONLY: (Core.vector,),
     SyncCoreType.AIC_ONLY: (Core.cube,),
     SyncCoreType.MIX: tuple(Core),
-}
-# The ids that a HARD barrier takes for itself.
-_BARRIER_IDS: dict[SyncCoreType, dict[Core, tuple[int, ...]]] = {
-    SyncCoreType.AIV_ONLY: {Core.vector: (14,)},
-    SyncCoreType.AIC_ONLY: {Core.cube: (11,)},
-    SyncCoreType.MIX: {Core.cube: (11, 12, 13), Core.vector: (12, 13)},
 }
 
 
@@ -91,16 +85,13 @@ class _Set(_Side):
         return True
 
     def _warn_of_overflow(self, lane: Lane, op: Operation, wait: Operation) -> None:
-        """A finding only under strict checks, since a device's queues or pace may keep the setter back."""
+        """Only a warning, since a device's queues or pace may keep the setter back."""
         message = (
             f"nothing keeps {lane} from getting over {lane.core.target.signal_count_limit} sets of "
             f"{self.channel.title} ahead of their waits, which overflows the counter; make it wait for a signal back"
         )
-        log, notes = lane.core.chip.log, ("runs ahead", "falls behind")
-        if log.checks == "strict":
-            log.at_ops("event-id", message, op, wait, notes=notes)
-        else:
-            log.remark(message, op, wait, notes=notes)
+        notes = ("runs ahead", "falls behind")
+        lane.core.chip.log.at_ops("event-id", message, op, wait, notes=notes, severity="warning")
 
     def stall(self, lane: Lane) -> Stall:
         limit = lane.core.target.signal_count_limit
@@ -139,7 +130,7 @@ class _Wait(_Side):
 
 
 class _SoleUse(Step):
-    """Follows a wait, and remarks if its id is certain to hold a set that was made in another mode."""
+    """Follows a wait, and warns if its id is certain to hold a set that was made in another mode."""
 
     def __init__(self, title: str, number: int, rivals: list[_Channel], waits: dict[_Channel, int]) -> None:
         self._title, self._number, self._rivals, self._waits = title, number, rivals, waits
@@ -154,7 +145,7 @@ class _SoleUse(Step):
                             f"{rival.title} is pending; wait for that set first, or give it another id"
                         )
                         notes = ("uses the id", "still pending")
-                        lane.core.chip.log.remark(message, op, setter, notes=notes)
+                        lane.core.chip.log.at_ops("event-id", message, op, setter, notes=notes, severity="warning")
         return True
 
 
@@ -246,7 +237,7 @@ class Signals:
             unit.put(unit.lane, STEP, channel.next_set(self._core), op)
             unit.put(unit.lane, STEP, channel.next_wait(self._core), op)
             if op.mode is SyncAllMode.HARD:
-                for number in _BARRIER_IDS[op.core_type][self._core.core]:
+                for number in BARRIER_IDS[op.core_type][self._core.core]:
                     self._claim(op, unit.lane, channel.title, number)
         unit.resume_pipes(op)
 

@@ -53,6 +53,12 @@ system.kernel @copy(%x: !tile.tensor<8x64xfp32>) arch = "a2a3" kind = vector {
   tile.store %x, %t, [0, 0]
   pipe.mutex_unlock MTE3, [0]
 }"""
+_ELEMENT = """
+system.kernel @patch(%x: !tile.tensor<8x64xfp32>, %value: f32) kind = vector sync = complete {
+  %t = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
+  tile.setval %x, 3, %value
+  tile.load %t, %x, [0, 0]
+}"""
 _GROUP = """
 system.kernel @copy(%x: !tile.tensor<8x64xfp32>) kind = vector auto_mutex = true {
   %ring = tile.make_group addrs = [0, 2048], mutex_ids = [[0], [1]] : !tile.group<2 of 8x64xfp32, Vec, ND>
@@ -89,6 +95,9 @@ SAMPLES = {
     "insert-mutex": Sample("The id is that of the slot that `tile.next` chose.", _GROUP, _SPLIT),
     "insert-sync": Sample(
         "The store follows its load, and the next trip's load follows the store.", _copy_loop("sync = complete"), _SPLIT
+    ),
+    "insert-dcci": Sample(
+        "The scalar write leaves the cache before the load is released.", _ELEMENT, (*_SPLIT, "insert-sync")
     ),
     "assign-event-ids": Sample(
         "Each pair of pipes has its own ids.", _copy_loop("sync = complete"), (*_SPLIT, "insert-sync")

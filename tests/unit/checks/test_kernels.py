@@ -45,7 +45,7 @@ def test_missing_flag(mended):
     assert all(f"MTE2 -> V after line {it.locations[0].line}" in it.message for it in findings)
 
 
-@pytest.mark.parametrize(("step", "equal", "races"), [(64, False, False), (56, False, True), (56, True, False)])
+@pytest.mark.parametrize(("step", "equal", "races"), [(64, False, False), (56, False, True), (56, True, True)])
 def test_blocks_that_store_interleaved_windows(step, equal, races):
     @pl.jit(auto_mutex=False)
     def kernel(x: Matrix, out: Matrix):

@@ -77,6 +77,7 @@ def test_an_instruction_does_not_conflict_with_itself(bench):
 def test_issue_order_is_weak_through_any_chain(bench, flag):
     scalar, mte3, reader = bench.agent(VEC0, "S"), bench.agent(VEC0, "MTE3"), bench.agent(VEC2, "MTE2")
     bench.write(scalar, 1, bench.gm, Region(8, 4))
+    scalar.clean_cache(None, None)
     mte3.inherit(scalar.issued())
     if flag:
         mte3.acquire(scalar.release())

@@ -193,19 +193,18 @@ def test_a_statement_that_every_core_runs_is_no_hand_over():
     assert not hybrid.signals()
 
 
-def test_vector_cores_on_different_paths_are_left_unordered_with_a_remark():
-    hybrid = Hybrid("""
+def test_vector_cores_on_different_paths_are_left_to_the_race_detector():
+    body = """
         with pl.section_vector():
             for i in pl.range(sub, 2 * n, 2):
                 pl.load(s, a, [i * HALF, 0])
                 pl.store(w, s, [i * HALF, 0])
                 pl.load(u, w, [i * HALF, 0])
                 pl.store(out, u, [i * HALF, 0])
-    """)
-    with collect_remarks() as remarks:
-        hybrid.signals()
-    assert "different paths" in remarks[0].message
-    assert_bands(hybrid, lambda a, _: a)
+    """
+    assert_bands(Hybrid(body), lambda a, _: a)
+    with pytest.raises(KernelError, match="race"):
+        Hybrid(body.replace("pl.load(u, w, [i *", "pl.load(u, w, [(i + 1) *")).run(2)
 
 
 def test_a_vector_function_takes_a_hand_over():

@@ -137,6 +137,6 @@ def test_ssbuf_holds_structs_as_c_lays_them_out():
         for i in pl.range(4):
             pl.setval(words, i, raw.data[i])
         pl.setval(out, 0, sent[0].small * sent[0].real)"""
-    launch = Launch(vector=vector)
+    launch = Launch(vector=vector, fill="zero")  # the struct has padding
     assert (launch.found, launch.out[0, 0]) == ([], -3)
     assert launch.words[0, :4].tobytes() == struct.pack("@b2qf0q", -2, 5, -6, 1.5)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 from support.findings import Launch
 
-STOPS, ERROR, WARNING, STRICT, REMARK = "stops", "error", "warning", "strict only", "no finding"
+STOPS, ERROR, WARNING, STRICT = "stops", "error", "warning", "strict only"
 SEVERITIES = {
     "default": {STOPS: "error", ERROR: "error", WARNING: "warning"},
     "warn": {STOPS: "error", ERROR: "warning", WARNING: "warning"},
@@ -117,7 +117,7 @@ CASES = {
     ),
     "possible overflow": Case(
         "event-id set wait",
-        STRICT,
+        WARNING,
         "nothing keeps FIX of Cube 0 from getting over 15 sets",
         "for i in pl.range(40):\n    wait(V, 0) # @wait\n    if i < 25:\n        <<pass|signal(V, 1)>>",
         "for i in pl.range(40):\n    if i >= 15:\n        <<pass|wait(FIX, 1)>>\n    signal(FIX, 0) # @set",
@@ -185,43 +185,28 @@ CASES = {
         "may be set again before its last wait",
         "flag(MTE2, V) # @one\n<<|flag(V, MTE2)>>\nflag(MTE2, V) # @two",
     ),
-}
-
-REMARKS = {
-    "possible overflow": CASES["possible overflow"],
     "id in two modes": Case(
-        "",
-        REMARK,
+        "event-id set wait",
+        WARNING,
         "while a set of cross-core event 2 (INTER_SUBBLOCK) is pending",
-        "signal(S, <<2|3>>, INTER_SUBBLOCK)\nwait(S, 2)\nwait(S, <<2|3>>, INTER_SUBBLOCK)",
+        "signal(S, <<2|3>>, INTER_SUBBLOCK) # @set\nwait(S, 2) # @wait\nwait(S, <<2|3>>, INTER_SUBBLOCK)",
         "signal(S, 2)",
     ),
     "id of sync_all": Case(
-        "",
-        REMARK,
+        "event-id all set",
+        WARNING,
         "takes id 12 of Vec",
-        "pl.system.sync_all()\nwait(V, <<12|10>>)",
-        "signal(FIX, <<12|10>>)\npl.system.sync_all()",
+        "pl.system.sync_all() # @all\nwait(V, <<12|10>>)",
+        "signal(FIX, <<12|10>>) # @set\npl.system.sync_all()",
     ),
     "stale cache line": Case(
-        "",
-        REMARK,
+        "scalar-order new old",
+        WARNING,
         "this read of `out` can return a stale value",
-        LOAD + "first = pl.getval(out, 1)\npl.system.bar_all()\npl.store(out, a, [0, 0])\nflag(MTE3, S)\n"
-        "pl.system.dcci(out<<, 16, cache_line=SINGLE_CACHE_LINE|>>)\npl.setval(words, 0, pl.getval(out, 0))",
+        LOAD + "first = pl.getval(out, 1) # @old\npl.system.bar_all()\npl.store(out, a, [0, 0])\nflag(MTE3, S)\n"
+        "pl.system.dcci(out<<, 16, cache_line=SINGLE_CACHE_LINE|>>)\npl.setval(words, 0, pl.getval(out, 0)) # @new",
     ),
 }
-
-
-@pytest.mark.parametrize("name", REMARKS)
-def test_a_doubt_is_one_remark_and_no_finding(name, capsys):
-    case = REMARKS[name]
-    checks = "default" if case.gravity == STRICT else "strict"
-    assert case.launch(True, checks).found == []
-    text = capsys.readouterr().err
-    assert case.says in text and text.count(": remark: ") == 1
-    assert case.launch(False, checks).found == case.launch(True, "off").found == []
-    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize(

@@ -74,14 +74,16 @@ def test_a_dump_of_what_another_core_writes_is_no_race():
     assert not Launch(vector=body, blocks=2, checks="strict").found
 
 
-def test_a_failed_assertion_prints_and_goes_on(capsys):
+def test_a_failed_assertion_prints_warns_and_goes_on(capsys):
     body = """
     for i in pl.range(3):
-        pl.pto_assert(i != 1, "i=%d", i)
-        pl.pto_assert(condition=i % 4 < 2, loc=True)
+        pl.pto_assert(i != 1, "i=%d", i) # @one
+        pl.pto_assert(condition=i % 4 < 2, loc=True) # @two
         words[0, i] = 1
     """
-    assert Launch(vector=body).words.sum() == 3
+    launch = Launch(vector=body)
+    assert (launch.words.sum(), launch.error, launch.found) == (3, None, ["assertion one", "assertion two"])
+    assert "`i != 1` is false (i=1)" in launch.findings[0].message
     expected = r"=> Vec 0\nAssertion failed: i != 1\ni=1\n\[.*:\d+\] Assertion failed: i % 4 < 2\n"
     assert re.fullmatch(expected, capsys.readouterr().out)
 
@@ -92,25 +94,24 @@ def test_an_assertion_that_holds_is_silent(capsys):
 
 
 @each_sync
-def test_trap_ends_one_core_even_from_a_function(sync):
+def test_a_trap_stops_the_launch_even_from_a_function(sync):
     def stop_at(i, last):
         if i == last:
             pl.trap()
 
     @pl.jit
-    def kernel(out: pl.Tensor[[2, 64], pl.DT_INT64]):
+    def kernel(out: pl.Tensor[[1, 64], pl.DT_INT64], last: pl.DT_INT64):
         with pl.section_vector():
-            core = pl.get_block_idx()
             for i in pl.range(5):
-                stop_at(i, 2 + 9 * core)
-                out[core, i] = 1
-            pl.trap()
-            out[core, 9] = 1
+                stop_at(i, last)
+                out[0, i] = 1
 
-    out = np.zeros((2, 64), np.int64)
+    stopped, whole = np.zeros((2, 1, 64), np.int64)
     with pypto_ir.options(sync=sync):
-        kernel[None, 2](out)
-    assert out.sum(axis=1).tolist() == [2, 5]
+        assert not kernel(whole, 5).findings
+        with pytest.raises(pypto_ir.KernelError, match="error: assertion: the kernel reached a trap"):
+            kernel(stopped, 2)
+    assert (stopped.sum(), whole.sum()) == (2, 5)
 
 
 @pytest.mark.parametrize(

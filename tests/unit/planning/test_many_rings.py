@@ -6,7 +6,7 @@ from xdsl.context import Context
 
 from pypto_ir import KernelError, embed
 from pypto_ir.analysis.hazards import Hazards
-from pypto_ir.diagnostics import collect_remarks
+from pypto_ir.diagnostics import collect_remarks, collect_warnings
 from pypto_ir.dialects.system.kernel import kernels
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 
@@ -43,9 +43,9 @@ def synchronised(rings):
 @pytest.mark.parametrize("rings", [1, 4])
 def test_a_second_run_credits_the_first(rings):
     module = embed.parse(text := synchronised(rings))
-    with collect_remarks() as remarks:
+    with collect_remarks() as remarks, collect_warnings() as warnings:
         embed.run_passes(module, "insert-sync")
-    assert embed.to_text(module).count("pipe.sync_") == text.count("pipe.sync_") and not remarks
+    assert embed.to_text(module).count("pipe.sync_") == text.count("pipe.sync_") and not remarks + warnings
 
 
 def test_an_edit_among_too_many_rings_is_reported_and_replace_mends_it():
@@ -53,7 +53,7 @@ def test_an_edit_among_too_many_rings_is_reported_and_replace_mends_it():
     negation, store = (max(at for at, line in enumerate(lines) if op in line) for op in ("tile.neg", "tile.store"))
     lines.insert(store + 1, lines[negation])
     edited = "\n".join(lines)
-    with collect_remarks() as remarks, pytest.raises(KernelError, match="race"):
+    with collect_warnings() as warnings, pytest.raises(KernelError, match="race"):
         embed.run_passes(embed.parse(edited))
-    assert "synchronised already" in remarks[0].message
+    assert "synchronised already" in warnings[0].message
     embed.run_passes(embed.parse(edited.replace("sync = complete", "sync = replace")))

@@ -97,9 +97,9 @@ def test_a_tile_must_fit(tile):
 def test_fill():
     program, out = Program(f"%out: {MATRIX}", vector=MAKE + STORE), matrix()
     assert program.found(out) == ["uninitialised store"]
-    assert (out == 0).all()
-    program.run(out, fill="poison")
     assert np.isnan(out).all()
+    program.run(out, fill="zero")
+    assert (out == 0).all()
 
 
 @pytest.mark.parametrize("body", ["", "%word = interp.issue S tile.getval %words, 0", flag("V", "MTE2")])

@@ -21,6 +21,7 @@ def where(number, body, query="subblock_idx"):
 
 
 WRITE = "%seven = arith.constant 7 : index\ninterp.issue S tile.setval %words, 0, %seven // @write\n"
+WRITE += "interp.issue S system.dcci %words, [0]\n"
 READ = "%word = interp.issue S tile.getval %words, 0 // @read\n"
 SET, WAIT = signal("set"), signal("wait")
 UNICAST = "UNICAST_BLOCK"

@@ -49,8 +49,8 @@ def barriers(module):
 @pytest.mark.parametrize("pair", V_PAIRS.values(), ids=V_PAIRS)
 def test_dependent_vector_ops_need_a_barrier_only_on_a2a3(pair):
     bare, barred = two_ops(*pair), two_ops(*pair, "pl.system.bar_v()")
-    launch = Launch(vector=bare, arch="a2a3", checks="strict")
-    assert launch.found == ["pipe-overlap first second"]
+    launch = Launch(vector=bare, arch="a2a3")
+    assert launch.error is not None and launch.found == ["pipe-overlap first second"]
     assert "add bar_v after line" in launch.findings[0].message
     assert proved_kinds("a2a3", bare) == ["pipe-overlap"]
     for arch, text in (("ascend950", bare), ("a2a3", barred)):

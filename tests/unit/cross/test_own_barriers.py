@@ -1,0 +1,49 @@
+"""A kernel's own barriers, and signals within one kind of core, leave the automatic signals on."""
+
+import numpy as np
+import pytest
+from support.hybrids import Hybrid
+
+PRODUCE = "pl.move(u, product(cube, a, {0}), acc_to_vec_mode=SPLIT)"
+CONSUME = "pl.store(out, u, [{0} * N + row, 0])"
+ALL = "pl.system.sync_all()"
+AMONG_VECTORS = "pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)"
+SIGNAL = "pl.system.{}_cross_core(pipe=Pipe.S, event_id=0, sync_mode=pl.CrossCoreSyncMode.INTER_BLOCK)"
+
+
+def section(core, *lines):
+    return f"with pl.section_{core}():\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def hand_over(band, *then):
+    return section("cube", PRODUCE.format(band)) + section("vector", CONSUME.format(band), *then)
+
+
+KERNELS = {
+    "at the end": hand_over(0) + hand_over(1) + ALL,
+    "in between": hand_over(0) + f"{ALL}\n" + hand_over(1),
+    "among the vector cores": hand_over(0, AMONG_VECTORS) + hand_over(1),
+    "a signal between blocks": hand_over(0, SIGNAL.format("set"), SIGNAL.format("wait")) + hand_over(1),
+    "inside both sections": section("cube", PRODUCE.format(0), ALL, PRODUCE.format(1))
+    + section("vector", CONSUME.format(0), ALL, CONSUME.format(1)),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_hand_overs_get_their_signals(name):
+    hybrid = Hybrid(KERNELS[name])
+    np.testing.assert_array_equal(hybrid.run(0)[:2], hybrid.a[:2] @ hybrid.b)
+
+
+def test_a_barrier_inside_the_sections_can_reverse_the_order_of_the_text():
+    body = section("cube", ALL, "pl.store(out, product(cube, w, 0), [N, 0])")
+    hybrid = Hybrid(body + section("vector", "pl.load(u, a, [row, 0])", "pl.store(w, u, [row, 0])", ALL))
+    np.testing.assert_array_equal(hybrid.run(0)[1], hybrid.a[0] @ hybrid.b)
+    assert not hybrid.signals()
+
+
+def test_signals_avoid_the_ids_of_a_barrier():
+    rounds = "".join(hand_over(band) for band in range(8))
+    hybrid = Hybrid(rounds + ALL)
+    assert {number for _, number in hybrid.signals()}.isdisjoint({11, 12, 13})
+    np.testing.assert_array_equal(hybrid.run(0)[:8], hybrid.a[:8] @ hybrid.b)
