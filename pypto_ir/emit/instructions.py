@@ -32,6 +32,7 @@ from pypto_ir.dialects.tile import (
 )
 from pypto_ir.dialects.tile.conversions import rounding, saturates
 from pypto_ir.dialects.tile.copies import OutboundOp, STPhase
+from pypto_ir.dialects.tile.scratch import scratch_rule
 from pypto_ir.dialects.types import TileType, dtype_of, tile_spec
 from pypto_ir.emit.extents import agreeing_tiles
 from pypto_ir.emit.operands import layout_of, write_window
@@ -152,6 +153,18 @@ def _require_950(out: Writer, op: Instruction) -> None:
         raise uncovered(op, f"{op.name} on a2a3, where its instruction needs a scratch tile", "export for ascend950")
 
 
+def _scratch(out: Writer, op: filling.TransposeOp | indexing.GatherOp, stand_in: str) -> str:
+    """Return the template of the scratch argument. Where the target leaves it alone, another operand stands in."""
+    if op.tmp is not None:
+        return "{tmp}"
+    if rule := scratch_rule(op, out.target):
+        data = tile_spec(getattr(op, rule.sized_by))
+        if need := rule.need(data.dtype, data.shape):
+            fix = f"pass a scratch tile of {need.rows}x{need.cols} {need.dtype}"
+            raise uncovered(op, f"{op.name} on {out.target.name} without `tmp`", fix)
+    return f"{{{stand_in}}}"
+
+
 def _load(out: Writer, op: transfer.LoadOp) -> None:
     _write(out, op, f"TLOAD({{dst_tile}}, {write_window(out, op)})", "src_tensor", "offsets", "order", "in_tiles")
 
@@ -227,10 +240,9 @@ def _cast(out: Writer, op: elementwise.CastOp | fused.ThenCastOp) -> None:
 
 
 def _transpose(out: Writer, op: filling.TransposeOp) -> None:
-    _require_950(out, op)
     if any(layout_of(tile_spec(tile)) is not Layout.ND for tile in (op.out, op.src)):
         raise uncovered(op, f"{op.name} of a tile that is not in ND", "use ND tiles of whole 32-byte rows")
-    _write(out, op, "TTRANS({out}, {src}, {src})")  # the 950 leaves the scratch tile alone
+    _write(out, op, f"TTRANS({{out}}, {{src}}, {_scratch(out, op, 'src')})")
 
 
 def _quant(out: Writer, op: quantisation.QuantOp) -> None:
@@ -259,9 +271,7 @@ def _fill_pad(out: Writer, op: filling.FillPadOp) -> None:
 
 
 def _gather(out: Writer, op: indexing.GatherOp) -> None:
-    if op.tmp is None:
-        raise uncovered(op, f"{op.name} without `tmp`", "pass a scratch tile")
-    _write(out, op, "TGATHER({out}, {src}, {idx}, {tmp})")
+    _write(out, op, f"TGATHER({{out}}, {{src}}, {{idx}}, {_scratch(out, op, 'idx')})")
 
 
 def _gather_mask(out: Writer, op: indexing.GatherMaskOp) -> None:

@@ -10,6 +10,7 @@ from pypto_ir.dialects.instruction import Effect, Instruction
 from pypto_ir.dialects.rules import ON_A2A3, Rule
 from pypto_ir.dialects.tile.conversions import RoundMode, cast_rules
 from pypto_ir.dialects.tile.geometry import covering
+from pypto_ir.dialects.tile.operand_rules import SameDtype
 from pypto_ir.dialects.tile.operands import (
     FLOATS,
     INTEGERS,
@@ -21,6 +22,7 @@ from pypto_ir.dialects.tile.operands import (
     without,
 )
 from pypto_ir.dialects.tile.rules import Dtypes, NotInPlace, dtypes, is_scalar, is_tile
+from pypto_ir.dialects.tile.scratch import Need, Scratch
 from pypto_ir.dialects.tile.streaming import RowMajor, SameOrder, WritesBehindReads, is_column
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import DType, Pipe, Space
@@ -184,7 +186,12 @@ class XorOp(BinaryOp):
 
     name = "tile.xor"
     SPELLINGS = {"xor": {}, "xors": {}}
-    RULES = (*_BITWISE_RULES, NotInPlace("tmp", ("out", "lhs", "rhs"), on=ON_A2A3))
+    RULES = (
+        *_BITWISE_RULES,
+        NotInPlace("tmp", ("out", "lhs", "rhs"), on=ON_A2A3),
+        SameDtype(("out", "tmp"), on=ON_A2A3),
+        Scratch("out", lambda dtype, rows, cols: Need(rows, cols, dtype), "the valid region of `out`", on=ON_A2A3),
+    )
     DTYPES = _BITWISE
 
     tmp = tile(Role.SCRATCH, Space.Vec)

@@ -10,12 +10,22 @@ from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShap
 from pypto_ir.dialects.rules import ON_A2A3, Condition
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operand_rules import RowsFit
-from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, of_width, require_same_width, scalar, tile, without
+from pypto_ir.dialects.tile.operands import (
+    INTEGERS,
+    NUMBERS,
+    of_width,
+    optional_tile,
+    require_same_width,
+    scalar,
+    tile,
+    without,
+)
 from pypto_ir.dialects.tile.rules import Dtypes, Layouts, NotInPlace, option_is
+from pypto_ir.dialects.tile.scratch import Need, Scratch
 from pypto_ir.dialects.tile.streaming import RowMajor
 from pypto_ir.dialects.types import TilePad, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
-from pypto_ir.target.layouts import BLOCK_BYTES
+from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 _MOVABLE = without(of_width(tuple(DType), 8, 16, 32), DType.BOOL)
 _IN_MAT = Condition("in Mat", lambda op: tile_spec(op.out).space is Space.Mat)
@@ -107,6 +117,10 @@ class FillIndexOp(Instruction):
         require(rows == 1, f"`out` has {rows} rows; use a tile of one row")
 
 
+def _transposed_need(dtype: DType, rows: int, cols: int) -> Need:
+    return Need(1, cols * round_up(rows, 32 if dtype.width == 8 else 16), dtype)
+
+
 @declare
 class TransposeOp(Instruction):
     """`out[j, i] = src[i, j]` over the valid region of `src`."""
@@ -117,21 +131,29 @@ class TransposeOp(Instruction):
         Layouts(("src",), (Layout.ND,)),
         NotInPlace("out", ("src",)),
         RowsFit("out", "src", transposed=True),
+        Scratch(
+            "src",
+            _transposed_need,
+            "the transposed valid region of `src`, in rows of whole 16 elements, or 32 for 8-bit data",
+            ("out", "src"),
+            on=ON_A2A3,
+        ),
     )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec)
     src = tile(Role.READ, Space.Vec, dtypes=_MOVABLE)
+    tmp = optional_tile(Role.SCRATCH, Space.Vec, doc="Only the export for the A2/A3 needs it.")
 
     def check(self) -> None:
         require(self.out is not self.src, "a tile cannot be transposed onto itself; use a second tile")
         require_same_width(self.src, self.out)
-        for param, value in self.memory_operands():
+        for name, value in ("out", self.out), ("src", self.src):
             spec = tile_spec(value)
             nbytes = spec.dtype.nbytes(spec.cols)
             require(
                 spec.layout is not Layout.ND or spec.cols == 1 or nbytes % BLOCK_BYTES == 0,
-                f"a row of `{param.name}` has {nbytes} bytes, no multiple of {BLOCK_BYTES}; "
+                f"a row of `{name}` has {nbytes} bytes, no multiple of {BLOCK_BYTES}; "
                 "declare a wider tile and set a valid shape",
             )
 
@@ -141,4 +163,5 @@ class TransposeOp(Instruction):
 
     def effects(self) -> Sequence[Effect]:
         rows, cols = tile_spec(self.src).shape
-        return [covering(self.out, Role.WRITE, cols, rows), Effect(self.src, Role.READ)]
+        scratch = [] if self.tmp is None else [Effect(self.tmp, Role.SCRATCH)]
+        return [covering(self.out, Role.WRITE, cols, rows), Effect(self.src, Role.READ), *scratch]

@@ -76,3 +76,16 @@ class Aligned(RunTimeRule):
 
     def describe(self) -> str:
         return f"{', '.join(f'`{name}`' for name in self.operands)} each start at a multiple of {BLOCK_BYTES} bytes."
+
+
+@dataclass(frozen=True)
+class Spills(Rule):
+    """The instruction may write past the end of `operand`, as far as its effects say. Upstream's examples let it."""
+
+    operand: str
+
+    def violation(self, op: Any, target: Target) -> str | None:
+        return None
+
+    def describe(self) -> str:
+        return f"It may write past `{self.operand}`. The compiler leaves room after a `make_tile` with no address."

@@ -14,6 +14,7 @@ from pypto_ir.dialects.rules import ON_A2A3, Condition
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operands import INTEGERS, NUMBERS, of_width, require_same_dtype, tile
 from pypto_ir.dialects.tile.rules import Dtypes, dtypes, is_scalar, is_tile
+from pypto_ir.dialects.tile.scratch import Need, Scratch
 from pypto_ir.dialects.tile.streaming import RowMajor
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Pipe, Space
@@ -38,6 +39,10 @@ def mask_shape(shape: tuple[int, int], dtype: DType) -> tuple[int, int]:
     """The elements of a mask tile that hold the bits for `shape`."""
     rows, cols = shape
     return rows, -(-cols // dtype.width)
+
+
+def _select_need(dtype: DType, rows: int, cols: int) -> Need:
+    return Need(1, 4 if dtype.width == 16 else 2, DType.UINT32)
 
 
 def _effects(op: Instruction, mask_name: str, extent: SSAValue) -> Sequence[Effect]:
@@ -85,7 +90,11 @@ class SelectOp(Instruction):
 
     name = "tile.select"
     SPELLINGS = {"select": {}, "sel": {}, "sels": {}}
-    RULES = (RowMajor(("out", "lhs", "rhs")), Dtypes("out", of_width(NUMBERS, 16, 32), on=ON_A2A3))
+    RULES = (
+        RowMajor(("out", "lhs", "rhs")),
+        Dtypes("out", of_width(NUMBERS, 16, 32), on=ON_A2A3),
+        Scratch("out", _select_need, "8 bytes, or 16 for 16-bit data", ("out", "mask", "lhs", "rhs"), on=ON_A2A3),
+    )
     PIPE = Pipe.V
 
     out = tile(Role.WRITE, Space.Vec, dtypes=NUMBERS)

@@ -13,7 +13,7 @@ from pypto_ir.dialects.declaration import Role, declare, option, require
 from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
 from pypto_ir.dialects.rules import ON_950, ON_A2A3, Condition
 from pypto_ir.dialects.tile.geometry import covering, reaching, span
-from pypto_ir.dialects.tile.operand_rules import Aligned
+from pypto_ir.dialects.tile.operand_rules import Aligned, Spills
 from pypto_ir.dialects.tile.operands import FLOATS, optional_tile, require_same_dtype, tile
 from pypto_ir.dialects.tile.rules import Layouts, NotInPlace
 from pypto_ir.dialects.tile.scratch import Need, Scratch
@@ -69,6 +69,7 @@ class Sort32Op(Instruction):
     RULES = (
         Layouts(("idx",), (Layout.ND,)),
         Aligned(("dst", "src", "idx")),
+        Spills("dst"),
         NotInPlace("dst", ("src", "idx"), when=_SEVERAL_RUNS, warns=True),
         _tail_scratch(ON_950, "bytes"),
         _tail_scratch(ON_A2A3, "elements"),
@@ -139,7 +140,7 @@ class MergeListsOp(MergeOp):
 
     name = "tile.mrgsort2"
     SPELLINGS = {"mrgsort2": {}}
-    RULES = (NotInPlace("tmp", ("src0", "src1", "src2", "src3")),)
+    RULES = (NotInPlace("tmp", ("src0", "src1", "src2", "src3")), Spills("tmp"))
 
     src0 = _floats(Role.READ)
     src1 = _floats(Role.READ)

@@ -14,6 +14,7 @@ from pypto_ir.passes.legalize_kernel.columns import mark_columns
 from pypto_ir.passes.legalize_kernel.compaction import compact_tails
 from pypto_ir.passes.legalize_kernel.features import adapt_to_target
 from pypto_ir.passes.legalize_kernel.rules import check_kernel, check_tile_count
+from pypto_ir.passes.legalize_kernel.spills import reserve_for_spills
 from pypto_ir.passes.legalize_kernel.vector_mask import check_vector_mask
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Core, KernelKind
@@ -37,6 +38,7 @@ class LegalizeKernelPass(ModulePass):
             check_kernel(kernel, kind)
             check_vector_mask(kernel)
             compact_tails(kernel)
+            reserve_for_spills(kernel)
             adapt_to_target(kernel)
             kernel.configure(kind=kind)
 

@@ -9,6 +9,7 @@ from pypto_ir.dialects.tile import elementwise as ops
 from pypto_ir.sim.numerics import Array, narrow, widen, widened_scalar
 from pypto_ir.sim.ops.arithmetic import divide, relu, warn_of_zero_divisors
 from pypto_ir.sim.ops.conversions import write_converted
+from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Machine, Move, implements
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target import DType
@@ -94,7 +95,7 @@ def _with(scalars: _Scalars, operands: list[Array]) -> list[Array]:
 @implements(ops.XorOp)
 def xor(machine: Machine, op: ops.XorOp, out: TileView, lhs: TileView, rhs: TileView | float, tmp: TileView) -> None:
     result = operand_values(lhs, out) ^ operand_values(rhs, out)
-    tmp.poison(*(given.area(*out.valid) for given in (out, lhs, rhs) if isinstance(given, TileView)))
+    clobber(machine, op, tmp, out)
     out.write(result)
 
 

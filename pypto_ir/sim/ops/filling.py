@@ -8,6 +8,7 @@ from pypto_ir.dialects.tile import filling as ops
 from pypto_ir.dialects.types import TilePad
 from pypto_ir.sim.numerics import Array, narrow, numpy_dtype, stored_scalar
 from pypto_ir.sim.numerics.formats import value_table
+from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import TileView
 from pypto_ir.target import DType, Space
@@ -59,5 +60,7 @@ def fill_index(machine: Machine, op: ops.FillIndexOp, out: TileView, start: int)
 
 
 @implements(ops.TransposeOp)
-def transpose(machine: Machine, op: ops.TransposeOp, out: TileView, src: TileView) -> None:
-    out.write(src.read().T)
+def transpose(machine: Machine, op: ops.TransposeOp, out: TileView, src: TileView, tmp: TileView | None) -> None:
+    result = src.read().T
+    clobber(machine, op, tmp, src)
+    out.write(result)

@@ -8,7 +8,7 @@ import numpy as np
 from pypto_ir.dialects.rules import ON_950
 from pypto_ir.dialects.tile import reduction as ops
 from pypto_ir.sim.numerics import Array, narrow
-from pypto_ir.sim.ops.arithmetic import divide
+from pypto_ir.sim.ops.arithmetic import divide, warn_of_zero_divisors
 from pypto_ir.sim.ops.scratch import clobber, holds_nan
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
@@ -117,4 +117,6 @@ def expand(machine: Machine, op: ops.ExpandOp, out: TileView, src: TileView, sca
         line = scalar.read_widened((out.valid_rows, width))[:, np.arange(out.valid_cols) % width]
     else:
         line = scalar.read_widened(_line_shape(out, op.dim))
+    if isinstance(op, ops.ExpandDivOp) and 0 not in out.valid:
+        warn_of_zero_divisors(machine, line)
     out.write_narrowed(_EXPANSIONS[type(op)](src.read_widened(out.valid), line))

@@ -5,6 +5,7 @@ import numpy as np
 from pypto_ir.dialects.tile.selection import CompareMode, CompareOp, SelectOp, mask_shape
 from pypto_ir.sim.numerics import numpy_dtype, stored_scalar
 from pypto_ir.sim.ops.elementwise import operand_values
+from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
 
@@ -40,5 +41,5 @@ def select(
     sources = [given.area(*out.valid) for given in (lhs, rhs) if isinstance(given, TileView)]
     otherwise = sources[1].read() if isinstance(rhs, TileView) else stored_scalar(rhs, out.dtype)
     result = np.where(bits, sources[0].read(), otherwise)
-    tmp.poison(out.valid_area, mask_area, *sources)
+    clobber(machine, op, tmp, out)
     out.write(result)

@@ -5,18 +5,15 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from pypto_ir.dialects.tile.geometry import COLUMN_MAJOR, Axis, leaves_tile, tile_axes, tile_pitch
 from pypto_ir.dialects.types import MAX_TILE_ELEMENTS, TileSpec
-from pypto_ir.sim.numerics import Array, narrow, numpy_dtype, widen
+from pypto_ir.sim.numerics import Array, narrow, widen
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.views.areas import Area
 from pypto_ir.sim.views.placement import Placement, place
 from pypto_ir.target import DType
 
 _CACHED_AREAS = 256
-_POISON = 0xFF  # NaN in the common float formats
 
 
 class TileView:
@@ -116,20 +113,6 @@ class TileView:
         if (extent := self.extent) is not None and (start < extent.start or stop > extent.stop):
             message = leaves_tile(self.name, start - extent.start, stop - extent.start, extent.stop - extent.start)
             raise Fault("out-of-bounds", message, where)
-
-    def poison(self, *spared: Area) -> None:
-        """Ruin the valid region of a scratch tile. If it is laid over one of `spared`, only announce the write."""
-        area = self.valid_area
-        if any(map(area.overlaps, spared)):
-            area.announce_write()
-        else:
-            area.write(self._poison)
-
-    @cached_property
-    def _poison(self) -> Array:
-        kind = numpy_dtype(self.dtype)
-        row = np.full(self.valid_cols * kind.itemsize, _POISON, np.uint8).view(kind)
-        return np.broadcast_to(row, self.valid)
 
     def _remember(self, key: tuple[Any, ...], area: Area) -> Area:
         if len(self._areas) >= _CACHED_AREAS:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.kernels import fetch, matrix, refused, sample, tile
+from support.tile_calls import Held, call
 
 import pypto_ir
 import pypto_ir.language as pl
@@ -259,14 +260,18 @@ def test_folds(name, formula, dtype, result, dim):
 )
 def test_expansions(prefix, shape, name, formula, dtype):
     x, line = sample(RAGGED, dtype), sample(shape, dtype, seed=1)
-    assert_array_equal(run(getattr(pl, f"{prefix}_expand_{name}"), dtype, x, line), formula(x, line))
+    out, holder = np.zeros_like(x), (32, 1) if prefix == "row" else SHAPE
+    call(f"pl.{prefix}_expand_{name}(out, x, line)", out=Held(out, SHAPE), x=Held(x, SHAPE), line=Held(line, holder))
+    assert_array_equal(out, formula(x, line))
     spread = run(one_input(getattr(pl, f"{prefix}_expand")), dtype, line, out=x)
     assert_array_equal(spread, np.broadcast_to(line, RAGGED))
 
 
 def test_a_row_of_one_block_is_repeated_whole():
     x, blocks = sample(RAGGED, FP32), sample((13, 8), FP32, seed=1)
-    assert_array_equal(run(pl.expand_mul, FP32, x, blocks), x * np.tile(blocks, 5)[:, :37])
+    expected = x * np.tile(blocks, 5)[:, :37]
+    call("pl.expand_mul(x, x, blocks)", x=Held(x, SHAPE), blocks=blocks)
+    assert_array_equal(x, expected)
 
 
 def cast_in(mode):

@@ -100,3 +100,21 @@ def test_searches_that_only_the_950_has(name, kind):
     tiles = {"out": zeros(16, 16, kind="i4"), "src": zeros(16, 16, kind=kind), "tmp": zeros(16, 16, kind=kind)}
     call(f"pl.{name}(out, src, tmp)", **tiles)
     refused_call(f"pl.{name}(out, src, tmp)", "`src` does not take", arch="a3", **tiles)
+
+
+@pytest.mark.parametrize("arch", ["a5", "a3"])
+def test_a_transpose_needs_a_tile_of_its_own_with_room_for_each_row(arch):
+    src = np.arange(256, dtype="f4").reshape(16, 16)
+    tiles = {"src": src, "arch": arch}
+    refused_call("pl.transpose(src[0:8, 0:8], src[4:12, 0:8])", "cannot work in place", **tiles)
+    refused_call("pl.transpose(out, src)", "at least 16 columns", out=zeros(16, 8), **tiles)
+    expected = src[8:, :8].T.copy()
+    call("pl.transpose(src[0:8, 8:16], src[8:16, 0:8])", **tiles)
+    assert_array_equal(src[:8, 8:], expected)
+
+
+def test_an_expansion_warns_of_an_integer_division_by_zero():
+    src, v = np.full((8, 8), 6, "i4"), np.full((8, 1), 2, "i4")
+    call("pl.expand_div(src, src, v)", src=src, v=v)
+    v[3] = 0
+    warned_call("pl.expand_div(src, src, v)", "divided by zero", src=src, v=v)

@@ -95,3 +95,27 @@ def test_a_gather_of_16_bit_data_needs_room_for_its_offsets():
 def test_the_scratch_type_serves_every_valid_shape(kind, target, cols, options, shape):
     data = TileSpec(16, cols, DType.FP32, Space.Vec, Layout.ND)
     assert scratch_type(kind, TARGETS[target], data, **options).shape == shape
+
+
+@pytest.mark.parametrize(
+    ("statement", "formula", "least"),
+    [("xor(out, a, b, tmp)", np.bitwise_xor, (16, 16)), ("transpose(out, a, tmp)", lambda a, b: a.T, (1, 256))],
+)
+def test_the_least_scratch_tile_of_xor_and_transpose(statement, formula, least):
+    a, b = (sample((16, 16), pl.DT_INT16, seed) for seed in range(2))
+    tiles = {"out": zeros((16, 16), "i2"), "a": a, "b": b}
+    enough, short = zeros((16, 16), "i2"), zeros((15, 16), "i2")
+    call(f"pl.{statement}", arch="a3", tmp=enough, **tiles)
+    assert_array_equal(tiles["out"], formula(a, b))
+    assert (enough == -1).all()
+    refused_call(f"pl.{statement}", "at least {}x{} int16".format(*least), arch="a3", tmp=short, **tiles)
+    call(f"pl.{statement}", tmp=short, **tiles)
+    assert not short.any()
+
+
+def test_select_may_share_its_scratch_tile_with_an_input_only_on_the_950():
+    tiles = {"out": zeros((8, 8)), "mask": zeros((8, 32), "u1"), "a": zeros((8, 8)), "b": np.ones((8, 8), "f4")}
+    call("pl.select(out, mask, a, b, b)", **tiles)
+    assert tiles["out"].all() and (tiles["b"] == 1).all()
+    call("pl.select(out, mask, a, b, tmp)", arch="a3", tmp=zeros((1, 8)), **tiles)
+    refused_call("pl.select(out, mask, a, b, b)", "overlaps `rhs`", arch="a3", **tiles)

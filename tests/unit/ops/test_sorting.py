@@ -81,7 +81,9 @@ def test_a_merge_runs_past_a_short_tmp():
     call(f"pl.mrgsort2(a, b, dst, {tmp(0)})", row=row, a=a, b=b, dst=dst)
     assert unpacked(row[:, :64].copy()) == [sorted(unpacked(a)[0] + unpacked(b)[0], key=rank)]
     refused_call(f"pl.mrgsort2(a, b, dst, {tmp(0x4000 - 128)})", "runs past", row=row, a=a, b=b, dst=dst)
-    refused_call(f"pl.mrgsort2(a, b, dst, {tmp(None)})", "", "out-of-bounds", a=a, b=b, dst=dst)
+    dst[...] = 0
+    call(f"pl.mrgsort2(a, b, dst, {tmp(None)})", a=a, b=b, dst=dst)  # the planner leaves room
+    assert unpacked(dst) == [sorted(unpacked(a)[0] + unpacked(b)[0], key=rank)[:16]]
 
 
 def test_the_filling_of_sort32_runs_past_a_short_dst():
@@ -89,6 +91,8 @@ def test_the_filling_of_sort32_runs_past_a_short_dst():
     dst = "pl.make_tile(pl.TileType(shape=[1, 32], dtype=pl.DT_FP32), addr=0)"
     call(f"pl.sort32({dst}, src, idx, tmp)", row=row, src=src, idx=idx, tmp=np.zeros((1, 32), "f4"))
     assert row[0, ::2].tolist() == [*range(15, -1, -1), *[-np.inf] * 16, *[0] * 4]
+    planned = dst.replace("addr=0", "addr=None")
+    call(f"pl.sort32({planned}, src, idx, tmp)", src=src, idx=idx, tmp=np.zeros((1, 32), "f4"))
 
 
 def test_a_nan_draws_a_warning_unless_it_is_poison():
