@@ -50,6 +50,8 @@ class Core:
     def report(self, kind, message, *where):
         self.findings.append((kind, message))
 
+    warn = report
+
     def spend(self, cycles):
         self.cycles += cycles
 

@@ -1,14 +1,28 @@
 """Ops that compute each active lane from the same lane of their sources. Integers wrap."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import declare, option, require
 from pypto_ir.dialects.vf.modes import CastLayout
-from pypto_ir.dialects.vf.registers import FLOATS, Cost, MaskedOp, PureOp, RegisterType, element_of, mask, register
+from pypto_ir.dialects.vf.registers import (
+    FLOATS,
+    IEEE_FLOATS,
+    NUMBERS,
+    SIGNED_INTEGERS,
+    WIDE_INTEGERS,
+    Cost,
+    MaskedOp,
+    PureOp,
+    RegisterType,
+    Violation,
+    element_of,
+    mask,
+    register,
+)
 from pypto_ir.target import DType
 
 
@@ -36,6 +50,11 @@ class BinaryOp(MaskedOp, _TwoSources):
         super().check()
         self.require_one_dtype("src0", "src1")
 
+    def violations(self) -> Iterator[Violation]:
+        yield from super().violations()
+        if self.MERGES and self.target is not None and not isinstance(self.src1.type, RegisterType):
+            yield Violation(f"{self.name} cannot merge with a scalar on the device; put it in a register with vf.full")
+
 
 @declare
 class AddOp(BinaryOp):
@@ -43,6 +62,8 @@ class AddOp(BinaryOp):
 
     name = "vf.add"
     SPELLINGS = {"vf.add": {}, "vf.adds": {}}
+    DTYPES = NUMBERS
+    MERGES = True
 
 
 @declare
@@ -51,6 +72,7 @@ class SubOp(BinaryOp):
 
     name = "vf.sub"
     SPELLINGS = {"vf.sub": {}, "vf.subs": {}}
+    DTYPES = NUMBERS
 
 
 @declare
@@ -59,6 +81,8 @@ class MulOp(BinaryOp):
 
     name = "vf.mul"
     SPELLINGS = {"vf.mul": {}, "vf.muls": {}}
+    DTYPES = (*WIDE_INTEGERS, *FLOATS)
+    SCALAR_FORM_LACKS = TOLERATED = (DType.BF16,)
     COST = Cost(latency=8)
 
 
@@ -68,9 +92,15 @@ class DivOp(BinaryOp):
 
     name = "vf.div"
     SPELLINGS = {"vf.div": {}}
+    DTYPES = (*WIDE_INTEGERS, *IEEE_FLOATS)
     COST = Cost(busy=4, latency=17)
 
     precision = option(bool, False, keyword_only=False, doc="The simulator rounds correctly either way.")
+
+    def violations(self) -> Iterator[Violation]:
+        yield from super().violations()
+        if self.precision and self.lane_dtype() in WIDE_INTEGERS:
+            yield Violation("vf.div has `precision` only for fp16 and fp32; remove it", warns=True)
 
 
 @declare
@@ -79,6 +109,8 @@ class MaxOp(BinaryOp):
 
     name = "vf.max"
     SPELLINGS = {"vf.max": {}, "vf.maxs": {}}
+    DTYPES = NUMBERS
+    MERGES = True
 
 
 @declare
@@ -87,6 +119,8 @@ class MinOp(BinaryOp):
 
     name = "vf.min"
     SPELLINGS = {"vf.min": {}, "vf.mins": {}}
+    DTYPES = NUMBERS
+    MERGES = True
 
 
 @declare
@@ -95,6 +129,8 @@ class AbsSubOp(BinaryOp):
 
     name = "vf.abs_sub"
     SPELLINGS = {"vf.abs_sub": {}}
+    DTYPES = IEEE_FLOATS
+    TOLERATED = (DType.INT64,)
 
 
 @declare
@@ -103,7 +139,8 @@ class PreluOp(BinaryOp):
 
     name = "vf.prelu"
     SPELLINGS = {"vf.prelu": {}, "vf.leaky_relu": {}}
-    DTYPES = FLOATS
+    DTYPES = IEEE_FLOATS
+    DEFINED_FOR = FLOATS
     COST = MulOp.COST
 
 
@@ -113,6 +150,7 @@ class AbsOp(UnaryOp):
 
     name = "vf.abs"
     SPELLINGS = {"vf.abs": {}}
+    DTYPES = (*SIGNED_INTEGERS, *IEEE_FLOATS)
 
 
 @declare
@@ -121,6 +159,7 @@ class NegOp(UnaryOp):
 
     name = "vf.neg"
     SPELLINGS = {"vf.neg": {}}
+    DTYPES = (*SIGNED_INTEGERS, *IEEE_FLOATS)
 
 
 @declare
@@ -129,10 +168,12 @@ class ReluOp(UnaryOp):
 
     name = "vf.relu"
     SPELLINGS = {"vf.relu": {}}
+    DTYPES = (DType.INT32, DType.INT64, *IEEE_FLOATS)
 
 
 class _FloatFunction(UnaryOp):
-    DTYPES = FLOATS
+    DTYPES = IEEE_FLOATS
+    DEFINED_FOR = FLOATS
     COST = Cost(busy=4, latency=16)
 
     precision = option(bool, False, keyword_only=False, doc="The simulator is precise either way.")
@@ -170,7 +211,7 @@ class LnOp(LogarithmOp):
 
 @declare
 class Log2Op(LogarithmOp):
-    """The logarithm to base 2."""
+    """The logarithm to base 2: the natural one, rounded, times `1 / ln(2)`."""
 
     name = "vf.log2"
     SPELLINGS = {"vf.log2": {}}
@@ -180,7 +221,7 @@ class Log2Op(LogarithmOp):
 
 @declare
 class Log10Op(LogarithmOp):
-    """The logarithm to base 10."""
+    """The logarithm to base 10: the natural one, rounded, times `1 / ln(10)`."""
 
     name = "vf.log10"
     SPELLINGS = {"vf.log10": {}}
@@ -194,7 +235,7 @@ class ExpSubOp(PureOp):
 
     name = "vf.exp_sub"
     SPELLINGS = {"vf.exp_sub": {}}
-    DTYPES = (DType.FP16, DType.FP32)
+    DTYPES = DEFINED_FOR = IEEE_FLOATS
     DTYPE_SPARES_SOURCES = True
     COST = Cost(busy=4, latency=16)
 

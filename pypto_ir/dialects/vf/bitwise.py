@@ -8,7 +8,9 @@ from xdsl.ir import Attribute
 from pypto_ir.dialects.declaration import Index, declare, operand, option, require
 from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.registers import (
+    IEEE_FLOATS,
     INTEGERS,
+    NUMBERS,
     MaskedOp,
     PureOp,
     RegisterType,
@@ -40,6 +42,9 @@ class _TwoSources(PureOp):
 
 
 class LogicOp(BitwiseOp, _TwoSources):
+    DTYPES = (*NUMBERS, DType.FP8E4M3FN, DType.FP8E5M2, DType.FP8E8M0, DType.HF8)
+    TOLERATED = tuple(DType)
+
     def check(self) -> None:
         self.require_one_kind("src0", "src1")
         super().check()
@@ -75,6 +80,8 @@ class NotOp(BitwiseOp, _OneSource):
 
     name = "vf.not"
     SPELLINGS = {"vf.not_": {}}
+    DTYPES = (*INTEGERS, *IEEE_FLOATS)
+    TOLERATED = tuple(DType)
 
 
 class _ShiftSources(PureOp):

@@ -1,6 +1,6 @@
 """Ops that change the dtype of lanes, or round them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Attribute
 
@@ -12,6 +12,7 @@ from pypto_ir.dialects.vf.registers import (
     FLOATS,
     PureOp,
     RegisterType,
+    Violation,
     check_merging,
     element_of,
     mask,
@@ -43,6 +44,16 @@ _TARGETS = {
 }
 """What the device converts each dtype to."""
 
+_COMMON_ROUNDING = tuple(VFRoundMode[f"CAST_{mode}"] for mode in ("RINT", "ROUND", "FLOOR", "CEIL", "TRUNC"))
+_ROUNDING = {
+    (DType.FP32, DType.FP16): (*_COMMON_ROUNDING, VFRoundMode.CAST_ODD),
+    (DType.FP32, DType.FP8E4M3FN): (VFRoundMode.CAST_RINT,),
+    (DType.FP32, DType.FP8E5M2): (VFRoundMode.CAST_RINT,),
+    (DType.FP32, DType.HF8): (VFRoundMode.CAST_ROUND, VFRoundMode.CAST_HYBRID),
+    (DType.FP16, DType.HF8): (VFRoundMode.CAST_ROUND, VFRoundMode.CAST_HYBRID),
+}
+"""The conversions that have other rounding modes than the common ones."""
+
 
 def _signless(dtype: DType) -> str:
     return dtype.value.removeprefix("u") if dtype.width > 4 else dtype.value
@@ -53,6 +64,19 @@ _PAIRS = {(_signless(source), _signless(target)) for source, targets in _TARGETS
 
 def converts(source: DType, target: DType) -> bool:
     return (_signless(source), _signless(target)) in _PAIRS
+
+
+def can_saturate(source: DType, target: DType) -> bool:
+    """Whether a conversion lets a kernel choose what becomes of numbers that are out of range."""
+    if not source.is_float():
+        return not target.is_float() and target.width < source.width
+    if target.is_float():
+        return (
+            target.width > 4
+            and target is not DType.FP8E8M0
+            and (target.width < source.width or (source is DType.BF16 and target is DType.FP16))
+        )
+    return (source, target) != (DType.FP16, DType.INT32)
 
 
 def _require_part(layout: CastLayout, source: DType, target: DType) -> None:
@@ -77,7 +101,9 @@ class AsTypeOp(PureOp):
     round_mode = option(
         VFRoundMode, None, keyword_only=False, doc="CAST_RINT, but CAST_ROUND for hf8 and CAST_TRUNC for fp8e8m0."
     )
-    saturate = option(SaturateMode, None, keyword_only=False, doc="OFF, or as CTRL says once the kernel has set it.")
+    saturate = option(
+        SaturateMode, None, keyword_only=False, doc="As CTRL says once the kernel sets it. Else unsettled."
+    )
     mode = option(MergeMode, MergeMode.ZEROING, keyword_only=False)
     target = optional_operand(RegisterType, keyword_only=True)
 
@@ -87,12 +113,23 @@ class AsTypeOp(PureOp):
     def check(self) -> None:
         source = element_of(self.src)
         known = _TARGETS.get(source)
-        mend = f"{source} converts to {', '.join(known)}" if known else "use vf.bit_cast to give it another dtype first"
-        require(converts(source, self.dtype), f"vf.astype cannot convert {source} to {self.dtype}; {mend}")
+        fix = f"{source} converts to {', '.join(known)}" if known else "use vf.bit_cast to give it another dtype first"
+        require(converts(source, self.dtype), f"vf.astype cannot convert {source} to {self.dtype}; {fix}")
         _require_part(self.layout, source, self.dtype)
         is_hybrid = self.round_mode is VFRoundMode.CAST_HYBRID
         require(not is_hybrid or self.dtype is DType.HF8, "only hf8 has CAST_HYBRID; use CAST_ROUND")
         check_merging(self.mode, self.target, self.result)
+
+    def violations(self) -> Iterator[Violation]:
+        yield from super().violations()
+        source = element_of(self.src)
+        if self.dtype not in _TARGETS.get(source, ()):
+            fix = "convert integers of the other sign, and use vf.bit_cast"
+            yield Violation(f"vf.astype has no documented form from {source} to {self.dtype}; {fix}", warns=True)
+        modes = _ROUNDING.get((source, self.dtype), _COMMON_ROUNDING)
+        if self.round_mode is not None and self.round_mode not in modes:
+            fix = f"use {' or '.join(mode.name for mode in modes)}"
+            yield Violation(f"vf.astype has no {self.round_mode.name} from {source} to {self.dtype}; {fix}")
 
 
 @declare
@@ -101,7 +138,7 @@ class MulsCastOp(PureOp):
 
     name = "vf.muls_cast"
     SPELLINGS = {"vf.muls_cast": {}}
-    DTYPES = (DType.FP32,)
+    DTYPES = DEFINED_FOR = (DType.FP32,)
 
     src = register()
     scalar = operand(*SCALAR_TYPES)
@@ -111,6 +148,9 @@ class MulsCastOp(PureOp):
 
     def infer_result_types(self) -> Sequence[Attribute]:
         return [RegisterType(self.dtype)]
+
+    def lane_dtype(self) -> DType:
+        return element_of(self.src)
 
     def check(self) -> None:
         self.require_one_dtype("src")
@@ -124,4 +164,4 @@ class TruncateOp(UnaryOp):
 
     name = "vf.truncate"
     SPELLINGS = {"vf.truncate": {}}
-    DTYPES = FLOATS
+    DTYPES = DEFINED_FOR = FLOATS

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute
 from pypto_ir.dialects.declaration import declare, operand, option, require
 from pypto_ir.dialects.types import SCALAR_TYPES
 from pypto_ir.dialects.vf.modes import BinType, HistType, IndexOrder
-from pypto_ir.dialects.vf.registers import INTEGERS, NUMBERS, PureOp, RegisterType, mask, register
+from pypto_ir.dialects.vf.registers import IEEE_FLOATS, INTEGERS, NUMBERS, PureOp, RegisterType, mask, register
 from pypto_ir.target import DType
 
 
@@ -17,6 +17,7 @@ class ArangeOp(PureOp):
 
     name = "vf.arange"
     SPELLINGS = {"vf.arange": {}}
+    DTYPES = (*INTEGERS, *IEEE_FLOATS)
     KEYWORDS = {"order": "index_order"}
 
     start = operand(*SCALAR_TYPES)

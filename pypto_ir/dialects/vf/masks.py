@@ -9,6 +9,7 @@ from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.modes import MaskPattern, MergeMode
 from pypto_ir.dialects.vf.registers import (
     MASK,
+    NUMBERS,
     REGISTER_BYTES,
     PureOp,
     element_of,
@@ -62,6 +63,7 @@ class MaskFromBitsOp(PureOp):
 
     name = "vf.mask_gen_with_reg_tensor"
     SPELLINGS = {"vf.mask_gen_with_reg_tensor": {}}
+    DTYPES = tuple(dtype for dtype in NUMBERS if dtype.width in (16, 32))
     RESULT_TYPE = MASK
     DTYPE_SPARES_SOURCES = True
 
@@ -77,6 +79,7 @@ class CompareOp(PureOp):
     """Compares with a register or a scalar. Inactive lanes compare false, and so does NaN, but in `ne`."""
 
     RESULT_TYPE = MASK
+    DTYPES = NUMBERS
     DTYPE_SPARES_SOURCES = True
     KEYWORDS = {"src0": "a", "src1": "b"}
 
@@ -152,7 +155,9 @@ class SelectOp(PureOp):
 
     name = "vf.select"
     SPELLINGS = {"vf.select": {}}
-    DTYPES = tuple(DType)
+    DTYPES = (DType.BOOL, *NUMBERS)
+    DEFINED_FOR = TOLERATED = tuple(DType)
+    MERGES = True
 
     src0 = register_or_mask()
     src1 = register_or_mask()

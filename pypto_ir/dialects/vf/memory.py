@@ -195,6 +195,10 @@ class LoadMaskOp(LoadOp):
     RESULT_TYPE = MASK
 
     dist = option(LoadDist, LoadDist.NORM)
+    offset = index(default=0, doc="Bytes from `tile`.")
+
+    def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
+        return bound(self.offset).plus(Interval(0, self.size() - 1))
 
     def size(self) -> int:
         return {LoadDist.US: MASK_BYTES // 2, LoadDist.DS: MASK_BYTES * 2}.get(self.dist, MASK_BYTES)

@@ -1,6 +1,6 @@
 """Ops that fill, copy or retype a register without touching UB."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Attribute
 
@@ -12,6 +12,7 @@ from pypto_ir.dialects.vf.registers import (
     MaskType,
     PureOp,
     RegisterType,
+    Violation,
     check_merging,
     register,
     register_or_mask,
@@ -25,6 +26,7 @@ class FullOp(PureOp):
 
     name = "vf.full"
     SPELLINGS = {"vf.full": {}}
+    MERGES = True
 
     src = register(or_scalar=True)
     preg = optional_operand(MaskType)
@@ -51,6 +53,9 @@ class MoveOp(PureOp):
 
     name = "vf.move"
     SPELLINGS = {"vf.move": {}}
+    DTYPES = (DType.BOOL, *NUMBERS)
+    TOLERATED = tuple(DType)
+    MERGES = True
 
     src = register_or_mask()
     preg = optional_operand(MaskType)
@@ -62,6 +67,11 @@ class MoveOp(PureOp):
 
     def check(self) -> None:
         check_merging(self.mode, self.target, self.result)
+
+    def violations(self) -> Iterator[Violation]:
+        yield from super().violations()
+        if self.preg is not None and self.target is None and isinstance(self.src.type, RegisterType):
+            yield Violation("vf.move cannot zero lanes on the device; use MERGING, or vf.select")
 
 
 @declare

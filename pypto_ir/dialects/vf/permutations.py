@@ -10,7 +10,10 @@ from xdsl.traits import MemoryWriteEffect
 from pypto_ir.dialects.declaration import declare, option, require
 from pypto_ir.dialects.vf.modes import PackPart, SqueezeMode
 from pypto_ir.dialects.vf.registers import (
+    IEEE_FLOATS,
+    INTEGERS,
     MASK,
+    NUMBERS,
     PureOp,
     RegisterOp,
     RegisterType,
@@ -26,6 +29,8 @@ from pypto_ir.target import DType
 
 class WeaveOp(PureOp):
     RESULTS = 2
+    DTYPES = NUMBERS
+    TOLERATED = tuple(DType)
     NEEDS_MASK_DTYPE = True
 
     src0 = register_or_mask()
@@ -58,10 +63,14 @@ class DeInterleaveOp(WeaveOp):
 
 class _ResizeOp(PureOp):
     GROWTH: ClassVar[float]
+    TOLERATED = tuple(DType)
 
     src = register_or_mask()
     part = option(PackPart, PackPart.LOWER, keyword_only=False)
     dtype = option(DType, None, keyword_only=False, doc="That of the result. Masks need none.")
+
+    def lane_dtype(self) -> DType | None:
+        return None if self.src.type == MASK else element_of(self.src)
 
     def infer_result_types(self) -> Sequence[Attribute]:
         if self.src.type == MASK:
@@ -80,6 +89,7 @@ class PackOp(_ResizeOp):
 
     name = "vf.pack"
     SPELLINGS = {"vf.pack": {}}
+    DTYPES = tuple(dtype for dtype in NUMBERS if dtype.width > 8)
     GROWTH = 0.5
 
 
@@ -89,6 +99,7 @@ class UnpackOp(_ResizeOp):
 
     name = "vf.unpack"
     SPELLINGS = {"vf.unpack": {}}
+    DTYPES = tuple(dtype for dtype in INTEGERS if dtype.width < 64)
     GROWTH = 2
 
 
@@ -98,6 +109,8 @@ class SqueezeOp(RegisterOp):
 
     name = "vf.squeeze"
     SPELLINGS = {"vf.squeeze": {}}
+    DTYPES = (*INTEGERS, *IEEE_FLOATS)
+    TOLERATED = tuple(DType)
     KEYWORDS = {"mode": "gather_mode"}
     traits = traits_def(MemoryWriteEffect())
     RESULTS = 1

@@ -6,13 +6,15 @@ from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import declare, option
 from pypto_ir.dialects.vf.modes import MergeMode
-from pypto_ir.dialects.vf.registers import Cost, PureOp, mask, register
+from pypto_ir.dialects.vf.registers import IEEE_FLOATS, WIDE_INTEGERS, Cost, PureOp, mask, register
 from pypto_ir.target import DType
 
 WIDER_SUMS = {DType.INT16: DType.INT32, DType.UINT16: DType.UINT32}
 
 
 class ReductionOp(PureOp):
+    DTYPES = (*WIDE_INTEGERS, *IEEE_FLOATS)
+
     src = register()
     preg = mask()
     datablock = option(bool, False, keyword_only=False, doc="Reduce each 32-byte block, into lanes 0 to 7.")
@@ -52,7 +54,7 @@ class ReduceMinOp(ReductionOp):
 
 @declare
 class ReduceSumOp(ReductionOp):
-    """The sum in lane 0, adding neighbours level by level. fp16 and bf16 are summed in fp32, and rounded at the end.
+    """The sum in lane 0, adding neighbours level by level. fp16 is summed in fp32, and rounded at the end.
 
     A sum of 16-bit integers has 32 bits, so it takes two lanes. A kernel sees it whole with a 32-bit `dtype`, or where
     it uses it with a 32-bit tile, register or mask.
@@ -70,6 +72,7 @@ class PairReduceSumOp(PureOp):
 
     name = "vf.pair_reduce_sum"
     SPELLINGS = {"vf.pair_reduce_sum": {}}
+    DTYPES = IEEE_FLOATS
 
     src = register()
     preg = mask()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,6 +22,9 @@ REGISTER_BYTES = 256
 INTEGERS = tuple(dtype for dtype in DType if dtype.is_int() and dtype.width >= 8)
 FLOATS = (DType.FP16, DType.BF16, DType.FP32)
 NUMBERS = (*INTEGERS, *FLOATS)
+IEEE_FLOATS = (DType.FP16, DType.FP32)
+SIGNED_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.is_signed())
+WIDE_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.width >= 16)
 
 
 def lane_bytes(dtype: DType) -> int:
@@ -95,6 +98,14 @@ class Cost(NamedTuple):
     latency: int = 7
 
 
+class Violation(NamedTuple):
+    """A way in which an op departs from the forms that PyPTO Pro documents."""
+
+    message: str
+    warns: bool = False
+    """Whether the device may run the op all the same."""
+
+
 class RegisterOp(DeclaredOp):
     """An op in the body of a vector function.
 
@@ -103,7 +114,16 @@ class RegisterOp(DeclaredOp):
     """
 
     COST: ClassVar[Cost] = Cost()
-    DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
+    DEFINED_FOR: ClassVar[tuple[DType, ...]] = NUMBERS
+    """The dtypes for which the op has a meaning, and so verifies. The device may have fewer."""
+    DTYPES: ClassVar[tuple[DType, ...]] = ()
+    """The dtypes that the device has, if the op does not take all."""
+    SCALAR_FORM_LACKS: ClassVar[tuple[DType, ...]] = ()
+    """Those of `DTYPES` that are documented only with a register in place of the scalar."""
+    TOLERATED: ClassVar[tuple[DType, ...]] = ()
+    """Undocumented dtypes that draw only a warning, since the device is known to handle lanes like them."""
+    MERGES: ClassVar[bool] = False
+    """Whether the device has the op's merging form."""
     KEYWORDS: ClassVar[Mapping[str, str]] = {}
     """Other names that a kernel may give to parameters."""
     DTYPE_SPARES_SOURCES: ClassVar[bool] = False
@@ -118,6 +138,23 @@ class RegisterOp(DeclaredOp):
         is_inside = holder is None or holder.dialect_name() == self.dialect_name()
         require(is_inside, f"{self.name} works on registers; move it into a vf.func")
         super().verify_()
+
+    def lane_dtype(self) -> DType | None:
+        """The dtype that selects the device's instruction. An op on masks has none."""
+        registers = [value for value in (*self.operands, *self.results) if isinstance(value.type, RegisterType)]
+        return getattr(self, "dtype", None) or element_of(registers[0]) if registers else None
+
+    def violations(self) -> Iterator[Violation]:
+        """Yield each reason why the device lacks this form of the op."""
+        dtype, known, form = self.lane_dtype(), self.DTYPES, "form"
+        if self.SCALAR_FORM_LACKS and any(isinstance(value.type, SCALAR_TYPES) for value in self.operands):
+            known, form = tuple(it for it in known if it not in self.SCALAR_FORM_LACKS), "form with a scalar"
+        if known and dtype is not None and dtype not in known:
+            warns = dtype in self.TOLERATED
+            lacks = "no documented" if warns else "no"
+            yield Violation(f"{self.name} has {lacks} {dtype} {form}; use one of {', '.join(known)}", warns)
+        if not self.MERGES and getattr(self, "mode", None) is MergeMode.MERGING:
+            yield Violation(f"{self.name} cannot merge on the device; use ZEROING, and then vf.select or vf.move")
 
     def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
         """For an op that makes a mask: a bound on its highest set bit, plus one. `bound` gives that of a mask too."""
@@ -140,7 +177,8 @@ class RegisterOp(DeclaredOp):
             listed = ", ".join(f"`{name}` is {dtype}" for name, dtype in dtypes.items())
             raise VerifyException(f"the dtypes differ: {listed}; convert one of them first")
         for dtype in dtypes.values():
-            require(dtype in self.DTYPES, f"{self.name} has no {dtype} form; use one of {', '.join(self.DTYPES)}")
+            known = ", ".join(self.DTYPES or self.DEFINED_FOR)
+            require(dtype in self.DEFINED_FOR, f"{self.name} has no {dtype} form; use one of {known}")
 
 
 class PureOp(RegisterOp):

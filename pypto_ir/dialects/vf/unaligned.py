@@ -1,7 +1,7 @@
 """Accesses at any element's address.
 
-The device passes such data through a 32-byte staging register. Here each op moves its bytes at once, so the IR has
-no staging registers.
+The device passes such data through a 32-byte staging register. Here each op moves its bytes at once, and names its
+staging register by a number, so that a misuse of it can be found.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,16 +13,31 @@ from pypto_ir.dialects.declaration import Index, declare, index, operand, option
 from pypto_ir.dialects.types import SCALAR_TYPES, scalar_type
 from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.memory import PLACE_LAST, AccessOp, LoadOp, StoreOp
-from pypto_ir.dialects.vf.registers import REGISTER_BYTES, RegisterType, element_of, lane_bytes, mask, register
+from pypto_ir.dialects.vf.registers import (
+    REGISTER_BYTES,
+    Cost,
+    RegisterOp,
+    RegisterType,
+    UBPointerType,
+    element_of,
+    lane_bytes,
+    mask,
+    register,
+)
 from pypto_ir.target import DType
 
+STAGING_REGISTERS = 4
+"""The device has this many for loads, and as many for stores."""
 
-class _Unaligned(AccessOp):
+
+class UnalignedAccess(AccessOp):
+    staging = option(int, None, doc="Its staging register. Without one, the access is complete.")
+
     def alignment(self) -> int:
         return 1
 
 
-class CountedAccess(_Unaligned):
+class CountedAccess(UnalignedAccess):
     count = index(doc="Elements of the tile's dtype. A negative count, or one beyond a register, means a register.")
 
     def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
@@ -53,7 +68,7 @@ class StoreUnalignOp(StoreOp, CountedAccess):
 
 
 @declare
-class StoreSqueezedOp(StoreOp, _Unaligned):
+class StoreSqueezedOp(StoreOp, UnalignedAccess):
     """Store the bytes that the last `vf.squeeze` with STORE_REG kept, after those that AR had counted before it."""
 
     name = "vf.store_squeezed"
@@ -65,13 +80,34 @@ class StoreSqueezedOp(StoreOp, _Unaligned):
         return Interval(0, inf)
 
 
+@declare
+class LoadUnalignPreOp(RegisterOp):
+    """Fill a staging register with the block that holds `tile`, for the `vf.load_unalign` that starts there."""
+
+    name = "vf.load_unalign_pre"
+    COST = Cost(busy=0, latency=0)
+
+    tile = operand(UBPointerType)
+    staging = option(int)
+
+
+@declare
+class StoreUnalignPostOp(RegisterOp):
+    """Write out the partial block that the last unaligned store left in a staging register."""
+
+    name = "vf.store_unalign_post"
+    COST = Cost(busy=0, latency=0)
+
+    staging = option(int)
+
+
 def mask_lane_bytes(dtype: DType) -> int:
     """The lanes whose bits an unaligned store of a mask to a tile of `dtype` keeps."""
     return 2 if lane_bytes(dtype) == 2 else 4
 
 
 @declare
-class StoreMaskUnalignOp(StoreOp, _Unaligned):
+class StoreMaskUnalignOp(StoreOp, UnalignedAccess):
     """Store one bit for each lane of a mask: 16 bytes to a tile of 16-bit elements, and 8 bytes to any other."""
 
     name = "vf.store_mask_unalign"

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute
 from pypto_ir.dialects.declaration import declare, option
 from pypto_ir.dialects.vf.arithmetic import BinaryOp, MulOp
 from pypto_ir.dialects.vf.modes import MergeMode
-from pypto_ir.dialects.vf.registers import MASK, PureOp, mask, register
+from pypto_ir.dialects.vf.registers import FLOATS, MASK, WIDE_INTEGERS, PureOp, mask, register
 from pypto_ir.target import DType
 
 
@@ -26,6 +26,9 @@ class MulAddDstOp(MultiplyAddOp):
 
     name = "vf.mul_add_dst"
     SPELLINGS = {"vf.mul_add_dst": {}, "vf.axpy": {}}
+    DTYPES = (*WIDE_INTEGERS, *FLOATS)
+    SCALAR_FORM_LACKS = (*WIDE_INTEGERS, DType.BF16)
+    TOLERATED = (DType.INT64, DType.UINT64)
 
 
 @declare
@@ -34,11 +37,12 @@ class MulDstAddOp(MultiplyAddOp):
 
     name = "vf.mul_dst_add"
     SPELLINGS = {"vf.mul_dst_add": {}}
+    DTYPES = FLOATS
 
 
 class _TwoWords(PureOp):
     RESULTS = 2
-    DTYPES = (DType.INT32, DType.UINT32)
+    DTYPES = DEFINED_FOR = (DType.INT32, DType.UINT32)
 
     src0 = register()
     src1 = register()

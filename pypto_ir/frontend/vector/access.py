@@ -6,7 +6,7 @@ import ast
 from enum import Enum
 from typing import Any
 
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, OpResult
 
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.vf import memory
@@ -15,15 +15,17 @@ from pypto_ir.dialects.vf.registers import MaskType, RegisterType, lane_bytes
 from pypto_ir.frontend.binding import bind_arguments, create
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe, has_type
-from pypto_ir.frontend.vector.translator import Pointer, VectorTranslator
+from pypto_ir.frontend.vector.translator import Pointer, VectorTranslator, computed_from
 from pypto_ir.target import DType
 from pypto_ir.target.layouts import BLOCK_BYTES
 
 _LOOP_AXES = 4
+_ADDRESS_REGISTERS = 8
+UNSTATED_STEP = "no source says how far `post_update` moves a load with no stride; pass the stride to each load"
 
 
 class AddressRegister(Compound):
-    """An offset in elements of the dtype in `form`."""
+    """An offset in elements. `form` is their dtype, and the call that made the register."""
 
     NOUN = "address register"
 
@@ -38,21 +40,55 @@ def addressed(tr: VectorTranslator, tile: Value, offset: Value, post_update: Val
     """Where an access goes. With `post_update`, that is the pointer's cursor, which then moves on by `offset`."""
     pointer, offset = as_pointer(tile), 0 if offset is None else offset
     if isinstance(offset, AddressRegister):
-        width = lane_bytes(pointer.attribute("dtype"))
-        nbytes = tr.binary(ast.Mult, offset.parts[0], lane_bytes(offset.form))
-        same = lane_bytes(offset.form) == width
-        return tr.advanced(pointer, offset.parts[0] if same else tr.binary(ast.FloorDiv, nbytes, width))
-    if isinstance(offset, tuple):
-        if len(offset) != 2:
-            raise Refusal(f"the offset is {describe(offset)}; pass a number of elements, or [row, col]")
-        offset = tr.binary(ast.Add, tr.binary(ast.Mult, offset[0], pointer.attribute("shape")[1]), offset[1])
+        _note_use(tr, offset)
+        width, unit = lane_bytes(pointer.attribute("dtype")), lane_bytes(offset.form[0])
+        nbytes = tr.binary(ast.Mult, offset.parts[0], unit)
+        return tr.advanced(pointer, offset.parts[0] if unit == width else tr.binary(ast.FloorDiv, nbytes, width))
+    offset = _linear(tr, pointer, offset)
     if not constant(post_update, "`post_update`"):
         return tr.advanced(pointer, offset)
-    key = "cursor", _expression(tr, pointer)
+    key = cursor_key(tr, pointer)
+    if key in tr.guessed_cursors:
+        tr.doubt(UNSTATED_STEP)
     cursor = tr.env.get(key, 0)
     pointer = tr.advanced(pointer, cursor)
     tr.env[key] = tr.binary(ast.Add, cursor, offset)
     return pointer
+
+
+def _linear(tr: VectorTranslator, pointer: Pointer, offset: Value) -> Value:
+    if not isinstance(offset, tuple):
+        return 0 if offset is None else offset
+    if len(offset) != 2:
+        raise Refusal(f"the offset is {describe(offset)}; pass a number of elements, or [row, col]")
+    return tr.binary(ast.Add, tr.binary(ast.Mult, offset[0], pointer.attribute("shape")[1]), offset[1])
+
+
+def _note_use(tr: VectorTranslator, register: AddressRegister) -> None:
+    lives = tr.address_lives
+    made, *_ = lives[register.form[1]]
+    lives[register.form[1]].append(next(tr.clock))
+    starts = [times[0] for times in lives.values() if times[0] >= made]
+    if any(sum(times[0] <= start < times[-1] for times in lives.values()) > _ADDRESS_REGISTERS for start in starts):
+        cause = f"more address registers are in use at once than the device's {_ADDRESS_REGISTERS}"
+        tr.doubt(f"{cause}; share one between accesses, or pass integer offsets", "invalid")
+
+
+def _mask_address(tr: VectorTranslator, tile: Value, offset: Value, post_update: Value) -> tuple[Pointer, Value]:
+    """Give the pointer of a mask's load or store, and the bytes to add to it. An integer offset counts bytes."""
+    pointer = as_pointer(tile)
+    if isinstance(offset, AddressRegister):
+        return addressed(tr, pointer, offset, post_update), 0
+    nbytes, width = _linear(tr, pointer, offset), lane_bytes(pointer.attribute("dtype"))
+    if not constant(post_update, "`post_update`"):
+        return pointer, nbytes
+    if isinstance(nbytes, int) and nbytes % width:
+        raise Refusal(f"a mask's step counts bytes, and {nbytes} would misalign the next access; pass a multiple of 32")
+    return addressed(tr, pointer, tr.binary(ast.FloorDiv, nbytes, width), True), 0
+
+
+def cursor_key(tr: VectorTranslator, pointer: Pointer) -> object:
+    return "cursor", _expression(tr, pointer)
 
 
 def _expression(tr: VectorTranslator, pointer: Pointer) -> object:
@@ -62,7 +98,10 @@ def _expression(tr: VectorTranslator, pointer: Pointer) -> object:
         return ssa.index
     given = (it for it, value in zip(node.args, tr.current_call.args, strict=False) if isinstance(value, Pointer))
     written = next(given, None) or next((it.value for it in node.keywords if it.arg == "tile"), node)
-    return tr.frame.caller, ast.dump(written)
+    # One spelling can mean several places, once a name in it is assigned again.
+    sources = () if tr.varies_with_loop(pointer) else computed_from(ssa)
+    meaning = [(it.op.name, *it.op.properties.values()) if isinstance(it, OpResult) else it for it in sources]
+    return tr.frame.caller, ast.dump(written), *meaning
 
 
 def _addressed_in_blocks(tr: VectorTranslator, tile: Value, repeat_stride: Value, post_update: Value) -> Pointer:
@@ -123,13 +162,18 @@ def create_addr_reg(tr: VectorTranslator, *numbers: Value, dtype: Value = None, 
         pairs = list(zip(given[::2], given[1::2], strict=True))
     elif 0 < len(given) <= min(len(loops), _LOOP_AXES):
         pairs = [(tr.trip(*loop), stride) for loop, stride in zip(loops[-len(given) :], given, strict=True)]
+        if len(given) < len(loops):
+            cause = f"no source says which of the {len(loops)} loops these strides belong to"
+            tr.doubt(f"{cause}; give one for each loop, with 0 where the address stays")
     else:
-        mend = "pass up to four pairs of a counter and a stride, or a stride for each loop"
-        raise Refusal(f"{len(given)} numbers do not fit the {len(loops)} enclosing loops; {mend}")
+        fix = "pass up to four pairs of a counter and a stride, or a stride for each loop"
+        raise Refusal(f"{len(given)} numbers do not fit the {len(loops)} enclosing loops; {fix}")
     offset: Value = 0
     for index, stride in pairs:
         offset = tr.binary(ast.Add, offset, tr.binary(ast.Mult, index, stride))
-    return AddressRegister(dtype or DType.FP32, (offset,))
+    origin = tr.frame.caller, tr.current_call.node
+    tr.address_lives[origin] = [next(tr.clock)]
+    return AddressRegister((dtype or DType.FP32, origin), (offset,))
 
 
 @builtin("vf.load_align")
@@ -144,10 +188,14 @@ def load_align(
     repeat_stride: Value = None,
     data_copy_mode: Value = None,
 ) -> Value:
-    """Load a register, two registers or a mask from UB. The targets and the modes choose the op."""
+    """Load a register, two registers or a mask from UB. The targets and the modes choose the op.
+
+    An integer `offset` counts elements, but bytes for a mask.
+    """
     old, *others = tr.targets(tr.current_call)
     if has_type(old, MaskType):
-        return emit_access(tr, memory.LoadMaskOp, addressed(tr, tile, offset, post_update), dist=dist)
+        pointer, nbytes = _mask_address(tr, tile, offset, post_update)
+        return emit_access(tr, memory.LoadMaskOp, pointer, dist=dist, offset=nbytes)
     if dtype is None and has_type(old, RegisterType) and old.type.data != as_pointer(tile).attribute("dtype"):
         dtype = old.type.data
     if _copies_blocks(data_copy_mode, dist):
@@ -190,9 +238,13 @@ def store_align(
         pointer = _addressed_in_blocks(tr, addressed(tr, tile, offset, False), repeat_stride, post_update)
         preg = mask_or_all(tr, preg)
         return emit_access(tr, memory.StoreBlocksOp, pointer, src=src, preg=preg, block_stride=block_stride)
-    pointer = addressed(tr, tile, rest[0] if rest else offset, post_update)
+    offset = rest[0] if rest else offset
     if has_type(src, MaskType):
+        pointer, dropped = _mask_address(tr, tile, offset, post_update)
+        if not isinstance(dropped, int) or dropped:
+            tr.doubt("a mask's store drops its offset unless `post_update` is set; write `tile + offset`", "invalid")
         return emit_access(tr, memory.StoreMaskOp, pointer, src=src, dist=dist)
+    pointer = addressed(tr, tile, offset, post_update)
     if dist is StoreDist.PACK and has_type(src, RegisterType):
         # After a narrowing conversion the register has the tile's dtype already, in every second lane.
         width = lane_bytes(src.type.data)

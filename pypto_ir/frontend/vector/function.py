@@ -12,13 +12,10 @@ from weakref import WeakKeyDictionary
 
 from xdsl.ir import Region
 
-from pypto_ir.diagnostics import remark
+from pypto_ir.diagnostics import warn
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
-from pypto_ir.dialects.locations import file_location, located, refuse, source_of
+from pypto_ir.dialects.locations import file_location, located, refuse
 from pypto_ir.dialects.vf.function import CallOp, FuncOp, runs_in_vector_function
-from pypto_ir.dialects.vf.modes import SqueezeMode
-from pypto_ir.dialects.vf.permutations import SqueezeOp
-from pypto_ir.dialects.vf.unaligned import StoreSqueezedOp
 from pypto_ir.frontend.binding import create
 from pypto_ir.frontend.pro.translator import ProTranslator, SimtFunction
 from pypto_ir.frontend.source import definition_of
@@ -55,10 +52,8 @@ class VectorFunction:
         body = Region(inner.builder.entry)
         prune_unread(body)
         inner.builder.finish()
-        for store in inner.unflushed.values():
-            message = "the device holds back this store's last partial block; follow it with its `_post` op"
-            remark(message, store)
-        _remark_on_empty_stores(body)
+        for kind, message, where in inner.doubts:
+            warn(kind, message, where)
         for op in body.walk():
             if not runs_in_vector_function(op):
                 raise refuse(op, f"{op.name} cannot run in a vector function; move it to the kernel")
@@ -84,13 +79,6 @@ class VectorFunction:
         translator.symbols.append(op)
         known.append(_Specialisation(self._function, op, []))
         return known[-1]
-
-
-def _remark_on_empty_stores(body: Region) -> None:
-    if not any(isinstance(op, SqueezeOp) and op.gather_mode is SqueezeMode.STORE_REG for op in body.walk()):
-        for store in (op for op in body.walk() if isinstance(op, StoreSqueezedOp)):
-            mend = "squeeze with gather_mode=pl.SqueezeMode.STORE_REG first, or pass vf.store_unalign a `stride`"
-            remark(f"no squeeze counts the bytes of this store, so it stores none; {mend}", source_of(store))
 
 
 def vector_function(

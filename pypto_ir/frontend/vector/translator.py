@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeGuard
@@ -24,7 +25,8 @@ from pypto_ir.dialects.vf.masks import CreateMaskOp
 from pypto_ir.dialects.vf.memory import AddPointerOp
 from pypto_ir.dialects.vf.modes import MergeMode
 from pypto_ir.dialects.vf.moves import BitCastOp
-from pypto_ir.dialects.vf.registers import MaskType, RegisterOp, RegisterType
+from pypto_ir.dialects.vf.permutations import WeaveOp
+from pypto_ir.dialects.vf.registers import MaskType, RegisterOp, RegisterType, lane_bytes
 from pypto_ir.dialects.vf.unaligned import GetElementOp, SetElementOp
 from pypto_ir.frontend import merging, scalars
 from pypto_ir.frontend.binding import call_declared, create, spellings
@@ -67,8 +69,14 @@ class VectorTranslator(ProTranslator):
         """The call's operands, each with the argument that it becomes."""
         self.counters: list[tuple[Value, Value, Value]] = []
         """The counter, start and step of each enclosing `for`, outermost first."""
-        self.unflushed: dict[object, SourceLocation] = {}
-        """For each staging register, an unaligned store that no `_post` op has followed yet."""
+        self.doubts: dict[tuple[str, str, SourceLocation], None] = {}
+        """The kind, message and line of each warning. A loop's body may be translated twice, so they wait here."""
+        self.guessed_cursors: set[object] = set()
+        """The cursors that have moved by a step which no source states."""
+        self.staging_numbers: dict[object, int] = {}
+        self.address_lives: dict[object, list[int]] = {}
+        """For each address register, the times of its creation and of its uses."""
+        self.clock = itertools.count()
         self._numbers: dict[object, int] = {}
         self._held_by: dict[SSAValue, Register] = {}
         """The register that each value was last read from."""
@@ -191,15 +199,10 @@ class VectorTranslator(ProTranslator):
         )
 
     def varies_with_loop(self, value: Value) -> bool:
-        pending, seen = [value.ssa] if isinstance(value, Scalar) else [], set[SSAValue]()
-        while pending:
-            if isinstance(ssa := pending.pop(), BlockArgument):
-                if ssa.block is not self.builder.entry:
-                    return True
-            elif isinstance(ssa, OpResult) and ssa not in seen:
-                seen.add(ssa)
-                pending += ssa.op.operands
-        return False
+        if not isinstance(value, Scalar | Pointer):
+            return False
+        sources = computed_from(value.ssa if isinstance(value, Scalar) else value.parts[0])
+        return any(isinstance(ssa, BlockArgument) and ssa.block is not self.builder.entry for ssa in sources)
 
     @contextmanager
     def _copying_aliases(self, node: ast.stmt) -> Iterator[None]:
@@ -338,6 +341,10 @@ class VectorTranslator(ProTranslator):
             raise Refusal(f"`{name}` is not supported; the nearest register ops are {close}")
         return self._register_op(name, call)
 
+    def doubt(self, message: str, kind: str = "unsettled") -> None:
+        """Warn at the call that is being translated."""
+        self.doubts[kind, message, self.here()] = None
+
     def all_lanes(self) -> Value:
         return create(self.builder, CreateMaskOp, dtype=DType.UINT8).result
 
@@ -374,6 +381,13 @@ class VectorTranslator(ProTranslator):
         given = (*call.args, *keywords.values())
         registers = [value for value in given if has_type(value, RegisterType)]
         stated = next((value for value in given if isinstance(value, DType)), None)
+        if (
+            issubclass(op, WeaveOp)
+            and stated
+            and registers
+            and lane_bytes(stated) != lane_bytes(registers[0].type.data)
+        ):
+            self.doubt(f"sources disagree on whether `dtype` sets the lanes of registers in {name}; use vf.bit_cast")
         if name == "vf.full" and stated is None and not registers and call.args:
             stated = keywords["dtype"] = _dtype_to_fill(call.args[0], old)
         if "target" in params and (params["target"].required or any(it is MergeMode.MERGING for it in given)):
@@ -386,6 +400,16 @@ class VectorTranslator(ProTranslator):
 
     def _undefined(self, kind: Any) -> SSAValue:
         return merging.fill(self.builder, merging.Slot(kind), None)
+
+
+def computed_from(value: SSAValue) -> Iterator[SSAValue]:
+    """Yield `value` and every value that it is computed from."""
+    pending, seen = [value], set[SSAValue]()
+    while pending:
+        if (ssa := pending.pop()) not in seen:
+            seen.add(ssa)
+            yield ssa
+            pending += ssa.op.operands if isinstance(ssa, OpResult) else ()
 
 
 def _realiased(node: ast.stmt) -> list[str]:

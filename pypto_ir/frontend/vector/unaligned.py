@@ -1,13 +1,20 @@
-"""`vf.load`, `vf.store` and the unaligned family. Staging registers exist only here, not in the IR."""
+"""`vf.load`, `vf.store` and the unaligned family."""
 
 from __future__ import annotations
 
-from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.vf import unaligned
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, lane_count
+from pypto_ir.frontend.binding import create
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe, has_type
-from pypto_ir.frontend.vector.access import AddressRegister, addressed, as_pointer, emit_access
+from pypto_ir.frontend.vector.access import (
+    UNSTATED_STEP,
+    AddressRegister,
+    addressed,
+    as_pointer,
+    cursor_key,
+    emit_access,
+)
 from pypto_ir.frontend.vector.translator import VectorTranslator
 
 
@@ -17,25 +24,47 @@ class StagingRegister(Compound):
     NOUN = "staging register"
 
 
-def _staging(value: Value) -> StagingRegister:
+def _staging(tr: VectorTranslator, value: Value) -> int:
+    """Give the number that stands for a staging register in the IR."""
     if not isinstance(value, StagingRegister):
-        mend = "pass what vf.load_unalign_init or vf.unalign_reg_for_store gives"
-        raise Refusal(f"`align_reg` is {describe(value)}; {mend}")
-    return value
+        fix = "pass what vf.load_unalign_init or vf.unalign_reg_for_store gives"
+        raise Refusal(f"`align_reg` is {describe(value)}; {fix}")
+    return tr.staging_numbers.setdefault(value.form, len(tr.staging_numbers))
 
 
 def _lanes(tile: Value) -> int:
     return lane_count(as_pointer(tile).attribute("dtype"))
 
 
-def _step(post_update: Value, repeat_stride: Value, count: Value) -> Value:
-    return 0 if not constant(post_update, "`post_update`") else count if repeat_stride == 0 else repeat_stride
-
-
 @builtin("vf.load_unalign_init", "vf.unalign_reg_for_store")
 def staging_register(tr: VectorTranslator, dtype: Value = None) -> Value:
     """The register in which the device keeps the partial block between two unaligned accesses."""
     return StagingRegister((tr.frame.caller, tr.current_call.node), ())
+
+
+def _load(
+    tr: VectorTranslator,
+    tile: Value,
+    stride: Value,
+    post_update: Value,
+    count: Value,
+    dtype: Value,
+    staging: int | None,
+) -> Value:
+    if isinstance(stride, AddressRegister):
+        tile, stride, post_update = addressed(tr, tile, stride, False), None, False
+    moves = stride is not None or constant(post_update, "`post_update`")
+    step = 0 if not moves else count if stride is None else stride
+    pointer = addressed(tr, tile, step, moves)
+    if moves and stride is None:
+        tr.guessed_cursors.add(cursor_key(tr, as_pointer(tile)))
+        if tr.counters:
+            tr.doubt(UNSTATED_STEP)
+    loaded = emit_access(tr, unaligned.LoadUnalignOp, pointer, count=count, dtype=dtype, staging=staging)
+    if moves and staging is not None:
+        # A load that moves its cursor also refills the staging register for the next.
+        create(tr.builder, unaligned.LoadUnalignPreOp, addressed(tr, pointer, step, False).parts[0], staging=staging)
+    return loaded
 
 
 @builtin("vf.load")
@@ -52,10 +81,9 @@ def load(
 
     `post_update` alone steps by `repeat_stride`, or `count`.
     """
-    count = _lanes(tile) if count is None else count
-    step = _step(post_update, repeat_stride, count) if stride is None else stride
-    pointer = addressed(tr, tile, step, post_update or stride is not None)
-    return emit_access(tr, unaligned.LoadUnalignOp, pointer, count=count, dtype=dtype)
+    if stride is None and constant(post_update, "`post_update`") and repeat_stride != 0:
+        stride = repeat_stride
+    return _load(tr, tile, stride, post_update, _lanes(tile) if count is None else count, dtype, None)
 
 
 @builtin("vf.store")
@@ -67,17 +95,22 @@ def store(
     post_update: Value = False,
     repeat_stride: Value = 0,
 ) -> Value:
-    """Store a register, or `count` elements, to any address. `post_update` steps by `repeat_stride`, or `count`."""
-    count = _lanes(tile) if count is None else count
-    step = _step(post_update, repeat_stride, count)
-    return emit_access(tr, unaligned.StoreUnalignOp, addressed(tr, tile, step, post_update), src=src, count=count)
+    """Store a register, or `count` elements, to any address. The cursor then moves past them, so stores append.
+
+    With `post_update`, a `repeat_stride` is the step instead.
+    """
+    count, asked = _lanes(tile) if count is None else count, constant(post_update, "`post_update`")
+    # A pointer that changes from trip to trip is a new one each time, with a new cursor.
+    moves = asked or not tr.varies_with_loop(tile)
+    step = 0 if not moves else repeat_stride if asked and repeat_stride != 0 else count
+    return emit_access(tr, unaligned.StoreUnalignOp, addressed(tr, tile, step, moves), src=src, count=count)
 
 
 @builtin("vf.load_unalign_pre")
 def load_unalign_pre(tr: VectorTranslator, align_reg: Value, tile: Value, offset: Value = None) -> None:
     """Prepare `align_reg` for `vf.load_unalign` at `tile`."""
-    _staging(align_reg)
-    addressed(tr, tile, offset, False)
+    staging = _staging(tr, align_reg)
+    create(tr.builder, unaligned.LoadUnalignPreOp, addressed(tr, tile, offset, False).parts[0], staging=staging)
 
 
 @builtin("vf.load_unalign")
@@ -92,14 +125,8 @@ def load_unalign(
     """Load a register from any address. `stride` moves the cursor on in elements, and `post_update` by a register."""
     if isinstance(tile, StagingRegister):  # the reference gives both orders
         align_reg, tile = tile, align_reg
-    _staging(align_reg)
-    return load(tr, tile, stride, post_update, dtype=dtype)
-
-
-def _await_flush(tr: VectorTranslator, align_reg: Value) -> None:
-    last = tr.builder.block.last_op
-    assert last is not None
-    tr.unflushed[_staging(align_reg).form] = source_of(last)
+    staging = _staging(tr, align_reg)
+    return _load(tr, tile, stride, post_update, _lanes(tile), dtype, staging)
 
 
 @builtin("vf.store_unalign")
@@ -111,18 +138,21 @@ def store_unalign(
     A mask is stored as one bit for each lane, and always moves the cursor. Without `stride`, a register is stored as
     by `vf.squeeze_store_unalign`.
     """
+    staging = _staging(tr, align_reg)
     if has_type(src, MaskType):
         dtype = as_pointer(tile).attribute("dtype")
         nbytes = REGISTER_BYTES // unaligned.mask_lane_bytes(dtype) // 8
         pointer = addressed(tr, tile, nbytes * _lanes(tile) // REGISTER_BYTES, True)
-        emit_access(tr, unaligned.StoreMaskUnalignOp, pointer, src=src)
+        emit_access(tr, unaligned.StoreMaskUnalignOp, pointer, src=src, staging=staging)
     elif stride is None:
-        emit_access(tr, unaligned.StoreSqueezedOp, as_pointer(tile), src=src)
+        emit_access(tr, unaligned.StoreSqueezedOp, as_pointer(tile), src=src, staging=staging)
     elif isinstance(stride, AddressRegister):
-        store(tr, addressed(tr, tile, stride, False), src)
+        tr.doubt("no source says how many elements a store with an address register writes; pass their number")
+        pointer = addressed(tr, tile, stride, False)
+        emit_access(tr, unaligned.StoreUnalignOp, pointer, src=src, count=_lanes(tile), staging=staging)
     else:
-        store(tr, tile, src, stride, post_update)
-    _await_flush(tr, align_reg)
+        pointer = addressed(tr, tile, stride if constant(post_update, "`post_update`") else 0, post_update)
+        emit_access(tr, unaligned.StoreUnalignOp, pointer, src=src, count=stride, staging=staging)
 
 
 @builtin("vf.squeeze_store_unalign")
@@ -136,5 +166,5 @@ def store_unalign_post(
     tr: VectorTranslator, tile: Value, align_reg: Value, stride: Value = None, post_update: Value = False
 ) -> None:
     """End a run of unaligned stores. With `post_update`, the cursor then moves on by `stride` elements."""
-    tr.unflushed.pop(_staging(align_reg).form, None)
+    create(tr.builder, unaligned.StoreUnalignPostOp, staging=_staging(tr, align_reg))
     addressed(tr, tile, stride, post_update)

@@ -15,6 +15,7 @@ from pypto_ir.passes.legalize_kernel.compaction import compact_tails
 from pypto_ir.passes.legalize_kernel.features import adapt_to_target
 from pypto_ir.passes.legalize_kernel.rules import check_kernel, check_tile_count
 from pypto_ir.passes.legalize_kernel.spills import reserve_for_spills
+from pypto_ir.passes.legalize_kernel.vector_functions import check_vector_functions
 from pypto_ir.passes.legalize_kernel.vector_mask import check_vector_mask
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Core, KernelKind
@@ -36,6 +37,7 @@ class LegalizeKernelPass(ModulePass):
             kind = kernel.kind or _decide_kind(kernel)
             mark_columns(kernel)
             check_kernel(kernel, kind)
+            check_vector_functions(kernel)
             check_vector_mask(kernel)
             compact_tails(kernel)
             reserve_for_spills(kernel)

@@ -15,6 +15,8 @@ class Saturation(NamedTuple):
     floats: bool = False
     integers: bool = False
     keeps_nan: bool = False
+    overrides: bool | None = None
+    """Whether CTRL claims to decide for every op. None until the kernel sets it."""
 
 
 NO_SATURATION = Saturation()
@@ -35,7 +37,8 @@ class Registers:
             bool(value >> bit & 1) for bit in (FLOATS_OVERFLOW, FP8_KEEPS_NAN, INTEGERS_WRAP, OVERRIDES_OPS)
         )
         self._saturations = self._saturations or deque([(0, NO_SATURATION)])
-        self._saturations.append((order, Saturation(overrides and not floats, overrides and not integers, nan)))
+        saturation = Saturation(overrides and not floats, overrides and not integers, nan, overrides)
+        self._saturations.append((order, saturation))
 
     def saturation_at(self, order: int) -> Saturation:
         """For the instruction that V is executing. S runs ahead of it, and may have changed CTRL since."""

@@ -88,6 +88,10 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         chosen = _operand(otherwise, chosen)
         return self.select(condition, chosen, _operand(chosen, otherwise))
 
+    def any(self, flags: Value) -> Value:
+        """Whether an i1, or any lane of a vector of them, is set."""
+        return self.compare(self.bitcast(flags, integer(bit_width(flags.type))), "!=", 0)
+
     def intrinsic(self, name: str, first: Value, *rest: Value | float, result: Type | None = None) -> Value:
         """Call `llvm.<name>`. Use only those that every target expands in line, never into a library call."""
         arguments = [first, *(_operand(first, value) for value in rest)]

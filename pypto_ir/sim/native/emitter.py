@@ -1,7 +1,8 @@
 """A `vf.func` as an LLVM module: its entry and exit, its control flow, and its faults.
 
 The module defines `void run(frame, ub, bitmaps, runs, log)`. `frame` holds 64-bit words: those of `Frame`, then
-the arguments, with floats as doubles.
+the arguments, with floats as doubles. If a tile is planned, the extent of each tile follows. Last comes a byte for each
+notice.
 """
 
 from __future__ import annotations
@@ -19,10 +20,12 @@ from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.chip.registers import Saturation
 from pypto_ir.sim.native import timing
-from pypto_ir.sim.native.builder import F64, I64, PTR, Value, zero
+from pypto_ir.sim.native.builder import F64, I1, I64, PTR, Value, zero
 from pypto_ir.sim.native.log import AccessLog
 from pypto_ir.sim.native.lowering import Lowering, Unsupported, lowering_of, native_type
-from pypto_ir.sim.native.memory import LIST_RUNS, POINTER, Access, UnifiedBuffer
+from pypto_ir.sim.native.memory import LIST_RUNS, LIST_RUNS_DECLARES, POINTER, Access, UnifiedBuffer
+from pypto_ir.sim.native.staging import Staging
+from pypto_ir.sim.native.surplus import Surplus
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target.costs import Costs
 
@@ -54,15 +57,27 @@ class Check(NamedTuple):
     cause: str | Access
 
 
+class Notice(NamedTuple):
+    """A finding that does not stop the call."""
+
+    op: Operation
+    kind: str
+    message: str
+    warns: bool
+
+
 class _Join(NamedTuple):
     """Where jumps arrive, and the variables that they leave their values in."""
 
     block: Any
     variables: list[Value]
+    receivers: Sequence[SSAValue]
 
 
 class Emitter(Lowering):
-    def __init__(self, function: FuncOp, capacity: int, costs: Costs, has_half: bool, saturation: Saturation) -> None:
+    def __init__(
+        self, function: FuncOp, capacity: int, costs: Costs, has_half: bool, saturation: Saturation, has_extents: bool
+    ) -> None:
         run = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [PTR] * 5), "run")
         for parameter in run.args:
             parameter.add_attribute("noalias")
@@ -72,17 +87,23 @@ class Emitter(Lowering):
         self.saturation, self.uses_vector_mask = saturation, False
         self._frame, data, bitmaps, runs, log = run.args
         self.checks: list[Check] = []
+        self.notices: list[Notice] = []
+        self._noticed: list[Value] = []
         self._op: Operation = function
         self._joins: dict[tuple[Operation | None, bool], _Join] = {}
         self._fuel = self.variable(I64, I64(FUEL))
         self._port_counts = timing.port_counts(costs)
         self._port_use = {port: self.variable(I64, I64(0)) for port in self._port_counts}
         self._log = AccessLog(self, log, lambda: self._op)
+        self.staging, self.surplus = Staging(self), Surplus(self, has_extents)
+        self._tail = Frame.ARGUMENTS + len(function.body.block.args)
         for variable in (self._ar, self._squeeze_start):
             self.store(self.read(self._word(Frame.AR), I64), variable)
         try:
             pointers = self._read_arguments(function.body.block.args)
-            self.ub = UnifiedBuffer(self, data, bitmaps, capacity, pointers, self._fail_access, self._log)
+            extents = self._word(self._tail) if has_extents else None
+            self._tail += 2 * pointers * has_extents
+            self.ub = UnifiedBuffer(self, data, bitmaps, capacity, pointers, self._fail_access, self._log, extents)
             self._emit_block(function.body.block)
         except Unsupported as error:
             raise Fault(
@@ -94,7 +115,7 @@ class Emitter(Lowering):
 
     def text(self) -> str:
         lines = str(self.module).splitlines()
-        return "\n".join(line for line in lines if not line.startswith('declare ptr @"list_runs"')) + LIST_RUNS
+        return "\n".join(line for line in lines if not line.startswith(LIST_RUNS_DECLARES)) + LIST_RUNS
 
     def _word(self, place: int) -> Value:
         return self.offset(self._frame, 8 * place)
@@ -114,6 +135,9 @@ class Emitter(Lowering):
 
     def _finish(self, runs: Value) -> None:
         self.position_at_end(self._exit)
+        self.staging.finish()
+        for place, noticed in enumerate(self._noticed):
+            self.write(self.offset(self._word(self._tail), place), self.resize(self.load(noticed), 8))
         busiest = I64(0)
         for port, count in self._port_counts.items():
             cycles = self.op("udiv", self.op("add", self.load(self._port_use[port]), count - 1), count)
@@ -132,6 +156,13 @@ class Emitter(Lowering):
 
     def fail_if(self, condition: Value, kind: str, message: str, number: Value) -> None:
         self._check(condition, Check(self._op, kind, message), number, I64(0))
+
+    def report_if(
+        self, condition: Value, kind: str, message: str, warns: bool = False, op: Operation | None = None
+    ) -> None:
+        self.notices.append(Notice(op or self._op, kind, message, warns))
+        self._noticed.append(noticed := self.variable(I1, I1(0)))
+        self.store(self.or_(self.load(noticed), self.any(condition)), noticed)
 
     def _fail_access(self, condition: Value, access: Access, pointer: Value) -> None:
         check = Check(self._op, "out-of-bounds", access)
@@ -162,7 +193,7 @@ class Emitter(Lowering):
                     self.branch(self._exit)
                 else:
                     join = self._joins[leaving.destination, leaving.jump is Jump.REPEAT]
-                    self._jump(join, [self[value] for value in leaving.values])
+                    self._jump(join, leaving.values)
             elif op.regions:
                 self._emit_structure(op)
             else:
@@ -176,13 +207,17 @@ class Emitter(Lowering):
         results = () if made is None else made if isinstance(made, tuple) else (made,)
         for result, value, kind in zip(op.results, results, kinds, strict=True):
             self.values[result] = self.bitcast(value, kind)
+        self.surplus.propagate(op)
 
     def _join(self, name: str, values: Sequence[SSAValue]) -> _Join:
-        return _Join(self.append_basic_block(name), [self.variable(native_type(value.type)) for value in values])
+        return _Join(
+            self.append_basic_block(name), [self.variable(native_type(value.type)) for value in values], values
+        )
 
-    def _jump(self, join: _Join, values: Sequence[Value]) -> None:
+    def _jump(self, join: _Join, values: Sequence[SSAValue]) -> None:
         for variable, value in zip(join.variables, values, strict=True):
-            self.store(value, variable)
+            self.store(self[value], variable)
+        self.surplus.flow(values, join.receivers)
         self.branch(join.block)
 
     def _arrive(self, join: _Join) -> list[Value]:
@@ -212,9 +247,8 @@ class Emitter(Lowering):
         if loop.bounds is not None:
             start, stop, step = (self.resize(self[value], 64, signed=True) for value in loop.bounds[1:])
             self.store(start, upcoming)
-        self._jump(head, [self[value] for value in loop.inits])
-        carried = self._arrive(head)
-        self.values.update(zip(loop.carried, carried, strict=True))
+        self._jump(head, loop.inits)
+        self.values.update(zip(loop.carried, self._arrive(head), strict=True))
         if loop.bounds is not None:
             counter = self.load(upcoming)
             falls = self.compare(step, "<", 0)
@@ -222,7 +256,7 @@ class Emitter(Lowering):
             trip, ended = self.append_basic_block("trip"), self.append_basic_block("ended")
             self.cbranch(goes_on, trip, ended)
             self.position_at_end(ended)
-            self._jump(after, carried)
+            self._jump(after, loop.carried)
             self.position_at_end(trip)
             self.store(self.intrinsic("sadd.sat", counter, step), upcoming)
             self.values[loop.bounds.counter] = self.resize(counter, native_type(loop.bounds.counter.type).width)

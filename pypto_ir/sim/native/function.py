@@ -6,6 +6,7 @@ import struct
 import threading
 from collections.abc import Sequence
 from ctypes import addressof, c_char, string_at
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -70,12 +71,13 @@ class NativeFunction:
         costs: Costs,
         processor: Processor | None = None,
         saturation: Saturation = NO_SATURATION,
+        has_extents: bool = False,
     ) -> None:
-        """`capacity` is that of UB."""
+        """`capacity` is that of UB. With `has_extents`, the code also keeps each access within its planned tile."""
         processor = processor or host()
-        emitter = Emitter(function, capacity, costs, processor.has_half, saturation)
+        emitter = Emitter(function, capacity, costs, processor.has_half, saturation, has_extents)
         self._code = compile_module(emitter.text(), processor)
-        self._checks, self._capacity = emitter.checks, capacity
+        self._checks, self._notices, self._capacity = emitter.checks, emitter.notices, capacity
         self._bitmaps_bytes = emitter.ub.maps * bitmap_bytes(capacity)
         self._uses_ar, self._ordering = emitter.uses_ar, Ordering(function, emitter.ub.log.sites)
         self._reviews: dict[tuple[int, bytes], tuple[list[Overlap], list[Touch]]] = {}
@@ -85,15 +87,21 @@ class NativeFunction:
         self._pointers = [place for place, kind in enumerate(kinds) if isinstance(kind, UBPointerType)]
         self._integers = [place for place, kind in enumerate(kinds) if isinstance(kind, IndexType | IntegerType)]
         codes = ["Q" if place in self._pointers or place in self._integers else "d" for place in range(len(kinds))]
-        self._frame = struct.Struct(f"{_RESULTS.size}x{''.join(codes)}")
+        self._bounded = self._pointers if has_extents else []
+        codes += ["qq"] * len(self._bounded)
+        self._frame = struct.Struct(f"{_RESULTS.size}x{''.join(codes)}{len(self._notices)}x")
+        self._first_notice = self._frame.size - len(self._notices)
 
     def __call__(self, machine: Machine, arguments: Sequence[Any]) -> None:
-        """Run on the core's UB. Each tile among `arguments` has an `address` and a `label`."""
+        """Run on the core's UB. Each tile among `arguments` has an `address`, a `label` and an `extent`."""
         words = list(arguments)
         for place in self._pointers:
             words[place] = words[place].address & _WORD_MASK
         for place in self._integers:
             words[place] = int(words[place]) & _WORD_MASK
+        for place in self._bounded:
+            extent = arguments[place].extent
+            words += (0, self._capacity + SLACK_BYTES) if extent is None else (extent.start, extent.stop)
         frame = bytearray(self._frame.pack(*words))
         if self._uses_ar:
             struct.pack_into("q", frame, 8 * Frame.AR, machine.registers.ar)
@@ -103,10 +111,14 @@ class NativeFunction:
         runs, log = self._run(addressof(c_char.from_buffer(frame)), buffer)
         failed, number, pointer, busy_cycles, runs_bytes, log_words, log_hash, ar = _RESULTS.unpack_from(frame)
         if failed:
-            label = arguments[self._pointers[pointer]].label if self._pointers else ""
-            raise self._fault(self._checks[failed - 1], number, label)
+            raise self._fault(
+                self._checks[failed - 1], number, arguments[self._pointers[pointer]] if self._pointers else None
+            )
         if self._uses_ar:
             machine.registers.ar = ar
+        if frame.find(1, self._first_notice) >= 0:
+            for notice in compress(self._notices, frame[self._first_notice :]):
+                (machine.warn if notice.warns else machine.report)(notice.kind, notice.message, notice.op)
         listing = string_at(runs, runs_bytes)
         # A kernel repeats a few patterns of access, so the log is rarely read.
         if (review := self._reviews.get((log_hash, listing))) is None:
@@ -142,14 +154,18 @@ class NativeFunction:
             data[:] = padded[: len(data)]
         return runs, log
 
-    def _fault(self, check: Check, number: int, label: str) -> Fault:
+    def _fault(self, check: Check, number: int, tile: Any) -> Fault:
         if isinstance(check.cause, str):
             return Fault(check.kind, check.cause.format(number), check.op)
-        size, alignment, direction = check.cause
-        through = f" through `{label}`" if label else ""
-        access = (
-            f"{check.op.name} {'writes' if direction == WRITE else 'reads'} {size} bytes at address {number}{through}"
-        )
+        size, alignment, direction, leaves_tile = check.cause
+        does = f"{check.op.name} {'writes' if direction == WRITE else 'reads'}"
+        if leaves_tile:
+            name, extent = f"tile `{tile.label}`" if tile.label else "a tile", tile.extent
+            place = f"byte {number - extent.start} of {name}, which has {len(extent)} and no address"
+            cause = f"{does} up to {size} bytes at {place}"
+            return Fault(check.kind, f"{cause}; check the offset and the mask, or enlarge the tile", check.op)
+        through = f" through `{tile.label}`" if tile.label else ""
+        access = f"{does} {size} bytes at address {number}{through}"
         if number % alignment and 0 <= number < self._capacity:
             cause = f"which is not a multiple of {alignment}; align the offset"
         else:

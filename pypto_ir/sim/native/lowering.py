@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from xdsl.dialects.builtin import IndexType, IntegerType, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -17,10 +17,28 @@ from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, RegisterType, UBPointerType, lane_bytes, lane_count
 from pypto_ir.sim.chip.registers import Saturation
 from pypto_ir.sim.native import numerics
-from pypto_ir.sim.native.builder import F32, F64, I8, I64, Builder, Type, Value, constant, integer, like, vector, zero
+from pypto_ir.sim.native.builder import (
+    F32,
+    F64,
+    I1,
+    I8,
+    I64,
+    Builder,
+    Type,
+    Value,
+    constant,
+    integer,
+    like,
+    vector,
+    zero,
+)
 from pypto_ir.sim.native.memory import POINTER, UnifiedBuffer
 from pypto_ir.sim.registry import OpRegistry
 from pypto_ir.target import DType
+
+if TYPE_CHECKING:
+    from pypto_ir.sim.native.staging import Staging
+    from pypto_ir.sim.native.surplus import Surplus
 
 MASK = vector(I8, REGISTER_BYTES)
 SCALAR_FLOATS: dict[Attribute, DType] = {f16: DType.FP16, bf16: DType.BF16, f32: DType.FP32}
@@ -49,12 +67,16 @@ class Lowering(Builder, ABC):
 
     ub: UnifiedBuffer
     saturation: Saturation
+    staging: Staging
+    surplus: Surplus
 
     def __init__(self, block: Any, has_half: bool) -> None:
         super().__init__(block)
         self.has_half = has_half
         self.values: dict[SSAValue, Value] = {}
         self._ar, self._squeeze_start, self._squeeze_bytes = (self.variable(I64, I64(0)) for _ in range(3))
+        self.has_squeezed = self.variable(I1, I1(0))
+        """Whether a squeeze with STORE_REG is waiting for its store."""
         self.uses_ar = False
 
     def __getitem__(self, value: Index) -> Value:
@@ -63,6 +85,18 @@ class Lowering(Builder, ABC):
     @abstractmethod
     def fail_if(self, condition: Value, kind: str, message: str, number: Value) -> None:
         """Stop with a fault at the current op. `{}` in `message` stands for `number`, an i64."""
+
+    @abstractmethod
+    def report_if(
+        self, condition: Value, kind: str, message: str, warns: bool = False, op: Operation | None = None
+    ) -> None:
+        """Make a finding at `op`, or else the current op, if any lane of `condition` is ever set. The call goes on."""
+
+    def unsettled_if(self, condition: Value, message: str, mask: SSAValue | None = None) -> None:
+        """Warn that the result rests on a guess where `condition` holds in a lane that `mask` selects."""
+        if mask is not None:
+            condition = self.and_(condition, self.active(mask, REGISTER_BYTES // condition.type.count))
+        self.report_if(condition, "unsettled", message, warns=True)
 
     @abstractmethod
     def vector_mask(self) -> Value:
@@ -82,12 +116,14 @@ class Lowering(Builder, ABC):
         start = self.get_ar()
         self.store(start, self._squeeze_start)
         self.store(nbytes, self._squeeze_bytes)
+        self.store(I1(1), self.has_squeezed)
         self.store(self.add(start, nbytes), self._ar)
 
     def take_squeezed(self) -> tuple[Value, Value]:
         """The offset and the number of the bytes that the last squeeze kept. There are none once they are taken."""
         start, nbytes = self.load(self._squeeze_start), self.load(self._squeeze_bytes)
         self.store(I64(0), self._squeeze_bytes)
+        self.store(I1(0), self.has_squeezed)
         self.set_ar(self.add(start, nbytes))
         return start, nbytes
 
@@ -115,6 +151,11 @@ class Lowering(Builder, ABC):
         if scalar.type in (F32, F64):
             if dtype.is_float():
                 return self.fptrunc(scalar, F32)
+            low = -(2.0 ** (dtype.width - 1)) if dtype.is_signed() else 0.0
+            whole = self.fpext(scalar, F64)
+            above = self.compare(self.op("fsub", whole, low), ">", -1.0)
+            fits = self.and_(above, self.compare(whole, "<", low + 2.0**dtype.width))
+            self.unsettled_if(self.not_(fits), f"the scalar does not fit {dtype}, so its lanes are undefined; clamp it")
             return numerics.to_integer(self, scalar, dtype.width, dtype.is_signed())
         wide = self.resize(scalar, 64, signed=scalar.type.width > 1)
         return self.sitofp(wide, F32) if dtype.is_float() else self.resize(wide, dtype.width)

@@ -11,14 +11,28 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from pypto_ir.dialects.vf.registers import REGISTER_BYTES
 from pypto_ir.sim.memory import SLACK_BYTES
-from pypto_ir.sim.native.builder import I1, I8, I64, PTR, Builder, Value, bit_width, constant, integer, vector
+from pypto_ir.sim.native.builder import (
+    I1,
+    I8,
+    I64,
+    PTR,
+    Builder,
+    Value,
+    bit_width,
+    constant,
+    constants,
+    integer,
+    vector,
+)
 from pypto_ir.sim.native.log import AccessLog
 
 POINTER = ir.LiteralStructType([I64, I64])
 """A byte address in UB, and the number of the pointer argument that it was derived from."""
 
 READ, WRITE = 0, 1
+_POISON = 0xFF
 
 # Appends `tag`, then each position where the bits change, for the words of `map` that cover low..high.
 LIST_RUNS = """
@@ -69,6 +83,8 @@ done:
   ret ptr %result
 }
 """
+LIST_RUNS_DECLARES = ('declare ptr @"list_runs"', 'declare i64 @"llvm.cttz.i64"')
+"""What a module that includes `LIST_RUNS` must not declare again."""
 
 
 def bitmap_bytes(capacity: int) -> int:
@@ -81,10 +97,15 @@ class Access(NamedTuple):
     size: int
     alignment: int
     direction: int
+    leaves_tile: bool = False
 
 
 class UnifiedBuffer:
-    """`fail_if(condition, access, pointer)` must leave the function when `condition` holds."""
+    """`fail_if(condition, access, pointer)` must leave the function when `condition` holds.
+
+    `extents` points to two words for each pointer argument: the start and the stop of the bytes that it may reach.
+    It is None if no tile is planned.
+    """
 
     def __init__(
         self,
@@ -95,8 +116,9 @@ class UnifiedBuffer:
         pointers: int,
         fail_if: Callable[[Value, Access, Value], None],
         log: AccessLog,
+        extents: Value | None,
     ) -> None:
-        self.log = log
+        self.log, self._extents = log, extents
         self._b, self._data, self._bitmaps, self._capacity, self._fail_if = builder, data, bitmaps, capacity, fail_if
         self.maps = 2 * max(1, pointers)
         table = ir.ArrayType(I64, self.maps)
@@ -107,25 +129,79 @@ class UnifiedBuffer:
         b = self._b
         return b.insert_value(pointer, b.add(b.extract_value(pointer, 0), nbytes), 0)
 
-    def load(self, pointer: Value, size: int, alignment: int, active: Value | None = None) -> Value:
-        """A vector of `size` bytes, which are arbitrary unless `active`, as for `store`.
+    def load(self, pointer: Value, size: int, alignment: int) -> Value:
+        """Load `size` bytes that must all be in their tile."""
+        access = Access(size, alignment, READ)
+        address = self._checked(pointer, access, I64(size), None)
+        self._check_extent(pointer, access, I64(0), I64(size), None)
+        self._record(pointer, address, access, constant(integer(size), -1), False)
+        return self.peek(pointer, size)
 
-        Only the first must be in UB: a small tile at its end is loaded as a whole register too.
+    def load_lanes(self, pointer: Value, size: int, alignment: int, active: Value | None = None) -> tuple[Value, Value]:
+        """Load `size` bytes, which are arbitrary unless `active`, as for `store`. Also give a 1 for each surplus byte.
+
+        A register is loaded whole even at the tail of a tile or of UB, so only the first byte must be in UB. Those
+        outside a planned tile are surplus: they are poison, and no read of a neighbour is recorded.
         """
-        b, access = self._b, Access(size, alignment, READ)
+        b, access, kind = self._b, Access(size, alignment, READ), vector(I8, size)
         bits, enabled = self._accessed(size, active)
         address = self._checked(pointer, access, I64(1), enabled)
-        self._record(pointer, address, access, bits, active is not None)
-        return b.read(b.offset(self._data, address), vector(I8, size))
+        loaded = b.read(b.offset(self._data, address), kind)
+        if self._extents is None:
+            self._record(pointer, address, access, bits, active is not None)
+            return loaded, constant(kind, 0)
+        part, outside = min(size, REGISTER_BYTES), []  # a masked entry of the log covers one register
+        for start in range(0, size, part):
+            first = b.op("add", address, start)
+            outside.append(self._outside(pointer, first, part))
+            own = b.and_(b.resize(b.op("lshr", bits, start), part), b.not_(b.bitcast(outside[-1], integer(part))))
+            self._record(pointer, first, access._replace(size=part), own, True)
+        surplus = outside[0] if size == part else b.shuffle(outside[0], range(size), outside[1])
+        return b.where(surplus, _POISON, loaded), b.zext(surplus, kind)
+
+    def require_inside(self, pointer: Value, size: int) -> None:
+        """Fault unless a load of `size` bytes starts in its tile."""
+        self._check_extent(pointer, Access(size, 1, READ), I64(0), I64(1), None)
+
+    def _extent(self, pointer: Value) -> tuple[Value, Value]:
+        b = self._b
+        words = b.offset(self._extents, b.op("mul", b.extract_value(pointer, 1), 16))
+        return b.read(words, I64), b.read(b.offset(words, 8), I64)
+
+    def _outside(self, pointer: Value, address: Value, size: int) -> Value:
+        """Give an i1 for each of `size` bytes from `address`, set for those outside the pointer's tile."""
+        b = self._b
+        start, stop = (
+            b.intrinsic("smin", b.intrinsic("smax", b.sub(end, address), 0), size) for end in self._extent(pointer)
+        )
+        first, last = (b.splat(b.resize(it, 8), size) for it in (start, b.op("sub", b.sub(stop, start), 1)))
+        outside = b.compare(b.sub(constants(I8, range(size)), first), ">", last, signed=False)
+        return b.where(b.compare(start, "==", stop), 1, outside)
+
+    def _check_extent(self, pointer: Value, access: Access, first: Value, stop: Value, enabled: Value | None) -> None:
+        """Fault unless the bytes from `first` to `stop`, counted from `pointer`, are in its tile."""
+        if self._extents is not None:
+            b, (low, high) = self._b, self._extent(pointer)
+            address = b.extract_value(pointer, 0)
+            leaves = b.or_(b.compare(b.add(address, first), "<", low), b.compare(b.add(address, stop), ">", high))
+            self._fail_if(
+                leaves if enabled is None else b.and_(leaves, enabled), access._replace(leaves_tile=True), pointer
+            )
+
+    def peek(self, pointer: Value, size: int) -> Value:
+        """Read bytes that an access has already checked and recorded."""
+        return self._b.read(self._b.offset(self._data, self._b.extract_value(pointer, 0)), vector(I8, size))
 
     def store(self, pointer: Value, lanes: Value, alignment: int, active: Value | None = None) -> None:
         """Store a vector. `active` is one i1 for all of it, or one for each lane; what is inactive is not accessed."""
         b, size = self._b, bit_width(lanes.type) // 8
-        access, extent = Access(size, alignment, WRITE), I64(size)
+        access, first, extent = Access(size, alignment, WRITE), I64(0), I64(size)
         bits, enabled = self._accessed(size, active)
         if active is not None and active.type != I1:
             extent = b.sub(extent, b.resize(b.intrinsic("ctlz", bits, I1(0)), 64))
+            first = b.resize(b.intrinsic("cttz", bits, I1(0)), 64)
         address = self._checked(pointer, access, extent, enabled)
+        self._check_extent(pointer, access, first, extent, enabled)
         self._record(pointer, address, access, bits, active is not None)
         place = b.offset(self._data, address)
         b.write(place, lanes if active is None else b.select(active, lanes, b.read(place, lanes.type)))

@@ -12,19 +12,20 @@ from pypto_ir.target import Space
 @implements(CallOp)
 def call(machine: Machine, op: CallOp, inputs: Sequence[Any]) -> None:
     saturation, variants = machine.registers.saturation_at(machine.order), vars(op).setdefault("_native", {})
-    if (native := variants.get(saturation)) is None:
-        native = variants[saturation] = _compiled(machine, op, saturation)
+    has_extents = any(getattr(value, "extent", None) is not None for value in inputs)
+    if (native := variants.get((saturation, has_extents))) is None:
+        native = variants[saturation, has_extents] = _compiled(machine, op, saturation, has_extents)
     native(machine, inputs)
 
 
-def _compiled(machine: Machine, op: CallOp, saturation: Saturation) -> Any:
+def _compiled(machine: Machine, op: CallOp, saturation: Saturation, has_extents: bool) -> Any:
     from pypto_ir.sim.native.function import NativeFunction  # loads LLVM
 
     function = op.function()
     if function is None:
         raise Fault("invalid", f"there is no vf.func @{op.callee}; define it in this module")
     variants, target = vars(function).setdefault("_native", {}), machine.target
-    if saturation not in variants:
+    if (key := (saturation, has_extents)) not in variants:
         capacity = target.memories[Space.Vec].capacity
-        variants[saturation] = NativeFunction(function, capacity, target.costs, saturation=saturation)
-    return variants[saturation]
+        variants[key] = NativeFunction(function, capacity, target.costs, None, saturation, has_extents)
+    return variants[key]

@@ -105,6 +105,10 @@ def _facts(op: type[Operation]) -> Iterator[str]:
         yield f"Dtypes: {', '.join(dtypes)}."
     for dim, dtypes in enumerate(getattr(op, "DTYPES_BY_DIM", ())):
         yield f"Dtypes with `dim={dim}`: {', '.join(dtypes)}."
+    if dtypes := getattr(op, "SCALAR_FORM_LACKS", ()):
+        yield f"Not with a scalar: {', '.join(dtypes)}."
+    if getattr(op, "MERGES", False):
+        yield "It can merge."
     if results := getattr(op, "RESULTS", 0):
         yield f"Results: {results}."
     for rule in getattr(op, "RULES", ()):

@@ -144,26 +144,25 @@ def test_unaligned_rows_are_packed(n):
             vf.store_unalign(out + 1, row, sink, n, post_update=True)
         vf.store_unalign_post(out + 1, sink, 0, post_update=True)
         for _ in pl.range(2):
-            row = vf.load(x + 1, 10, post_update=True, count=2)
+            row = vf.load(x + 1, 10, post_update=True)
             vf.store(out + 401, row, 3, post_update=True)
 
     expected = np.zeros_like(FLAT)
     expected[1 : 1 + 5 * n] = FLAT[3:328].reshape(5, 65)[:, :n].ravel()
-    expected[401:407] = [*FLAT[1:3], 0, *FLAT[11:13], 0]
+    expected[401:407] = [*FLAT[1:4], *FLAT[11:14]]
     np.testing.assert_array_equal(run(pack, n).ravel(), expected)
 
 
-def test_masks_are_stored_a_bit_a_lane_and_a_missing_post_is_remarked():
+def test_masks_are_stored_a_bit_a_lane():
     @pl.vector_function
     def signs(x, out, n):
         sink = vf.unalign_reg_for_store()
         for row in pl.range(ROWS):
             vf.store_unalign(out, vf.gt(vf.load_align(x, [row, 0]), 0.0, vf.create_mask()), sink)
+        vf.store_unalign_post(out, sink)
 
-    with collect_remarks() as remarks:
-        stored = run(signs).view(np.uint8).ravel()
+    stored = run(signs).view(np.uint8).ravel()
     np.testing.assert_array_equal(stored[:64], np.packbits(FLAT > 0, bitorder="little"))
-    assert ["`_post`" in remark.message for remark in remarks] == [True]
 
 
 def test_squeezed_stores_append_across_calls():

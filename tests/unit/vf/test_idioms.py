@@ -293,22 +293,10 @@ def test_unaligned_loads_stream_only_with_post_update():
         staging = vf.load_unalign_init()
         vf.load_unalign_pre(staging, x + 3)
         for _ in pl.range(n):
-            vf.store(moving, vf.load_unalign(staging, x + 3, post_update=True), post_update=True)
+            vf.store(moving, vf.load_unalign(staging, x + 3, 64, post_update=True), post_update=True)
             vf.store(fixed, vf.load(x, repeat_stride=64), post_update=True)
 
     x = normal(3, 64)
     moving, fixed = call(stream, x, normal(2, 64), normal(2, 64), 2)
     np.testing.assert_array_equal(moving.ravel(), x.ravel()[3:131])
     np.testing.assert_array_equal(fixed, x[[0, 0]])
-
-
-def test_a_store_that_no_squeeze_counts_draws_a_remark(capsys):
-    @pl.vector_function
-    def uncounted(x, y, z, n):
-        staging = vf.unalign_reg_for_store()
-        vf.store_unalign(z, vf.squeeze(vf.load_align(x), vf.create_mask()), staging)
-        vf.store_unalign_post(z, staging)
-
-    _, z = call(uncounted, normal(1, 64), normal(1, 64), np.zeros((1, 64), np.float32))
-    assert not z.any()
-    assert "so it stores none" in capsys.readouterr().err

@@ -103,7 +103,7 @@ def test_two_results_and_masks_in_memory():
         rising = vf.create_mask()
         rising = vf.load_align(out + 128)
         low, high = vf.select(even, odd, rising), vf.select(odd, even, rising)
-        vf.store_align(out, low, high, rising, dist=pl.StoreDist.INTLV)
+        vf.store_align(out, low, high, vf.create_mask(), dist=pl.StoreDist.INTLV)
 
     np.testing.assert_array_equal(run(ordered_pairs)[:2].reshape(-1, 2), np.sort(X[:2].reshape(-1, 2)))
 

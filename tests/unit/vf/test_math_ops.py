@@ -36,7 +36,7 @@ def test_exact_ops(rng, op, dtype):
 
 
 @pytest.mark.parametrize(("dtype", "processor"), [("fp16", None), ("fp32", Processor())])
-@pytest.mark.parametrize(("op", "formula"), [("exp", np.exp), ("ln", np.log), ("log2", np.log2), ("log10", np.log10)])
+@pytest.mark.parametrize(("op", "formula"), [("exp", np.exp), ("ln", np.log)])
 def test_functions_are_within_one_ulp(rng, op, formula, dtype, processor):
     (a,), masks = random_sources(rng, dtype, 1, 96), random_masks(rng, 96)
     a[-2] = rng.normal(1, 0.01, a.shape[1])
@@ -45,6 +45,15 @@ def test_functions_are_within_one_ulp(rng, op, formula, dtype, processor):
     finite = np.isfinite(expected)
     assert_same_bits(actual[~finite], expected[~finite])
     assert np.abs(unsigned(actual).astype(np.int64) - unsigned(expected))[finite].max() <= 1
+
+
+@pytest.mark.parametrize("dtype", ["fp16", "fp32"])
+@pytest.mark.parametrize("base", [2, 10])
+def test_other_logarithms_multiply_the_rounded_natural_one(rng, base, dtype):
+    (a,), masks = random_sources(rng, dtype, 1), random_masks(rng)
+    expected = np.log(a.astype(np.float64)).astype(a.dtype) * a.dtype.type(1 / np.log(base))
+    actual = apply(f"%r = vf.log{base} %a, %m", dtype, [a], masks)
+    assert_same_bits(actual, zeroed(expected, masks))
 
 
 def fused(a, b, c):

@@ -1,13 +1,15 @@
 """Lane-by-lane arithmetic."""
 
+import math
 from collections.abc import Callable
 
 from pypto_ir.dialects.vf import arithmetic as vf
 from pypto_ir.dialects.vf.registers import element_of
 from pypto_ir.sim.native import numerics
-from pypto_ir.sim.native.builder import Value, zero
+from pypto_ir.sim.native.builder import Value, constant, zero
 from pypto_ir.sim.native.logarithm import logarithm
 from pypto_ir.sim.native.lowering import Lowering, lowers
+from pypto_ir.sim.numerics.formats import FLOAT_FORMATS
 from pypto_ir.target import DType
 
 Formula = Callable[[Lowering, Value, Value, DType], Value]
@@ -56,9 +58,14 @@ def multiply(e: Lowering, a: Value, b: Value, dtype: DType) -> Value:
     return e.fmul(a, b) if dtype.is_float() else e.mul(a, b)
 
 
-@binary(vf.DivOp)
-def divide(e: Lowering, a: Value, b: Value, dtype: DType) -> Value:
-    return e.fdiv(a, b) if dtype.is_float() else numerics.divide(e, a, b, dtype.is_signed())
+@lowers(vf.DivOp)
+def divide(e: Lowering, op: vf.DivOp) -> Value:
+    dtype = element_of(op.src0)
+    a, b = e.numbers(op.src0, dtype), e.numbers(op.src1, dtype)
+    if dtype.is_float():
+        return e.masked(e.encode(e.fdiv(a, b), dtype), op.preg, op.target)
+    e.unsettled_if(e.compare(b, "==", 0), "no source defines an integer divided by zero; mask those lanes off", op.preg)
+    return e.masked(numerics.divide(e, a, b, dtype.is_signed()), op.preg, op.target)
 
 
 @binary(vf.MaxOp)
@@ -103,15 +110,29 @@ def exp(e: Lowering, a: Value, dtype: DType) -> Value:
     return numerics.exp(e, a)
 
 
-@unary(vf.SqrtOp)
-def square_root(e: Lowering, a: Value, dtype: DType) -> Value:
-    return e.intrinsic("sqrt", a)
+def _normal_numbers(e: Lowering, op: vf.SqrtOp | vf.LogarithmOp, dtype: DType) -> Value:
+    """Decode the source of an op whose result would change by far if a subnormal were taken for zero."""
+    numbers = e.numbers(op.src, dtype)
+    if not op.precision:
+        tiny = e.and_(e.compare(numbers, ">", 0), e.compare(numbers, "<", 2.0 ** FLOAT_FORMATS[dtype].min_exponent))
+        e.unsettled_if(tiny, f"{op.name} may take a subnormal for zero on the device; pass precision=True", op.preg)
+    return numbers
+
+
+@lowers(vf.SqrtOp)
+def square_root(e: Lowering, op: vf.SqrtOp) -> Value:
+    dtype = element_of(op.src)
+    return e.masked(e.encode(e.intrinsic("sqrt", _normal_numbers(e, op, dtype)), dtype), op.preg, op.target)
 
 
 @lowers(vf.LogarithmOp)
 def log(e: Lowering, op: vf.LogarithmOp) -> Value:
     dtype = element_of(op.src)
-    return e.masked(e.encode(logarithm(e, e.numbers(op.src, dtype), op.BASE), dtype), op.preg, op.target)
+    result = logarithm(e, _normal_numbers(e, op, dtype))
+    if not isinstance(op, vf.LnOp):
+        factor = e.rounded(constant(result.type, 1 / math.log(op.BASE)), dtype)
+        result = e.fmul(e.rounded(result, dtype), factor)
+    return e.masked(e.encode(result, dtype), op.preg, op.target)
 
 
 @lowers(vf.ExpSubOp)

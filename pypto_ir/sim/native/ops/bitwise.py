@@ -7,6 +7,7 @@ from pypto_ir.sim.native.builder import Value
 from pypto_ir.sim.native.lowering import Lowering, lowers, native_type
 
 _INSTRUCTIONS = {vf.AndOp: "and_", vf.OrOp: "or_", vf.XorOp: "xor"}
+_NEGATIVE_SHIFT = "a shift by a negative count is undefined; clamp the count, or mask those lanes off"
 
 
 @lowers(vf.LogicOp)
@@ -27,7 +28,9 @@ def shift(e: Lowering, op: vf.ShiftOp) -> Value:
     bits = e.bits(op.src, dtype)
     if isinstance(op.shift.type, RegisterType):
         counts = e.bits(op.shift, dtype)
+        e.unsettled_if(e.compare(counts, "<", 0), _NEGATIVE_SHIFT, op.preg)
     else:
+        e.unsettled_if(e.compare(e[op.shift], "<", 0, e[op.shift].type.width > 1), _NEGATIVE_SHIFT)
         # Limited before it is narrowed, or 256 would shift bytes by nothing.
         count = e.intrinsic("umin", e.resize(e[op.shift], 64), dtype.width)
         counts = e.splat(e.resize(count, dtype.width), bits.type.count)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from pypto_ir.dialects.vf import indexed as vf
-from pypto_ir.dialects.vf.memory import BLOCKS
+from pypto_ir.dialects.vf.memory import BLOCKS, AccessOp
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES
 from pypto_ir.sim.native.builder import I8, I32, I64, PTR, Type, Value, bit_width, vector, zero
 from pypto_ir.sim.native.lowering import Lowering, lowers
+from pypto_ir.target.layouts import BLOCK_BYTES
 
 _FAR = 2**40
 """An index that is far outside UB, yet cannot wrap around into it when it is scaled."""
@@ -60,12 +62,20 @@ def _bytes(count: int) -> Type:
     return vector(I8, count)
 
 
+def _check_base(e: Lowering, op: AccessOp) -> None:
+    misaligned = e.compare(e.op("and_", e.extract_value(e[op.tile], 0), BLOCK_BYTES - 1), "!=", 0)
+    e.unsettled_if(
+        misaligned, f"{op.name} is documented only for a base aligned to 32 bytes; add the rest to the indices"
+    )
+
+
 @lowers(vf.GatherOp, vf.GatherBlocksOp)
 def gather(e: Lowering, op: vf.GatherOp | vf.GatherBlocksOp) -> Value:
     if isinstance(op, vf.GatherOp):
         active, index_bytes, scale = e.active(op.preg, op.width), op.index_bytes, op.size()
     else:
         active, index_bytes, scale = e.compare(e.bitcast(e.active(op.preg, 1), vector(I32, BLOCKS)), "!=", 0), 4, 1
+    _check_base(e, op)
     result = _Lanes(e, zero(_bytes(REGISTER_BYTES)))
     with _each_active(e, active, e.lanes(e[op.index], 8 * index_bytes), scale, e[op.tile]) as (lane, pointer):
         loaded = e.ub.load(pointer, op.size(), op.alignment())
@@ -76,8 +86,17 @@ def gather(e: Lowering, op: vf.GatherOp | vf.GatherBlocksOp) -> Value:
 @lowers(vf.ScatterOp)
 def scatter(e: Lowering, op: vf.ScatterOp) -> None:
     source, indices = _Lanes(e, e[op.src]), e.lanes(e[op.index], 8 * op.index_bytes)
-    with _each_active(e, e.active(op.preg, op.width), indices, op.size(), e[op.tile]) as (lane, pointer):
+    _check_base(e, op)
+    active = e.active(op.preg, op.width)
+    e.surplus.check_store(op.src, active)
+    lanes = partial(_each_active, e, active, indices, op.size(), e[op.tile])
+    with lanes() as (lane, pointer):
         e.ub.store(pointer, e.read(source.at(lane, op.width), _bytes(op.size())), op.alignment())
+    with lanes() as (lane, pointer):
+        lost = e.compare(e.ub.peek(pointer, op.size()), "!=", e.read(source.at(lane, op.width), _bytes(op.size())))
+        e.unsettled_if(
+            lost, "lanes with different values share an index, and the device keeps any one; mask the rest off"
+        )
 
 
 @lowers(vf.GatherLanesOp)

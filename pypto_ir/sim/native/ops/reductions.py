@@ -30,12 +30,24 @@ def _padded(e: Lowering, bits: Value, dtype: DType) -> Value:
     return e.shuffle(bits, (min(lane, bits.type.count) for lane in range(lane_count(dtype))))
 
 
+def _check_surplus(e: Lowering, op: vf.ReductionOp) -> None:
+    if not op.datablock:  # there, surplus blocks spoil only results of their own
+        e.surplus.check_reduction(op.src, e.active(op.preg, lane_bytes(element_of(op.src))))
+
+
 @lowers(vf.ReduceSumOp)
 def reduce_sum(e: Lowering, op: vf.ReduceSumOp) -> Value:
     source = element_of(op.src)
+    _check_surplus(e, op)
     dtype = vf.WIDER_SUMS.get(source, source)
     terms = e.decode(e.resize(e.masked(e[op.src], op.preg), dtype.width, source.is_signed()), dtype)
     sums = _tree(e, terms, BLOCKS if op.datablock else 1, lambda a, b: add(e, a, b, dtype))
+    if dtype is DType.FP16:
+        stepwise = _tree(e, terms, sums.type.count, lambda a, b: e.rounded(e.fadd(a, b), dtype))
+        differs = e.and_(e.compare(stepwise, "!=", e.rounded(sums, dtype)), e.compare(sums, "==", sums))
+        e.unsettled_if(
+            differs, "sources disagree on whether fp16 is summed in fp32, and this sum depends on it; sum fp32"
+        )
     return _padded(e, e.encode(sums, dtype), dtype)
 
 
@@ -49,6 +61,7 @@ def pair_reduce_sum(e: Lowering, op: vf.PairReduceSumOp) -> Value:
 @lowers(vf.ReduceMaxOp, vf.ReduceMinOp)
 def reduce_to_extreme(e: Lowering, op: vf.ReductionOp) -> Value:
     dtype = element_of(op.src)
+    _check_surplus(e, op)
     lanes, active = lane_count(dtype), e.active(op.preg, lane_bytes(dtype))
     lowest = -inf if dtype.is_float() else -(2 ** (dtype.width - 1)) if dtype.is_signed() else 0
     highest = inf if dtype.is_float() else lowest + 2**dtype.width - 1
