@@ -41,15 +41,16 @@ class Variant:
     def launch(
         self, arguments: Sequence[Argument], block_dim: int, settings: Settings, limit: CoreLimit = NO_LIMIT
     ) -> LaunchReport:
-        if limit != NO_LIMIT:
-            assert self._program.kind is not None
-            block_dim = limit.blocks(block_dim, self._program.kind, self._program.target)
+        assert self._program.kind is not None
+        most_blocks = limit.blocks(block_dim, self._program.kind, self._program.target)
         buffers = [(position, it) for position, it in enumerate(arguments) if isinstance(it, HostBuffer)]
         doubts = [doubt for entry in buffers for doubt in (self._width_doubt(*entry), self._stride_doubt(*entry))]
         found = [Finding("unsettled", "warning", doubt, (script_line(),)) for doubt in doubts if doubt]
         try:
             values = simulator_arguments(arguments)
-            return run(self._program, values, block_dim, settings, warnings=[*self._warnings, *found])
+            return run(
+                self._program, values, block_dim, settings, warnings=[*self._warnings, *found], most_blocks=most_blocks
+            )
         finally:
             for argument in arguments:
                 if isinstance(argument, HostBuffer) and argument.after_launch is not None:

@@ -14,10 +14,12 @@ import numpy as np
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.diagnostics.files import write_text
+from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.debug import PrintingOp
 from pypto_ir.dialects.system.ranks import WaitOp
+from pypto_ir.dialects.system.scalars import BlockNumOp, BlockOp
 from pypto_ir.settings import Settings
 from pypto_ir.sim.arguments import HostArray, scalar_values
 from pypto_ir.sim.checks import Checker, checker_class
@@ -116,6 +118,22 @@ def block_count(program: ProgramOp, block_dim: int, settings: Settings) -> int:
     return min(block_dim, settings.blocks_of(program.target) * per_block)
 
 
+def _needs_every_block(program: ProgramOp) -> bool:
+    """Whether each block adds to the result, and the kernel never asks how many run."""
+    ops = list(program.walk())
+    adds = any(effect.atomic for op in ops if isinstance(op, Instruction) for effect in op.effects())
+    return (adds or any(isinstance(op, BlockOp) for op in ops)) and not any(isinstance(op, BlockNumOp) for op in ops)
+
+
+def _check_cut(program: ProgramOp, block_dim: int, block_num: int, log: FindingLog) -> None:
+    if block_num < block_dim and _needs_every_block(program):
+        message = (
+            f"block_dim is {block_dim}, but there are cores for only {block_num} blocks, and the others never run; "
+            f"launch at most {block_num}, and step through the work by get_block_num()"
+        )
+        log.at_ops("invalid", message, program)
+
+
 def prepare_launch(program: ProgramOp, arguments: Sequence[object], block_dim: int) -> tuple[Compiled, list[Any]]:
     """The cores' programs, and the arguments as they hold them."""
     if block_dim < 1:
@@ -159,13 +177,17 @@ def run(
     settings: Settings,
     observer: Observer | None = None,
     warnings: Sequence[Finding] = (),
+    most_blocks: int | None = None,
 ) -> LaunchReport:
     """Launch a verified program, which must not change afterwards. Raises `KernelError` if any finding is an error.
 
     A tensor or a pointer is given as a `HostArray` or None, a scalar as a number, and cells as a list.
     An `observer` takes the place of the profile and the trace. `warnings` are those from compiling the program.
+    `most_blocks` is a limit besides the number of cores.
     """
-    report = LaunchReport(program.sym_name.data, block_count(program, block_dim, settings))
+    report = LaunchReport(
+        program.sym_name.data, block_count(program, min(block_dim, most_blocks or block_dim), settings)
+    )
     record(report)
     try:
         compiled, values = prepare_launch(program, arguments, block_dim)
@@ -178,6 +200,7 @@ def run(
     report.findings = chip.log.findings
     for warning in warnings:
         chip.log.add(warning.kind, warning.message, warning.locations, warning.severity)
+    _check_cut(program, block_dim, report.block_num, chip.log)
     with concluding(chip, report, recording, settings, compiled.prints):
         _simulate(chip, Job(chip, compiled, values, report.block_num, settings.budget), report)
         checker.finish()

@@ -9,7 +9,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, remark
+from pypto_ir.diagnostics import Finding, KernelError, SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.scoped import Scoped
 
@@ -102,11 +102,6 @@ class FindingLog:
     ) -> None:
         if self._is_new((kind, severity, ops)):
             self.add(kind, message, _places(ops, notes), severity)
-
-    def remark(self, message: str, *ops: Operation, notes: tuple[str, ...] = ()) -> None:
-        """What may go wrong on a device, but is no finding. Once for each set of lines."""
-        if self.checks != "off" and self._is_new(ops) and self._is_new(frozenset(map(source_of, ops))):
-            remark(message, *_places(ops, notes))
 
     def stop(self, kind: str, message: str, *locations: SourceLocation) -> None:
         """The finding that ends the launch, which is an error whatever the checks."""

@@ -99,9 +99,6 @@ class Machine(Protocol):
     def warn(self, kind: str, message: str, *where: Any) -> None:
         """As `report`, but the finding is a warning under the default checks, whatever its kind."""
 
-    def remark(self, message: str, *where: Any) -> None:
-        """Tell of a doubt about these ops on standard error. It is no finding."""
-
     def spend(self, cycles: float) -> None:
         """State how long the instruction takes. Otherwise that follows from its pipe and the bytes it announced."""
 

@@ -279,6 +279,8 @@ class CollectiveOp(RendezvousOp):
     """Every rank must call it, as the same one of its collectives. It leaves `signal` as it found it: all zero."""
 
     PIPE: ClassVar[Pipe] = Pipe.MTE3
+    PUSHES_FIRST: ClassVar[bool] = False
+    """Whether it writes to its peers before it has waited for them."""
 
     def check(self) -> None:
         super().check()
@@ -332,6 +334,7 @@ class AllGatherOp(CollectiveOp):
     """Row s of every rank's `target` becomes rank s's `source`."""
 
     name = "system.allgather"
+    PUSHES_FIRST = True
 
     source = _tensor(Role.READ)
     target = _tensor(Role.WRITE)
@@ -359,6 +362,7 @@ class AllToAllOp(CollectiveOp):
     """Row s of rank r's `target` becomes row r of rank s's `source`."""
 
     name = "system.all_to_all"
+    PUSHES_FIRST = True
 
     source = _tensor(Role.READ)
     target = _tensor(Role.WRITE)

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.analysis.allocations import slot_count
-from pypto_ir.diagnostics import Finding, KernelError, remark
+from pypto_ir.diagnostics import Finding, KernelError, warn
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.declaration import Index, Role
 from pypto_ir.dialects.instruction import Instruction
@@ -109,7 +109,7 @@ class _Checker:
         if op.core in cores:
             self.check_block(op.body.block, (op.core,))
         else:
-            remark(f"no core runs a {op.core} section inside a {cores[0]} one; move it out", source_of(op))
+            warn("invalid", f"no core runs a {op.core} section inside a {cores[0]} one; move it out", source_of(op))
 
     def _check_instruction(self, op: Instruction, cores: tuple[Core, ...]) -> None:
         if (route := op.route()) is not None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
+from pypto_ir.dialects.system.ranks import CollectiveOp
 from pypto_ir.sim.checks import wording
 from pypto_ir.sim.checks.accesses import ADD, READ, WRITE, Access, Party
 from pypto_ir.sim.checks.clocks import ORDER_SHIFT
@@ -184,6 +185,8 @@ class Judge:
         text = wording.conflict(kind, self._target, buffer, first, second)
         if kind == "pipe-overlap" and first.party.agent.pipe is Pipe.V:
             self._report(kind, *text, severity="error")  # working kernels omit the other pipes' barriers, not this one
+        elif kind == "race" and _pushes_early(second.party, first.party):
+            self._report(kind, *text, severity="warning")  # real programs count on their peers being done by then
         else:
             self._report(kind, *text)
 
@@ -194,6 +197,12 @@ def _bytes_may_excuse(buffer: Buffer, a: Party, b: Party) -> bool:
         return False
     # A vector function announces its writes to UB only after it has made them, too late to see what they changed.
     return buffer.space is not _UB or not any(it.mode == WRITE and it.agent.pipe is Pipe.V for it in (a, b))
+
+
+def _pushes_early(a: Party, b: Party) -> bool:
+    """Whether `a` is a collective that writes to the rank of `b` without waiting for it."""
+    op = a.ops[-1]
+    return isinstance(op, CollectiveOp) and op.PUSHES_FIRST and a.agent.core.rank != b.agent.core.rank
 
 
 def _program_order(access: Access) -> tuple[int, int]:

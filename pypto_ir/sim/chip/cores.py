@@ -186,9 +186,6 @@ class CoreState:
     def warn(self, kind: str, message: str, *where: Any) -> None:
         self.chip.log.at_ops(kind, message, *(where or (self.op,)), severity="warning")
 
-    def remark(self, message: str, *where: Any) -> None:
-        self.chip.log.remark(message, *where)
-
     def spend(self, cycles: float) -> None:
         self.cycles = cycles
 

@@ -194,7 +194,7 @@ class World:
             dispatcher.checker.finish()
             if links.notifications.is_revised:
                 message = "too many waits can be satisfied in several ways to find every race; give each peer a cell"
-                dispatcher.chip.log.remark(message, self._tasks[0].program)
+                dispatcher.chip.log.at_ops("race", message, self._tasks[0].program, severity="warning")
             _attach(list(links.notifications.clues.values()), report)
         return report
 

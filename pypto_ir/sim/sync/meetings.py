@@ -26,7 +26,8 @@ class _Call(NamedTuple):
 
 
 class _Attendance(Step):
-    def __init__(self, meetings: Meetings, calls: dict[int, _Call], rank: int, facts: Facts) -> None:
+    def __init__(self, meetings: Meetings, calls: dict[int, _Call], rank: int, facts: Facts, orders: bool) -> None:
+        self._orders = orders
         self._meetings, self._calls, self._rank, self._facts = meetings, calls, rank, facts
 
     def _dissent(self) -> tuple[int, str] | None:
@@ -40,6 +41,8 @@ class _Attendance(Step):
         calls, count = self._calls, self._meetings.rank_count
         if self._rank not in calls:
             token = Token(None, lane, op).fire()
+            if not self._orders:
+                token.clock = {}
             calls[self._rank] = _Call(self._facts, token.at(token.time + lane.core.target.costs.link.start))
             if len(calls) == count:
                 for call in calls.values():
@@ -75,8 +78,11 @@ class Meetings:
         self._counts: Counter[tuple[int, int, int]] = Counter()
         self._open: dict[tuple[int, int, int], dict[int, _Call]] = {}
 
-    def attend(self, rank: int, lane: Lane, facts: Facts) -> Step:
-        """A core meets the cores that have its block and subblock on the other ranks."""
+    def attend(self, rank: int, lane: Lane, facts: Facts, orders: bool = True) -> Step:
+        """A core meets the cores that have its block and subblock on the other ranks.
+
+        Unless the meeting `orders`, it only checks that the calls agree, and the race detector learns nothing from it.
+        """
         seat = lane.core.block, lane.core.subblock
         self._counts[rank, *seat] += 1
-        return _Attendance(self, self._open.setdefault((self._counts[rank, *seat], *seat), {}), rank, facts)
+        return _Attendance(self, self._open.setdefault((self._counts[rank, *seat], *seat), {}), rank, facts, orders)

@@ -95,8 +95,9 @@ class Rank:
             wait = self._links.notifications.wait(unit.lane, op, *self._cell(self.number, signal, offsets), expected)
             unit.put(unit.lane, STEP, wait, op)
         elif isinstance(op, ranks.CollectiveOp):
+            facts = self._facts(op, arguments)
             unit.put(
-                unit.lane, STEP, self._links.meetings.attend(self.number, unit.lane, self._facts(op, arguments)), op
+                unit.lane, STEP, self._links.meetings.attend(self.number, unit.lane, facts, not op.PUSHES_FIRST), op
             )
         if op.PUBLISHES:
             unit.resume_pipes(op)

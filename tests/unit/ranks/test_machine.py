@@ -200,3 +200,15 @@ def test_the_trace_and_the_profile_show_the_ranks(tmp_path, capsys):
     assert any("on rank 1 at" in event.get("args", {}).get("released_by", "") for event in events)
     assert "Vec 0 on rank 1" in (tmp_path / "t.html").read_text()
     assert "of another rank" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("between", "found"), [("", ["race gather read"]), ("system.rank_barrier %signal", [])])
+def test_a_gather_pushes_before_it_waits_for_its_peers(between, found):
+    body = f"""
+        %row = tile.make_tensor %x, [1, 64] : !tile.tensor<1x64xfp32>
+        tile.load %t, %data, [%next, 0] // @read
+        {between}
+        system.allgather %row, %data, %signal // @gather
+    """
+    run = Run([body] * 2, rows=2, checks="default")
+    assert (run.found, [it.severity for it in run.report.findings]) == (found, ["warning"] * len(found))
