@@ -13,9 +13,10 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import TileOp
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.tile import elementwise, fused, movement, quantisation, reduction, selection
+from pypto_ir.dialects.tile.streaming import is_column
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.emit.expressions import ONE, Binding, Expression, literal
-from pypto_ir.emit.operands import layout_of, write_resized
+from pypto_ir.emit.operands import layout_of, write_resized, write_row
 from pypto_ir.emit.scalars import call
 from pypto_ir.emit.writer import Writer, uncovered
 from pypto_ir.target import Layout, Space
@@ -118,8 +119,19 @@ def _wanted(out: Writer, op: Instruction) -> dict[str, list[_Size]]:
     return {}
 
 
+def _rows(out: Writer, op: elementwise.ElementwiseOp) -> dict[str, str]:
+    tiles = {param.name: tile for param, tile in op.memory_operands() if is_column(tile_spec(tile))}
+    rows = {}
+    for tile in dict.fromkeys(tiles.values()):
+        valid = _valid(out, tile if isinstance(op, fused.PartialOp) else op.out)
+        rows[tile] = write_row(out, tile, [size.text for size in valid])
+    return {name: rows[tile] for name, tile in tiles.items()}
+
+
 def agreeing_tiles(out: Writer, op: Instruction) -> dict[str, str]:
     """Declare a stand-in for each operand that needs one, and return their names by parameter."""
+    if isinstance(op, elementwise.ElementwiseOp) and op.takes_columns():
+        return _rows(out, op)
     names = {}
     for name, wanted in _wanted(out, op).items():
         tile = getattr(op, name)

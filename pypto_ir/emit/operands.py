@@ -78,12 +78,14 @@ def write_tile(out: Writer, op: interp.TileOp) -> None:
         if not is_static:
             # A tail is negative on a core with no work, and the library's sizes are unsigned.
             at_run_time.append(call(out, "larger", out[size], 0) if known is None else literal(max(known, 0)))
-    _declare(out, op, out.name(op.result, op.label or "tile"), in_type, at_run_time)
+    _declare(out, op, spec, out.name(op.result, op.label or "tile"), in_type, at_run_time)
 
 
-def _declare(out: Writer, op: interp.TileOp, name: str, in_type: list[str], at_run_time: list[Expression]) -> None:
+def _declare(
+    out: Writer, op: interp.TileOp, spec: TileSpec, name: str, in_type: list[str], at_run_time: list[Expression]
+) -> None:
     sizes = f"({', '.join(map(str, at_run_time))})" if at_run_time else ""
-    out.emit(f"{_tile_type(out, tile_spec(op.result), in_type)} {name}{sizes};")
+    out.emit(f"{_tile_type(out, spec, in_type)} {name}{sizes};")
     out.emit(f"TASSIGN({name}, {out[op.address] if (at := constant_of(op.address)) is None else hex(at)});")
 
 
@@ -91,7 +93,16 @@ def write_resized(out: Writer, tile: SSAValue, valid: list[Expression]) -> str:
     """Declare the same tile with another valid shape, and return its name."""
     assert isinstance(tile.owner, interp.TileOp)
     name = out.names.fresh(f"{out[tile]}_part")
-    _declare(out, tile.owner, name, ["DYNAMIC", "DYNAMIC"], valid)
+    _declare(out, tile.owner, tile_spec(tile), name, ["DYNAMIC", "DYNAMIC"], valid)
+    return name
+
+
+def write_row(out: Writer, column: SSAValue, valid: list[Expression]) -> str:
+    """Declare the `[1, n]` row that has the bytes of an `[n, 1]` column, and return its name."""
+    assert isinstance(column.owner, interp.TileOp)
+    spec, name = tile_spec(column), out.names.fresh(f"{out[column]}_row")
+    row = TileSpec(1, spec.rows, spec.dtype, spec.space, Layout.ND)
+    _declare(out, column.owner, row, name, ["DYNAMIC", "DYNAMIC"], valid[::-1])
     return name
 
 

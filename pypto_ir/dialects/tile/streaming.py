@@ -87,7 +87,7 @@ class WritesBehindReads(RunTimeRule):
         return f"`out` may lie over {listed(self.inputs, 'or')}, if no element of it ends after that of the input."
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Read:
     spec: TileSpec
     address: int

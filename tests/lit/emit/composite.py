@@ -23,7 +23,7 @@ def steps(unused: pl.DT_INT64):
         # A3-NEXT: pipe_barrier(PIPE_V);
         # CHECK-NEXT: TCVT(half_v, a, RoundMode::CAST_ROUND, SaturationMode::ON);
         pl.sub_relu_cast(half, a, b, target_type=pl.DT_FP16)
-        short = tile(8, 64, pl.DT_INT16)
+        short, column, other = tile(8, 64, pl.DT_INT16), tile(8, 1), tile(8, 1)
         # CHECK: TCVT(short_v, a, RoundMode::CAST_TRUNC, SaturationMode::OFF);
         pl.cast(short, a, mode=pl.RoundMode.CAST_NONE)
         total = tile(8, 64)
@@ -31,6 +31,9 @@ def steps(unused: pl.DT_INT64):
         # A3-NEXT: pipe_barrier(PIPE_V);
         # CHECK-NEXT: TADD(total, a, total);
         pl.mul_add_dst(total, a, b)
+        # CHECK: VecFp32_1x8{{.*}} column_row(1, 8);
+        # CHECK: TADD(column_row, column_row, other_row);
+        pl.add(column, column, other)
 
 
 @pl.jit(auto_sync=True)
@@ -58,7 +61,7 @@ def counts(out: pl.Tensor[[32, 32], pl.DT_INT8], factor: pl.DT_FP32):
         pl.histogram(tile(8, 256, pl.DT_UINT32), tile(8, 128, pl.DT_UINT16), tile(32, 1, pl.DT_UINT8), is_msb=True)
 
 
-# HOST: composite.py:{{[0-9]+}}: remark: `bare` has no tensor, pointer or scalar parameter
+# HOST: composite.py:{{[0-9]+}}: warning: `bare` has no tensor, pointer or scalar parameter
 @pl.jit
 def bare():
     with pl.section_vector():
