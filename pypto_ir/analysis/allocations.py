@@ -6,6 +6,10 @@ from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.tile.descriptors import AllocationOp, DerivedTileOp, GroupAccessOp, group_depth
 from pypto_ir.dialects.types import GroupType
 
+MAX_TILES = 8192
+"""As many as the smallest tiles that fill UB."""
+TOO_MANY_TILES = f"the kernel makes more than {MAX_TILES} tiles; reuse them, in a loop or a group"
+
 
 def allocations_of(tile: SSAValue, origins: Origins) -> set[AllocationOp]:
     found: set[AllocationOp] = set()

@@ -18,6 +18,7 @@ from pypto_ir.dialects.locations import located, source_of
 from pypto_ir.dialects.system.control import YieldOp
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.source import Definition
+from pypto_ir.frontend.surroundings import Surroundings
 from pypto_ir.frontend.values import UNBOUND, Conflict, PerCore, Refusal, Scalar, Value, from_python, on_core
 from pypto_ir.target import Core
 
@@ -57,6 +58,7 @@ class Context:
         """That of the enclosing section."""
         self.env: Environment = {}
         self.fallback_scopes: Sequence[Mapping[str, Any]] = ()
+        """The kernel's own scopes, innermost first, which its helpers also see."""
 
     def at(self, node: ast.stmt | ast.expr) -> None:
         """Make `node` the place of the ops and the errors that follow."""
@@ -86,8 +88,12 @@ class Context:
         if value is UNBOUND:
             for scope in self.frame.scopes:
                 if name in scope:
-                    return from_python(scope[name])
+                    return from_python(scope[name] if scope is self.constants else self._outer(name, scope[name]))
         return value
+
+    def _outer(self, name: str, found: Any) -> Any:
+        around = self.fallback_scopes[0] if self.fallback_scopes else None
+        return around.resolve(name, found) if isinstance(around, Surroundings) else found
 
     def read(self, name: str) -> Value:
         value = self.lookup(name)

@@ -59,6 +59,12 @@ class Definition:
         return seeded and seeded.intersection(map(none_tested, ast.walk(self.node)))
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether it has only statements that are always inlined, even in a call on constants."""
+        kinds = ast.Expr | ast.Assign | ast.AugAssign | ast.Return | ast.If | ast.With | ast.Pass
+        return all(isinstance(node, kinds) for node in statements_in(self.node)[1:])
+
+    @cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.node.body, spelled_section)
 

@@ -21,12 +21,14 @@ from pypto_ir.frontend import limits, scalars
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import DiffersByCore, Frame, usable
 from pypto_ir.frontend.control import IS_NONE, Body, IsLive
+from pypto_ir.frontend.expansion import LeastSteps
 from pypto_ir.frontend.expressions import Expressions, run_python
 from pypto_ir.frontend.source import definition_of, outer_scopes, statements_in
 from pypto_ir.frontend.values import (
     Call,
     PerCore,
     Range,
+    Record,
     Refusal,
     Section,
     Value,
@@ -62,6 +64,7 @@ class Translator(Expressions):
         self.depth = 0
         self.written_sections: set[Core] = set()
         self._calling: list[FunctionType] = []
+        self._least_steps = LeastSteps(constants)
         self._returned = False
         """Whether the current function has reached a `return` that no run-time condition guards."""
         self._frame_block = builder.block
@@ -93,6 +96,7 @@ class Translator(Expressions):
         shared = len(self.cores) > 1
         self.frame = Frame(definition_of(function), [self.constants, *self.fallback_scopes], None, shared, True)
         self.env = dict(arguments.items())
+        self._foresee(function)
         self.statements(self.frame.definition.node.body)
 
     def inline(self, function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
@@ -101,6 +105,7 @@ class Translator(Expressions):
         if self.depth >= limits.MAX_INLINING:
             raise Refusal(f"calls are nested more than {limits.MAX_INLINING} deep; flatten them")
         self.spend(limits.STEPS_OF_A_CALL)
+        self._foresee(function)
         arguments = _bind(function, args, kwargs)
         location = self.builder.location
         scopes = [self.constants, *outer_scopes(function), *self.fallback_scopes]
@@ -122,6 +127,10 @@ class Translator(Expressions):
         if isinstance(result, PerCore):
             raise DiffersByCore
         return usable(result, f"what `{function.__name__}` returns")
+
+    def _foresee(self, function: FunctionType) -> None:
+        if self.steps + (least := self._least_steps.of_function(function, self.core)) > limits.MAX_STEPS:
+            self.spend(least)
 
     def _run_frame(self, arguments: Mapping[str, Value]) -> tuple[Value, dict[Hashable, Value]]:
         mark, jumps, before = self.builder.mark(), len(self.jumps), dict(self.env)
@@ -316,8 +325,10 @@ class Translator(Expressions):
     def statement_For(self, node: ast.For) -> bool:
         counted = self.evaluate(node.iter)
         self.at(node)
+        if isinstance(counted, tuple | Record):
+            return self._unrolled(node, self.unpack(counted))
         if not isinstance(counted, Range):
-            raise Refusal(f"a kernel cannot loop over {describe(counted)}; use pl.range, and index with its counter")
+            raise Refusal(f"a kernel cannot loop over {describe(counted)}; use pl.range, a tuple or a list")
         if not isinstance(node.target, ast.Name):
             raise Refusal("pl.range gives one counter; loop with a single name")
         bounds = [scalars.convert(self.builder, bound, DType.INT64).ssa for bound in counted.parts]
@@ -327,6 +338,18 @@ class Translator(Expressions):
             return self.statements(node.body)
 
         return self._loop(node, bounds, body)
+
+    def _unrolled(self, node: ast.For, elements: Sequence[Value]) -> bool:
+        if node.orelse:
+            raise Refusal("a loop's `else` is not supported in a kernel; put its statements after the loop")
+        if jump := _own_jump(node.body):
+            self.at(jump)
+            raise Refusal(f"a loop over a list is unrolled, and cannot hold a `{ast.unparse(jump)}`; use an `if`")
+        for element in elements:
+            self.assign(node.target, element)
+            if not self.statements(node.body):
+                return False
+        return True
 
     def statement_While(self, node: ast.While) -> bool:
         def leave_unless_true() -> bool:
@@ -398,6 +421,16 @@ def _is_wrapper(callee: Any) -> bool:
     """What a decorator has put around a Python function."""
     is_marked = not isinstance(callee, type) and hasattr(callee, "__wrapped__")
     return is_marked and isinstance(inspect.unwrap(callee), FunctionType)
+
+
+def _own_jump(body: Sequence[ast.stmt]) -> ast.stmt | None:
+    """Find a `break` or a `continue` of the loop that has this body."""
+    for node in body:
+        if isinstance(node, ast.Break | ast.Continue):
+            return node
+        if isinstance(node, ast.If | ast.With) and (jump := _own_jump([*node.body, *getattr(node, "orelse", ())])):
+            return jump
+    return None
 
 
 def _has_while(function: FunctionType) -> bool:

@@ -21,12 +21,14 @@ from pypto_ir.dialects.types import PointerType, TensorSpec
 from pypto_ir.frontend.pipeline import PipelineConfig
 from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor, is_integer
 from pypto_ir.frontend.source_text import closure_of, keep_source
+from pypto_ir.frontend.surroundings import Surroundings
 from pypto_ir.frontend.wrappers import refuse_wrappers
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations
 from pypto_ir.language.arguments import Shape, bind, specialised_shape
 from pypto_ir.language.buffers import overlapping
 from pypto_ir.language.core_limits import limit_of
-from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
+from pypto_ir.language.dependencies import Dependencies
+from pypto_ir.language.enclosing import defining_frame, enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.specialisation import Constants, Specialisation
 from pypto_ir.scoped import Scoped
 from pypto_ir.settings import Settings, current_settings
@@ -87,22 +89,24 @@ class _Specialised(NamedTuple):
 class Kernel:
     """A function that runs on the modelled device: `kernel[stream, block_dim](arguments)`.
 
-    It is translated at its first launch, and again for each launch that needs another variant.
+    It is translated at its first launch, and again for each launch that needs another variant, or that
+    follows a change to the Python values that it reads.
     """
 
     __name__: str
 
-    def __init__(self, function: FunctionType, options: JitOptions, frame_locals: dict[str, Any]) -> None:
+    def __init__(self, function: FunctionType, options: JitOptions, surroundings: Surroundings) -> None:
         update_wrapper(self, function, updated=())
         self.name = options.name or function.__name__
         """What the IR and the reports call it."""
-        self._function, self._options, self._frame_locals = function, options, frame_locals
+        self._function, self._options, self._surroundings = function, options, surroundings
         self._signature = inspect.signature(function)
         self._specialisation = Specialisation(
             self.__name__, self._signature.parameters, options.tiling_key, options.datatype
         )
         self._annotations: dict[Constants, dict[str, Annotation]] = {}
         self._variants: dict[tuple[_Specialised, str, str], Variant] = {}
+        self._dependencies: Dependencies | None = None
 
     def __repr__(self) -> str:
         return f"<kernel {self.name} at {definition_line(self._function)}>"
@@ -184,14 +188,17 @@ class Kernel:
         arguments, shapes = bind(self._read(constants), self._positional(args, kwargs))
         specialised = _Specialised(constants, shapes, overlapping(arguments))
         key = (specialised, settings.sync, settings.arch)
-        if key not in self._variants:
+        if self._dependencies is not None and self._dependencies.have_changed():
+            self._variants.clear()
+        if (variant := self._variants.get(key)) is None:
             with collector_paused(), compiling_for_launch(self.name, block_dim):
                 from pypto_ir.language.variant import Variant  # the passes and the simulator load at the first launch
 
                 with collect_warnings() as warnings:
                     module = self._translate(specialised, settings)
-                self._variants[key] = Variant(module, warnings)
-        return self._variants[key].launch(arguments, block_dim, settings, limit_of(stream))
+                variant = self._variants[key] = Variant(module, warnings)
+                self._dependencies = Dependencies(self._function)
+        return variant.launch(arguments, block_dim, settings, limit_of(stream))
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         if not kwargs and len(args) == len(self._signature.parameters):
@@ -204,13 +211,11 @@ class Kernel:
         bound.apply_defaults()
         return list(bound.arguments.values())
 
-    def _locals(self) -> dict[str, Any]:
-        """The enclosing names as of the decoration, and those that the enclosing function has bound since."""
-        return closure_of(self._function) | self._frame_locals
-
     def _read(self, constants: Constants) -> dict[str, Annotation]:
         if constants not in self._annotations:
-            self._annotations[constants] = read_annotations(self._function, self._locals() | dict(constants))
+            # Python evaluates an annotation at the definition, so one that is postponed gets those values too.
+            names = closure_of(self._function) | self._surroundings.at_definition | dict(constants)
+            self._annotations[constants] = read_annotations(self._function, names)
         return self._annotations[constants]
 
     def _translate(self, specialised: _Specialised, settings: Settings) -> ModuleOp:
@@ -224,11 +229,11 @@ class Kernel:
             cause = f"multi_buffer={options.multi_buffer!r} is not a number of buffers"
             raise self._refusal(KernelValueError, f"{cause}; use 1 to {MAX_BUFFERS}")
         constants, remaining = specialised.constants, iter(specialised.shapes)
-        return translate_kernel(
+        module = translate_kernel(
             self._function,
             self.name,
             [_parameter(name, annotation, remaining) for name, annotation in self._read(constants).items()],
-            frame_locals=self._locals(),
+            frame_locals=self._surroundings,
             constants=dict(constants),
             pipeline=options.pipeline,
             arch=arch,
@@ -237,6 +242,8 @@ class Kernel:
             multi_buffer=options.multi_buffer,
             overlapping=specialised.overlapping,
         )
+        self._surroundings.warn_of_rebound_names()
+        return module
 
     def _refusal(self, kind: type[MisuseError], message: str) -> MisuseError:
         return kind(message, definition_line(self._function))
@@ -302,8 +309,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if not isinstance(inner, FunctionType):
         mend = "put it nearest to a `def`" if callable(function) else "decorate a function, and pass options by keyword"
         raise KernelTypeError(f"pl.jit cannot compile {function!r}; {mend}")
-    frame_locals = enclosing_names(inner)
-    if not has_kernel_annotation(inner, frame_locals):
+    if not has_kernel_annotation(inner, enclosing_names(inner)):
         if _recorders.get() and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"
             warn("invalid", f"{cause}; give it one to make it a kernel", definition_line(inner))
@@ -311,6 +317,6 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return function
     refuse_wrappers(function, "@pl.jit")
     keep_source(inner)
-    kernel = Kernel(inner, JitOptions(**options), frame_locals)
+    kernel = Kernel(inner, JitOptions(**options), Surroundings(inner, defining_frame(inner)))
     note_defined(kernel)
     return kernel

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.ir import Block, Region, SSAValue
 
-from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.system import control
 from pypto_ir.dialects.system.scalars import MAX_CELLS, CellsSpec, CellsType, GetCellOp, MakeCellsOp, SetCellOp
 from pypto_ir.dialects.types import INDEX
@@ -112,12 +111,11 @@ class StructArray(Compound):
         if not isinstance(value, Struct):
             raise Refusal(f"an element of a struct array cannot become {describe(value)}; assign its fields")
         element = self.get(tr, index)
-        for field in element.form:
-            element.set(tr, field.name, value.get(tr, field.name))
         kept = {field.name for field in element.form}
         if lost := next((field.name for field in value.form if field.name not in kept), None):
-            cause = f"the array's structs have no field `{lost}`, so it is not copied"
-            remark(f"{cause}; give both the same fields", tr.here())
+            raise Refusal(f"the array's structs have no field `{lost}` to take its value; give both the same fields")
+        for field in element.form:
+            element.set(tr, field.name, value.get(tr, field.name))
 
 
 def _field(name: str, initial: Value) -> Field:

@@ -11,12 +11,15 @@ from typing import Any, NoReturn
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from pypto_ir.analysis.allocations import MAX_TILES, TOO_MANY_TILES, slot_count
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType, dtype_of, tensor_spec, tile_spec
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
+from pypto_ir.frontend.context import Environment
 from pypto_ir.frontend.pipeline import StageMarks, is_stage
+from pypto_ir.frontend.pro.aliasing import check_merged_structs, check_tile_tables
 from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
 from pypto_ir.frontend.pro.storage import GroupView
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray, struct
@@ -86,6 +89,29 @@ class ProTranslator(Translator):
         """What the module holds before the kernel."""
         self.automatic_groups: set[Operation] = set()
         """Those made with `mutex_ids="auto"`."""
+        self._struct_merges: list[tuple[Operation, set[SSAValue]]] = []
+        self._allocations: list[descriptors.AllocationOp] = []
+        self._tile_count = 0
+
+    def translate_body(
+        self, function: FunctionType, arguments: Mapping[str, Value], scopes: Sequence[Mapping[str, Any]]
+    ) -> None:
+        super().translate_body(function, arguments, scopes)
+        check_tile_tables(self.builder.entry)
+        check_merged_structs(self.builder.entry, self._struct_merges)
+
+    def _receive(self, templates: Environment, values: Sequence[SSAValue], sources: Sequence[Environment]) -> None:
+        super()._receive(templates, values, sources)
+        merge = values[0].owner if values else None
+        if not isinstance(merge, Operation):
+            return
+        for key in templates:
+            for core in self.cores if self.core is None else (self.core,):
+                merged, *bound = (on_core(env.get(key), core) for env in (self.env, *sources))
+                entering = {it.parts for it in bound if isinstance(it, Struct)}
+                if isinstance(merged, Struct) and len(entering) > 1 and key != "return":
+                    cells = {it for parts in (merged.parts, *entering) for it in parts[:-1]}
+                    self._struct_merges.append((merge, cells))
 
     # Stages
 
@@ -170,10 +196,24 @@ class ProTranslator(Translator):
         if name.startswith("simt."):
             raise Refusal(SIMT_REFUSAL)
         if (found := builtins().get(name)) is not None:
-            return found.translate_call(self, call)
+            result = found.translate_call(self, call)
+            if isinstance(result, SSAValue) and isinstance(result.owner, descriptors.AllocationOp):
+                self._count_tiles(result.owner)
+            return result
         if name in spellings():
             return self.call_op(name, call)
         raise _unsupported(name, known_names())
+
+    def _count_tiles(self, op: descriptors.AllocationOp) -> None:
+        """Refuse too many tiles now, since `legalize-kernel` would see them only after the whole translation."""
+        self._allocations.append(op)
+        self._tile_count += slot_count(op)
+        if self._tile_count > MAX_TILES:
+            # The ops of a translation that was taken back, as a loop's first may be, have no parent.
+            self._allocations = [it for it in self._allocations if it.parent is not None]
+            self._tile_count = sum(map(slot_count, self._allocations))
+            if self._tile_count > MAX_TILES:
+                raise Refusal(TOO_MANY_TILES)
 
     def call_op(self, name: str, call: Call) -> Value:
         result = call_declared(self.builder, name, call)
@@ -200,6 +240,8 @@ class ProTranslator(Translator):
             raise Refusal("Python's `range` only takes constants, and a kernel cannot loop over it; use pl.range")
         if alone and callee is len and isinstance(first, tuple | Record | Array):
             return first.form[1] if isinstance(first, Array) else len(self.unpack(first))
+        if callee in (zip, enumerate, reversed) and all(isinstance(it, tuple) for it in call.args):
+            return tuple(callee(*call.args))
         if alone and (callee is tuple or callee is list):
             return self.make_tuple(self.unpack(first))
         if alone and isinstance(callee, type) and callee in _CONVERSIONS:

@@ -20,6 +20,7 @@ from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task
 from pypto_ir.frontend.value.terms import Function, Plane
 from pypto_ir.frontend.wrappers import refuse_wrappers
+from pypto_ir.language.dependencies import Dependencies
 from pypto_ir.language.enclosing import enclosing_names, refuse_hidden_kernel
 from pypto_ir.language.kernel import compiling_for_launch, note_defined
 from pypto_ir.language.value.arguments import bind, placeholders, returned
@@ -61,6 +62,7 @@ class JitFunction(Function):
         self._kernels: dict[Hashable, Outlined] = {}
         self._programs: dict[Outlined, Lowered] = {}
         self._compiled: dict[Hashable, CompiledProgram] = {}
+        self._dependencies: Dependencies | None = None
 
     def __repr__(self) -> str:
         return f"<{self.plane.value} function {self.name} at {self.line_of()}>"
@@ -111,6 +113,10 @@ class JitFunction(Function):
     def _compile(self, given: Mapping[str, Any], platform: str, ranks: int, *, only_lowers: bool = False) -> Plan:
         from pypto_ir.language.value.execution import lowered  # the passes and the simulator load at the first call
 
+        if self._dependencies is None or self._dependencies.have_changed():
+            self._kernels.clear()
+            self._programs.clear()
+            self._dependencies = Dependencies(self.function)
         plan, arguments = Plan(ARCHITECTURES[platform], ranks, self._kernels), bind(self, given)
         with compiling_for_launch(self.name, 1):
             Orchestrator(plan, only_lowers=only_lowers).run(self, arguments)

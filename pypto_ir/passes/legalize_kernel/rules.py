@@ -6,7 +6,7 @@ from functools import cache, partial
 from xdsl.ir import Block, Operation
 from xdsl.utils.exceptions import VerifyException
 
-from pypto_ir.analysis.allocations import slot_count
+from pypto_ir.analysis.allocations import MAX_TILES, TOO_MANY_TILES, slot_count
 from pypto_ir.diagnostics import Finding, KernelError, warn
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.declaration import Index, Role
@@ -26,15 +26,12 @@ from pypto_ir.passes.support.families import MUTATORS
 from pypto_ir.target import Core, DType, Feature, KernelKind, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
-MAX_TILES = 8192
-"""As many as the smallest tiles that fill UB."""
-
 
 def check_tile_count(kernel: KernelOp) -> None:
     count = 0
     for op in program_ops(kernel):
         if isinstance(op, AllocationOp) and (count := count + slot_count(op)) > MAX_TILES:
-            raise refuse(op, f"the kernel makes more than {MAX_TILES} tiles; reuse them, in a loop or a group")
+            raise refuse(op, TOO_MANY_TILES)
 
 
 def check_kernel(kernel: KernelOp, kind: KernelKind) -> None:

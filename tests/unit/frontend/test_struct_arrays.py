@@ -32,19 +32,30 @@ def test_assigning_an_element_copies_its_fields():
     assert run("s[-2] = pl.struct('S', a=n, b=[2, 3])") == [1, 2, 3]
 
 
-def test_a_field_that_the_array_lacks_draws_a_remark(capsys):
-    assert run("s[n] = pl.struct('T', a=n, b=[2, 3], c=4)") == [1, 2, 3]
-    assert ":12: remark: the array's structs have no field `c`" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize(
     ("statement", "in_function", "cause"),
     [
         ("s[n] = 3", "pass", "cannot become 3"),
         ("s[n] = pl.struct('T', a=1)", "pass", "no field `b`"),
+        ("s[n] = pl.struct('T', a=n, b=[2, 3], c=4)", "pass", "no field `c`"),
         ("pass", "s[0].a += 1", "cannot change a struct"),
     ],
 )
 def test_refusals(statement, in_function, cause):
     with pytest.raises(KernelError, match=cause):
         run(statement, in_function)
+
+
+@pytest.mark.parametrize(
+    ("statement", "warns"),
+    [
+        ("t = s[0]\nif n > 0:\n    t = s[1]\nt.a = 4", True),
+        ("t = s[0]\nfor i in pl.range(n):\n    t.a = 4\n    t = s[i + 1]", True),
+        ("t = s[0]\nif n > 0:\n    t = s[1]\nout[0] = t.a", False),
+        ("t = s[n]\nif n > 0:\n    t.a = 4", False),
+        ("for i in pl.range(n):\n    t = s[i]\n    t.a = 4", False),
+    ],
+)
+def test_a_write_that_tells_a_merged_struct_from_a_copy_is_unsettled(capsys, statement, warns):
+    run(statement.replace("\n", "\n" + " " * 16))
+    assert ("warning: unsettled: this writes a struct" in capsys.readouterr().err) == warns

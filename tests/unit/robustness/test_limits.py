@@ -1,6 +1,7 @@
 """Past each limit that docs/limits.md states there is a located refusal, and up to it a result."""
 
 import itertools
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pypto_ir
 import pypto_ir.language as pl
 from pypto_ir import KernelError, embed
 from pypto_ir.frontend import limits
+from pypto_ir.frontend.builder import Builder
 
 TILE = "pl.TileType(shape=[1, 8], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec)"
 
@@ -93,6 +95,25 @@ def test_code_that_multiplies(monkeypatch):
     for body in ("out[0] = f30(n)", "out[0] = f30(1)", "x = [0 for a in range(60000) for b in range(60000)]"):
         with pytest.raises(KernelError, match="more than 2000 statements"):
             computed(body, doubling(30))
+
+
+@pytest.mark.parametrize(
+    ("body", "words", "most_ops"),
+    [
+        ("out[0] = f30(n)", "100000 statements", 10),
+        ("x = [n + 1 for a in range(400) for b in range(400)]", "100000 statements", 10),
+        (f"x = [pl.make_tile_group({TILE}, depth=1024) for _ in range(999)]", "8192 tiles", 20),
+    ],
+)
+def test_a_refusal_comes_before_the_work(body, words, most_ops):
+    counting = patch.object(Builder, "emit", autospec=True, side_effect=Builder.emit)
+    with counting as emit, pytest.raises(KernelError, match=words):
+        computed(body, doubling(30))
+    assert emit.call_count <= most_ops
+
+
+def test_code_that_a_constant_leaves_out_does_not_count():
+    assert computed("if n_max < 0:\n    out[0] = f30(n)\nout[0] = f2(n)", "n_max = 8\n" + doubling(30)) == 7
 
 
 def test_cores():

@@ -1,0 +1,90 @@
+"""Finds from the source alone how many statements some code expands to at the least.
+
+Translating up to the limit would take many seconds, so a kernel that is plainly past it is refused beforehand.
+"""
+
+import ast
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from inspect import unwrap
+from types import FunctionType
+from typing import Any
+
+from pypto_ir.frontend import limits
+from pypto_ir.frontend.source import definition_of, outer_scopes, spelled_section, statements_in
+from pypto_ir.frontend.values import Refusal
+from pypto_ir.target import Core
+
+
+class LeastSteps:
+    """Gives lower bounds on `Translator.steps`. Code that a constant might leave out counts for nothing."""
+
+    def __init__(self, constants: Mapping[str, Any]) -> None:
+        self._constants = constants
+        self._known: dict[tuple[FunctionType, Core | None], int] = {}
+
+    def of_function(self, function: FunctionType, core: Core | None) -> int:
+        if (function, core) not in self._known:
+            self._known[function, core] = 0  # for recursion, which the translator refuses
+            with suppress(Refusal, RecursionError):
+                self._known[function, core] = self._of_body(definition_of(function).node.body, function, core)
+        return self._known[function, core]
+
+    def _of_body(self, body: Sequence[ast.stmt], function: FunctionType, core: Core | None) -> int:
+        steps = 0
+        for node in body:
+            steps += 1
+            if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.Return):
+                steps += self._of_expression(node.value, function, core)
+            elif isinstance(node, ast.With) and (opened := spelled_section(node)) and core in (None, opened):
+                steps += self._of_body(node.body, function, opened)
+            elif isinstance(node, ast.For):
+                is_counted = isinstance(node.iter, ast.Call) and getattr(node.iter.func, "attr", "") == "range"
+                steps += (is_counted or self._length(node.iter, function)) * self._of_body(node.body, function, core)
+            elif isinstance(node, ast.If):
+                steps += min(self._of_body(arm, function, core) for arm in (node.body, node.orelse))
+            if any(isinstance(it, ast.Return | ast.Break | ast.Continue) for it in statements_in(node)):
+                break
+        return steps
+
+    def _of_expression(self, node: ast.expr | None, function: FunctionType, core: Core | None) -> int:
+        if isinstance(node, ast.ListComp | ast.GeneratorExp):
+            steps = self._of_expression(node.elt, function, core)
+            for generator in reversed(node.generators):
+                steps = self._length(generator.iter, function) * (1 if generator.ifs else 1 + steps)
+            return steps
+        steps, parts = 0, []
+        if isinstance(node, ast.Call):
+            parts = node.args
+            callee = self._outer(node.func, function)
+            # A vector function has steps of its own, and Python may run a helper that has other statements.
+            if isinstance(callee, FunctionType) and unwrap(callee) is callee and not _may_run_in_python(callee):
+                steps = limits.STEPS_OF_A_CALL + self.of_function(callee, core)
+        elif isinstance(node, ast.BinOp):
+            parts = [node.left, node.right]
+        elif isinstance(node, ast.Tuple | ast.List):
+            parts = node.elts
+        return steps + sum(self._of_expression(part, function, core) for part in parts)
+
+    def _length(self, node: ast.expr, function: FunctionType) -> int:
+        if isinstance(node, ast.Tuple | ast.List):
+            return sum(not isinstance(it, ast.Starred) for it in node.elts)
+        if isinstance(node, ast.Call) and self._outer(node.func, function) is range:
+            with suppress(TypeError, ValueError, OverflowError):
+                length = len(range(*(self._outer(it, function) for it in node.args)))
+                return length if length <= limits.MAX_ELEMENTS else 0  # refused for that instead
+        return 0
+
+    def _outer(self, node: ast.expr, function: FunctionType) -> Any:
+        """Give the value of a literal, or of a name that the function does not bind."""
+        code = function.__code__
+        if not isinstance(node, ast.Name) or node.id in code.co_varnames or node.id in code.co_cellvars:
+            return node.value if isinstance(node, ast.Constant) else None
+        return next((scope[node.id] for scope in (self._constants, *outer_scopes(function)) if node.id in scope), None)
+
+
+def _may_run_in_python(function: FunctionType) -> bool:
+    try:
+        return not definition_of(function).is_plain
+    except Refusal:
+        return True
