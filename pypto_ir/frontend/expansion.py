@@ -1,4 +1,4 @@
-"""Finds from the source alone how many statements some code expands to at the least.
+"""Finds from the source alone how many statements and tiles some code expands to at the least.
 
 Translating up to the limit would take many seconds, so a kernel that is plainly past it is refused beforehand.
 """
@@ -16,11 +16,11 @@ from pypto_ir.frontend.values import Refusal
 from pypto_ir.target import Core
 
 
-class LeastSteps:
-    """Gives lower bounds on `Translator.steps`. Code that a constant might leave out counts for nothing."""
+class LowerBound:
+    """Sums a cost for each step and each `make_tile`. Code that a constant might leave out costs nothing."""
 
-    def __init__(self, constants: Mapping[str, Any]) -> None:
-        self._constants = constants
+    def __init__(self, constants: Mapping[str, Any], *, per_step: int = 0, per_tile: int = 0) -> None:
+        self._constants, self._per_step, self._per_tile = constants, per_step, per_tile
         self._known: dict[tuple[FunctionType, Core | None], int] = {}
 
     def of_function(self, function: FunctionType, core: Core | None) -> int:
@@ -31,40 +31,42 @@ class LeastSteps:
         return self._known[function, core]
 
     def _of_body(self, body: Sequence[ast.stmt], function: FunctionType, core: Core | None) -> int:
-        steps = 0
+        cost = 0
         for node in body:
-            steps += 1
+            cost += self._per_step
             if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.Return):
-                steps += self._of_expression(node.value, function, core)
+                cost += self._of_expression(node.value, function, core)
             elif isinstance(node, ast.With) and (opened := spelled_section(node)) and core in (None, opened):
-                steps += self._of_body(node.body, function, opened)
+                cost += self._of_body(node.body, function, opened)
             elif isinstance(node, ast.For):
                 is_counted = isinstance(node.iter, ast.Call) and getattr(node.iter.func, "attr", "") == "range"
-                steps += (is_counted or self._length(node.iter, function)) * self._of_body(node.body, function, core)
+                cost += (is_counted or self._length(node.iter, function)) * self._of_body(node.body, function, core)
             elif isinstance(node, ast.If):
-                steps += min(self._of_body(arm, function, core) for arm in (node.body, node.orelse))
+                cost += min(self._of_body(arm, function, core) for arm in (node.body, node.orelse))
             if any(isinstance(it, ast.Return | ast.Break | ast.Continue) for it in statements_in(node)):
                 break
-        return steps
+        return cost
 
     def _of_expression(self, node: ast.expr | None, function: FunctionType, core: Core | None) -> int:
         if isinstance(node, ast.ListComp | ast.GeneratorExp):
-            steps = self._of_expression(node.elt, function, core)
+            cost = self._of_expression(node.elt, function, core)
             for generator in reversed(node.generators):
-                steps = self._length(generator.iter, function) * (1 if generator.ifs else 1 + steps)
-            return steps
-        steps, parts = 0, []
+                cost = self._length(generator.iter, function) * (self._per_step + (0 if generator.ifs else cost))
+            return cost
+        cost, parts = 0, []
         if isinstance(node, ast.Call):
             parts = node.args
             callee = self._outer(node.func, function)
             # A vector function has steps of its own, and Python may run a helper that has other statements.
             if isinstance(callee, FunctionType) and unwrap(callee) is callee and not _may_run_in_python(callee):
-                steps = limits.STEPS_OF_A_CALL + self.of_function(callee, core)
+                cost = limits.STEPS_OF_A_CALL * self._per_step + self.of_function(callee, core)
+            elif getattr(node.func, "attr", "") == "make_tile":
+                cost = self._per_tile
         elif isinstance(node, ast.BinOp):
             parts = [node.left, node.right]
         elif isinstance(node, ast.Tuple | ast.List):
             parts = node.elts
-        return steps + sum(self._of_expression(part, function, core) for part in parts)
+        return cost + sum(self._of_expression(part, function, core) for part in parts)
 
     def _length(self, node: ast.expr, function: FunctionType) -> int:
         if isinstance(node, ast.Tuple | ast.List):

@@ -21,7 +21,7 @@ from pypto_ir.frontend import limits, scalars
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import DiffersByCore, Frame, usable
 from pypto_ir.frontend.control import IS_NONE, Body, IsLive
-from pypto_ir.frontend.expansion import LeastSteps
+from pypto_ir.frontend.expansion import LowerBound
 from pypto_ir.frontend.expressions import Expressions, run_python
 from pypto_ir.frontend.source import definition_of, outer_scopes, statements_in
 from pypto_ir.frontend.values import (
@@ -64,7 +64,7 @@ class Translator(Expressions):
         self.depth = 0
         self.written_sections: set[Core] = set()
         self._calling: list[FunctionType] = []
-        self._least_steps = LeastSteps(constants)
+        self._least_steps = LowerBound(constants, per_step=1)
         self._returned = False
         """Whether the current function has reached a `return` that no run-time condition guards."""
         self._frame_block = builder.block
@@ -129,6 +129,7 @@ class Translator(Expressions):
         return usable(result, f"what `{function.__name__}` returns")
 
     def _foresee(self, function: FunctionType) -> None:
+        """Refuse at once a function that is sure to pass a limit."""
         if self.steps + (least := self._least_steps.of_function(function, self.core)) > limits.MAX_STEPS:
             self.spend(least)
 

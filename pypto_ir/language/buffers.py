@@ -98,6 +98,11 @@ def _from_torch(name: str, tensor: Any, torch: Any) -> HostBuffer:
         stored, dtype = storage.pack(tensor), _dtype_name(tensor.dtype)
         unpack = partial(storage.unpack, tensor)
         return HostBuffer(stored, stored.data_ptr(), stored.numel(), shape, dtype, True, after_launch=unpack)
+    if hasattr(tensor._base, "device_storage"):
+        raise KernelTypeError(
+            f"argument `{name}` is a view of an NZ tensor, which is not supported; pass the whole tensor, or cast the "
+            "view with npu_format_cast"
+        )
     if contiguous:
         nbytes = tensor.numel() * itemsize
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
@@ -27,13 +27,11 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create, create_from
 from pypto_ir.frontend.mutex_ids import UNDECIDED
 from pypto_ir.frontend.pipeline import SignalIds
+from pypto_ir.frontend.pro.base import ProBase
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.tile_type import TileType
 from pypto_ir.frontend.values import Compound, Refusal, Value, constant, describe, has_type
 from pypto_ir.target import DType, Layout, Space
-
-if TYPE_CHECKING:
-    from pypto_ir.frontend.pro.translator import ProTranslator
 
 
 class GroupView(Compound):
@@ -41,7 +39,7 @@ class GroupView(Compound):
 
     NOUN = "reinterpreted tile group"
 
-    def tile(self, tr: ProTranslator, accessor: type[descriptors.GroupAccessOp], *position: Index) -> Value:
+    def tile(self, tr: ProBase, accessor: type[descriptors.GroupAccessOp], *position: Index) -> Value:
         group, *tiles = self.parts
         create(tr.builder, accessor, group, *position)
         if position:
@@ -51,7 +49,7 @@ class GroupView(Compound):
         return tr.subscript(tuple(under_cursor), cursor)
 
 
-def _spec(tr: ProTranslator, tile_type: Value) -> TileSpec:
+def _spec(tr: ProBase, tile_type: Value) -> TileSpec:
     if not isinstance(tile_type, TileType):
         raise Refusal(f"the type is {describe(tile_type)}; pass a pl.TileType")
     spec = tile_type.spec(tr.target)
@@ -81,7 +79,7 @@ def _integers(value: Value, name: str) -> tuple[int, ...]:
 
 
 @builtin("make_tile")
-def make_tile(tr: ProTranslator, tile_type: Value, *, addr: Value = None, size: Value = None) -> Value:
+def make_tile(tr: ProBase, tile_type: Value, *, addr: Value = None, size: Value = None) -> Value:
     """A tile of a `TileType`, at byte `addr` of its memory. Without `addr` the compiler places it."""
     kind = BufferType(_spec(tr, tile_type))
     addr, size = _typed(addr, int, "addr"), _typed(size, int, "size")
@@ -92,7 +90,7 @@ def make_tile(tr: ProTranslator, tile_type: Value, *, addr: Value = None, size: 
 
 @builtin("make_tile_group")
 def make_tile_group(
-    tr: ProTranslator,
+    tr: ProBase,
     type: Value,
     addrs: Value = None,
     mutex_ids: Value = None,
@@ -139,7 +137,7 @@ def _room(spec: TileSpec) -> int:
     return max(spec.nbytes, spec.rows * spec.cols)
 
 
-def _signal_ids(tr: ProTranslator, given: Value, name: str, depth: int) -> tuple[int, ...]:
+def _signal_ids(tr: ProBase, given: Value, name: str, depth: int) -> tuple[int, ...]:
     ids = _integers(given, name) if given else ()
     if len(ids) not in (0, 1, depth):
         raise Refusal(f"`{name}` has {len(ids)} ids for {depth} tiles; give one for each tile, or one for all")
@@ -157,9 +155,7 @@ def _reserved_bytes(tile: SSAValue) -> int:
 
 
 @builtin("reinterpret")
-def reinterpret(
-    tr: ProTranslator, tile: Value, dtype: Value = None, shape: Value = None, layout: Value = None
-) -> Value:
+def reinterpret(tr: ProBase, tile: Value, dtype: Value = None, shape: Value = None, layout: Value = None) -> Value:
     """The bytes of a tile or of a group's tiles as another dtype, shape or layout, with the same mutex ids."""
     source = tile.parts[0] if isinstance(tile, GroupView) else tile
     if not has_type(source, BufferType, GroupType):
@@ -187,7 +183,7 @@ def reinterpret(
 
 
 @builtin("set_validshape")
-def set_validshape(tr: ProTranslator, tile: Value, shape: Value) -> None:
+def set_validshape(tr: ProBase, tile: Value, shape: Value) -> None:
     """Set the rows and columns that later ops use of a tile, or of each tile of a group."""
     for target in tile.parts[1:] if isinstance(tile, GroupView) else (tile,):
         create_from(tr.builder, descriptors.SetValidShapeOp, tile=target, shape=shape)
@@ -201,7 +197,7 @@ def _element_type(source: Value, dtype: Value) -> DType:
 
 
 @builtin("make_ptr")
-def make_ptr(tr: ProTranslator, ptr: Value, dtype: Value = None) -> Value:
+def make_ptr(tr: ProBase, ptr: Value, dtype: Value = None) -> Value:
     """A pointer to the same GM address, optionally to another dtype."""
     kind = PointerType(_element_type(ptr, dtype))
     return ptr if ptr.type == kind else create(tr.builder, descriptors.MakePointerOp, ptr, result_types=[kind]).result
@@ -209,7 +205,7 @@ def make_ptr(tr: ProTranslator, ptr: Value, dtype: Value = None) -> Value:
 
 @builtin("make_tensor")
 def make_tensor(
-    tr: ProTranslator, ptr: Value, shape: Value, stride: Value = None, dtype: Value = None, layout: Value = None
+    tr: ProBase, ptr: Value, shape: Value, stride: Value = None, dtype: Value = None, layout: Value = None
 ) -> Value:
     """A tensor at the address of a pointer or of another tensor. Its shape and strides may be run-time."""
     element = _element_type(ptr, dtype)

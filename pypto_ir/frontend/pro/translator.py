@@ -18,12 +18,13 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import Environment
-from pypto_ir.frontend.pipeline import StageMarks, is_stage
+from pypto_ir.frontend.expansion import LowerBound
+from pypto_ir.frontend.pipeline import is_stage
 from pypto_ir.frontend.pro.aliasing import check_merged_structs, check_tile_tables
+from pypto_ir.frontend.pro.base import ProBase
 from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
 from pypto_ir.frontend.pro.storage import GroupView
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray, struct
-from pypto_ir.frontend.translator import Translator
 from pypto_ir.frontend.values import (
     UNBOUND,
     Call,
@@ -70,10 +71,7 @@ def _unsupported(name: str, known: list[str]) -> Refusal:
     return Refusal(f"`pl.{name}` is not supported; {mend}")
 
 
-class ProTranslator(Translator):
-    marks: StageMarks | None = None
-    """For a kernel with `jit(pipeline=)`."""
-
+class ProTranslator(ProBase):
     def __init__(
         self,
         builder: Builder,
@@ -83,15 +81,13 @@ class ProTranslator(Translator):
         symbols: list[Operation],
         cores: Sequence[Core] = (),
     ) -> None:
-        super().__init__(builder, constants=constants, cores=cores)
-        self.target = target
+        super().__init__(builder, constants=constants, target=target, cores=cores)
         self.symbols = symbols
         """What the module holds before the kernel."""
-        self.automatic_groups: set[Operation] = set()
-        """Those made with `mutex_ids="auto"`."""
         self._struct_merges: list[tuple[Operation, set[SSAValue]]] = []
         self._allocations: list[descriptors.AllocationOp] = []
         self._tile_count = 0
+        self._least_tiles = LowerBound(constants, per_tile=1)
 
     def translate_body(
         self, function: FunctionType, arguments: Mapping[str, Value], scopes: Sequence[Mapping[str, Any]]
@@ -203,6 +199,11 @@ class ProTranslator(Translator):
         if name in spellings():
             return self.call_op(name, call)
         raise _unsupported(name, known_names())
+
+    def _foresee(self, function: FunctionType) -> None:
+        super()._foresee(function)
+        if self._least_tiles.of_function(function, self.core) > MAX_TILES:
+            raise Refusal(TOO_MANY_TILES)
 
     def _count_tiles(self, op: descriptors.AllocationOp) -> None:
         """Refuse too many tiles now, since `legalize-kernel` would see them only after the whole translation."""

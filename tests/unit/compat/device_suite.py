@@ -225,6 +225,8 @@ def test_a_kernel_sees_the_fractals_of_an_nz_tensor():
     assert (torch_npu.get_npu_format(plain), torch_npu.get_npu_format(boxed)) == (2, 29)
     peek(boxed, out)
     assert out.item() == 17 * 40 + 35
+    with pytest.raises(TypeError, match="view of an NZ tensor"):
+        peek(boxed[:16], out)
     plain[0, 16] = -1
     back = torch_npu.npu_format_cast(boxed, 2)
     assert torch.equal(boxed.cpu(), plain.cpu()) and torch.equal(back, plain) and torch_npu.get_npu_format(back) == 2

@@ -1,0 +1,24 @@
+"""The part of PyPTO Pro's translator that the built-ins which make storage need."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xdsl.ir import Operation
+
+from pypto_ir.frontend.builder import Builder
+from pypto_ir.frontend.pipeline import StageMarks
+from pypto_ir.frontend.translator import Translator
+from pypto_ir.target import Core, Target
+
+
+class ProBase(Translator):
+    marks: StageMarks | None = None
+    """For a kernel with `jit(pipeline=)`."""
+
+    def __init__(
+        self, builder: Builder, *, constants: Mapping[str, Any], target: Target, cores: Sequence[Core] = ()
+    ) -> None:
+        super().__init__(builder, constants=constants, cores=cores)
+        self.target = target
+        self.automatic_groups: set[Operation] = set()
+        """Those made with `mutex_ids="auto"`."""
