@@ -6,27 +6,42 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.dialects.declaration import DeclaredOp, declared_ops
+from pypto_ir.dialects.declaration import declared_ops
+from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.tile import elementwise, fused, reduction
 from pypto_ir.dialects.tile.conversions import RoundMode
 from pypto_ir.dialects.tile.filling import ExpandsOp
+from pypto_ir.dialects.tile.scratch import scratch_type
+from pypto_ir.dialects.types import tile_spec
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import dtype_from, sizes
 from pypto_ir.frontend.value.casts import cast_chain
 from pypto_ir.frontend.value.incore import InCoreTranslator
+from pypto_ir.frontend.value.movement import slice_of, transpose
 from pypto_ir.frontend.value.placement import dtype_of, shape_of
 from pypto_ir.frontend.value.terms import Index
 from pypto_ir.frontend.value.vocabulary import INCORE
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
 from pypto_ir.target import DType
+from pypto_ir.target.layouts import BLOCK_BYTES
 
-_Op = type[DeclaredOp]
+_Op = type[Instruction]
 _UNORDERED = (elementwise.AddOp, elementwise.MulOp, elementwise.MaximumOp, elementwise.MinimumOp)
 _ROUNDINGS = {mode.removeprefix("CAST_").lower(): mode for mode in RoundMode}
 
 
-def _scratch(tr: InCoreTranslator, tmp: Value, like: SSAValue) -> SSAValue:
-    return tr.tiles.like(like) if tmp is None else tr.tiles.in_vec(tmp)
+def _scratch(tr: InCoreTranslator, op: _Op, tmp: Value, data: SSAValue, **options: object) -> SSAValue:
+    """The author's `tmp` is not used, since what an op needs of it differs by target."""
+    if tmp is not None:
+        shape_of(tmp)
+    spec = scratch_type(op, tr.tiles.target, tile_spec(data), **options)
+    return tr.tiles.new(spec.shape, spec.dtype)
+
+
+def _is_column(tile: Value) -> bool:
+    """Tell whether a tile is column-major. Ops that need rows then work on its transpose, which has the same bytes."""
+    rows, cols = shape_of(tile)
+    return cols == 1 < rows
 
 
 def _unary(op: _Op, tr: InCoreTranslator, tile: Value, tmp: Value = None, *, high_precision: Value = False) -> Value:
@@ -42,7 +57,7 @@ def _binary(op: _Op, tr: InCoreTranslator, lhs: Value, rhs: Value, tmp: Value = 
     if not scalars.is_number(rhs) and shape_of(rhs := tr.tiles.in_vec(rhs)) != shape_of(lhs):
         shapes = f"{list(shape_of(lhs))} and {list(shape_of(rhs))}"
         raise Refusal(f"the shapes {shapes} differ; to broadcast, use a row_expand_* or col_expand_* op")
-    extra = {"tmp": _scratch(tr, tmp, lhs)} if op is elementwise.XorOp else {}
+    extra = {"tmp": _scratch(tr, op, tmp, lhs)} if op is elementwise.XorOp else {}
     return tr.tiles.emit(op, out=tr.tiles.like(lhs), lhs=lhs, rhs=rhs, **extra).out
 
 
@@ -57,12 +72,13 @@ def _partial(op: _Op, tr: InCoreTranslator, src0: Value, src1: Value) -> Value:
 
 
 def _reduce(op: _Op, dim: int, tr: InCoreTranslator, tile: Value, tmp: Value = None) -> Value:
-    src = tr.tiles.in_vec(tile)
+    if _is_column(src := tr.tiles.in_vec(tile)):
+        return transpose(tr, _reduce(op, 1 - dim, tr, transpose(tr, src), tmp))
     (rows, cols), (valid_rows, valid_cols) = shape_of(src), tr.tiles.valid_of(src)
     dtype = DType.INT32 if issubclass(op, reduction.FindOp) else dtype_of(src)
     shape, valid = ((1, cols), (1, valid_cols)) if dim else ((rows, 1), (valid_rows, 1))
     out = tr.tiles.new(shape, dtype, valid=valid)
-    return tr.tiles.emit(op, out=out, src=src, tmp=_scratch(tr, tmp, src), dim=dim).out
+    return tr.tiles.emit(op, out=out, src=src, tmp=_scratch(tr, op, tmp, src, dim=dim), dim=dim).out
 
 
 def _line(tr: InCoreTranslator, line: Value, matrix: Value, dim: int) -> SSAValue:
@@ -75,6 +91,15 @@ def _line(tr: InCoreTranslator, line: Value, matrix: Value, dim: int) -> SSAValu
 
 def _expand(op: _Op, dim: int, tr: InCoreTranslator, tile: Value, vector: Value) -> Value:
     src, line = tr.tiles.in_vec(tile), _line(tr, vector, tile, dim)
+    if not dim and shape_of(line)[1] > 1:  # the device repeats 32 bytes of each row, and only the first column counts
+        width, rows = BLOCK_BYTES // dtype_of(line).nbytes(), tr.tiles.valid_of(src)[0]
+        if _is_column(src):
+            line = slice_of(tr, line, shape_of(src), (0, 0))
+        else:
+            blocks = tr.tiles.new((shape_of(line)[0], width), dtype_of(line), valid=(rows, width))
+            line = tr.tiles.emit(reduction.BroadcastOp, out=blocks, src=line, dim=0).out
+    if _is_column(src):
+        return transpose(tr, _expand(op, 1 - dim, tr, transpose(tr, src), transpose(tr, line)))
     return tr.tiles.emit(op, out=tr.tiles.like(src), src=src, scalar=line, dim=dim).out
 
 
@@ -85,6 +110,9 @@ def _expand_exp(dim: int, tr: InCoreTranslator, tile: Value, vector: Value) -> V
 def _broadcast(dim: int, tr: InCoreTranslator, target: Value, vector: Value = None) -> Value:
     """`target` gives only the shape. Alone, it also gives the first column or row."""
     shape, line = shape_of(target), tr.tiles.in_vec(target) if vector is None else _line(tr, vector, target, dim)
+    if _is_column(target):
+        first = line if dim or _is_column(line) else slice_of(tr, line, shape, (0, 0))
+        return transpose(tr, _broadcast(1 - dim, tr, transpose(tr, target), transpose(tr, first)))
     out = tr.tiles.new(shape, dtype_of(line), valid=tr.tiles.valid_of(tr.tiles.in_vec(target)))
     return tr.tiles.emit(reduction.BroadcastOp, out=out, src=line, dim=dim).out
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 
-from pypto_ir.diagnostics import KernelError, invalid
+from pypto_ir.diagnostics import Finding, KernelError, invalid
 from pypto_ir.dialects.system.ranks import AllReduceOp, CollectiveOp
 from pypto_ir.frontend.liveness import names_in
 from pypto_ir.frontend.source import definition_of
 from pypto_ir.frontend.value.arrays import Array
 from pypto_ir.frontend.value.base import ValueTranslator
 from pypto_ir.frontend.value.incore import InCoreTranslator, Operand
-from pypto_ir.frontend.value.outlining import Body, Signature, outline
+from pypto_ir.frontend.value.ordering import Access, TaskId, TaskOrder
+from pypto_ir.frontend.value.outlining import Body, Outlined, Signature, outline
 from pypto_ir.frontend.value.plan import Collective, Memory, Plan, Task, View, admitted, overlapping
 from pypto_ir.frontend.value.terms import Dynamic, Function, Index, Plane, Scalar, Tensor
 from pypto_ir.frontend.value.vocabulary import ANYWHERE, CONTROL, HOST, INCORE, Unrolled, spelled
@@ -37,6 +38,7 @@ class Scope(NamedTuple):
     """What `pl.at` gives."""
 
     name: str
+    deps: Sequence[TaskId] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ class Orchestrator(ValueTranslator):
         self.stated_kinds: dict[ast.expr, _Kind] = {}
         """The type that each `pl.cast` last named, which its number does not show."""
         self._trips = 0
+        self._order, self._last_task = TaskOrder(), TaskId(0)
+        self._write_only: dict[str, View] = {}
+        """The `Out` parameters of the running function and its callers, whose contents on entry are undefined."""
         self._dispatch: KernelError | None = None
 
     def run(self, entry: Function, arguments: Mapping[str, Value]) -> None:
@@ -142,9 +147,15 @@ class Orchestrator(ValueTranslator):
         outputs = {name: arguments[name] for name, it in notes.items() if isinstance(it, Tensor) and it.is_output}
         saved = self.plane, self.dimensions, self.outputs, self._varying
         self.dimensions, self.outputs, self._varying = self.dimensions | dimensions, outputs, kinds
+        outer, tensors = self._write_only, {name: it for name, it in notes.items() if isinstance(it, Tensor)}
+        inputs = [
+            it for name, it in arguments.items() if isinstance(it, View) and getattr(notes[name], "is_input", True)
+        ]
+        self._write_only = outer | {name: it for name, it in outputs.items() if not any(map(it.overlaps, inputs))}
         try:
             if function.plane is Plane.incore:
-                return self._call_kernel(function, arguments)
+                return self._call_kernel(function, arguments, tensors)
+            self._order = TaskOrder()
             self.plane, self.builder.location, caller = function.plane, UnknownLoc(), self.builder.location
             result = self.inline(function.function, (), arguments)
             self.builder.location = caller
@@ -154,6 +165,7 @@ class Orchestrator(ValueTranslator):
             return result
         finally:
             self.plane, self.dimensions, self.outputs, self._varying = saved
+            self._write_only = outer
 
     def collective(self, op: type[CollectiveOp], arguments: Mapping[str, Value]) -> None:
         if arguments["signal"] is None and (self.loops or op is not AllReduceOp):
@@ -167,21 +179,19 @@ class Orchestrator(ValueTranslator):
 
     # Kernels
 
-    def _call_kernel(self, function: Function, arguments: Mapping[str, Value]) -> Value:
+    def _call_kernel(self, function: Function, arguments: Mapping[str, Value], notes: Mapping[str, Tensor]) -> Value:
         def body(tr: InCoreTranslator, values: dict[str, Value]) -> Value:
             tr.builder.location = UnknownLoc()
             return tr.inline(function.function, (), values)
 
         location = definition_of(function.function).location
-        return self._launch(function, function.name, location, arguments, body)
+        return self._launch(function, Scope(function.name), location, arguments, body, notes)
 
     def statement_With(self, node: ast.With) -> bool:
         scope = self.evaluate(node.items[0].context_expr)
         self.at(node)
         if not isinstance(scope, Scope) or len(node.items) > 1:
             raise Refusal("`with` opens one scope here; write `with pl.at(level=pl.Level.CORE_GROUP):`")
-        if node.items[0].optional_vars is not None:
-            self.assign(node.items[0].optional_vars, Expired())
         read, assigned = names_in(node.body)
         frame, live = self.frame, assigned & self.frame.definition.liveness.after[node]
         used = read | live | assigned.intersection(self.outputs)
@@ -198,15 +208,24 @@ class Orchestrator(ValueTranslator):
             return tuple((name, tr.env.get(name, UNBOUND)) for name in names)
 
         site = self._calling[-1], node
-        name = scope.name or frame.definition.node.name
-        results = dict(self._launch(site, name, self.builder.location, captured, body))
+        scope = scope._replace(name=scope.name or frame.definition.node.name)
+        results = dict(self._launch(site, scope, self.builder.location, captured, body, {}))
+        if node.items[0].optional_vars is not None:
+            self.assign(node.items[0].optional_vars, self._last_task)
         self.env.update(results)
         self._returned = _RETURNED in results
         return not self._returned
 
     def _launch(
-        self, site: Hashable, name: str, location: LocationAttr, values: Mapping[str, Value], body: Body
+        self,
+        site: Hashable,
+        scope: Scope,
+        location: LocationAttr,
+        values: Mapping[str, Value],
+        body: Body,
+        notes: Mapping[str, Tensor],
     ) -> Value:
+        """`notes` has the directions that the author declared. The others are as the kernel needs them."""
         passed: dict[str, Value] = {}
         parameters: list[tuple[str, Array | _Kind]] = []
 
@@ -233,21 +252,44 @@ class Orchestrator(ValueTranslator):
             return body(tr, {key: _substituted(value, made) for key, value in template.items()})
 
         if (key := (site, signature, repr(template))) not in plan.kernels:
-            plan.kernels[key] = outline(name, location, signature, with_arguments)
+            plan.kernels[key] = outline(scope.name, location, signature, with_arguments)
         kernel = plan.kernels[key]
+        warnings = self._check_directions(kernel, passed, notes, scope.deps)
         for position in kernel.written:
             arguments[position].memory.is_written = True
         for position, error in kernel.rebound.items():
             if not arguments[position].memory.is_written:
                 raise error
         scratch = [self.allocate("handover", spec.shape, spec.dtype) for spec in kernel.scratch]
-        plan.steps.append(Task(self.rank, kernel, [*arguments, *scratch]))
+        plan.steps.append(Task(self.rank, kernel, [*arguments, *scratch], warnings))
         return _outside(kernel.result, arguments)
+
+    def _check_directions(
+        self, kernel: Outlined, passed: Mapping[str, Value], notes: Mapping[str, Tensor], deps: Sequence[TaskId]
+    ) -> list[Finding]:
+        accesses, warnings = [], []
+        for position, (name, view) in enumerate(passed.items()):
+            if not isinstance(view, View):
+                continue
+            note, writes, read = notes.get(name), position in kernel.written, kernel.loaded.get(position)
+            is_output = writes if note is None else note.is_output or (writes and view.is_window)
+            accesses.append(Access(name, view, read is not None, writes, is_output))
+            if read is None or view.is_window:
+                continue
+            outputs = [name] if note is not None and not note.is_input else []
+            if not view.memory.is_written:
+                outputs += [key for key, it in self._write_only.items() if it.is_dense and it.overlaps(view)]
+            for output in outputs[:1]:
+                cause = f"this reads `{output}` before anything writes it, and a pl.Out tensor starts undefined"
+                warnings.append(Finding("uninitialised", "warning", f"{cause}; annotate it pl.InOut", (read,)))
+        self._last_task, races = self._order.add(accesses, deps, self.here())
+        return warnings + races
 
     def allocate(self, name: str, shape: Any, dtype: DType) -> View:
         nbytes = dtype.nbytes(int(np.prod(shape, dtype=object)))
         try:
-            return View.of(Memory(name, nbytes, np.zeros(nbytes, np.uint8)), shape, dtype)
+            self.plan.created.append(data := np.zeros(nbytes, np.uint8))
+            return View.of(Memory(name, nbytes, data), shape, dtype)
         except (MemoryError, ValueError):
             raise Refusal(f"this machine cannot allocate {nbytes} bytes; make the tensor smaller") from None
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 
 from pypto_ir.collector import collector_paused
-from pypto_ir.diagnostics import Finding, KernelError, collect_warnings
+from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, collect_warnings
 from pypto_ir.dialects.declaration import Role
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.locations import located, source_of
+from pypto_ir.dialects.structure import ancestors, as_loop
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.tile.descriptors import MakeTensorOp
 from pypto_ir.dialects.types import TensorSpec, TensorType
@@ -57,6 +58,8 @@ class Outlined:
     """The further tensors that a launch has to pass."""
     written: set[int]
     """The positions of the arguments that it may write."""
+    loaded: dict[int, SourceLocation]
+    """For each argument that it reads before it can have written it, the first such read."""
     rebound: dict[int, KernelError]
     warnings: list[Finding] = field(default_factory=list)
 
@@ -93,6 +96,23 @@ def _argument(tr: InCoreTranslator, name: str, kind: Array | DType | Index) -> V
     return tr.truth(scalar) if kind is DType.BOOL else scalar
 
 
+def _accesses(entry: Block) -> tuple[set[SSAValue], dict[SSAValue, SourceLocation]]:
+    """Return what the kernel writes, and where it first reads each value that it cannot have written yet."""
+    changed: set[SSAValue] = set()
+    first_reads: dict[SSAValue, Instruction] = {}
+    for op in entry.walk():
+        for param, value in op.memory_operands() if isinstance(op, Instruction) else ():
+            assert isinstance(op, Instruction)
+            if param.role is not Role.READ:
+                changed.add(value)
+                read = first_reads.get(value)
+                if read is not None and any(as_loop(it) and it.is_ancestor(read) for it in ancestors(op)):
+                    del first_reads[value]
+            elif value not in changed and isinstance(value.type, TensorType):
+                first_reads.setdefault(value, op)
+    return changed, {value: source_of(op) for value, op in first_reads.items()}
+
+
 def _finished(
     tr: InCoreTranslator,
     name: str,
@@ -102,14 +122,10 @@ def _finished(
     result: Value,
 ) -> Outlined:
     check_sums(tr.tiles)
-    changed: set[SSAValue] = {
-        value
-        for op in tr.builder.entry.walk()
-        if isinstance(op, Instruction)
-        for param, value in op.memory_operands()
-        if param.role is not Role.READ
-    }
-    written = {it.position for it in arguments.values() if isinstance(it, Operand) and it.ssa in changed}
+    changed, first_reads = _accesses(tr.builder.entry)
+    tensors = [it for it in arguments.values() if isinstance(it, Operand)]
+    written = {it.position for it in tensors if it.ssa in changed}
+    loaded = {it.position: first_reads[it.ssa] for it in tensors if it.ssa in first_reads}
     rebound = {it.position: error for it, error in tr.rebound.items() if isinstance(it, Operand)}
     update_in_place(tr.builder.entry)
     kind = assign_cores(tr.builder)
@@ -118,4 +134,4 @@ def _finished(
     names = [*arguments, *(f"handover.{number}" for number in range(len(scratch)))]
     settings = {"arch": signature.arch, "kind": kind, "sync": SyncMode.complete, "overlapping": signature.overlapping}
     kernel = located(KernelOp(name, names, Region(tr.builder.entry), **settings), location)
-    return Outlined(located(ModuleOp([kernel]), location), result, scratch, written, rebound)
+    return Outlined(located(ModuleOp([kernel]), location), result, scratch, written, loaded, rebound)

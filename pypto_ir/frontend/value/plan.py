@@ -29,6 +29,8 @@ class Memory:
     data: NDArray[np.uint8] | None
     """None for a window buffer."""
     is_written: bool = False
+    is_tracked: bool = True
+    """Whether a device orders the tasks that share it, which `manual_dep=True` turns off."""
 
     @property
     def description(self) -> str:
@@ -98,6 +100,8 @@ class Plan:
     """A cache, which outlives the plan."""
     steps: list[Task | Collective] = field(default_factory=list)
     windows: list[Memory] = field(default_factory=list)
+    created: list[NDArray[np.uint8]] = field(default_factory=list)
+    """The bytes of the tensors that start with no contents."""
     result: Value = None
 
 

@@ -11,6 +11,7 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import dense_strides, dtype_from, sizes
 from pypto_ir.frontend.value.movement import require_inside
 from pypto_ir.frontend.value.orchestration import Orchestrator, Scope
+from pypto_ir.frontend.value.ordering import TaskId
 from pypto_ir.frontend.value.plan import Memory, View
 from pypto_ir.frontend.value.terms import Index, Level, Plane
 from pypto_ir.frontend.value.vocabulary import CONTROL, HOST
@@ -23,20 +24,20 @@ MAX_WINDOW_BYTES = 1 << 32
 
 @CONTROL("at")
 def at(tr: Orchestrator, level: Value, *, name_hint: Value = "", deps: Value = ()) -> Scope:
-    """Tasks run in program order, which satisfies any `deps`."""
     if tr.plane is Plane.host:
         raise Refusal("the host cannot open an InCore scope; open it in a @pl.jit function, and dispatch that")
     if level is not Level.CORE_GROUP:
         raise Refusal(f"a scope at {describe(level)} is not supported; pass level=pl.Level.CORE_GROUP")
     if not isinstance(name_hint, str):
         raise Refusal(f"`name_hint` is {describe(name_hint)}; pass a string")
-    return Scope(name_hint)
+    return Scope(name_hint, [it for it in (deps if isinstance(deps, tuple) else (deps,)) if isinstance(it, TaskId)])
 
 
 @CONTROL("create_tensor")
 def create_tensor(tr: Orchestrator, shape: Value, dtype: Value, *, manual_dep: Value = False) -> View:
-    """Tasks run in program order, whoever tracks their dependences."""
-    return tr.allocate("", sizes(shape), dtype_from(dtype))
+    view = tr.allocate("", sizes(shape), dtype_from(dtype))
+    view.memory.is_tracked = not tr.truth(manual_dep)
+    return view
 
 
 def _view(value: Value) -> View:

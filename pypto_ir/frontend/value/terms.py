@@ -53,6 +53,7 @@ class Tensor:
     shape: tuple[int | Dynamic, ...] | None = None
     dtype: DType | None = None
     is_output: bool = False
+    is_input: bool = True
 
     IS_WINDOW: ClassVar[bool] = False
 
@@ -103,7 +104,7 @@ class Out:
     def __class_getitem__(cls, item: Any) -> Tensor:
         if not isinstance(tensor := _instance(item), Tensor):
             raise KernelTypeError(f"only a tensor has a direction; write pl.{cls.__name__}[pl.Tensor[...]]")
-        return replace(tensor, is_output=True)
+        return replace(tensor, is_output=True, is_input=cls is InOut)
 
 
 class InOut(Out):

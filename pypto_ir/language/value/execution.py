@@ -16,6 +16,7 @@ from pypto_ir.frontend.value.plan import Plan, Task, View
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings
 from pypto_ir.sim.arguments import HostArray
+from pypto_ir.sim.chip.pool import FILL_BYTES
 from pypto_ir.sim.launch import run
 
 
@@ -50,8 +51,15 @@ def _on_host(argument: Any) -> Any:
     return HostArray(argument.bytes(), argument.shape) if isinstance(argument, View) else argument
 
 
+def _fill_created(plan: Plan) -> None:
+    if byte := FILL_BYTES[current_settings().fill]:
+        for data in plan.created:
+            data.fill(byte)
+
+
 def run_on_device(plan: Plan, programs: Mapping[Outlined, Lowered]) -> None:
     """Each task is a launch of its own."""
+    _fill_created(plan)
     for task in plan.steps:
         assert isinstance(task, Task)
         (program, warnings), arguments = programs[task.kernel], [_on_host(it) for it in task.arguments]
@@ -65,6 +73,7 @@ def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, Lowered]) ->
 
     if not plan.steps:
         return
+    _fill_created(plan)
     world = World(plan.rank_count, current_settings(), name=name)
     windows = {memory: world.allocate_window(memory.nbytes, name=memory.name or "window") for memory in plan.windows}
 

@@ -92,11 +92,15 @@ class Expressions:
 
     def line(self, kind, side, depth):
         """One value for each row or column of a tile of this kind."""
+        if side == "row" and self.chance(0.15):
+            return self.tile(kind, depth)  # its first column counts
         name = self.pick("max", "min", *["sum"] * (kind.dtype == "FP32"))
         if kind.dtype == "INT32" and self.chance(0.4):
             name, kind = self.pick("argmax", "argmin"), kind._replace(dtype="FP32")
         line = f"pl.{side}_{name}({self.tile(kind, depth)})"
-        return self.pick(line, line, f"({line} * 2)", f"pl.maximum({line}, 1)")
+        across = "col" if side == "row" else "row"
+        centred = f"pl.{across}_expand_sub({line}, pl.{across}_max({line}))"
+        return self.pick(line, line, f"({line} * 2)", f"pl.maximum({line}, 1)", centred)
 
     def leaf(self, kind):
         named = [name for name, it in self.tiles.items() if it[:3] == kind[:3]]
