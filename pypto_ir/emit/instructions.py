@@ -15,7 +15,7 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import IssueOp
-from pypto_ir.dialects.system import debug
+from pypto_ir.dialects.system import debug, memory
 from pypto_ir.dialects.tile import (
     element,
     elementwise,
@@ -38,6 +38,7 @@ from pypto_ir.emit.extents import agreeing_tiles
 from pypto_ir.emit.operands import layout_of, write_window
 from pypto_ir.emit.printing import write_printf
 from pypto_ir.emit.scalars import cast
+from pypto_ir.emit.system import write_dcci, write_trap
 from pypto_ir.emit.writer import Writer, c_element, is_a2a3, uncovered
 from pypto_ir.target import DType, Layout, Pipe, Space
 
@@ -318,6 +319,8 @@ _WRITERS: dict[type[Instruction], Callable[[Writer, Any], None]] = {
     element.GetValOp: _get_value,
     element.SetValOp: _set_value,
     debug.PrintfOp: write_printf,
+    debug.TrapOp: write_trap,
+    memory.DcciOp: write_dcci,
 }
 
 

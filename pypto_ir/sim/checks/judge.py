@@ -185,7 +185,7 @@ class Judge:
         text = wording.conflict(kind, self._target, buffer, first, second)
         if kind == "pipe-overlap" and first.party.agent.pipe is Pipe.V:
             self._report(kind, *text, severity="error")  # working kernels omit the other pipes' barriers, not this one
-        elif kind == "race" and _pushes_early(second.party, first.party):
+        elif kind == "race" and _pushes_early(first.party, second.party):
             self._report(kind, *text, severity="warning")  # real programs count on their peers being done by then
         else:
             self._report(kind, *text)
@@ -200,9 +200,9 @@ def _bytes_may_excuse(buffer: Buffer, a: Party, b: Party) -> bool:
 
 
 def _pushes_early(a: Party, b: Party) -> bool:
-    """Whether `a` is a collective that writes to the rank of `b` without waiting for it."""
-    op = a.ops[-1]
-    return isinstance(op, CollectiveOp) and op.PUSHES_FIRST and a.agent.core.rank != b.agent.core.rank
+    """Whether one is a collective that writes to the other's rank without waiting for it."""
+    pushes = any(isinstance(op, CollectiveOp) and op.PUSHES_FIRST for op in (a.ops[-1], b.ops[-1]))
+    return pushes and a.agent.core.rank != b.agent.core.rank
 
 
 def _program_order(access: Access) -> tuple[int, int]:

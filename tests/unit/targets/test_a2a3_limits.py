@@ -107,7 +107,7 @@ def capacity_kernel(decorator="pl.jit", call="pl.memory_capacity"):
 @{decorator}
 def kernel(out: pl.Tensor[[1], pl.DT_INT64]):
     with pl.section_cube():
-        if pl.get_block_idx() == 0:
+        if pl.get_block_idx() == pl.get_block_num() - 1:
             out[0] = pl.constexpr({call}(pl.MemorySpace.Acc))
 """
     return define(source, capacity=pl.memory_capacity)["kernel"]

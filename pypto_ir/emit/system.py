@@ -1,0 +1,31 @@
+"""The scalar unit's `dcci` and `trap`."""
+
+from pypto_ir.dialects.system.debug import TrapOp
+from pypto_ir.dialects.system.memory import DcciDst, DcciOp
+from pypto_ir.emit.expressions import Expression, times, total
+from pypto_ir.emit.writer import Writer, uncovered
+
+_TRAP = """\
+#ifdef __CPU_SIM
+#define KERNEL_TRAP __builtin_trap
+#else
+#define KERNEL_TRAP trap
+#endif"""
+
+
+def write_dcci(out: Writer, op: DcciOp) -> None:
+    """The `dsb` holds the scalar unit until the line has reached GM, as in pto-isa's own uses."""
+    tensor = out.tensors.get(op.target)
+    if tensor is None or op.dst not in (DcciDst.AUTO, DcciDst.CACHELINE_OUT):
+        raise uncovered(op, "a dcci of anything but GM", "give it a tensor, and leave out `dst`")
+    offsets = [out[offset] for offset in op.offset]
+    if len(offsets) > 1:
+        offsets = [times(offset, stride) for offset, stride in zip(offsets, tensor.strides, strict=True)]
+    element = total(Expression(tensor.pointer), *offsets)
+    out.emit(f"dcci(static_cast<__gm__ void*>({element}), cache_line_t::{op.cache_line});")
+    out.emit("dsb(DSB_DDR);")
+
+
+def write_trap(out: Writer, op: TrapOp) -> None:
+    out.preamble.require(_TRAP)
+    out.emit("KERNEL_TRAP();")
