@@ -11,12 +11,14 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.rules import ON_A2A3
 from pypto_ir.dialects.system.debug import AssertOp
 from pypto_ir.dialects.tile import descriptors, transfer
 from pypto_ir.dialects.tile.element import GetValOp, SetValOp
 from pypto_ir.dialects.tile.filling import ExpandsOp, FillPadOp, TransposeOp
 from pypto_ir.dialects.tile.geometry import transposed
 from pypto_ir.dialects.tile.movement import InsertOp
+from pypto_ir.dialects.tile.scratch import scratch_type
 from pypto_ir.dialects.types import TilePad, TileType, tile_spec
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create
@@ -241,7 +243,9 @@ def transpose(tr: InCoreTranslator, input: Value, axis1: Value = 0, axis2: Value
     if 1 in shape_of(tile):
         return reshape(tr, tile, shape_of(tile)[::-1])
     out = tr.tiles.new(shape_of(tile)[::-1], dtype_of(tile), valid=tr.tiles.valid_of(tile)[::-1])
-    return tr.tiles.emit(TransposeOp, out=out, src=tile).out
+    needed = scratch_type(TransposeOp, tr.tiles.target, tile_spec(tile))
+    scratch = tr.tiles.new(needed.shape, needed.dtype) if tr.tiles.target.name in ON_A2A3 else None
+    return tr.tiles.emit(TransposeOp, out=out, src=tile, tmp=scratch).out
 
 
 @INCORE("transpose_view")

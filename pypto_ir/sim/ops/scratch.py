@@ -18,7 +18,7 @@ def clobber(machine: Machine, op: Instruction, tmp: TileView | None, data: TileV
     Call it once the result is computed and before it is written, since `tmp` may lie over an input or the result.
     """
     rule = scratch_rule(op, machine.target)
-    need = rule and rule.need(data.dtype, data.valid)
+    need = None if rule is None else rule.need(data.dtype, data.valid)
     # The rule has already reported a tile that is too small.
     if tmp is not None and need is not None and need.fits(tmp.spec):
         poison = np.full((need.rows, need.dtype.nbytes(need.cols)), POISON, np.uint8).view(numpy_dtype(need.dtype))
