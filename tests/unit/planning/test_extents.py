@@ -21,7 +21,12 @@ CASES = {
     "col_sum": ("s", "pl.col_sum(d, s, u)", np.s_[:1, :C], lambda s: s[PART].sum(0)),
     "row_expand": ("d", "pl.row_expand(d, s)", PART, lambda s: s[:R, :1]),
     "col_expand": ("d", "pl.col_expand(d, s)", PART, lambda s: s[:1, :C]),
-    "row_expand_mul": ("d", "pl.row_expand_mul(d, s, s)", PART, lambda s: s[PART] * s[:R, :1]),
+    "row_expand_mul": (
+        "d",
+        "pl.row_expand_mul(d, s[0:8, 0:24], pl.reinterpret(s, shape=[16, 8], dtype=pl.DT_FP32))",
+        PART,
+        lambda s: s[PART] * np.tile(s.reshape(-1, 8)[:R], C // 8),
+    ),
     "col_expand_sub": ("d", "pl.col_expand_sub(d, s, s)", PART, lambda s: s[PART] - s[:1, :C]),
     "fillpad": ("s", "pl.fillpad(d, s)", np.s_[:], lambda s: np.pad(s[PART], ((0, ROWS - R), (0, COLS - C)))),
     "transpose": ("s", "pl.set_validshape(s, [8, 16]); pl.transpose(d, s)", np.s_[:16, :8], lambda s: s[:8, :16].T),
