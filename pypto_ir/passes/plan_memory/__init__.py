@@ -29,9 +29,13 @@ class PlanMemoryPass(ModulePass):
                 raise overflow_error(plan, plan.overflowing[0])
             shared = plan.shared_tiles()
             for tile, addresses in plan.addresses.items():
-                stated = {"planned": plan.sizes[tile], "shared": tile in shared, "result_types": tile.result_types}
+                size, is_shared, types = plan.sizes[tile], tile in shared, tile.result_types
                 if isinstance(tile, MakeTileOp):
-                    substitute(tile, MakeTileOp(addresses[0], tile.size, **stated))
+                    substitute(
+                        tile, MakeTileOp(addresses[0], tile.size, planned=size, shared=is_shared, result_types=types)
+                    )
                 elif isinstance(tile, MakeGroupOp):
-                    substitute(tile, MakeGroupOp(addresses, tile.mutex_ids, **stated))
+                    substitute(
+                        tile, MakeGroupOp(addresses, tile.mutex_ids, planned=size, shared=is_shared, result_types=types)
+                    )
             check_bounds(kernel)

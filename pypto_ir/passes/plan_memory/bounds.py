@@ -38,10 +38,10 @@ def check_bounds(kernel: KernelOp) -> None:
         for core in decided_kind(kernel).cores:
             shapes = ValidShapes(outline, flow := Flow(outline, core), origins)
             for node in flow.nodes:
-                if isinstance(op := node.step.op, Instruction) and op in suspects:
-                    extents = op.tile_extents(partial(shapes.at, node))
-                    for tile, size in suspects[op]:
-                        _require_within(op, tile, 0, _least_bytes(tile, extents.get(tile)), size)
+                if isinstance(suspect := node.step.op, Instruction) and suspect in suspects:
+                    extents = suspect.tile_extents(partial(shapes.at, node))
+                    for tile, size in suspects[suspect]:
+                        _require_within(suspect, tile, 0, _least_bytes(tile, extents.get(tile)), size)
 
 
 def _planned_bytes(tile: SSAValue, origins: Origins) -> int | None:

@@ -164,8 +164,9 @@ def _may_overlap(one: SSAValue, other: SSAValue) -> bool:
     return any(-tile_spec(other).footprint < b - a < tile_spec(one).footprint for a in mine for b in theirs)
 
 
-def _known_addresses(tile: SSAValue) -> tuple[int, ...] | None:
+def _known_addresses(tile: SSAValue) -> list[int] | None:
     address = _address(tile)
     if isinstance(address, SSAValue):
-        return address.owner.table if isinstance(address.owner, LookupOp) else None
-    return None if address is None else (address,)
+        table = address.owner.table if isinstance(address.owner, LookupOp) else ()
+        return [entry for entry in table if isinstance(entry, int)] or None
+    return None if address is None else [address]
