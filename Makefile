@@ -24,7 +24,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.installed-base
-	$(BIN)/python -m pypto_ir.tools.reference docs
+	$(BIN)/python -m devtools.reference docs
 
 # Peers are measured if that Python finds them. SOLVER is the path of AscendNPU-IR's bishengir-opt-a5.
 PEERS_PYTHON ?= $(BIN)/python

@@ -1,5 +1,10 @@
 """The documentation checker, on pages of our own."""
 
+import subprocess
+import sys
+
+from support.repository import ROOT
+
 FILL = """\
 Some prose.
 
@@ -50,7 +55,12 @@ pl.add(a, b, c)
 """
 
 
-def test_each_kernel_and_script_gets_a_verdict(tool, tmp_path):
+def check(*arguments):
+    command = [sys.executable, "-m", "devtools.conformance", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8", timeout=300)
+
+
+def test_each_kernel_and_script_gets_a_verdict(tmp_path):
     pages = {
         "a_good": FILL.format(expected=7),
         "b_bad": FILL.format(expected=8),
@@ -59,7 +69,7 @@ def test_each_kernel_and_script_gets_a_verdict(tool, tmp_path):
     }
     for name, text in pages.items():
         (tmp_path / f"{name}.md").write_text(text)
-    done = tool("conformance", tmp_path, "--skip", "endless")
+    done = check(tmp_path, "--skip", "endless")
     assert done.returncode == 1
     assert [line.partition(";")[0] for line in done.stdout.splitlines()] == [
         "a_good.md:7: kernel fill: ok",
@@ -76,10 +86,10 @@ def test_each_kernel_and_script_gets_a_verdict(tool, tmp_path):
         "other blocks: 1 fragments",
         "pages: 3 read, 0 unfinished",
     ]
-    done = tool("conformance", tmp_path, "--only", "endless", "--timeout", 1)
+    done = check(tmp_path, "--only", "endless", "--timeout", 1)
     assert done.returncode == 1 and "page: FAILED: it took over 1 s" in done.stdout
 
 
-def test_a_folder_without_pages_is_wrong_usage(tool, tmp_path):
-    done = tool("conformance", tmp_path / "missing")
+def test_a_folder_without_pages_is_wrong_usage(tmp_path):
+    done = check(tmp_path / "missing")
     assert done.returncode == 2 and "no Markdown page" in done.stderr

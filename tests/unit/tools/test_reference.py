@@ -6,10 +6,10 @@ import re
 import pytest
 from support.repository import DOCS
 
+from devtools import reference
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.frontend.pro.registry import known_names
 from pypto_ir.passes import get_all_passes
-from pypto_ir.tools import reference
 
 
 @pytest.fixture(scope="module")

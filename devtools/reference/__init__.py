@@ -1,13 +1,13 @@
-"""Writes the references of the ops and the passes: `python -m pypto_ir.tools.reference docs`."""
+"""Writes the references of the ops and the passes: `python -m devtools.reference docs`."""
 
 import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from devtools.reference import ops, passes
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.diagnostics.files import file_error, write_output
-from pypto_ir.tools.reference import ops, passes
 
 
 def pages() -> dict[str, str]:
@@ -16,7 +16,7 @@ def pages() -> dict[str, str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m pypto_ir.tools.reference", description="Write the references.")
+    parser = argparse.ArgumentParser(prog="python -m devtools.reference", description="Write the references.")
     parser.add_argument("folder", type=Path, help="the manual's folder, which gets passes.md and ops/")
     folder = parser.parse_args(arguments).folder
     try:

@@ -14,6 +14,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from devtools.reference.markdown import docstring, fenced, page, table
 from pypto_ir import language
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.declaration import DeclaredOp, IndexParam, OperandParam, OptionParam, Param, Role
@@ -24,7 +25,6 @@ from pypto_ir.frontend.builtin_table import Builtin
 from pypto_ir.frontend.pro.registry import builtins, known_names
 from pypto_ir.target import TARGETS
 from pypto_ir.target.machine import ROUTES
-from pypto_ir.tools.reference.markdown import docstring, fenced, page, table
 
 _BUILTINS = "builtins"
 _ROLES = {Role.NONE: "", Role.READ: "read", Role.WRITE: "written", Role.UPDATE: "updated", Role.SCRATCH: "scratch"}

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from xdsl.context import Context
 
+from devtools.conformance.pages import CodeBlock, code_blocks, gap_in, is_kernel, is_script, test_names
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.language.kernel import Kernel
 from pypto_ir.passes.lower_kernel import LowerKernelPass
-from pypto_ir.tools.conformance.pages import CodeBlock, code_blocks, gap_in, is_kernel, is_script, test_names
 
 PASSED, FAILED, FRAGMENT = "ok", "FAILED", "fragment"
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)

@@ -14,9 +14,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
+from devtools.conformance.checking import FAILED, FRAGMENT, PASSED, Result, check_page
+from devtools.conformance.pages import code_blocks
 from pypto_ir import compat
-from pypto_ir.tools.conformance.checking import FAILED, FRAGMENT, PASSED, Result, check_page
-from pypto_ir.tools.conformance.pages import code_blocks
 from pypto_ir.tools.console import exit_status
 
 _RESULTS = "results.jsonl"
@@ -24,7 +24,7 @@ _RESULTS = "results.jsonl"
 
 def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="python -m pypto_ir.tools.conformance",
+        prog="python -m devtools.conformance",
         description="Compile each kernel and run each complete script in a folder of Markdown pages. "
         "This executes the pages' code, so give it only pages that you trust.",
     )

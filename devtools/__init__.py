@@ -1,0 +1,1 @@
+"""Tools that maintain this repository. They are not installed with the package."""

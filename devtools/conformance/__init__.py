@@ -1,0 +1,1 @@
+"""Checks the examples in a checkout of the language's documentation: `python -m devtools.conformance`."""

@@ -1,0 +1,5 @@
+import sys
+
+from devtools.reference import main
+
+sys.exit(main())

@@ -1,1 +1,0 @@
-"""Checks the examples in a checkout of the language's documentation: `python -m pypto_ir.tools.conformance`."""

@@ -1,5 +1,0 @@
-import sys
-
-from pypto_ir.tools.reference import main
-
-sys.exit(main())
