@@ -158,6 +158,23 @@ class MostRows(Rule):
 
 
 @dataclass(frozen=True)
+class WidthLimits(Rule):
+    """The elements of a tile have from `least` to `most` bits."""
+
+    operand: str
+    least: int
+    most: int
+
+    def violation(self, op: Any, target: Target) -> str | None:
+        if self.least <= (dtype := dtype_of(getattr(op, self.operand))).width <= self.most:
+            return None
+        return f"{target.name} cannot change the layout of {dtype} in this way; give the tile another layout"
+
+    def describe(self) -> str:
+        return f"The elements of `{self.operand}` have {self.least} to {self.most} bits."
+
+
+@dataclass(frozen=True)
 class SameDepth(RunTimeRule):
     """The factors of a product have one K, in their declared or in their valid shapes."""
 

@@ -12,7 +12,7 @@ from pypto_ir.dialects.rules import Rule
 from pypto_ir.dialects.tile.copy_rules import MostRows, SameDepth, WholeFractals, placed_by_author
 from pypto_ir.dialects.tile.geometry import covering, packed_pitch, reaching, span
 from pypto_ir.dialects.tile.operands import optional_tile, require_same_dtype, tile
-from pypto_ir.dialects.tile.rules import SameShape
+from pypto_ir.dialects.tile.rules import Dtypes, SameShape
 from pypto_ir.dialects.types import dtype_of, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space, Target
 from pypto_ir.target.layouts import FRACTAL_ROWS, SCALE_GROUP, SCALE_PAIR
@@ -25,6 +25,7 @@ NEVER_COMPACT = "tile.never_compact"
 _FP8 = (DType.FP8E4M3FN, DType.FP8E5M2)
 _FP4 = (DType.FP4E2M1, DType.FP4E1M2)
 _FACTORS = (DType.FP16, DType.BF16, DType.FP32, DType.INT8, DType.HF8, *_FP8)
+_FLOAT_RESULTS = (DType.FP32, DType.FP16, DType.BF16)
 MAX_PRODUCT_SIZE = 4095
 """The largest M, K or N of one product."""
 
@@ -43,6 +44,7 @@ class ProductOp(Instruction):
     PIPE = Pipe.M
     RULES: ClassVar[Sequence[Rule]] = (
         *(WholeFractals(name, when=placed_by_author(name)) for name in ("dst_tile", "lhs_tile", "rhs_tile")),
+        Dtypes("dst_tile", (DType.FP32, DType.INT32)),
         SameDepth(warns=True),
     )
 
@@ -56,8 +58,8 @@ class ProductOp(Instruction):
         left, right, result = dtype_of(self.lhs_tile), dtype_of(self.rhs_tile), dtype_of(self.dst_tile)
         if not any(left in family and right in family for family in (_FP8, _FP4)):
             require_same_dtype(lhs_tile=self.lhs_tile, rhs_tile=self.rhs_tile)
-        wanted = DType.INT32 if left.is_int() else DType.FP32
-        require(result is wanted, f"a product of {left} cannot accumulate in {result}; make `dst_tile` {wanted}")
+        results = (DType.INT32,) if left.is_int() else _FLOAT_RESULTS
+        require(result in results, f"a product of {left} cannot accumulate in {result}; make `dst_tile` {results[0]}")
 
     def unit_flag(self) -> UnitFlag | None:
         return None if self.phase is AccPhase.Unspecified else UnitFlag(self.dst_tile, self.phase is AccPhase.Final)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from functools import cached_property
 
 from xdsl.ir import SSAValue
 
@@ -103,7 +102,7 @@ class TileCopyOp(OutboundOp):
         """Whose UB a copy from Acc to Vec writes."""
         return (0,) if self.route() == (Space.Acc, Space.Vec) else None
 
-    @cached_property
+    @property
     def written_as(self) -> TileSpec:
         """The destination as the copy addresses it. MTE3 converts no layout, so L1 receives that of the source."""
         source, destination = tile_spec(self.src_tile), tile_spec(self.dst_tile)
@@ -191,7 +190,7 @@ class MoveOp(TileCopyOp):
     scale = scale_operand()
     phase = phase_option()
 
-    @cached_property
+    @property
     def inserts(self) -> bool:
         """Whether `offset` is a position in the destination."""
         source, destination = tile_spec(self.src_tile), self.written_as
@@ -204,12 +203,12 @@ class MoveOp(TileCopyOp):
     def inserted_at(self) -> tuple[Index, ...]:
         return super().inserted_at() if self.inserts else ()
 
-    @cached_property
+    @property
     def split_axis(self) -> int | None:
         """The axis along which a dual mode halves the source."""
         return _SPLIT_AXES.get(self.acc_to_vec_mode) if self.acc_to_vec_mode and super().subblocks() else None
 
-    @cached_property
+    @property
     def packs(self) -> bool:
         """Whether a move to Left or Right copies only the valid fractals, one after the other."""
         source, destination = tile_spec(self.src_tile), tile_spec(self.dst_tile)
@@ -220,13 +219,13 @@ class MoveOp(TileCopyOp):
         """Return the pitch at which a Left or Right tile with this valid shape is written."""
         return tile_pitch(replace(self.written_as, compact=int(self.packs)), valid)
 
-    @cached_property
+    @property
     def keeps_declared_pitch(self) -> bool:
         """Whether it turns ND into a compact NZ tile, whose tail is documented to reach L1 whole."""
         spec = self.written_as
         return self.makes_fractals and spec.compact > 0 and spec.rows % FRACTAL_ROWS == spec.compact - 1
 
-    @cached_property
+    @property
     def makes_fractals(self) -> bool:
         layouts = tile_spec(self.src_tile).layout, tile_spec(self.dst_tile).layout
         return self.route() == (Space.Vec, Space.Vec) and layouts == (Layout.ND, Layout.NZ) and not self.inserts

@@ -8,14 +8,39 @@ from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.declaration import Index, Role, declare, index, indices, operand, option, require
 from pypto_ir.dialects.instruction import Effect, Instruction, Window
+from pypto_ir.dialects.rules import ON_950, ON_A2A3, Condition
 from pypto_ir.dialects.tile.copies import CopyOp, OutboundOp, phase_option, relu_option, scale_operand
+from pypto_ir.dialects.tile.copy_rules import (
+    SCALED,
+    MostRows,
+    Unsupported,
+    WidthLimits,
+    WindowLayouts,
+    both,
+    path,
+    window_layout,
+)
 from pypto_ir.dialects.tile.operands import NUMBERS, require_dtype, require_same_dtype, scalar, tile
-from pypto_ir.dialects.types import TensorType, TileType, tensor_spec, tile_spec
+from pypto_ir.dialects.tile.rules import DtypePairs, dtypes, pairs
+from pypto_ir.dialects.types import TensorType, TileType, dtype_of, tensor_spec, tile_spec
 from pypto_ir.target import DType, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES, SCALE_PAIR
 
 _IN_TILES = "Offsets on those two axes count tiles, not elements."
 _OFFSETS = "One for each axis of the tensor. The `_tile` spelling calls them `tile_offsets`."
+_ND, _DN, _NZ, _ZN = Layout.ND, Layout.DN, Layout.NZ, Layout.ZN
+_TO_UB, _TO_L1 = path(Space.DDR, Space.Vec), path(Space.DDR, Space.Mat)
+_UNCONVERTED = {_ND: (_ND,), _DN: (_DN,)}
+_ATOMIC_DTYPES = dtypes("int8 int16 int32 fp16 bf16 fp32")
+_ADDS_OTHERS = Condition(
+    "with `atomic`", lambda op: op.atomic is AtomicType.AtomicAdd and dtype_of(op.dst_tensor) not in _ATOMIC_DTYPES
+)
+
+
+def _loads_as(seen: Layout, made: Layout) -> Condition:
+    return Condition(
+        f"as {seen} to {made}", lambda op: (window_layout(op), tile_spec(op.dst_tile).layout) == (seen, made)
+    )
 
 
 class AtomicType(StrEnum):
@@ -122,6 +147,14 @@ class LoadOp(TransferOp):
 
     name = "tile.load"
     SPELLINGS = {"load": {}, "load_tile": {"in_tiles": True}}
+    RULES = (
+        WindowLayouts(_UNCONVERTED, when=_TO_UB),
+        WindowLayouts({_ND: (_NZ, _ND), _DN: (_ZN, _NZ, _DN)}, on=ON_950, when=_TO_L1),
+        WindowLayouts({_ND: (_NZ, _ND), _DN: (_ZN, _DN)}, on=ON_A2A3, when=_TO_L1),
+        WidthLimits("dst_tile", 4, 32, on=ON_950, when=both(_TO_L1, _loads_as(_ND, _NZ))),
+        WidthLimits("dst_tile", 8, 32, on=ON_950, when=both(_TO_L1, _loads_as(_DN, _NZ))),
+        MostRows("dst_tile", 4095, on=ON_A2A3, when=both(_TO_UB, _loads_as(_ND, _ND))),
+    )
 
     dst_tile = tile(Role.WRITE, Space.Vec, Space.Mat)
     src_tensor = operand(TensorType, role=Role.READ)
@@ -142,6 +175,15 @@ class StoreOp(TransferOp, OutboundOp):
 
     name = "tile.store"
     SPELLINGS = {"store": {}, "store_tile": {"in_tiles": True}}
+    RULES = (
+        WindowLayouts(_UNCONVERTED, when=path(Space.Vec, Space.DDR)),
+        Unsupported(
+            "only signed numbers of up to 32 bits are added", f"use {' or '.join(_ATOMIC_DTYPES)}", when=_ADDS_OTHERS
+        ),
+        DtypePairs(
+            "src_tile", "dst_tensor", pairs(fp32="int8 uint8", int32="int8 uint8 fp16"), on=ON_A2A3, when=SCALED
+        ),
+    )
 
     dst_tensor = operand(TensorType, role=Role.WRITE)
     src_tile = tile(Role.READ, Space.Vec, Space.Acc)

@@ -25,7 +25,10 @@ __all__ = ["LegalizeKernelPass", "adopt_functions"]
 
 @dataclass(frozen=True)
 class LegalizeKernelPass(ModulePass):
-    """Decide each kernel's kind, and check every op against its core, its memories and the target."""
+    """Decide each kernel's kind, and check every op against its core, its memories and the target.
+
+    A Left, Right or Acc tile with no address becomes `compact` if a product may give it a tail.
+    """
 
     name = "legalize-kernel"
 

@@ -48,9 +48,13 @@ ERRORS = [
     ("a5", "cube", "pl.move(t('Mat', 16, 16, 'FP16', {}), t('Acc', 16, 16, 'FP32'))", "pl.ZN", "pl.NZ", "be ZN"),
     ("a5", "cube", f"pl.move(t('Vec', 16, 32, {{}}), {SPLIT})", "'FP16'", "'FP32'", "converts no dtype"),
     ("a5", "cube", f"pl.move(t('Vec', 16, 32, 'FP32', {{}}), {SPLIT})", "pl.DN", "pl.ND", "cannot be DN"),
-    ("a5", "cube", f"pl.matmul(t('Acc', 16, 16, {{}}), {FACTORS})", "'FP16'", "'FP32'", "cannot accumulate"),
+    ("a5", "cube", f"pl.matmul(t('Acc', 16, 16, {{}}), {FACTORS})", "'FP16'", "'FP32'", "does not take fp16"),
     ("a5", "cube", MATMUL + "t('Right', {}, 32))", 16, 32, "reads K = 32 rows"),
     ("a5", "cube", MATMUL + "t('Right', 32, 32), t('Bias', {}, 32, 'FP32'))", 2, 1, "at most 1"),
+    ("a5", "cube", "pl.load(t('Mat', 16, 16, 'FP16', {}), x, [0, 0])", "pl.ZN", "pl.NZ", "no plain copy"),
+    ("a3", "cube", "pl.load(t('Mat', 16, 16, 'FP16', {}), x, [0, 0], order=[1, 0])", "pl.NZ", "pl.ZN", "transposing"),
+    ("a5", "vector", "pl.load(t('Vec', 16, 16, 'FP16', {}), x, [0, 0], order=[1, 0])", "pl.ND", "pl.DN", "transposing"),
+    ("a5", "vector", "pl.store(x, t('Vec', 16, 16, 'FP16', {}), [0, 0])", "pl.NZ", "pl.ND", "no plain copy"),
     ("a5", "vector", "pl.move(t('Vec', 16, 16, 'FP16', {}, 1), t('Vec', 16, 16))", "pl.DN", "pl.NZ", "ND into DN"),
     ("a3", "vector", "pl.move(t('Vec', 16, 16, 'FP16', {}, 1), t('Vec', 16, 16))", "pl.NZ", "pl.ND", "ND into NZ"),
     ("a5", "vector", "pl.insert(t('Vec', 9, 16, {0}), t('Vec', 1, 16, {0}), [8, 0])", "'INT16'", "'BF16'", "int16"),
@@ -78,3 +82,19 @@ def test_a_rule(severity, arch, section, statement, wrong, right, message):
     found = findings(arch, section, statement.format(wrong))
     assert any(given == severity and message in text for given, text in found), found
     assert findings(arch, section, statement.format(right)) == []
+
+
+def test_atomic_adds_are_signed():
+    statement = "pl.store(x, t('Vec', 16, 16, {!r}), [0, 0], atomic=AtomicAdd)"
+    ((severity, message),) = findings("a5", "vector", statement.format("UINT32"), "UINT32")
+    assert severity == "error"
+    assert "signed" in message
+    assert findings("a5", "vector", statement.format("INT32"), "INT32") == []
+
+
+def test_only_the_950_scales_fp32_to_halves():
+    statement = "pl.store(x, t('Acc', 16, 16, 'FP32'), [0, 0], scale=2.0)"
+    assert findings("a3", "cube", statement) == [
+        ("error", "tile.store: it does not turn fp32 into fp16 on a2a3; use int8 or uint8")
+    ]
+    assert findings("a5", "cube", statement) == []
