@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.kernels import Space, fetch, fit, matrix, refused, sample, tile
 
+import pypto_ir
 import pypto_ir.language as pl
 
 F32 = pl.DT_FP32
@@ -198,6 +199,7 @@ def test_acc_to_vec_modes_with_an_odd_tail(mode, first, second):
             pl.store(out, received, [pl.get_subblock_idx(), 0, 0])
 
     x, out = sample((33, 35), F32), np.ones((2, 64, 64), np.float32)
-    kernel(x, np.eye(35, dtype=np.float32), out)
+    with pypto_ir.options(fill="zero"):
+        kernel(x, np.eye(35, dtype=np.float32), out)
     for received, share in zip(out, (x[first], x[second]), strict=True):
         assert_array_equal(received, np.pad(share, [(0, 64 - size) for size in share.shape]))

@@ -297,7 +297,7 @@ def test_a_cube_core_fills_the_ub_of_either_vector_core(half, repeats):
     out = np.zeros_like(x)
     assert not kernel[None, 2](x, out).findings
     assert_array_equal(out, np.concatenate([(TRIPS + 1) * (part @ part) for part in np.split(x, 2)]))
-    assert bool(repeats["waited"]) == (half == 0)
+    assert not repeats["waited"]  # each copy out of Acc checks the pitch of the product before it
 
 
 def test_moves_at_varying_offsets_and_quantising_stores():
