@@ -154,3 +154,14 @@ def test_a_tile_with_no_address_keeps_the_rows_that_are_not_loaded(rows, room):
         kernel(x, old, out)
     loaded = np.concatenate([x.reshape(32, 64)[:rows], old[rows:32]])
     assert_array_equal(out, loaded.astype(np.float32) @ old.astype(np.float32))
+
+
+def test_the_last_axis_must_be_dense():
+    @pl.jit
+    def kernel(base: pl.Ptr[F16], step: pl.DT_INT64):
+        with pl.section_cube():
+            spread = pl.make_tensor(base, [2, 8, 16], [256, 32, step])
+            pl.load(tile([16, 16], F16, 0, Space.Mat), spread, [0, 0, 0], [0, 1, 2])
+
+    assert not kernel(numbers((2, 8, 32), F16), 1).findings
+    refused(kernel, numbers((2, 8, 32), F16), 2, match="cannot step by 2")
