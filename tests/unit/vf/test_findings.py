@@ -105,6 +105,7 @@ def test_forms_that_either_edition_documents():
         ("vf.astype(a, every, dtype=I16)", -32768, 32768, "saturates by default"),
         ("vf.muls_cast(a, 2.0, every, dtype=F16)", 3e4, 4e4, "saturates by default"),
         ("vf.astype(a, every, dtype=pl.DT_HF8, round_mode=CAST_HYBRID)", 1.5, 1.1, "rounds"),
+        ("vf.astype(vf.bit_cast(a, F16), every, F32, pl.CastLayout.ONE)", 0, 1, "source's dtype"),
         ("vf.div(a, a, every, dtype=I32)", 1, 0, "divided by zero"),
         ("vf.shift_left(a, a, every, dtype=I32)", 0, -1, "negative count"),
         ("vf.full(x[0], dtype=I8)", -128.5, 128, "does not fit int8"),

@@ -43,14 +43,16 @@ class _Groups:
             part = e.lanes(elements, dtype.width * self._elements)
         return e.op("shl", e.resize(part, 8 * self._nbytes), self._shift(dtype))
 
-    def active(self, mask: Value, source: DType) -> Value:
+    def active(self, mask: Value, source: DType, result: Value) -> Value:
         """The reference names the bit of the source's lane, and Ascend C's that of the wider lane. Either counts."""
         e, groups = self._e, self._e.lanes(mask, 8 * self._nbytes)
         wider, own = (e.compare(e.op("and_", groups, 1 << shift), "!=", 0) for shift in (0, self._shift(source)))
         if self._shift(source):
             # The two readings also differ in the last lane of an odd tail, which holds no element.
             cause = "sources disagree on whether the mask selects lanes of the source or of the result"
-            e.unsettled_if(e.xor(e.any(wider), e.any(own)), f"{cause}; make it with the source's dtype, {source}")
+            changed = e.and_(e.xor(wider, own), e.compare(result, "!=", 0))
+            one_is_empty = e.xor(e.any(wider), e.any(own))
+            e.unsettled_if(e.and_(one_is_empty, e.any(changed)), f"{cause}; make it with the source's dtype, {source}")
         return e.or_(wider, own)
 
     def in_active(self, flags: Value, active: Value) -> Value:
@@ -103,8 +105,10 @@ def astype(e: Lowering, op: vf.AsTypeOp) -> Value:
     source = element_of(op.src)
     groups = _Groups(e, source, op.dtype, op.layout)
     rules = _rules(e, op.dtype, op.round_mode, op.saturate)
-    bits, active = groups.elements(e[op.src], source), groups.active(e[op.preg], source)
+    bits = groups.elements(e[op.src], source)
     converted = formats.convert(e, bits, source, op.dtype, rules)
+    result = groups.register(converted, op.dtype)
+    active = groups.active(e[op.preg], source, result)
     doubt = _saturation_doubt(e, op.dtype, op.saturate, "pass `saturate=`")
     if doubt and vf.can_saturate(source, op.dtype):
         e.unsettled_if(
@@ -114,7 +118,6 @@ def astype(e: Lowering, op: vf.AsTypeOp) -> Value:
         fix = "use CAST_ROUND" if op.dtype is DType.HF8 else "clear the mantissa first"
         inexact = groups.in_active(_is_inexact(e, bits, source, op.dtype), active)
         e.unsettled_if(inexact, f"no source says how this conversion rounds, and a lane is not exact; {fix}")
-    result = groups.register(converted, op.dtype)
     inactive = zero(result.type) if op.target is None else e.bitcast(e[op.target], result.type)
     return e.select(active, result, inactive)
 
