@@ -4,16 +4,25 @@ Translating up to the limit would take many seconds, so a kernel that is plainly
 """
 
 import ast
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from inspect import unwrap
 from types import FunctionType
 from typing import Any
 
 from pypto_ir.frontend import limits
-from pypto_ir.frontend.source import definition_of, outer_scopes, spelled_section, statements_in
+from pypto_ir.frontend.source import definition_of, is_counted, outer_scopes, spelled_section, statements_in
 from pypto_ir.frontend.values import Refusal
 from pypto_ir.target import Core
+
+_OPERATORS: dict[object, Callable[[int, int], Any]] = {
+    ast.Add: operator.add,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+}
 
 
 class LowerBound:
@@ -39,8 +48,9 @@ class LowerBound:
             elif isinstance(node, ast.With) and (opened := spelled_section(node)) and core in (None, opened):
                 cost += self._of_body(node.body, function, opened)
             elif isinstance(node, ast.For):
-                is_counted = isinstance(node.iter, ast.Call) and getattr(node.iter.func, "attr", "") == "range"
-                cost += (is_counted or self._length(node.iter, function)) * self._of_body(node.body, function, core)
+                cost += (is_counted(node) or self._length(node.iter, function)) * self._of_body(
+                    node.body, function, core
+                )
             elif isinstance(node, ast.If):
                 cost += min(self._of_body(arm, function, core) for arm in (node.body, node.orelse))
             if any(isinstance(it, ast.Return | ast.Break | ast.Continue) for it in statements_in(node)):
@@ -78,7 +88,12 @@ class LowerBound:
         return 0
 
     def _outer(self, node: ast.expr, function: FunctionType) -> Any:
-        """Give the value of a literal, or of a name that the function does not bind."""
+        """Give the value of a literal, of a name that the function does not bind, or of integer arithmetic on them."""
+        if isinstance(node, ast.BinOp) and (operate := _OPERATORS.get(type(node.op))):
+            left, right = self._outer(node.left, function), self._outer(node.right, function)
+            if type(left) is int and type(right) is int and right > 0:
+                limits.check_operation(type(node.op), left, right)
+                return operate(left, right)
         code = function.__code__
         if not isinstance(node, ast.Name) or node.id in code.co_varnames or node.id in code.co_cellvars:
             return node.value if isinstance(node, ast.Constant) else None

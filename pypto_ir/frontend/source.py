@@ -28,6 +28,11 @@ def spelled_section(node: ast.With) -> Core | None:
     return _SECTION_SPELLINGS.get(getattr(callee, "attr", None) or getattr(callee, "id", ""))
 
 
+def is_counted(node: ast.AST) -> bool:
+    """Whether a statement is a `for` over `pl.range`, written in the usual way."""
+    return isinstance(node, ast.For) and getattr(getattr(node.iter, "func", None), "attr", "") == "range"
+
+
 def _is_none(node: ast.AST | None) -> bool:
     return isinstance(node, ast.Constant) and node.value is None
 
@@ -61,8 +66,8 @@ class Definition:
     @cached_property
     def is_plain(self) -> bool:
         """Whether it has only statements that are always inlined, even in a call on constants."""
-        kinds = ast.Expr | ast.Assign | ast.AugAssign | ast.Return | ast.If | ast.With | ast.Pass
-        return all(isinstance(node, kinds) for node in statements_in(self.node)[1:])
+        kinds = ast.Expr | ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.If | ast.With | ast.Pass
+        return all(isinstance(node, kinds) or is_counted(node) for node in statements_in(self.node)[1:])
 
     @cached_property
     def liveness(self) -> Liveness:

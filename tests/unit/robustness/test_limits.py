@@ -101,7 +101,7 @@ def test_code_that_multiplies(monkeypatch):
     ("body", "words", "most_ops"),
     [
         ("out[0] = f30(n)", "100000 statements", 10),
-        ("x = [n + 1 for a in range(400) for b in range(400)]", "100000 statements", 10),
+        ("x = [n + 1 for a in range(20**2) for b in range(400)]", "100000 statements", 10),
         (f"x = [pl.make_tile_group({TILE}, depth=1024) for _ in range(999)]", "8192 tiles", 20),
         (f"x = [pl.make_tile({TILE}) for _ in range(8193)]", "8192 tiles", 10),
     ],
