@@ -50,9 +50,10 @@ class SourceLocation:
 
 
 class Topic(Enum):
-    """Marks the few findings that a language rewords or drops, since their wording may change."""
+    """Marks the few findings that a language rewords, drops or acts on, since their wording may change."""
 
     memory_overflow = auto()
+    outlived_tile = auto()
     pro_language_only = auto()
 
 

@@ -16,11 +16,11 @@ from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import Array
 from pypto_ir.frontend.value.base import ValueTranslator
-from pypto_ir.frontend.value.placement import Choices, Revised, Tiles, dtype_of, is_tile, shape_of
+from pypto_ir.frontend.value.placement import Choices, Revised, Tiles, buffer_of, dtype_of, is_tile, shape_of, space_of
 from pypto_ir.frontend.value.terms import Dynamic, Function, Plane
 from pypto_ir.frontend.value.vocabulary import ANYWHERE, CONTROL, HOST, INCORE, Unrolled, spelled
 from pypto_ir.frontend.values import Call, Conflict, Refusal, Scalar, Value, constant, is_constant
-from pypto_ir.target import Target
+from pypto_ir.target import Space, Target
 
 _TILE_OPERATORS: dict[object, str] = {
     ast.Add: "add",
@@ -90,6 +90,13 @@ class InCoreTranslator(ValueTranslator):
     def bind(self, key: Hashable, value: Value) -> None:
         in_vec = is_tile(value) and (self.frame.definition, key) in self.tiles.choices.vec_names
         super().bind(key, self.tiles.in_vec(value) if in_vec else value)
+
+    def _unshared(self, name: str, value: Value) -> Value:
+        """Return `value`, or a copy if it is a Vec tile that another variable may still hold."""
+        if self.builder.block is self.builder.entry or not is_tile(value) or space_of(value) is not Space.Vec:
+            return value
+        others = (buffer_of(it) for key, it in self.env.items() if key != name and isinstance(it, SSAValue))
+        return self.tiles.copied(value, Space.Vec) if buffer_of(value) in others else value
 
     # Statements
 
@@ -167,6 +174,8 @@ class InCoreTranslator(ValueTranslator):
         return self.apply("slice", value, *self.region(index, shape))
 
     def assign(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name) and self.tiles.choices.copies_aliases:
+            value = self._unshared(target.id, value)
         if not isinstance(target, ast.Subscript):
             super().assign(target, value)
             return

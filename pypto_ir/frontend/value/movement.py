@@ -252,8 +252,9 @@ def transpose(tr: InCoreTranslator, input: Value, axis1: Value = 0, axis2: Value
 def transpose_view(tr: InCoreTranslator, tile: Value) -> Value:
     if not is_tile(tile) or isinstance(tile, Part) or tile_spec(tile).space is not Space.Mat:
         return transpose(tr, tile)
-    view = tr.tiles.view(tile, TileType(transposed(tile_spec(tile))))
-    tr.tiles.transposed[view] = tr.tiles.transposed.get(tile, tile)
+    source: SSAValue = tile
+    view = tr.tiles.view(source, TileType(transposed(tile_spec(source))))
+    tr.tiles.transposed[view] = tr.tiles.transposed.get(source, source)
     return tr.tiles.limited(view, tr.tiles.valid_of(tile)[::-1])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
@@ -62,10 +63,14 @@ class Outlined:
     """For each argument that it reads before it can have written it, the first such read."""
     rebound: dict[int, KernelError]
     warnings: list[Finding] = field(default_factory=list)
+    with_copies: Callable[[], Outlined] | None = None
+    """Translates it again for a planner that finds a tile still in use when a loop makes it anew."""
 
 
-def outline(name: str, location: LocationAttr, signature: Signature, body: Body) -> Outlined:
-    choices = Choices()
+def outline(
+    name: str, location: LocationAttr, signature: Signature, body: Body, copies_aliases: bool = False
+) -> Outlined:
+    choices = Choices(copies_aliases=copies_aliases)
     while True:
         with collector_paused(), suppress(Revised), collect_warnings() as warnings:
             tr = InCoreTranslator(TARGETS[signature.arch], signature.rank_count, dict(signature.dimensions), choices)
@@ -74,6 +79,7 @@ def outline(name: str, location: LocationAttr, signature: Signature, body: Body)
             tr.outputs = {key: arguments[key] for key in signature.outputs}
             kernel = _finished(tr, name, location, signature, arguments, body(tr, dict(arguments)))
             kernel.warnings = warnings
+            kernel.with_copies = None if copies_aliases else partial(outline, name, location, signature, body, True)
             return kernel
 
 

@@ -50,6 +50,8 @@ class Choices:
     """Whether results have to take over the valid shapes of their operands."""
     defers_moves: bool = False
     """Whether a tile that is moved to Left or Right stays in Mat, until a product knows which part of it to move."""
+    copies_aliases: bool = False
+    """Whether a Vec tile that gets a second name in a loop or a branch is copied, so that no buffer has two names."""
     padded: set[LocationAttr] = field(default_factory=set)
     """The `matmul_acc` calls that must not change the rows past those of their product."""
 
@@ -88,6 +90,11 @@ def shape_of(value: Value) -> Shape:
 def dtype_of(value: Value) -> DType:
     shape_of(value)
     return tile_spec(value.parts[0] if isinstance(value, Part) else value).dtype
+
+
+def buffer_of(tile: SSAValue) -> SSAValue:
+    """Return the tile that `tile` is a view of, or else itself."""
+    return buffer_of(tile.owner.source) if isinstance(tile.owner, descriptors.DerivedTileOp) else tile
 
 
 def space_of(value: Value) -> Space:

@@ -34,10 +34,15 @@ def _extent(tr: InCoreTranslator, lhs: Value, rhs: Value) -> tuple[Value, Value]
     return tr.tiles.valid_of(lhs)[0], tr.tiles.valid_of(rhs)[1]
 
 
+def _depth(tr: InCoreTranslator, lhs: Value, rhs: Value) -> Value:
+    """Return how far along K both factors are valid."""
+    left, right = tr.tiles.valid_of(lhs)[1], tr.tiles.valid_of(rhs)[0]
+    return left if right in (left, shape_of(lhs)[1]) else tr.binary("min", left, right)
+
+
 def _factors(tr: InCoreTranslator, lhs: Value, rhs: Value, cols: Value) -> dict[str, SSAValue]:
-    """Move staged factors to Left and Right. They are multiplied as far along K as both are valid."""
-    (rows, whole), depths = shape_of(lhs), (tr.tiles.valid_of(lhs)[1], tr.tiles.valid_of(rhs)[0])
-    depth = depths[0] if depths[1] in (whole, depths[0]) else tr.binary("min", *depths)
+    """Move staged factors to Left and Right."""
+    (rows, whole), depth = shape_of(lhs), _depth(tr, lhs, rhs)
     if depth != whole and any(space_of(it) in FACTORS for it in (lhs, rhs)):
         tr.tiles.defer_moves()
     left, right = tr.tiles.fed(lhs, Space.Left, (rows, depth)), tr.tiles.fed(rhs, Space.Right, (depth, cols))
@@ -76,8 +81,8 @@ def matmul_bias(tr: InCoreTranslator, lhs: Value, rhs: Value, bias: Value) -> Va
 
 def _zero_padded(tr: InCoreTranslator, lhs: Value, needed: Value) -> Value:
     """Return the staged `lhs` with zeros past its valid rows, if it has fewer than `needed`."""
-    whole = lhs.parts[0] if isinstance(lhs, Part) else lhs
-    whole = tr.tiles.transposed.get(whole, whole)
+    seen: SSAValue = lhs.parts[0] if isinstance(lhs, Part) else lhs
+    whole = tr.tiles.transposed.get(seen, seen)
     if not isinstance(whole.owner, descriptors.MakeTileOp):  # its padding may be another value's data
         lhs = whole = tr.tiles.in_space(tr.tiles.in_vec(lhs), Space.Mat)
     with tr.tiles.unless_empty(tr.binary(ast.Sub, needed, tr.tiles.valid_of(lhs)[0])):
@@ -108,7 +113,8 @@ def matmul_acc(
         return bool(tr.tiles.emit(matmul.MatmulOp, dst_tile=out, **factors))
 
     def add() -> bool:
-        return bool(tr.tiles.emit(matmul.MatmulAccOp, dst_tile=out, acc_tile=out, **factors))
+        with tr.tiles.unless_empty(_depth(tr, lhs, rhs)):
+            return bool(tr.tiles.emit(matmul.MatmulAccOp, dst_tile=out, acc_tile=out, **factors))
 
     with tr.tiles.unless_empty(rows, cols):
         factors = _factors(tr, lhs, rhs, cols)

@@ -39,6 +39,9 @@ def lowered(kernel: Outlined) -> Lowered:
         with collect_remarks() as remarks, collect_warnings() as warnings:
             LowerKernelPass().apply(Context(), module)
     except KernelError as error:
+        if kernel.with_copies is not None and error.findings[0].topic is Topic.outlived_tile:
+            kernel.module, kernel.with_copies = kernel.with_copies().module, None
+            return lowered(kernel)
         raise KernelError(map(_in_upstream_words, error.findings)) from None
     for finding in remarks:
         if finding.topic is not Topic.pro_language_only:

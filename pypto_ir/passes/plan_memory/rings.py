@@ -8,7 +8,8 @@ from pypto_ir.analysis.allocations import allocations_of
 from pypto_ir.analysis.flow import Edge, Flow, Node
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.outline import Outline
-from pypto_ir.dialects.locations import refuse
+from pypto_ir.diagnostics import Topic, invalid
+from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import (
     AllocationOp,
@@ -76,7 +77,8 @@ def keep_carried_tiles(kernel: KernelOp) -> None:
     for tile, age in ages.items():
         if age == _MAX_AGE or (age and not can_be_ring(tile)):
             cause = "each trip makes this anew, while one from an earlier trip is still in use"
-            raise refuse(tile, f"{cause}; copy what has to last into a tile that is made before the loop")
+            fix = "copy what has to last into a tile that is made before the loop"
+            raise invalid(f"{cause}; {fix}", source_of(tile), topic=Topic.outlived_tile)
         if age:
             take_from_ring(kernel, tile, age + 1, tile in reshaped)
 

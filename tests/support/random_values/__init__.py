@@ -110,6 +110,9 @@ class Statements(Expressions):
     def update(self, name):
         if name in self.tiles:
             kind = self.tiles[name]
+            if len(alike := [key for key, it in self.tiles.items() if it[:3] == kind[:3]]) > 1 and self.chance(0.4):
+                other = self.pick(*(key for key in alike if key != name))
+                return [self.pick(f"{name} = {other}", f"{name}, {other} = {other}, {name}")]
             if self.chance(0.4):
                 return [f"{name} = {name} {self.pick('+', '-')} {self.tile(kind, self.pick(0, 1))}"]
             return [f"{name} = {self.tile(self.some_of(kind), self.pick(0, 1, 1, 2))}"]

@@ -30,6 +30,14 @@ BODIES = {
         f"{SMALL}{TWICE}u = t\n    for j in pl.range(2):\n        u = u + u\n    out[:] = u",
         4 * A,
     ),
+    "a tile is kept through a later run of the loop that computes it": (
+        f"{SMALL}a = t\n{TWICE}kept = t\n    for j in pl.range(2):\n        t = t + a\nout[:] = kept + t",
+        8 * A,
+    ),
+    "the first trip's tile is kept to the end": (
+        f"{SMALL}kept = t\nfor i in pl.range(4):\n    t = t * 2.0\n    if i == 0:\n        kept = t\nout[:] = kept + t",
+        18 * A,
+    ),
     "a reshape keeps the valid rows": (
         f"{TWICE}pl.store(pl.reshape(pl.load(x, [0, 0], [32, 32], valid_shape=[i * 8, 32]), [16, 64]), [0, 0], out)",
         np.vstack([A[:8].reshape(4, 64), np.zeros((12, 64), np.float32)]),

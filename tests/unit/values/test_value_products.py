@@ -75,6 +75,11 @@ FORMS = {
         """,
         lambda live: A[:live] @ B * 3 - 1,
     ),
+    "a tail in K that may be empty": (
+        "tail = pl.load(a, [0, 0], [64, 64], valid_shape=[64, live])\n"
+        "out[:] = pl.matmul_acc(whole @ right, tail, right)",
+        lambda live: A @ B + A[:, :live] @ B[:live],
+    ),
     "merged through a branch": (
         "if live > 30:\n    acc = whole @ right\nelse:\n    acc = short @ right\n"
         "out[:] = pl.matmul_acc(acc, short, right)",
