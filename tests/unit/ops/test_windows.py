@@ -34,17 +34,19 @@ def kinds(report):
     ],
 )
 def test_set_stride_gives_the_steps_of_the_tile_and_leaves_the_start(shape, offsets, order, steps):
+    transposes = order is not None and order[0] > order[1]
+
     @pl.jit(auto_sync=True)
     def kernel(x: pl.Tensor[[ANY] * len(shape), F32], out: Matrix):
         with pl.section_vector():
-            part = tile([3, 8], F32, 0)
             pl.set_stride(x, steps)
-            pl.load(part, x, offsets, order=order)
-            pl.store(out, part, [0, 0])
+            pl.load(tile([8, 8], F32, 0, layout=pl.DN if transposes else pl.ND), x, offsets, order=order)
+            pl.store(out, tile([8, 8], F32, 0), [0, 0])
 
-    out, (rows, cols) = np.zeros((3, 8), np.float32), np.mgrid[:3, :8]
+    out, (rows, cols) = np.zeros((8, 8), np.float32), np.mgrid[:8, :8]
     kernel(numbered(*shape), out)
-    assert_array_equal(out, np.ravel_multi_index(offsets, shape) + rows * steps[0] + cols * steps[1])
+    expected = np.ravel_multi_index(offsets, shape) + rows * steps[0] + cols * steps[1]
+    assert_array_equal(out.T if transposes else out, expected)
 
 
 def test_steps_apply_to_repeated_stores_from_the_trip_that_sets_them():
