@@ -12,7 +12,7 @@ from pypto_ir.passes.insert_cross_sync.given import free_ids, orders_its_own_han
 from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards
 from pypto_ir.passes.insert_cross_sync.joint import Joint
 from pypto_ir.passes.insert_cross_sync.planning import MEETING_IDS, SignalPlanner
-from pypto_ir.passes.support.editing import standing_beside
+from pypto_ir.passes.support.editing import decided_kind, standing_beside
 from pypto_ir.target import KernelKind
 
 
@@ -30,6 +30,6 @@ class InsertCrossSyncPass(ModulePass):
 
 
 def _wants_signals(kernel: KernelOp) -> bool:
-    if kernel.setting("sync") is SyncMode.keep or kernel.kind is not KernelKind.hybrid or kernel.cores():
+    if kernel.setting("sync") is SyncMode.keep or kernel.cores() or decided_kind(kernel) is not KernelKind.hybrid:
         return False
     return not orders_its_own_hand_overs(kernel) and len(free_ids(kernel)) > MEETING_IDS

@@ -161,7 +161,7 @@ UNDECIDED_AND_WRONG = {
         "cube": "wait(FIX, 1)",
         "vector": "if pl.get_subblock_idx() == 0:\n    signal(V, 1)",
     },
-    "path decided by a tile": "if pl.getval(a, 0) < 1.0:\n    post(V, MTE2)",
+    "path decided by a tile": "if pl.getval(a, 0) != 1.0:\n    post(V, MTE2)",
 }
 
 
