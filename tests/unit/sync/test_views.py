@@ -1,8 +1,10 @@
 """Accesses through slices, strides and chosen structs, which can reach further than their operand suggests."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from support.sync_cases import case_kernel, check, flags, inputs, launch, synchronised
+from support.sync_cases import COINS, COLUMNS, TRIPS, case_kernel, check, flags, inputs, launch, synchronised
 
 UPPER, LOWER = np.s_[:16], np.s_[16:]
 
@@ -72,4 +74,10 @@ def test_a_struct_that_changes_after_it_was_chosen():
             load(slots[chosen.slot], x, i)
             store(y, i, slots[1])
     """
-    check(case_kernel(body), lambda x, c, n, m: {i: x[9 if m else i] for i in range(n)}, inner_trips=(0, 1))
+    kernel = case_kernel(body)
+    for n, m in product(TRIPS, (0, 1)):
+        (x, y), wanted = inputs(), inputs()[1]
+        wanted[:n] = x[9] if m else x[:n]
+        report = kernel(x.reshape(-1, COLUMNS), y.reshape(-1, COLUMNS), np.array(COINS[0], np.int32), n, m)
+        assert [finding.kind for finding in report.findings] == ["unsettled"]  # the device may copy `chosen`
+        np.testing.assert_array_equal(y, wanted)
