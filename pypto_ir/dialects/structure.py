@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.system import control
@@ -84,6 +84,25 @@ def as_exit(op: Operation | None) -> Exit | None:
     return None
 
 
+def is_structure(op: Operation | None) -> bool:
+    return isinstance(op, control.RegionOp | scf.ForOp | scf.IfOp)
+
+
+def is_unbounded_loop(op: Operation) -> bool:
+    """Such a loop may never end, which shows even if it does nothing else."""
+    return isinstance(op, control.LoopOp)
+
+
+def with_results(op: Operation, types: Sequence[Attribute]) -> Operation:
+    """Return a new op like `op` but with these results. It takes over the regions, so it must replace `op`."""
+    regions = [op.detach_region(region) for region in op.regions]
+    new = type(op).create(
+        operands=op.operands, result_types=types, properties=op.properties, attributes=op.attributes, regions=regions
+    )
+    new.location = op.location
+    return new
+
+
 def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operation]:
     """The ops around `op`, innermost first."""
     around = op.parent_op()
@@ -92,7 +111,7 @@ def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operati
         around = around.parent_op()
 
 
-def value_flows(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+def value_flows(root: Operation | Region) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Each (source, merged) pair under `root` where control flow passes a value on unchanged."""
     for op in root.walk():
         if op.regions and (loop := as_loop(op)):

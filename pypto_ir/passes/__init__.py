@@ -24,7 +24,7 @@ _NAMES = (
 )
 
 
-def _load(name: str) -> type[ModulePass]:
+def load_class(name: str) -> type[ModulePass]:
     """The pass `split-sections` is the class `SplitSectionsPass` of the module `split_sections`."""
     module = import_module(f"{__name__}.{name.replace('-', '_')}")
     kind: type[ModulePass] = getattr(module, f"{name.title().replace('-', '')}Pass")
@@ -33,4 +33,4 @@ def _load(name: str) -> type[ModulePass]:
 
 def get_all_passes() -> dict[str, Callable[[], type[ModulePass]]]:
     """A loader for each pass, as `xDSLOptMain.register_pass` takes them."""
-    return {name: partial(_load, name) for name in _NAMES}
+    return {name: partial(load_class, name) for name in _NAMES}

@@ -7,22 +7,24 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriter, RewritePattern
+from xdsl.transforms.canonicalization_patterns.arith import SelectConstPattern
 
+from pypto_ir.dialects.canonicalization.arithmetic import FoldIntegers, integer_constant
+from pypto_ir.dialects.canonicalization.control_flow import (
+    EraseLoopWithoutTrips,
+    InlineConstantBranch,
+    InlineScope,
+    inline_body,
+)
+from pypto_ir.dialects.canonicalization.dead_values import remove_dead_values
 from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.structure import is_unbounded_loop
 from pypto_ir.dialects.system.control import ReturnOp, SectionOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, kernels
-from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, SubblockIdxOp, SubblockNumOp
-from pypto_ir.passes.support.dead_code import remove_dead_code, unbounded_loops
-from pypto_ir.passes.support.editing import (
-    decided_kind,
-    discard,
-    insert_before,
-    integer_constant,
-    replace,
-    take_ops,
-    undefined_before,
-)
-from pypto_ir.passes.support.folding import Folder, inline_body, replace_with_index
+from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, ChooseOp, SubblockIdxOp, SubblockNumOp, UndefinedOp
+from pypto_ir.passes.support.editing import decided_kind, discard, take_ops
+from pypto_ir.passes.support.rewriting import apply_patterns
 from pypto_ir.target import Core, KernelKind
 
 
@@ -47,10 +49,11 @@ def _split(kernel: KernelOp) -> None:
         body.add_op(program)
         paired = kind is KernelKind.hybrid and core is Core.vector
         specializer = _Specializer(core, kernel.target.vector_cores_per_block if paired else 1)
-        specializer.fold(block)
+        folding = [FoldIntegers(), SelectConstPattern(), InlineConstantBranch(), EraseLoopWithoutTrips(), InlineScope()]
+        apply_patterns(program.body, GreedyRewritePatternApplier([specializer, *folding], dce_enabled=False))
         if isinstance(block.last_op, ReturnOp):
             discard(block.last_op)
-        remove_dead_code(program, keep=specializer.own_loops)
+        remove_dead_values(program.body, keep=specializer.own_loops.__contains__)
 
 
 def _copy(source: Block, core: Core, copies: dict[SSAValue, SSAValue], target: Block) -> Block:
@@ -69,34 +72,36 @@ def _copy(source: Block, core: Core, copies: dict[SSAValue, SSAValue], target: B
     return target
 
 
-class _Specializer(Folder):
+class _Specializer(RewritePattern):
+    """Resolve what depends on the kind of core: sections, core ids, and the choices that those decide."""
+
     def __init__(self, core: Core, subblocks: int) -> None:
-        super().__init__()
         self._core, self._subblocks = core, subblocks
         self.own_loops: set[Operation] = set()
         """A shared loop may end only on the other core, so only those in this core's sections are kept."""
 
-    def rewrite(self, op: Operation) -> bool:
-        if isinstance(op, SectionOp):
-            if op.core is self._core:
-                self.own_loops.update(unbounded_loops(op))
-                inline_body(op, op.body.block)
-            else:
-                replace(op, undefined_before(op, op.result_types))
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not (op.regions or op.results):
+            return
+        if isinstance(op, SectionOp) and op.core is self._core:
+            self.own_loops.update(filter(is_unbounded_loop, op.walk()))
+            inline_body(op, op.body.block, rewriter)
+        elif isinstance(op, SectionOp):
+            undefined = [UndefinedOp(result_types=[kind]) for kind in op.result_types]
+            rewriter.replace(op, undefined, [each.result for each in undefined])
         elif isinstance(op, BlockIdxOp):
-            replace(op, [self._block_idx(op)])
+            rewriter.replace(op, self._block_idx())
         elif isinstance(op, SubblockNumOp):
-            replace_with_index(op, self._subblocks)
+            rewriter.replace(op, integer_constant(self._subblocks))
         elif isinstance(op, SubblockIdxOp) and self._subblocks == 1:
-            replace_with_index(op, 0)
-        else:
-            return super().rewrite(op)
-        return True
+            rewriter.replace(op, integer_constant(0))
+        elif isinstance(op, ChooseOp) and (chosen := op.fold()):
+            rewriter.replace(op, (), chosen)
 
-    def _block_idx(self, op: BlockIdxOp) -> SSAValue:
-        block = insert_before(op, BlockOp()).result
+    def _block_idx(self) -> list[Operation]:
+        block = BlockOp()
         if self._subblocks == 1:
-            return block
-        count = insert_before(op, integer_constant(self._subblocks))
-        first = insert_before(op, arith.MuliOp(block, count))
-        return insert_before(op, arith.AddiOp(first, insert_before(op, SubblockIdxOp()))).result
+            return [block]
+        count, subblock = integer_constant(self._subblocks), SubblockIdxOp()
+        first = arith.MuliOp(block, count)
+        return [block, count, first, subblock, arith.AddiOp(first, subblock)]

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from pypto_ir.passes import get_all_passes
+from pypto_ir.passes import get_all_passes, load_class
 from pypto_ir.tools.kernels import functions_to_kernels, has_functions
 
 
@@ -25,4 +25,6 @@ def load_pass(name: str) -> type[ModulePass]:
 
 
 def pass_loaders() -> dict[str, Callable[[], type[ModulePass]]]:
-    return {name: partial(load_pass, name) for name in get_all_passes()}
+    """Return our passes, and our versions of two of xDSL's, which run on any IR."""
+    ours = {name: partial(load_pass, name) for name in get_all_passes()}
+    return {**ours, "canonicalize": partial(load_class, "canonicalize"), "licm": partial(load_class, "licm")}

@@ -14,9 +14,12 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    traits_def,
 )
 from xdsl.parser import Parser
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.printer import Printer
+from xdsl.traits import ConditionallySpeculatable, ConstantLike, HasCanonicalizationPatternsTrait, is_speculatable
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import syntax
@@ -33,6 +36,38 @@ def require(condition: object, message: str) -> None:
         raise VerifyException(message)
 
 
+class InlineConstantIndices(RewritePattern):
+    """Move constant index operands into the op's properties, unless that shows a fault that may never be reached."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        assert isinstance(op, DeclaredOp)
+        changes: dict[str, Any] = {}
+        for param in op.PARAMS:
+            if isinstance(param, IndexParam) and any(_inlined(it) is not it for it in getattr(op, param.operand_name)):
+                given = getattr(op, param.name)
+                changes[param.name] = tuple(map(_inlined, given)) if param.is_list else _inlined(given)
+        if not changes:
+            return
+        new = op.rebuilt(**changes)
+        with suppress(VerifyException):
+            new.verify_()
+            if is_speculatable(new) or not new.has_trait(ConditionallySpeculatable):
+                rewriter.replace(op, new)
+                return
+        new.erase()
+
+
+def _inlined(value: SSAValue | int) -> SSAValue | int:
+    constant = ConstantLike.get_constant_value(value) if isinstance(value, SSAValue) else None
+    return int(constant.value.data) if isinstance(constant, IntegerAttr) else value
+
+
+class _DeclaredOpPatterns(HasCanonicalizationPatternsTrait):
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (InlineConstantIndices(),)
+
+
 class DeclaredOp(IRDLOperation):
     """An op without regions whose class attributes declare its parameters, in the order that `pl.` takes them.
 
@@ -47,6 +82,8 @@ class DeclaredOp(IRDLOperation):
     """The type of every result, if it is always the same."""
     SPELLINGS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """The names that call this op in a kernel (`add`, `system.bar_m`, `vf.add`), each with the arguments it fixes."""
+
+    traits = traits_def(_DeclaredOpPatterns())
 
     def __init__(self, *args: Any, result_types: Sequence[Attribute] | None = None, **kwargs: Any) -> None:
         given = dict(zip((param.name for param in self.PARAMS), args, strict=False), **kwargs)

@@ -38,7 +38,7 @@ from xdsl.utils.exceptions import VerifyException
 from pypto_ir.dialects.declaration import require
 from pypto_ir.dialects.declaration.attributes import enum_attr, enum_class, parse_enum
 from pypto_ir.dialects.declaration.syntax import parse_operand, parse_optional_operand
-from pypto_ir.dialects.system.kernel import parse_body
+from pypto_ir.dialects.system.kernel import CoreOp, parse_body
 from pypto_ir.target import Core
 
 
@@ -77,7 +77,7 @@ class ExitOp(IRDLOperation, RegionBranchTerminatorOpInterface):
     def _verify_crossed(self, destination: Operation | None) -> None:
         op = self.parent_op()
         while op is not None and op is not destination and not op.has_trait(IsolatedFromAbove):
-            require(op.dialect_name() == "system", f"{self.name} cannot jump out of {op.name}; use the system op")
+            require(isinstance(op, RegionOp | CoreOp), f"{self.name} cannot jump out of {op.name}; use the system op")
             op = op.parent_op()
 
     def print(self, printer: Printer) -> None:

@@ -7,16 +7,38 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.interfaces import ConditionallySpeculatableInterface
-from xdsl.ir import Attribute, SSAValue
+from xdsl.interfaces import ConditionallySpeculatableInterface, HasFolderInterface
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Pure
+from xdsl.traits import (
+    ConstantLike,
+    EffectInstance,
+    MemoryAllocEffect,
+    MemoryEffectKind,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoMemoryEffect,
+    Pure,
+)
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, declare, index, indices, operand, operands, require
 from pypto_ir.dialects.declaration.attributes import integer_attr
 from pypto_ir.dialects.types import INDEX, SCALAR_TYPES, SpecType
+
+
+class AllocatesResult(MemoryAllocEffect):
+    """The op allocates only what its result refers to, so `dce` removes it if that is unused."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        return {EffectInstance(MemoryEffectKind.ALLOC, op.results[0])}
+
+
+def fold_result(value: Index) -> list[SSAValue | Attribute]:
+    """Return what a folder gives for an op whose one result is this index."""
+    return [IntegerAttr(value, INDEX) if isinstance(value, int) else value]
 
 
 class CoreIdOp(DeclaredOp):
@@ -88,9 +110,18 @@ class SelectionOp(DeclaredOp, ConditionallySpeculatableInterface):
     def is_speculatable(self) -> bool:
         return isinstance(self.position, int) and 0 <= self.position < self.choices()
 
+    def known_position(self) -> int | None:
+        """Return the position if it is a valid constant."""
+        position = self.position
+        if not isinstance(position, int):
+            if not isinstance(constant := ConstantLike.get_constant_value(position), IntegerAttr):
+                return None
+            position = int(constant.value.data)
+        return position if 0 <= position < self.choices() else None
+
 
 @declare
-class ChooseOp(SelectionOp):
+class ChooseOp(SelectionOp, HasFolderInterface):
     """`values[position]`, for values of one type. A position outside them is a fault."""
 
     name = "system.choose"
@@ -101,6 +132,9 @@ class ChooseOp(SelectionOp):
     def choices(self) -> int:
         return len(self.values)
 
+    def fold(self) -> Sequence[SSAValue] | None:
+        return None if (position := self.known_position()) is None else [self.values[position]]
+
     def infer_result_types(self) -> Sequence[Attribute]:
         require(self.values, "there is nothing to choose from; give at least one value")
         return [self.values[0].type]
@@ -110,7 +144,7 @@ class ChooseOp(SelectionOp):
 
 
 @declare
-class LookupOp(SelectionOp):
+class LookupOp(SelectionOp, HasFolderInterface):
     """`table[position]`, for a table of integers. A position outside it is a fault."""
 
     name = "system.lookup"
@@ -121,6 +155,9 @@ class LookupOp(SelectionOp):
 
     def choices(self) -> int:
         return len(self.table)
+
+    def fold(self) -> Sequence[SSAValue | Attribute] | None:
+        return None if (position := self.known_position()) is None else fold_result(self.table[position])
 
 
 MAX_CELLS = 1 << 16
@@ -176,7 +213,7 @@ class MakeCellsOp(DeclaredOp):
 
     name = "system.make_cells"
     RESULTS = 1
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocatesResult())
 
     def check(self) -> None:
         require(isinstance(self.result.type, CellsType), "the result must be a !system.cells")

@@ -5,6 +5,7 @@ Each module of this package is one family of ops. The dialect holds whatever the
 
 from functools import cache
 
+from xdsl.dialects.arith import ArithConstantMaterializationInterface
 from xdsl.ir import Dialect
 
 from pypto_ir.dialects.declaration import declared_ops, enum_attributes
@@ -17,4 +18,5 @@ from pypto_ir.target import DType, Layout, Space
 def dialect() -> Dialect:
     ops = declared_ops(*import_submodules(__name__))
     enums = enum_attributes("tile", ops, DType, Space, Layout, TilePad)
-    return Dialect("tile", list(ops), [TileType, GroupType, TensorType, PointerType, *enums])
+    types = [TileType, GroupType, TensorType, PointerType]
+    return Dialect("tile", list(ops), [*types, *enums], [ArithConstantMaterializationInterface()])

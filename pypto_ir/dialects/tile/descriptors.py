@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute, SSAValue
+from xdsl.interfaces import HasFolderInterface
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import traits_def
-from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.traits import EffectInstance, MemoryEffectKind, MemoryReadEffect, MemoryWriteEffect, Pure
 
 from pypto_ir.dialects.declaration import (
     DeclaredOp,
@@ -18,7 +19,7 @@ from pypto_ir.dialects.declaration import (
     optional_indices,
     require,
 )
-from pypto_ir.dialects.system.scalars import SelectionOp
+from pypto_ir.dialects.system.scalars import AllocatesResult, SelectionOp, fold_result
 from pypto_ir.dialects.types import (
     INDEX,
     GroupType,
@@ -32,11 +33,20 @@ from pypto_ir.dialects.types import (
 from pypto_ir.target import Layout, Space
 
 
+class _ReservesAddresses(AllocatesResult):
+    """A tile with an address keeps the planner off its bytes even if it is unused, so `dce` must leave it."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        assert isinstance(op, AllocationOp)
+        return super().get_effects(op) if op.slot_addresses() is None else {EffectInstance(MemoryEffectKind.ALLOC)}
+
+
 class AllocationOp(DeclaredOp):
     """Names on-chip memory: one slot for a tile, several for a group."""
 
     RESULTS = 1
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(_ReservesAddresses())
 
     planned: int | None
     shared: bool
@@ -172,7 +182,7 @@ class DerivedTileOp(DeclaredOp):
     """A new descriptor over memory of `source`, with the same mutex ids."""
 
     RESULTS = 1
-    traits = traits_def(MemoryAllocEffect(), MemoryReadEffect())
+    traits = traits_def(AllocatesResult(), MemoryReadEffect())
 
     source = operand(TileType)
 
@@ -283,7 +293,7 @@ class MutexIdOp(DeclaredOp):
 
 
 @declare
-class DimOp(AxisQueryOp):
+class DimOp(AxisQueryOp, HasFolderInterface):
     """The size of one axis of a tensor."""
 
     name = "tile.dim"
@@ -296,6 +306,11 @@ class DimOp(AxisQueryOp):
         rank = len(tensor_spec(self.tensor).shape)
         require(0 <= self.axis < rank, f"a {rank}-D tensor has no axis {self.axis}; use 0 to {rank - 1}")
 
+    def fold(self) -> Sequence[SSAValue | Attribute] | None:
+        maker = self.tensor.owner
+        size = (maker.shape if isinstance(maker, MakeTensorOp) else tensor_spec(self.tensor).shape)[self.axis]
+        return None if size is None else fold_result(size)
+
 
 @declare
 class MakeTensorOp(DeclaredOp):
@@ -303,7 +318,7 @@ class MakeTensorOp(DeclaredOp):
 
     name = "tile.make_tensor"
     RESULTS = 1
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocatesResult())
 
     source = operand(PointerType, TensorType)
     shape = indices()

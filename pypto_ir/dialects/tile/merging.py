@@ -1,7 +1,6 @@
 """The load that makes one axis of a matrix out of two axes of a tensor."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from xdsl.ir import SSAValue
 
@@ -30,11 +29,11 @@ class LoadMergedOp(CopyOp):
     offsets = indices(doc="One for each axis of the tensor, with 0 for the middle axis of `order`.")
     order = option(tuple, doc="Three axes, ascending to the tensor's last one, or the reverse.")
 
-    @cached_property
+    @property
     def transposes(self) -> bool:
         return bool(self.order[0] > self.order[-1])
 
-    @cached_property
+    @property
     def axes(self) -> tuple[int, ...]:
         """The outer and the inner of the merged axes, then the last one."""
         return tuple(sorted(self.order))

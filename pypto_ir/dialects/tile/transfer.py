@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from functools import cached_property
 
 from xdsl.ir import SSAValue
 
@@ -71,14 +70,14 @@ class TransferOp(CopyOp):
         source, destination = self.ends()
         return (source, destination) if isinstance(source.type, TileType) else (destination, source)
 
-    @cached_property
+    @property
     def paired(self) -> int | None:
         """For MX scales, the tile's axis that runs along K. The tensor holds it in pairs, on an extra last axis."""
         spec = tile_spec(self.sides()[0])
         is_scale = spec.dtype is DType.FP8E8M0 and spec.space is Space.Mat
         return {Layout.NN: 0, Layout.ZZ: 1}.get(spec.layout) if is_scale else None
 
-    @cached_property
+    @property
     def axes(self) -> tuple[int | None, int | None]:
         """The tensor axes that the tile's rows and columns run along. A 1-D tensor holds one row, or one column."""
         if self.order is not None:
@@ -88,12 +87,13 @@ class TransferOp(CopyOp):
             return (0, None) if tile_spec(self.sides()[0]).cols == 1 else (None, 0)
         return rank - 2, rank - 1
 
-    @cached_property
+    @property
     def extents(self) -> tuple[int, ...]:
         """The tile's size along each axis of the tensor."""
-        sizes = dict(zip(self.axes, tile_spec(self.sides()[0]).shape, strict=True))
-        if self.paired is not None:
-            along = self.axes[self.paired]
+        axes, paired = self.axes, self.paired
+        sizes = dict(zip(axes, tile_spec(self.sides()[0]).shape, strict=True))
+        if paired is not None:
+            along = axes[paired]
             sizes |= {along: -(-sizes[along] // SCALE_PAIR), len(self.offsets) - 1: SCALE_PAIR}
         return tuple(sizes.get(axis, 1) for axis in range(len(self.offsets)))
 
@@ -101,7 +101,8 @@ class TransferOp(CopyOp):
         return self.sides()[0]
 
     def window(self) -> Window:
-        return Window(self.offsets, self.extents if self.in_tiles else (1,) * len(self.offsets), self.extents)
+        extents = self.extents
+        return Window(self.offsets, extents if self.in_tiles else (1,) * len(extents), extents)
 
     def check(self) -> None:
         super().check()

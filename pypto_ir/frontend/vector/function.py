@@ -14,13 +14,13 @@ from xdsl.ir import Region
 
 from pypto_ir.diagnostics import warn
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
+from pypto_ir.dialects.canonicalization.dead_values import remove_dead_values
 from pypto_ir.dialects.locations import file_location, located, refuse
 from pypto_ir.dialects.vf.function import CallOp, FuncOp, runs_in_vector_function
 from pypto_ir.frontend.binding import create
 from pypto_ir.frontend.pro.translator import ProTranslator, SimtFunction
 from pypto_ir.frontend.source import definition_of
 from pypto_ir.frontend.values import Call, Intrinsic, Value
-from pypto_ir.frontend.vector.pruning import prune_unread
 from pypto_ir.frontend.vector.translator import VectorTranslator
 from pypto_ir.frontend.wrappers import refuse_wrappers
 
@@ -50,7 +50,8 @@ class VectorFunction:
         keywords = {name: inner.imported(value) for name, value in call.kwargs.items()}
         inner.inline(self._function, [inner.imported(value) for value in call.args], keywords)
         body = Region(inner.builder.entry)
-        prune_unread(body)
+        # While the body was translated, any register might yet be read, so its loops and branches pass on all of them.
+        remove_dead_values(body, keep=lambda op: True)
         inner.builder.finish()
         for kind, message, where in inner.doubts:
             warn(kind, message, where)

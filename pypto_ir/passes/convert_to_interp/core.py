@@ -6,12 +6,15 @@ The descriptors are then dead code.
 
 from collections.abc import Callable, Sequence
 
-from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
+from pypto_ir.dialects.canonicalization.dead_values import remove_dead_values
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import IssueOp
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.structure import as_exit, as_loop
+from pypto_ir.dialects.references import DESCRIPTOR_TYPES
+from pypto_ir.dialects.structure import as_exit, as_loop, is_structure, is_unbounded_loop, with_results
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import UndefinedOp
@@ -20,14 +23,12 @@ from pypto_ir.passes.convert_to_interp.emitter import Emitter
 from pypto_ir.passes.convert_to_interp.fields import Descriptors
 from pypto_ir.passes.convert_to_interp.plan import Plan
 from pypto_ir.passes.convert_to_interp.state import State
-from pypto_ir.passes.support.dead_code import is_structure, remove_dead_code, unbounded_loops
 from pypto_ir.passes.support.editing import block_of, bodies
-from pypto_ir.passes.support.families import DESCRIPTOR_TYPES
 
 
 def convert_core(kernel: KernelOp, core: CoreOp) -> None:
     _Converter(kernel, core).run()
-    remove_dead_code(core, keep=unbounded_loops(core))
+    remove_dead_values(core.body, keep=is_unbounded_loop)
 
 
 def _descriptors(values: Sequence[SSAValue]) -> list[SSAValue]:
@@ -42,12 +43,20 @@ class _Converter:
         self._emitter = Emitter(core)
         self._state = State(self._emitter)
         self._descriptors = Descriptors(self._plan, self._emitter, self._state)
+        self._new_results: dict[Operation, list[SSAValue]] = {}
+        """Placeholders for the results that ops gain. The plan knows the old ops, so they are replaced last."""
 
     def run(self) -> None:
         for argument, name in zip(self._kernel.body.block.args, self._kernel.arg_names, strict=True):
             if isinstance(argument.type, DESCRIPTOR_TYPES):
                 self._descriptors.bind_argument(argument, name.data)
         self._convert(self._ops)
+        for op, placeholders in self._new_results.items():
+            new = with_results(op, [*op.result_types, *(value.type for value in placeholders)])
+            for placeholder, result in zip(placeholders, new.results[len(op.results) :], strict=True):
+                result.name_hint = placeholder.name_hint
+                placeholder.replace_all_uses_with(result)
+            Rewriter.replace_op(op, new, new.results[: len(op.results)])
 
     def _convert(self, ops: list[Operation]) -> None:
         for op in ops:
@@ -106,8 +115,9 @@ class _Converter:
 
     def _convert_structure(self, op: Operation) -> None:
         def append_result() -> SSAValue:
-            op.results = SSAValues((*op.results, OpResult(INDEX, op, len(op.results))))
-            return op.results[-1]
+            placeholder = UndefinedOp(result_types=[INDEX]).result
+            self._new_results.setdefault(op, []).append(placeholder)
+            return placeholder
 
         written = self._plan.written_in.get(op, ())
         if as_loop(op):

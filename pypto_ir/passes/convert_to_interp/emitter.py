@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 from xdsl.dialects import arith
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from pypto_ir.dialects.canonicalization.arithmetic import fold_binary, integer_constant
 from pypto_ir.dialects.declaration import DeclaredOp, Index
 from pypto_ir.dialects.hints import to_hint
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp, UndefinedOp
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.passes.support.editing import block_of, integer_constant
-from pypto_ir.passes.support.folding import fold_binary
+from pypto_ir.passes.support.editing import block_of
 
 _Op = TypeVar("_Op", bound=Operation)
 

@@ -8,13 +8,13 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.origins import merges
 from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.references import Families
 from pypto_ir.dialects.structure import ancestors, as_loop, constant_of
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType, tile_spec
 from pypto_ir.passes.convert_to_interp.state import Table
 from pypto_ir.passes.support.editing import bodies, program_ops
-from pypto_ir.passes.support.families import Families
 
 Extent = tuple[int, int, int]
 """The number of an allocation, an offset in one of its tiles, and that tile's planned bytes."""

@@ -7,11 +7,11 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.references import MUTATORS
 from pypto_ir.dialects.structure import ancestors, as_branch, as_exit, as_loop, constant_of, value_flows
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockIdxOp, CellsType, SubblockIdxOp, SubblockNumOp
-from pypto_ir.passes.support.families import MUTATORS
 from pypto_ir.target import Space
 
 

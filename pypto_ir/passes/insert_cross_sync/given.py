@@ -8,12 +8,12 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation
 from xdsl.traits import MemoryReadEffect
 
+from pypto_ir.dialects.effects import only_computes
 from pypto_ir.dialects.pipe import BARRIER_IDS, CrossCoreSyncMode, SignalOp, SyncAllMode, SyncAllOp, SyncCoreType
 from pypto_ir.dialects.structure import as_exit, constant_of
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.passes.insert_cross_sync.divergence import Divergence
-from pypto_ir.passes.support.dead_code import only_computes
 from pypto_ir.passes.support.editing import block_of
 from pypto_ir.target import Core
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from pypto_ir.dialects.canonicalization.arithmetic import integer_constant
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import SyncOp
@@ -20,7 +21,6 @@ from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, SubblockIdxOp, SubblockNumOp, UndefinedOp
 from pypto_ir.passes.insert_cross_sync.divergence import Divergence, is_block_number
 from pypto_ir.passes.insert_cross_sync.given import Turn, joins_all_cores, running_order
-from pypto_ir.passes.support.editing import integer_constant
 from pypto_ir.target import Core
 
 BOTH = (Core.cube, Core.vector)

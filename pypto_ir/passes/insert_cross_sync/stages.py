@@ -17,11 +17,12 @@ from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.polynomials import Symbols
 from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation
+from pypto_ir.dialects.canonicalization.arithmetic import integer_constant
 from pypto_ir.dialects.structure import Loop, ancestors, as_branch, as_loop, constant_of
 from pypto_ir.dialects.system.scalars import SetCellOp, UndefinedOp
 from pypto_ir.dialects.tile.descriptors import NextOp, SlotOp
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.passes.support.editing import insert_before, integer_constant
+from pypto_ir.passes.support.editing import insert_before
 
 _MAX_DELAY = 4
 _STAGED_EFFORT = 4

@@ -10,6 +10,7 @@ from pypto_ir.analysis.origins import merges
 from pypto_ir.diagnostics import warn
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located, source_of
+from pypto_ir.dialects.references import Families
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp, DerivedTileOp, ReinterpretOp, SetValidShapeOp
@@ -18,7 +19,6 @@ from pypto_ir.dialects.tile.matmul import NEVER_COMPACT, ProductOp
 from pypto_ir.dialects.tile.movement import MoveOp
 from pypto_ir.dialects.types import GroupType, TileSpec, TileType, tile_spec
 from pypto_ir.passes.support.editing import program_ops
-from pypto_ir.passes.support.families import Families
 from pypto_ir.target import Space
 from pypto_ir.target.layouts import round_up
 

@@ -10,9 +10,11 @@ from pypto_ir.analysis.allocations import MAX_TILES, TOO_MANY_TILES, slot_count
 from pypto_ir.diagnostics import Finding, KernelError, warn
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.declaration import Index, Role
+from pypto_ir.dialects.effects import only_computes
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse, source_of
-from pypto_ir.dialects.structure import as_exit, constant_of
+from pypto_ir.dialects.references import MUTATORS
+from pypto_ir.dialects.structure import as_exit, constant_of, is_structure
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import CellsType
@@ -20,9 +22,7 @@ from pypto_ir.dialects.tile.descriptors import AllocationOp, MakeGroupOp, Reinte
 from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, TensorType, TileSpec, TileType, tile_spec
 from pypto_ir.passes.legalize_kernel.features import check_feature, check_support
 from pypto_ir.passes.legalize_kernel.tensors import check_tensors
-from pypto_ir.passes.support.dead_code import is_structure, only_computes
 from pypto_ir.passes.support.editing import bodies, program_ops
-from pypto_ir.passes.support.families import MUTATORS
 from pypto_ir.target import Core, DType, Feature, KernelKind, Layout, Pipe, Space
 from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 

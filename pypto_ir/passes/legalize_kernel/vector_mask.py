@@ -39,7 +39,7 @@ def _state_after(block: Block, start: int, readers: dict[CallOp, None], known: d
             if state == _OVERWRITTEN:
                 readers[op] = None
         elif isinstance(op, Instruction):
-            if state == _SET and op.dialect_name() == "tile" and op.pipe() is Pipe.V:
+            if state == _SET and op.pipe() is Pipe.V and op.memory_operands():
                 state = _OVERWRITTEN
         elif as_loop(op):
             for _ in range(_OVERWRITTEN + 1):

@@ -1,1 +1,1 @@
-"""What several passes share: editing, folding, dead code removal and joining modules."""
+"""What several passes share: editing, applying patterns and joining modules."""

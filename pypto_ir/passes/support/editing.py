@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -13,7 +11,6 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import UndefinedOp
-from pypto_ir.dialects.types import INDEX
 from pypto_ir.target import KernelKind
 
 _Op = TypeVar("_Op", bound=Operation)
@@ -84,11 +81,6 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
     discard(op)
-
-
-def integer_constant(value: int, kind: Attribute = INDEX) -> arith.ConstantOp:
-    attribute = IntegerAttr(value, kind)  # type: ignore[call-overload]
-    return arith.ConstantOp.create(result_types=[kind], properties={"value": attribute})
 
 
 def undefined_before(anchor: Operation, types: Sequence[Attribute]) -> list[SSAValue]:

@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.dialects.declaration import Index
+from pypto_ir.dialects.effects import is_arith
 from pypto_ir.dialects.pipe import CrossCoreSyncMode, SetCrossCoreOp, SignalOp, SyncAllOp
 from pypto_ir.dialects.structure import Jump
 from pypto_ir.dialects.system.kernel import KernelOp
@@ -160,7 +160,7 @@ class _Side:
             return value if isinstance(op.parent_op(), KernelOp) else (self, value)
         if (read := element_read(op, self._constants)) is not None:
             return read[0], self._name(read[1], depth)
-        if op.dialect_name() == arith.Arith.name or isinstance(op, BlockOp | BlockNumOp | DimOp | LookupOp):
+        if is_arith(op) or isinstance(op, BlockOp | BlockNumOp | DimOp | LookupOp):
             operands = (self._name(operand, depth) for operand in op.operands)
             return type(op), op.results.index(value), value.type, tuple(op.properties.items()), *operands
         return self, value

@@ -1,9 +1,11 @@
-"""Families: the sets of references that may share mutable state."""
+"""The values that refer to mutable state, and which of them may share it."""
 
+from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.disjoint_set import DisjointSet
 
 from pypto_ir.dialects.structure import as_loop
-from pypto_ir.dialects.system.scalars import CellsType, SetCellOp
+from pypto_ir.dialects.system.scalars import CellsType, ChooseOp, SetCellOp
 from pypto_ir.dialects.tile.descriptors import GroupAccessOp, NextOp, SetStrideOp, SetValidShapeOp
 from pypto_ir.dialects.types import GroupType, PointerType, TensorType, TileType
 
@@ -18,22 +20,24 @@ class Families:
     """References are one family if they are ever merged, or if one is a slot of the other."""
 
     def __init__(self, ops: list[Operation], flows: list[tuple[SSAValue, SSAValue]]) -> None:
-        self._parent: dict[SSAValue, SSAValue] = {}
         pairs = list(flows)
         for op in ops:
+            if not op.results:
+                continue
             if isinstance(op, GroupAccessOp):
                 pairs.append((op.group, op.result))
-            elif op.regions and (loop := as_loop(op)):
+            elif isinstance(op, ChooseOp | arith.SelectOp):
+                pairs.extend(
+                    (value, op.result) for value in (op.values if isinstance(op, ChooseOp) else op.operands[1:])
+                )
+            elif loop := as_loop(op):
                 pairs.extend(zip(loop.carried, op.results, strict=True))
+        pairs = [pair for pair in pairs if isinstance(pair[0].type, REFERENCE_TYPES)]
+        self._merged = dict.fromkeys(value for pair in pairs for value in pair)
+        self._sets = DisjointSet(list(self._merged))
         for first, second in pairs:
-            if isinstance(first.type, REFERENCE_TYPES) and self.head(first) is not self.head(second):
-                self._parent[self.head(second)] = self.head(first)
+            self._sets.union_left(first, second)
 
     def head(self, value: SSAValue) -> SSAValue:
-        """The member that stands for the value's family."""
-        path = []
-        while value in self._parent:
-            path.append(value)
-            value = self._parent[value]
-        self._parent.update(dict.fromkeys(path, value))
-        return value
+        """Return the member that stands for the value's family."""
+        return self._sets.find(value) if value in self._merged else value

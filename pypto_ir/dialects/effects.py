@@ -1,0 +1,36 @@
+"""Questions about an op's side effects that xDSL's traits answer too slowly, or not for all of `arith`."""
+
+from functools import cache
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
+
+from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.structure import constant_of
+
+_ARITH = frozenset(arith.Arith.operations)
+_DIVISIONS = (arith.FloorDivSIOp, arith.CeilDivSIOp, arith.RemSIOp)
+"""xDSL takes these for speculatable whatever their divisor."""
+
+
+def is_arith(op: Operation) -> bool:
+    return type(op) in _ARITH
+
+
+def only_computes(op: Operation) -> bool:
+    """Tell whether nothing but its results shows that an op ran."""
+    return _class_only_computes(type(op))
+
+
+@cache
+def _class_only_computes(kind: type[Operation]) -> bool:
+    if issubclass(kind, Instruction) or kind.has_trait(MemoryWriteEffect):
+        return False
+    harmless = any(kind.has_trait(trait) for trait in (NoMemoryEffect, MemoryAllocEffect, MemoryReadEffect))
+    return kind in _ARITH or harmless
+
+
+def may_divide_by_zero(op: Operation) -> bool:
+    """Tell whether `op` is or holds a division that can fault, although xDSL would speculate it."""
+    return any(isinstance(inner, _DIVISIONS) and not constant_of(inner.rhs) for inner in op.walk())
