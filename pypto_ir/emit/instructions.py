@@ -12,9 +12,11 @@ from typing import Any
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
 
+from pypto_ir.diagnostics import warn
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import IssueOp
+from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system import debug, memory
 from pypto_ir.dialects.tile import (
     element,
@@ -220,15 +222,18 @@ def _copy(out: Writer, op: movement.MoveOp | movement.InsertOp) -> None:
         _write(out, op, f"TMOV{arguments}({{dst_tile}}, {{src_tile}})", "acc_to_vec_mode", "relu_pre_mode", "phase")
 
 
-def _product(out: Writer, op: matmul.MatmulOp | matmul.MatmulAccOp) -> None:
-    if isinstance(op, matmul.MatmulAccOp):
+def _product(out: Writer, op: matmul.MatmulOp | matmul.MatmulAccOp | matmul.MatmulAccRowsOp) -> None:
+    if isinstance(op, matmul.MatmulAccRowsOp):
+        cause = "the export pads this product with rows of zeros, which an infinity or a NaN in `rhs` turns into NaN"
+        warn("unsettled", f"{cause}; give the product as many valid rows as its accumulator", source_of(op))
+    if not isinstance(op, matmul.MatmulOp):
         name, operands = "TMATMUL_ACC", "{dst_tile}, {acc_tile}, {lhs_tile}, {rhs_tile}"
     elif op.bias_tile is not None:
         name, operands = "TMATMUL_BIAS", "{dst_tile}, {lhs_tile}, {rhs_tile}, {bias_tile}"
     else:
         name, operands = "TMATMUL", "{dst_tile}, {lhs_tile}, {rhs_tile}"
     phase = "" if op.phase is matmul.AccPhase.Unspecified else "<AccPhase::{phase}>"
-    _write(out, op, f"{name}{phase}({operands})")
+    _write(out, op, f"{name}{phase}({operands})", "rows")
 
 
 def _cast(out: Writer, op: elementwise.CastOp | fused.ThenCastOp) -> None:
@@ -306,6 +311,7 @@ _WRITERS: dict[type[Instruction], Callable[[Writer, Any], None]] = {
     movement.InsertOp: _copy,
     matmul.MatmulOp: _product,
     matmul.MatmulAccOp: _product,
+    matmul.MatmulAccRowsOp: _product,
     elementwise.CastOp: _cast,
     **dict.fromkeys(_BEFORE_CAST, _cast),
     filling.TransposeOp: _transpose,

@@ -68,6 +68,7 @@ SAMPLES = [
     ("M", matmul.MatmulOp(tile(32, 32, "Acc"), *factors(), tile(1, 32, "Bias"))),
     ("M", matmul.MatmulOp(tile(16, 32, "Acc"), *factors())),
     ("M", matmul.MatmulAccOp(tile(32, 32, "Acc"), tile(32, 32, "Acc"), *factors())),
+    ("M", matmul.MatmulAccRowsOp(tile(32, 32, "Acc"), tile(32, 32, "Acc"), *factors(), rows=1)),
     *(("S", element.GetValOp(container, 9)) for container in (tile(8, 8), tensor(4, 4))),
     *(("S", element.SetValOp(container, 9, create_ssa_value(INDEX))) for container in (tile(8, 8), tensor(4, 4))),
 ]

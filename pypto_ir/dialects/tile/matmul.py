@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.dialects.declaration import Role, declare, option, require
+from pypto_ir.dialects.declaration import Role, declare, index, option, require
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, UnitFlag, ValidShape
 from pypto_ir.dialects.rules import Rule
 from pypto_ir.dialects.tile.copy_rules import MostRows, SameDepth, WholeFractals, placed_by_author
@@ -126,6 +126,27 @@ class MatmulAccOp(ProductOp):
     acc_tile = tile(Role.READ, Space.Acc, layouts=[Layout.NZ])
     lhs_tile = _left()
     rhs_tile = _right()
+    phase = _phase()
+
+    def check(self) -> None:
+        super().check()
+        require_same_dtype(dst_tile=self.dst_tile, acc_tile=self.acc_tile)
+
+
+@declare
+class MatmulAccRowsOp(ProductOp):
+    """`matmul_acc` that changes only the first `rows` rows, and keeps the layout of all the valid rows of `lhs_tile`.
+
+    The other rows of `lhs_tile` must be zero. The C++ export multiplies them too, so it needs a finite `rhs_tile`.
+    """
+
+    name = "tile.matmul_acc_rows"
+    RULES = MatmulAccOp.RULES
+
+    acc_tile = tile(Role.READ, Space.Acc, layouts=[Layout.NZ])
+    lhs_tile = _left()
+    rhs_tile = _right()
+    rows = index()
     phase = _phase()
 
     def check(self) -> None:

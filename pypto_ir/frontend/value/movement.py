@@ -177,8 +177,35 @@ def assemble(
     if not isinstance(whole.owner, descriptors.MakeTileOp):
         _clear_blanks(tr, whole)
     result = tr.tiles.like(whole) if whole in tr.tiles.blanks else tr.tiles.copied(whole, Space.Vec)
+    result = tr.tiles.with_valid(result, _joined_region(tr, whole, part, offsets))
     tr.tiles.emit(InsertOp, dst_tile=result, src_tile=part, offset=offsets)
     return result
+
+
+def _joined_region(tr: InCoreTranslator, whole: SSAValue, part: SSAValue, offsets: Value) -> tuple[Value, ...]:
+    """Return the valid shape that holds the valid cells of both tiles. The launch checks run-time sizes."""
+    if (held := tr.tiles.valid_of(whole)) == shape_of(whole):
+        return held
+    least, most, plus, times = (partial(tr.binary, op) for op in ("min", "max", ast.Add, ast.Mult))
+    added = tr.tiles.valid_of(part)
+    ends = tuple(map(plus, offsets, added))
+    shared = [most(tr.distance(start, least(old, end)), 0) for old, start, end in zip(held, offsets, ends, strict=True)]
+    # An empty region has no corner, so its sizes count as zero.
+    counts = [least(times(*region), 1) for region in (held, added)]
+    box = tuple(most(times(old, counts[0]), times(end, counts[1])) for old, end in zip(held, ends, strict=True))
+    gaps = tr.distance(plus(times(*held), times(*added)), plus(times(*box), times(*shared)))
+    problem = "the valid cells of the two tiles form no box together; pl.fillpad the target first"
+    _require_box(tr, gaps, "an assemble", problem)
+    return box
+
+
+def _require_box(tr: InCoreTranslator, flaw: Value, op: str, problem: str) -> None:
+    """Refuse a positive `flaw`, or have the launch check it."""
+    if type(flaw) is not int:
+        holds = tr.compare(ast.LtE, flaw, 0)
+        tr.tiles.emit(AssertOp, condition=holds, text=f"{op} keeps the valid cells", format_str=problem)
+    elif flaw > 0:
+        raise Refusal(problem)
 
 
 def _clear_blanks(tr: InCoreTranslator, carried: SSAValue) -> None:
@@ -227,11 +254,7 @@ def _reshaped_region(tr: InCoreTranslator, tile: SSAValue, width: int) -> tuple[
     ragged = least(tr.distance(width, count), tr.binary(ast.Mod, count, width))
     flaw = most(gaps if gaps == 0 else least(gaps, tr.distance(1, rows)), ragged)
     problem = f"the valid cells of this tile form no box in rows of {width}; pl.fillpad it first"
-    if any(type(it) is int and it > 0 for it in (gaps, flaw)):
-        raise Refusal(problem)
-    if type(flaw) is not int:
-        holds = tr.compare(ast.LtE, flaw, 0)
-        tr.tiles.emit(AssertOp, condition=holds, text="a reshape keeps the valid cells", format_str=problem)
+    _require_box(tr, gaps if type(gaps) is int and gaps > 0 else flaw, "a reshape", problem)
     return tr.binary(ast.FloorDiv, tr.binary(ast.Add, count, width - 1), width), tr.binary("min", count, width)
 
 

@@ -105,7 +105,7 @@ def matmul_acc(
     if shape_of(total) != (shape := (shape_of(lhs)[0], shape_of(rhs)[1])):
         raise Refusal(f"the accumulator is {list(shape_of(total))} and the product {list(shape)}; give them one shape")
     starts, held, (rows, cols) = tr.truth(init_cond), tr.tiles.valid_of(total), _extent(tr, lhs, rhs)
-    if tr.builder.location in tr.tiles.choices.padded and rows != shape[0]:
+    if is_padded := tr.builder.location in tr.tiles.choices.padded and rows != shape[0]:
         lhs = _zero_padded(tr, lhs, held[0])
     out = tr.tiles.with_valid(total, (shape[0], cols))
 
@@ -114,6 +114,8 @@ def matmul_acc(
 
     def add() -> bool:
         with tr.tiles.unless_empty(_depth(tr, lhs, rhs)):
+            if is_padded and not dtype_of(lhs).is_int():  # zero times an infinity is not zero
+                return bool(tr.tiles.emit(matmul.MatmulAccRowsOp, dst_tile=out, acc_tile=out, rows=rows, **factors))
             return bool(tr.tiles.emit(matmul.MatmulAccOp, dst_tile=out, acc_tile=out, **factors))
 
     with tr.tiles.unless_empty(rows, cols):

@@ -8,6 +8,7 @@ from pypto_ir.dialects.tile.matmul import (
     MAX_PRODUCT_SIZE,
     SCALE_SHIFT,
     MatmulAccOp,
+    MatmulAccRowsOp,
     MatmulMxAccOp,
     MatmulMxOp,
     MatmulOp,
@@ -92,6 +93,15 @@ def matmul(machine: Machine, op: MatmulOp, dst: TileView, lhs: TileView, rhs: Ti
 @implements(MatmulAccOp)
 def matmul_acc(machine: Machine, op: MatmulAccOp, dst: TileView, acc: TileView, lhs: TileView, rhs: TileView) -> None:
     _accumulate(machine, dst, acc, _product(machine, lhs, rhs))
+
+
+@implements(MatmulAccRowsOp)
+def matmul_acc_rows(
+    machine: Machine, op: MatmulAccRowsOp, dst: TileView, acc: TileView, lhs: TileView, rhs: TileView, rows: int
+) -> None:
+    product = _product(machine, lhs, rhs)
+    product[max(rows, 0) :] = 0
+    _accumulate(machine, dst, acc, product)
 
 
 @implements(MatmulMxOp)

@@ -125,3 +125,11 @@ def test_it_may_be_read_in_the_other_arm():
     )
     for live in (0, 1):
         check(main, live, A @ B * (1 + live), "a2a3sim")
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_an_infinity_stays_in_the_rows_of_a_narrower_sum(platform):
+    main = entry("out[:] = pl.matmul_acc(whole @ whole, short, right)")
+    ones, out = np.ones((2, 64, 64), np.float32)
+    run_strictly(main, ones, np.full_like(ones, np.inf), out, 3, platform=platform)
+    assert (out[:3] == np.inf).all() and (out[3:] == 64).all()
