@@ -25,7 +25,7 @@ from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.lexing import Lexer
 from pypto_ir.dialects.locations import file_location
-from pypto_ir.dialects.migration import migrate
+from pypto_ir.dialects.migration import migrate, migrate_strides
 
 MAX_TEXT_SIZE = 64 << 20
 MAX_NESTING = 200
@@ -184,6 +184,8 @@ class _Parser(Parser):
             self.raise_error("there is text after the module; move it inside")
         if isinstance(module.location, UnknownLoc) and module not in self._stated_unknown:
             module.location = self._location(0)
+        if "set_stride" in self._input.content:
+            migrate_strides(module)
         return module
 
     def _parse_alias_def(self) -> None:

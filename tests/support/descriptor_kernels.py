@@ -97,8 +97,9 @@ class KernelWriter:
     def mutate(self):
         kind = self.random.choice(["tile", "tile", "group", "tensor"])
         if self.mutates:
-            change = "set_stride" if kind == "tensor" else "set_validshape"
-            self.lines.append(f"tile.{change} {self.pick(kind)}, [{self.below(9)}, {self.random.choice([1, 64])}]")
+            change, rest = ("set_stride", ", of_tile = true") if kind == "tensor" else ("set_validshape", "")
+            operands = f"{self.pick(kind)}, [{self.below(9)}, {self.random.choice([1, 64])}]"
+            self.lines.append(f"tile.{change} {operands}{rest}")
 
     def choose(self):
         kind = self.random.choice(list(TYPES))

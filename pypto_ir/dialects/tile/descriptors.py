@@ -331,6 +331,9 @@ class MakeTensorOp(DeclaredOp):
         require(self.stride is None or len(self.stride) == len(static), "the ranks differ; give one stride per axis")
 
 
+AXIS_STRIDES = "the strides of a tensor's axes cannot change here; give them to tile.make_tensor, and use its result"
+
+
 @declare
 class SetStrideOp(DeclaredOp):
     """Set the steps, in elements, between the rows and between the columns of the tiles that later copies move.
@@ -340,16 +343,20 @@ class SetStrideOp(DeclaredOp):
     """
 
     name = "tile.set_stride"
-    SPELLINGS = {"set_stride": {}}
+    SPELLINGS = {"set_stride": {"of_tile": True}}
     traits = traits_def(MemoryWriteEffect())
 
     tensor = operand(TensorType)
     stride = indices()
+    of_tile = option(bool, False, doc="Without it, `stride` is for each axis, and IR text reads as `tile.make_tensor`.")
 
     def check(self) -> None:
-        # A stride for each axis parses, so that legalize-kernel can name what replaces it.
-        counts = 2, len(tensor_spec(self.tensor).shape)
-        require(len(self.stride) in counts, "it takes two numbers; give the steps between a tile's rows and columns")
+        if self.of_tile:
+            fix = "give the steps between a tile's rows and columns, or a stride for each axis to make_tensor"
+            require(len(self.stride) == 2, f"it takes two numbers, not {len(self.stride)}; {fix}")
+        else:
+            rank = len(tensor_spec(self.tensor).shape)
+            require(len(self.stride) == rank, "the ranks differ; give one stride per axis")
 
 
 @declare

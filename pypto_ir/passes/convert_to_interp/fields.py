@@ -284,8 +284,8 @@ class Descriptors:
 
     @lower.register
     def _set_stride(self, op: descriptors.SetStrideOp) -> None:
-        if len(op.stride) != 2:
-            raise refuse(op, "set_stride takes two numbers; give the steps between a tile's rows and columns")
+        if not op.of_tile:
+            raise refuse(op, descriptors.AXIS_STRIDES)
         self._change(op.tensor, self.fields[op.tensor][1], (*op.stride, 1))
         discard(op)
 

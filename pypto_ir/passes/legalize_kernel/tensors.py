@@ -11,7 +11,7 @@ from pypto_ir.dialects import pipe
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
-from pypto_ir.dialects.tile.descriptors import DimOp, SetStrideOp
+from pypto_ir.dialects.tile.descriptors import AXIS_STRIDES, DimOp, SetStrideOp
 from pypto_ir.dialects.tile.transfer import InitOutputOp
 from pypto_ir.dialects.types import tensor_spec
 from pypto_ir.passes.support.editing import program_ops
@@ -21,9 +21,8 @@ from pypto_ir.target import Layout, Pipe, Space
 def check_tensors(kernel: KernelOp) -> None:
     ops = program_ops(kernel)
     for op in ops:
-        if isinstance(op, SetStrideOp) and len(op.stride) != 2:
-            fix = "give the steps between a tile's rows and columns, or a stride for each axis to make_tensor"
-            raise refuse(op, f"set_stride takes two numbers, not {len(op.stride)}; {fix}")
+        if isinstance(op, SetStrideOp) and not op.of_tile:
+            raise refuse(op, AXIS_STRIDES)
     if stray := next((stray for stray in stray_windows(kernel) if stray.is_certain), None):
         raise KernelError([stray.error()])
     if not any(isinstance(op, SetStrideOp) for op in ops):

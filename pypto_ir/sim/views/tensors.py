@@ -77,6 +77,9 @@ class TensorView:
         elif self.spec.shape[-1] is None and size == self.shape[0] * self.strides[0]:
             self.shape = (*self.shape[:-1], 2 * self.shape[-1])
             self.strides = (*(2 * stride for stride in self.strides[:-1]), self.strides[-1])
+        elif self.spec.shape[-1] is None and 2 * size == self.shape[0] * self.strides[0]:
+            self.shape = (*self.shape[:-1], 2 * self.shape[-1])  # its strides count elements already
+            self._guesses_unit = True
         else:
             self._offset_bits = 8
 

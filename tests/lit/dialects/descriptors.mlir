@@ -16,7 +16,7 @@ system.kernel @descriptors(%x: !tile.tensor<?x64xfp32>, %p: !tile.ptr<uint8>, %n
   %valid = tile.valid_dim %next, 0
   %id = tile.mutex_id %next, 1
   %rows = tile.dim %x, 0
-  tile.set_stride %x, [%n, 1]
+  tile.set_stride %x, [%n, 1], of_tile = true
   %floats = tile.make_ptr %p : !tile.ptr<fp32>
   %moved = tile.addptr %floats, %n
   %absent = tile.is_null %p
@@ -38,7 +38,7 @@ system.kernel @descriptors(%x: !tile.tensor<?x64xfp32>, %p: !tile.ptr<uint8>, %n
 // CHECK-NEXT:   %valid = tile.valid_dim %next, 0
 // CHECK-NEXT:   %id = tile.mutex_id %next, 1
 // CHECK-NEXT:   %rows = tile.dim %x, 0
-// CHECK-NEXT:   tile.set_stride %x, [%n, 1]
+// CHECK-NEXT:   tile.set_stride %x, [%n, 1], of_tile = true
 // CHECK-NEXT:   %floats = tile.make_ptr %p : !tile.ptr<fp32>
 // CHECK-NEXT:   %moved = tile.addptr %floats, %n
 // CHECK-NEXT:   %absent = tile.is_null %p

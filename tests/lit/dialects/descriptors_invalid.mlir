@@ -77,7 +77,7 @@ system.kernel @k(%x: !tile.tensor<64x64xfp32>) {
 
 system.kernel @k(%x: !tile.tensor<64x64xfp32>) {
   // CHECK: error: tile.set_stride: it takes two numbers
-  tile.set_stride %x, [1]
+  tile.set_stride %x, [1], of_tile = true
 }
 
 // -----

@@ -77,7 +77,7 @@ system.kernel @pointers(%x: !tile.tensor<64x64xfp32>, %p: !tile.ptr<fp16>, %n: i
     %t = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
     %q = tile.addptr %p, 10
     system.printf "%p", args = [%q]
-    tile.set_stride %x, [%n, 1]
+    tile.set_stride %x, [%n, 1], of_tile = true
     tile.load %t, %x, [0, 0]
   }
 }

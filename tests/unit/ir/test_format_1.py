@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pypto_ir import embed
+from pypto_ir import KernelError, embed
 
 CORPUS = Path(__file__).parent / "format_1"
 NAMES = sorted(path.name.removesuffix(".generic.mlir") for path in CORPUS.glob("*.generic.mlir"))
@@ -36,3 +36,41 @@ def test_a_stored_hybrid_kernel_runs(suffix):
     out = np.zeros_like(x)
     assert not embed.simulate(stored("hybrid" + suffix), x, w, out).findings
     np.testing.assert_array_equal(out, np.maximum((x * x) @ w, 0))
+
+
+@each_form
+def test_the_strides_of_a_sliced_argument_keep_their_meaning(suffix):
+    x, out = np.arange(16 * 32, dtype=np.float32).reshape(16, 32), np.zeros((8, 32), np.float32)
+    assert not embed.simulate(stored("sliced" + suffix), x, out).findings
+    np.testing.assert_array_equal(out[:4], x.reshape(8, 64)[2:6, :32])
+
+
+@each_form
+def test_a_stride_for_each_axis_keeps_its_meaning(suffix):
+    x, out = np.arange(2 * 8 * 16, dtype=np.float32).reshape(2, 8, 16), np.zeros((8, 8), np.float32)
+    assert not embed.simulate(stored("axis_strides" + suffix), x, out).findings
+    flat = x.reshape(-1)
+    starts = [*(100 + 8 * row for row in range(1, 5)), *(64 + 24 * row for row in range(1, 5))]
+    np.testing.assert_array_equal(out, [flat[start : start + 8] for start in starts])
+
+
+@each_form
+def test_offsets_into_a_4_bit_argument_still_count_elements(suffix):
+    x, out = np.arange(4 * 64, dtype=np.uint8).reshape(4, 64), np.zeros((2, 32), np.uint8)
+    embed.simulate(stored("packed" + suffix), x, out)
+    np.testing.assert_array_equal(out, x[1:3, 32:])
+
+
+def test_strides_that_reach_the_next_trip_are_refused():
+    module = embed.parse("""
+        system.kernel @k(%x: !tile.tensor<8x16xfp32>, %n: index) {
+          %t = tile.make addr = 0 : !tile.buf<4x8xfp32, Vec, ND>
+          %zero = arith.constant 0 : index
+          system.for %i = %zero to %n step %n {
+            tile.load %t, %x, [1, 0]
+            tile.set_stride %x, [8, 1]
+          }
+        }
+    """)
+    with pytest.raises(KernelError, match=r"give them to tile\.make_tensor"):
+        embed.simulate(module, np.zeros((8, 16), np.float32), 2)
