@@ -11,7 +11,7 @@ import pypto_ir.language as pl
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.dialects.parsing import make_context
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.structure import as_loop
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 

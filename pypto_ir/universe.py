@@ -1,20 +1,11 @@
 """What the `xdsl.universe` entry point gives to every xDSL tool. Each part is loaded when it is first used."""
 
-from functools import partial
-
-from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 from xdsl.utils.frontend import Frontend
 
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.emit import get_all_targets
 from pypto_ir.passes import get_all_passes
-
-
-def _pass(name: str) -> type[ModulePass]:
-    from pypto_ir.tools.passes import load_pass
-
-    return load_pass(name)
 
 
 def _python_frontend() -> type[Frontend]:
@@ -25,7 +16,7 @@ def _python_frontend() -> type[Frontend]:
 
 UNIVERSE = Universe(
     all_dialects=get_all_dialects(),
-    all_passes={name: partial(_pass, name) for name in get_all_passes()},
+    all_passes=get_all_passes(),
     all_targets=get_all_targets(),
     all_frontends={"py": _python_frontend},
 )

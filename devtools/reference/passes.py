@@ -14,7 +14,8 @@ from xdsl.passes import ModulePass
 from devtools.reference.markdown import docstring, fenced, page, table
 from devtools.reference.samples import SAMPLES
 from pypto_ir.diagnostics import KernelError
-from pypto_ir.dialects.parsing import make_context, parse_module, print_module
+from pypto_ir.dialects.parsing import parse_module, print_module
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.passes import get_all_passes
 from pypto_ir.passes.lower_kernel import LowerKernelPass

@@ -67,11 +67,14 @@ class Finding:
     locations: tuple[SourceLocation, ...] = ()
     topic: Topic | None = field(default=None, repr=False, compare=False)
 
+    def headline(self) -> str:
+        """Return the message, after the kind if that says more than the severity."""
+        return self.message if self.kind in ("invalid", self.severity) else f"{self.kind}: {self.message}"
+
     def __str__(self) -> str:
         """One paragraph: a compiler-style headline, then each party's line."""
         place = f"{self.locations[0]}: " if self.locations else ""
-        kind = "" if self.kind in ("invalid", self.severity) else f"{self.kind}: "
-        lines = [f"{place}{self.severity}: {kind}{self.message}"]
+        lines = [f"{place}{self.severity}: {self.headline()}"]
         for location in self.locations:
             if location.note or len(self.locations) > 1:
                 lines.append(f"  {location}: {location.note}".rstrip(": "))

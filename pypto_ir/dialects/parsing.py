@@ -12,9 +12,8 @@ from io import StringIO
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import get_all_dialects as get_xdsl_dialects
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
@@ -22,10 +21,11 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
-from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.lexing import Lexer
 from pypto_ir.dialects.locations import file_location
 from pypto_ir.dialects.migration import migrate, migrate_strides
+from pypto_ir.dialects.mismatches import conversion, origin_of
+from pypto_ir.dialects.plugins import make_context
 
 MAX_TEXT_SIZE = 64 << 20
 MAX_NESTING = 200
@@ -36,39 +36,6 @@ _FRAMES_PER_LEVEL = 25
 
 class ParseFailure(KernelError):
     """Text that is not IR, as opposed to IR that does not verify."""
-
-
-class _Context(Context):
-    """Looks for xDSL's plug-ins only at an unknown dialect, since that reads the metadata of every package."""
-
-    def _found_plug_in(self, name: str) -> bool:
-        if (dialect := name.partition(".")[0]) in self.registered_dialect_names:
-            return False
-        from xdsl.universe import Universe
-
-        if (load := Universe.get_multiverse().all_dialects.get(dialect)) is not None:
-            self.register_dialect(dialect, load)
-        return load is not None
-
-    def get_optional_op(self, name: str, *, dialect_stack: Sequence[str] = ()) -> type[Operation] | None:
-        kind = super().get_optional_op(name, dialect_stack=dialect_stack)
-        return super().get_optional_op(name) if kind is None and self._found_plug_in(name) else kind
-
-    def get_optional_type(self, name: str) -> type[TypeAttribute] | None:
-        kind = super().get_optional_type(name)
-        return super().get_optional_type(name) if kind is None and self._found_plug_in(name) else kind
-
-    def get_optional_attr(self, name: str) -> type[Attribute] | None:
-        kind = super().get_optional_attr(name)
-        return super().get_optional_attr(name) if kind is None and self._found_plug_in(name) else kind
-
-
-def make_context() -> Context:
-    """A context with our dialects, xDSL's and its other plug-ins'. Each is loaded when it is first used."""
-    context = _Context()
-    for name, load in (get_xdsl_dialects() | get_all_dialects()).items():
-        context.register_dialect(name, load)
-    return context
 
 
 @contextmanager
@@ -275,4 +242,9 @@ class _Parser(Parser):
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
         self._first_uses.setdefault(operand.operand_name, operand.span)
+        values = self.ssa_values.get(operand.operand_name, ())
+        if operand.index < len(values) and (value := values[operand.index]).type != type:
+            ops = conversion(value.type, type)
+            fix = f"write {value.type} here, or {f'convert it with {ops}' if ops else 'use another value'}"
+            self.raise_error(f"{operand.span.text} is used as {type}, but {origin_of(value)}; {fix}", operand.span)
         return super().resolve_operand(operand, type)

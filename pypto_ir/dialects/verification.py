@@ -1,11 +1,14 @@
 """Verifying IR, with errors that point at the source line of the op at fault."""
 
+import re
+
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 from xdsl.utils.exceptions import DiagnosticException
 
 from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.mismatches import origin_of
 from pypto_ir.dialects.parsing import room_to_nest
 
 
@@ -30,10 +33,21 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
         raise KernelError(error.findings) from None
     except DiagnosticException as error:
         message = " ".join(str(error).split())
+        if (value := _mistyped_operand(op, message)) is not None:
+            message = f"{message.rstrip('.')}; {origin_of(value)}, so convert that value or use another"
         raise refuse(op, message if message.startswith(op.name) else f"{op.name}: {message}") from None
     except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
         # The generic syntax can give an op parts that its verifier takes for granted.
         raise refuse(op, f"{op.name} is malformed ({error!r}); write it in its custom syntax") from error
+
+
+def _mistyped_operand(op: Operation, message: str) -> SSAValue | None:
+    """Return the operand that xDSL's verifier, or a declared op's, says has the wrong type."""
+    if match := re.search(r"operand (?:'\w+' )?at position (\d+) does not verify", message):
+        return op.operands[int(match[1])]
+    match = re.match(r"`(\w+)` must be a [^;]*$", message)
+    value = getattr(op, match[1], None) if match else None
+    return value if isinstance(value, SSAValue) else None
 
 
 def _verify_region(parent: Operation, region: Region, visible: set[SSAValue]) -> None:

@@ -6,7 +6,8 @@ The names in `__all__` stay compatible, with the members that docs/embedding.md 
 from pypto_ir.dialects.declaration import Role, index, option, require
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.types import TileType
-from pypto_ir.embed.building import build, section, tensor_type, tile_type
+from pypto_ir.embed.building import build, constant, group_type, tensor_type, tile_type
+from pypto_ir.embed.control import branch, loop, otherwise, section
 from pypto_ir.embed.instructions import TileView, declare, implements, operand
 from pypto_ir.embed.modules import parse, run_passes, simulate, to_text
 from pypto_ir.sim.report import LaunchReport
@@ -21,12 +22,17 @@ __all__ = [
     "Role",
     "TileType",
     "TileView",
+    "branch",
     "build",
+    "constant",
     "declare",
+    "group_type",
     "implements",
     "index",
+    "loop",
     "operand",
     "option",
+    "otherwise",
     "parse",
     "require",
     "run_passes",

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
-from numbers import Number
+from numbers import Real
 from typing import Any, TypeVar
 
-from xdsl.builder import ImplicitBuilder
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    LocationAttr,
+    UnknownLoc,
+    bf16,
+    f16,
+    f32,
+    f64,
+    i1,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.diagnostics import KernelError
@@ -30,15 +44,14 @@ from pypto_ir.dialects.declaration import (
 )
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import file_location, located
-from pypto_ir.dialects.system.control import SectionOp, YieldOp
-from pypto_ir.dialects.types import TensorSpec, TensorType, TileSpec, TileType
+from pypto_ir.dialects.types import INDEX, GroupSpec, GroupType, TensorSpec, TensorType, TilePad, TileSpec, TileType
 from pypto_ir.frontend.signature import is_integer
-from pypto_ir.target import Core, DType, Layout, Space
+from pypto_ir.target import DType, Layout, Space
 
 _Type = TypeVar("_Type", bound=Attribute)
 
 
-def _spelled(choices: Any, text: str, noun: str) -> Any:
+def spelled(choices: Any, text: str, noun: str) -> Any:
     """The choice that IR text spells so."""
     known = {str(member): member for member in choices}
     if text not in known:
@@ -56,24 +69,48 @@ def _sizes(shape: object, expected: str, rank: int | None = None) -> tuple[Any, 
     return tuple(size and int(size) for size in sizes)
 
 
-def _verified(kind: Callable[[Any], _Type], spec: TileSpec | TensorSpec) -> _Type:
+def _verified(kind: Callable[[Any], _Type], spec: TileSpec | TensorSpec | GroupSpec) -> _Type:
     try:
         return kind(spec)
     except VerifyException as error:
         raise KernelValueError(str(error)) from None
 
 
-def tile_type(shape: tuple[int, int], dtype: str, memory: str = "Vec", layout: str = "ND") -> TileType:
-    """`tile_type((8, 64), "fp32")` is `!tile.buf<8x64xfp32, Vec, ND>`."""
+def tile_type(
+    shape: tuple[int, int],
+    dtype: str,
+    memory: str = "Vec",
+    layout: str = "ND",
+    *,
+    valid: tuple[int, int] = (-1, -1),
+    pad: str = "null",
+    compact: int = 0,
+) -> TileType:
+    """`tile_type((8, 64), "fp32", pad="zero")` is `!tile.buf<8x64xfp32, Vec, ND, pad = zero>`."""
     rows, cols = _sizes(shape, "two positive integers", rank=2)
-    space, order = _spelled(Space, memory, "memory"), _spelled(Layout, layout, "layout")
-    return _verified(TileType, TileSpec(rows, cols, _spelled(DType, dtype, "dtype"), space, order))
+    kind = spelled(DType, dtype, "dtype"), spelled(Space, memory, "memory"), spelled(Layout, layout, "layout")
+    sizes = tuple(valid) if isinstance(valid, Iterable) else ()
+    require_printable((*sizes, compact))
+    if len(sizes) != 2 or not all(map(is_integer, sizes)):
+        raise KernelValueError(f"{valid!r} is not a valid shape; give two integers, with -1 for one set at run time")
+    if not is_integer(compact):
+        raise KernelValueError(f"compact={compact!r} is not a mode; use 0, 1 or 2")
+    spec = TileSpec(rows, cols, *kind, (int(sizes[0]), int(sizes[1])), spelled(TilePad, pad, "pad"), int(compact))
+    return _verified(TileType, spec)
+
+
+def group_type(depth: int, tile: TileType) -> Attribute:
+    """`group_type(2, tile_type((8, 64), "fp32"))` is `!tile.group<2 of 8x64xfp32, Vec, ND>`."""
+    if not is_integer(depth) or not isinstance(tile, TileType):
+        raise KernelTypeError("these are not the parts of a group's type; give an int and a type from tile_type()")
+    require_printable([depth])
+    return _verified(GroupType, GroupSpec(int(depth), tile.data))
 
 
 def tensor_type(shape: Sequence[int | None], dtype: str, layout: str = "ND") -> Attribute:
     """`tensor_type((None, 64), "fp32")` is `!tile.tensor<?x64xfp32>`."""
     sizes = _sizes(shape, "a positive integer or None for each axis")
-    return _verified(TensorType, TensorSpec(sizes, _spelled(DType, dtype, "dtype"), _spelled(Layout, layout, "layout")))
+    return _verified(TensorType, TensorSpec(sizes, spelled(DType, dtype, "dtype"), spelled(Layout, layout, "layout")))
 
 
 def calling_line() -> LocationAttr:
@@ -81,10 +118,45 @@ def calling_line() -> LocationAttr:
     return file_location(here.file, here.line)
 
 
+def constant(value: float, type: Attribute | None = None) -> SSAValue:
+    """Make an `arith.constant`. By default a bool is an `i1`, an int an `index`, and a float an `f32`."""
+    kind = _literal_types(value)[0] if type is None and isinstance(value, Real) else type
+    require_printable([value])
+    try:
+        if isinstance(kind, AnyFloat) and isinstance(value, Real):
+            attribute: IntegerAttr | FloatAttr = FloatAttr(float(value), kind)
+        elif isinstance(kind, IndexType | IntegerType) and (is_integer(value) or isinstance(value, bool)):
+            if not -(2**63) <= value < 2**64:
+                raise OverflowError
+            attribute = IntegerAttr(int(value) - (2**64 if value >= 2**63 else 0), kind)
+        else:
+            raise KernelTypeError(f"{value!r} is not a constant of type {kind}; give a number and a type that holds it")
+    except (OverflowError, VerifyException):
+        raise KernelValueError(f"{value!r} does not fit {kind}; give a smaller number or a wider type") from None
+    return located(arith.ConstantOp(attribute), calling_line()).result
+
+
+def _literal_types(value: object) -> list[Attribute]:
+    """Return the types that a Python number may take, the preferred one first."""
+    floats: list[Attribute] = [f32, f64, f16, bf16]
+    return [i1] if isinstance(value, bool) else [INDEX, i64, i32, *floats] if is_integer(value) else floats
+
+
+def _literal(param: OperandParam, given: Any) -> SSAValue | None:
+    kind = next((it for it in _literal_types(given) if not param.types or isinstance(it, param.types)), None)
+    if kind is None:
+        return None
+    value = constant(given, kind)
+    if isinstance(value.owner, Operation) and value.owner.parent is None:
+        cause = f"the constant for `{param.name}` has no block to go in"
+        raise KernelValueError(f"{cause}; build inside `with ImplicitBuilder(block)`, or give a value")
+    return value
+
+
 def _option_value(param: OptionParam, value: Any) -> Any:
     if issubclass(param.kind, Enum):
         name = value.name if isinstance(value, param.kind) else value
-        return param.kind[_spelled(param.kind.__members__, name, param.name)]
+        return param.kind[spelled(param.kind.__members__, name, param.name)]
     if not param.accepts(value):
         raise KernelTypeError(f"{value!r} is not a valid {param.name}; give a Python {param.kind.__name__}")
     return value
@@ -95,11 +167,12 @@ def _value(param: OperandParam | IndexParam, given: Any) -> SSAValue | int:
         return SSAValue.get(given)
     if isinstance(param, IndexParam) and is_integer(given):
         return int(given)
+    if isinstance(param, OperandParam) and isinstance(given, Real) and (value := _literal(param, given)):
+        return value
     shown = f"{given.name}, which has {len(given.results)} results" if isinstance(given, Operation) else repr(given)
     if isinstance(param, IndexParam):
         raise TypeError(f"`{param.name}` needs an int or an index value, not {shown}")
-    constant = " such as that of an arith.ConstantOp" if isinstance(given, Number) else ""
-    raise TypeError(f"`{param.name}` needs a value{constant}, not {shown}")
+    raise TypeError(f"`{param.name}` needs a value, not {shown}")
 
 
 def _argument(param: Param, given: Any) -> Any:
@@ -123,7 +196,9 @@ def _op_class(name: object) -> type[DeclaredOp]:
     if not (isinstance(kind, type) and issubclass(kind, Operation)):
         raise KernelValueError(f"there is no op {name!r}; use an IR name, such as 'tile.load', or your op's class")
     if not issubclass(kind, DeclaredOp):
-        raise KernelValueError(f"{kind.name} is not built from parameters; use func, scf and section() for structure")
+        raise KernelValueError(
+            f"{kind.name} is not built from parameters; use func, scf, section(), loop() or branch()"
+        )
     if "PARAMS" not in vars(kind):
         raise KernelTypeError(f"{kind.__name__} is not declared; put @embed.declare above the class")
     return kind
@@ -162,18 +237,3 @@ def build(
         cause = str(error).replace("result_types", "result_type")
         raise KernelTypeError(f"wrong arguments for {kind.name}: {cause}; {usage}") from None
     return located(op, calling_line() if origin is None or isinstance(origin.location, UnknownLoc) else origin)
-
-
-def section(core: str) -> AbstractContextManager[None]:
-    """Inside an `ImplicitBuilder`: only the "cube" or the "vector" cores run the ops made in this `with` block."""
-    op = SectionOp(_spelled(Core, core, "core"), [], Region(Block()))
-    if located(op, calling_line()).parent is None:
-        raise KernelValueError("this section has no block to go in; use it inside `with ImplicitBuilder(block)`")
-    return _filling(op)
-
-
-@contextmanager
-def _filling(op: SectionOp) -> Iterator[None]:
-    with ImplicitBuilder(op.body):
-        yield
-        located(YieldOp(), op)

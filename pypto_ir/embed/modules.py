@@ -3,45 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Dialect
 from xdsl.passes import PassPipeline
-from xdsl.universe import Universe
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, script_line
-from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.parsing import parse_module, print_module, room_to_nest
+from pypto_ir.dialects.plugins import installed, make_context, universe_of
 from pypto_ir.dialects.system.kernel import EntryOp, KernelOp
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.embed.building import calling_line
 from pypto_ir.frontend.signature import is_integer
+from pypto_ir.passes import pass_loaders
+from pypto_ir.passes.adoption import adopt_functions
 from pypto_ir.settings import Settings, current_settings
 from pypto_ir.sim.report import LaunchReport, recording_refusal
-from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
-from pypto_ir.tools.passes import pass_loaders
-
-
-@cache
-def _plug_ins() -> Universe:
-    """Cached, since finding them reads the metadata of every installed package."""
-    return Universe.get_multiverse()
-
-
-def _context(dialects: Sequence[Dialect] = ()) -> Context:
-    context = Context()
-    given = {dialect.name: dialect for dialect in dialects}
-    for name, load in (_plug_ins().all_dialects | get_all_dialects()).items():
-        if name not in given:
-            context.register_dialect(name, load)
-    for dialect in given.values():
-        context.load_dialect(dialect)
-    return context
+from pypto_ir.tools.kernels import configure_kernels, entries, select_kernel
 
 
 def _require_module(module: object) -> None:
@@ -60,7 +41,8 @@ def _verify(module: ModuleOp) -> None:
 
 def parse(text: str, filename: str = "<string>", *, dialects: Sequence[Dialect] = ()) -> ModuleOp:
     """Read and verify IR in our dialects, xDSL's, its other plug-ins' and the given ones. Each op keeps its line."""
-    module = parse_module(text, filename, _context(dialects))
+    given = universe_of(dialects)
+    module = parse_module(text, filename, make_context(given))
     verify_module(module)
     return module
 
@@ -72,9 +54,9 @@ def to_text(module: ModuleOp, *, locations: bool = False) -> str:
 
 def run_passes(module: ModuleOp, pipeline: str = "lower-kernel") -> None:
     """Verify the module, and run on it, in place, the passes that `pypto-opt -p` would."""
-    context = _context()
+    context = make_context()
     try:
-        passes = PassPipeline.parse_spec(_plug_ins().all_passes | pass_loaders(), pipeline).passes
+        passes = PassPipeline.parse_spec(installed().all_passes | pass_loaders(), pipeline).passes
     except (ArgSpecParseError, ValueError) as error:
         cause = str(error).strip().splitlines()[-1].strip()
         raise KernelValueError(f"cannot run {pipeline!r}: {cause}; see `pypto-opt --list-passes`") from None
@@ -117,7 +99,7 @@ def simulate(module: ModuleOp, /, *arguments: Any, kernel: str | None = None, bl
 
 
 def _only_entry(module: ModuleOp, kernel: str | None) -> EntryOp:
-    functions_to_kernels(module)
+    adopt_functions(module)
     if kernel is not None:
         select_kernel(module, kernel, script_line().file)
     found = entries(module)

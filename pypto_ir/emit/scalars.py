@@ -42,6 +42,7 @@ _UNSIGNED_CASTS = (arith.ExtUIOp, arith.UIToFPOp)
 _PLAIN_CASTS = (arith.TruncIOp, arith.FPToSIOp, arith.ExtFOp, arith.TruncFOp)
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _FLOAT_PREDICATES = ("oeq", "une", "olt", "ole", "ogt", "oge")
+_C_FUNCTIONS = {"absf": "fabs", "powf": "pow", "roundeven": "rint"}
 _UNPROMOTED = ("int64_t", "float", "double")
 
 
@@ -124,6 +125,15 @@ def _arithmetic(out: Writer, op: Operation) -> Expression | None:
     return None
 
 
+def _math(out: Writer, op: Operation) -> Expression:
+    """Call the compiler's built-in function. The passes have expanded the `math` ops that have none."""
+    kind, name = c_scalar(op, op.result_types[0]), op.name.removeprefix("math.")
+    promoted, suffix = ("double", "") if kind == "double" else ("float", "f")
+    arguments = (out[value] if kind == promoted else cast(promoted, out[value]) for value in op.operands)
+    value = Expression(f"__builtin_{_C_FUNCTIONS.get(name, name)}{suffix}({', '.join(map(str, arguments))})")
+    return value if kind == promoted else cast(kind, value)
+
+
 def _lookup(out: Writer, op: scalars.LookupOp | scalars.ChooseOp) -> None:
     entries = op.table if isinstance(op, scalars.LookupOp) else op.values
     numbers = [number for entry in entries if (number := constant_of(entry)) is not None]
@@ -175,6 +185,8 @@ def write_scalar(out: Writer, op: Operation) -> None:
             out.declare(op.result, f"{condition} ? {then} : {otherwise}", "chosen")
         case arith.CmpiOp() | arith.CmpfOp():
             out.define(op.result, _comparison(out, op), "holds")
+        case _ if op.dialect_name() == "math":
+            out.define(op.results[0], _math(out, op))
         case _:
             value = _arithmetic(out, op) if op.dialect_name() == "arith" else None
             if value is None:

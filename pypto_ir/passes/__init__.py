@@ -34,3 +34,8 @@ def load_class(name: str) -> type[ModulePass]:
 def get_all_passes() -> dict[str, Callable[[], type[ModulePass]]]:
     """A loader for each pass, as `xDSLOptMain.register_pass` takes them."""
     return {name: partial(load_class, name) for name in _NAMES}
+
+
+def pass_loaders() -> dict[str, Callable[[], type[ModulePass]]]:
+    """Return our passes, and our versions of two of xDSL's, which run on any IR."""
+    return get_all_passes() | {name: partial(load_class, name) for name in ("canonicalize", "licm")}

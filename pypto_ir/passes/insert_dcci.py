@@ -13,8 +13,9 @@ from pypto_ir.analysis.windows import Windows
 from pypto_ir.dialects.instruction import Effect, Element, Instruction
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import SignalOp, SyncAllOp
-from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.system.memory import CacheLine, DcciDst, DcciOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Pipe, Space
 
@@ -29,7 +30,7 @@ class InsertDcciPass(ModulePass):
     name = "insert-dcci"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             if kernel.setting("sync") is not SyncMode.keep:
                 _insert(kernel)
 

@@ -14,9 +14,10 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import MutexLockOp, MutexOp, MutexUnlockOp
 from pypto_ir.dialects.structure import constant_of
-from pypto_ir.dialects.system.kernel import CoreOp, kernels
+from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile.descriptors import DerivedTileOp, GroupAccessOp, MakeGroupOp, MutexIdOp, SlotOp
 from pypto_ir.dialects.types import TileType
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.support.editing import block_of, insert_before, program_ops, split_cores
 from pypto_ir.target import Pipe, Target
 
@@ -30,7 +31,7 @@ class InsertMutexPass(ModulePass):
     name = "insert-mutex"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             if kernel.setting("auto_mutex"):
                 for core in split_cores(kernel, self.name):
                     _protect(core, kernel.target)

@@ -18,9 +18,21 @@ class LowerKernelPass(ModulePass):
 
     name = "lower-kernel"
 
+    stop_after: str | None = None
+    """The last stage to run, such as `plan-memory`. Running `lower-kernel` on the result finishes it."""
+
+    def __post_init__(self) -> None:
+        self.stages()
+
     def stages(self) -> list[ModulePass]:
         """The passes in order. Each reads a kernel's settings from the IR, and leaves alone what it has done."""
-        return [*stages_to_final_ids(), VerifySyncPass(inserted_only=True), ConvertToInterpPass()]
+        stages = [*stages_to_final_ids(), VerifySyncPass(inserted_only=True), ConvertToInterpPass()]
+        if self.stop_after is None:
+            return stages
+        names = [stage.name for stage in stages]
+        if self.stop_after not in names:
+            raise ValueError(f"lower-kernel has no stage `{self.stop_after}`; use one of {', '.join(names)}")
+        return stages[: names.index(self.stop_after) + 1]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with collector_paused():

@@ -11,8 +11,9 @@ from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import BarrierOp, MutexOp, SetCrossCoreOp
-from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.tile.descriptors import MakeGroupOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.strip_sync.relays import record_relays
 from pypto_ir.passes.support.editing import discard, insert_before, program_ops
 from pypto_ir.target import Feature, Pipe, Space
@@ -25,7 +26,7 @@ class LowerMutexPass(ModulePass):
     name = "lower-mutex"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             if Feature.mutexes not in kernel.target.features and _uses_mutexes(kernel):
                 _lower(ctx, kernel)
 

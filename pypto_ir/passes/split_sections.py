@@ -21,8 +21,9 @@ from pypto_ir.dialects.canonicalization.dead_values import remove_dead_values
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.structure import is_unbounded_loop
 from pypto_ir.dialects.system.control import ReturnOp, SectionOp
-from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, kernels
+from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, ChooseOp, SubblockIdxOp, SubblockNumOp, UndefinedOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.support.editing import decided_kind, discard, take_ops
 from pypto_ir.passes.support.rewriting import apply_patterns
 from pypto_ir.target import Core, KernelKind
@@ -35,7 +36,7 @@ class SplitSectionsPass(ModulePass):
     name = "split-sections"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             if not kernel.cores():
                 _split(kernel)
 

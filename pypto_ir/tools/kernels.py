@@ -13,18 +13,6 @@ def entries(module: ModuleOp) -> list[EntryOp]:
     return [op for block in module.body.blocks for op in block.ops if isinstance(op, EntryOp)]
 
 
-def has_functions(module: ModuleOp) -> bool:
-    return any(op.name == "func.func" for block in module.body.blocks for op in block.ops)
-
-
-def functions_to_kernels(module: ModuleOp) -> None:
-    """Do ahead of `legalize-kernel` what it does to a `func.func`, so that the options reach those kernels too."""
-    if has_functions(module):
-        from pypto_ir.passes.legalize_kernel import adopt_functions
-
-        adopt_functions(module)
-
-
 def no_such_kernel(name: str, known: Iterable[str], filename: str) -> KernelError:
     mend = f"use one of {names}" if (names := ", ".join(known)) else "this file has none"
     return invalid(f"there is no kernel `{name}`; {mend}", SourceLocation(filename, 0))

@@ -3,9 +3,8 @@
 import argparse
 import os
 import sys
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from io import BytesIO
 from typing import Any
@@ -18,18 +17,21 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, Shrink
 from xdsl.utils.frontend import Frontend
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
+from pypto_ir.diagnostics import Finding, KernelError, SourceLocation, collect_remarks, collect_warnings, invalid
 from pypto_ir.diagnostics.files import CPP_SUFFIXES, check_writable, write_output
-from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, ParseFailure, parse_module, print_module, room_to_nest
+from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, ParseFailure, parse_module, room_to_nest
+from pypto_ir.dialects.plugins import installed, make_context
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.emit import get_all_targets
-from pypto_ir.passes import get_all_passes
+from pypto_ir.passes import get_all_passes, pass_loaders
+from pypto_ir.passes.adoption import adopt_functions
 from pypto_ir.settings import CHOICES
+from pypto_ir.tools import instrumentation
 from pypto_ir.tools.console import STDIN, name_argument, read_input, read_ir, version_text
-from pypto_ir.tools.kernels import configure_kernels, functions_to_kernels, select_kernel
-from pypto_ir.tools.passes import pass_loaders
+from pypto_ir.tools.expectations import has_expectations, unmet_expectations
+from pypto_ir.tools.kernels import configure_kernels, select_kernel
+from pypto_ir.tools.plugin_files import load_plugin
 
 _SEPARATOR = "// -----"
 _SUFFIXES = {"mlir": {".mlir"}, "pto-isa": CPP_SUFFIXES}
@@ -39,7 +41,8 @@ _EPILOG = """\
 examples:
   pypto-opt kernel.py                                   the IR of each kernel in a script
   pypto-opt kernel.py --sync complete -p lower-kernel   the machine program, with sync placed
-  pypto-opt kernel.mlir -p lower-kernel --print-between-passes
+  pypto-opt kernel.mlir -p lower-kernel --mlir-print-ir-after-change
+  pypto-opt kernel.mlir -p 'lower-kernel{stop-after=plan-memory}'
   pypto-opt kernel.py -t pto-isa -o kernel.cpp          C++ for the pto-isa tile library
 
 exit status: 0 fine, 1 the input is wrong, 2 wrong usage"""
@@ -47,8 +50,11 @@ exit status: 0 fine, 1 the input is wrong, 2 wrong usage"""
 
 class Optimizer(xDSLOptMain):
     def __init__(self, args: Sequence[str] | None = None) -> None:
-        self._universe = Universe.get_multiverse()
+        plugins = [universe for path in _plugin_paths(args) for universe in load_plugin(path)]
+        ours = Universe(all_passes=pass_loaders(), all_targets=get_all_targets())
+        self._plugins, self._universes = plugins, [installed(), ours, *plugins]
         self._printed: list[str] = []
+        self._unmet: list[Finding] = []
         try:
             super().__init__("Verify PyPTO Pro kernels, run passes on them and print the result.", args)
             target: Any = self.available_targets[parse_spec(self.args.target).name]
@@ -58,17 +64,19 @@ class Optimizer(xDSLOptMain):
             self._arguments.error(str(error).rstrip())
 
     def register_all_dialects(self) -> None:
-        for name, load in (self._universe.all_dialects | get_all_dialects()).items():
-            self.ctx.register_dialect(name, load)
+        self.ctx = make_context(*self._plugins)
 
     def register_all_frontends(self) -> None:
-        self.available_frontends.update(self._universe.all_frontends)
+        for universe in self._universes:
+            self.available_frontends.update(universe.all_frontends)
 
     def register_all_passes(self) -> None:
-        self.available_passes.update(self._universe.all_passes | pass_loaders())
+        for universe in self._universes:
+            self.available_passes.update(universe.all_passes)
 
     def register_all_targets(self) -> None:
-        self.available_targets.update(self._universe.all_targets | get_all_targets())
+        for universe in self._universes:
+            self.available_targets.update(universe.all_targets)
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         self._arguments = arg_parser
@@ -79,9 +87,15 @@ class Optimizer(xDSLOptMain):
         arg_parser.add_argument("--arch", choices=CHOICES["arch"], help="Set each kernel's architecture")
         arg_parser.add_argument("--sync", choices=CHOICES["sync"], help="Set each kernel's sync mode")
         arg_parser.add_argument("--list-passes", action="store_true", help="List our passes and xDSL's, and exit")
+        _add_plugin_argument(arg_parser)
+        for dest in ("print_op_generic", "print_debuginfo"):
+            flag = dest.replace("_", "-")
+            arg_parser.add_argument(f"--mlir-{flag}", dest=dest, action="store_true", help=f"The same as --{flag}")
+        instrumentation.add_arguments(arg_parser)
         inherited: dict[str, Any] = {action.dest: action for action in arg_parser._actions}
         inherited["input_file"].help = "IR, a Python script, or - for IR on standard input (the default)"
         inherited["passes"].help = f"Passes to run, separated by commas: {', '.join(get_all_passes())}, or xDSL's"
+        inherited["verify_diagnostics"].help = "Check diagnostics against the input's expected-error comments"
         inherited["version"].help = "Print the version and exit"
         inherited["version"].version_format = _Version()
 
@@ -90,6 +104,10 @@ class Optimizer(xDSLOptMain):
             self.pipeline = PassPipeline.parse_spec(self.available_passes, self.args.passes)
         except (TypeError, ValueError) as error:
             self._arguments.error(f"argument -p/--passes: {str(error).rstrip('.')}; see --list-passes")
+        self._instrumentation = instrumentation.Instrumentation(self.args)
+        for name in self._instrumentation.named_passes:
+            if name not in self.available_passes:
+                self._arguments.error(f"there is no pass `{name}` to print the IR at; see --list-passes")
 
     def run(self) -> None:
         if self.args.list_passes:
@@ -100,16 +118,21 @@ class Optimizer(xDSLOptMain):
             source = self.get_input_name()
             suffixes = _SUFFIXES.get(parse_spec(self.args.target).name, ())
             check_writable(destination, inputs=[0 if source == STDIN else source], suffixes=suffixes)
+        pieces = list(self._pieces())
+        verifies = self.args.verify_diagnostics and any(has_expectations(text) for text, _ in pieces)
+        process = self._process_and_verify if verifies else self._process_or_print
         try:
             with room_to_nest():
-                for piece, (text, first_line) in enumerate(self._pieces()):
+                for piece, (text, first_line) in enumerate(pieces):
                     self._emit(f"{_SEPARATOR}\n" if piece else "", destination)
-                    self._emit(self._process(text, first_line), destination)
+                    self._emit(process(text, first_line), destination)
         except ShrinkException:
             if not self.args.shrink:
                 raise
             print("Success, can shrink")
             return
+        if self._unmet:
+            raise KernelError(self._unmet)
         if destination is not None:
             write_output(destination, "".join(self._printed).encode())
         if self.args.shrink:
@@ -145,11 +168,25 @@ class Optimizer(xDSLOptMain):
             first_line += piece.count(b"\n") + piece.count(b"\r") - piece.count(b"\r\n")
 
     def _process(self, text: bytes, first_line: int) -> str:
+        module = self._read(text, first_line)
+        self.apply_passes(module)
+        with _located_failure(module, self._target):
+            return self.output_resulting_program(module)
+
+    def _process_and_verify(self, text: bytes, first_line: int) -> str:
+        output, errors = "", []
+        with collect_remarks() as remarks, collect_warnings() as warnings:
+            try:
+                output = self._process(text, first_line)
+            except KernelError as error:
+                errors = error.findings
+        self._unmet += unmet_expectations(text, self.get_input_name(), first_line, [*errors, *warnings, *remarks])
+        return output
+
+    def _process_or_print(self, text: bytes, first_line: int) -> str:
+        """Without expectations, the flags for diagnostics do what they do in `xdsl-opt`."""
         try:
-            module = self._read(text, first_line)
-            self.apply_passes(module)
-            with _located_failure(module, self._target):
-                return self.output_resulting_program(module)
+            return self._process(text, first_line)
         except KernelError as error:
             # Our ops check some of their rules as they are parsed, so --verify-diagnostics covers both kinds.
             if self.args.verify_diagnostics or (self.args.parsing_diagnostics and isinstance(error, ParseFailure)):
@@ -171,7 +208,7 @@ class Optimizer(xDSLOptMain):
                 raise invalid(f"the {form} front end gave no IR", SourceLocation(name, 0))
         self._verify(module)
         if settings or self.args.kernel is not None:
-            functions_to_kernels(module)
+            adopt_functions(module)
         if self.args.kernel is not None and form != "py":
             select_kernel(module, self.args.kernel, name)
         configure_kernels(module, settings)
@@ -191,21 +228,33 @@ class Optimizer(xDSLOptMain):
             verify_module(module)
 
     def apply_passes(self, prog: ModuleOp) -> None:
-        passes = list(self.pipeline.passes)
-        if self.args.print_between_passes or self.args.time_passes:
-            passes = [stage for whole in passes for stage in _stages(whole)]
-        for count, stage in enumerate(passes, 1):
-            start = time.perf_counter()
-            with _located_failure(prog, type(stage)):
-                stage.apply(self.ctx, prog)
-            if self.args.time_passes:
-                print(f"Pass {stage.name} took {time.perf_counter() - start:.4f} seconds", file=sys.stderr)
-            # A whole pipeline is trusted here as it is at a launch; verifying its result would add a fifth to the run.
-            if len(_stages(stage)) == 1:
-                self._verify(prog)
-            if self.args.print_between_passes and count < len(passes):
-                text = print_module(prog, locations=self.args.print_debuginfo, generic=self.args.print_op_generic)
-                print(f"// IR after {stage.name}:\n{text}")
+        reports = self._instrumentation
+        for count, whole in enumerate(self.pipeline.passes, 1):
+            stages = _stages(whole) if reports.is_active or self.args.print_between_passes else [whole]
+            with nullcontext() if stages == [whole] else reports.dumping_if_named(whole.name, prog):
+                for stage in stages:
+                    self._apply(stage, prog)
+                    if self.args.print_between_passes and (count < len(self.pipeline.passes) or stage != stages[-1]):
+                        print(f"// IR after {stage.name}:\n{reports.text(prog)}")
+
+    def _apply(self, stage: ModulePass, module: ModuleOp) -> None:
+        with self._instrumentation.observing(stage.name, module), _located_failure(module, type(stage)):
+            stage.apply(self.ctx, module)
+        # A whole pipeline is trusted here as it is at a launch; verifying its result would add a fifth to the run.
+        if len(_stages(stage)) == 1:
+            self._verify(module)
+
+
+def _add_plugin_argument(parser: argparse.ArgumentParser) -> None:
+    flags, text = ("--load-pass-plugin", "--load-dialect-plugin"), "Add the dialects and passes of a Python file"
+    parser.add_argument(*flags, dest="plugins", action="append", default=[], metavar="FILE.py", help=text)
+
+
+def _plugin_paths(args: Sequence[str] | None) -> list[str]:
+    """Plug-ins load before the other arguments are read, since those may name their passes and targets."""
+    parser = argparse.ArgumentParser("pypto-opt", _USAGE, add_help=False)
+    _add_plugin_argument(parser)
+    return list(dict.fromkeys(parser.parse_known_args(args)[0].plugins))
 
 
 @contextmanager

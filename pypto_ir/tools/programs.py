@@ -12,18 +12,21 @@ from pypto_ir.diagnostics import SourceLocation, invalid
 from pypto_ir.diagnostics.files import file_error, write_output
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse, source_of
-from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, make_context, parse_module, room_to_nest
+from pypto_ir.dialects.parsing import MAX_TEXT_SIZE, parse_module, room_to_nest
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.language.arguments import bind_program
+from pypto_ir.passes.adoption import adopt_functions
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.settings import current_settings
 from pypto_ir.sim import launch
 from pypto_ir.sim.numerics import numpy_dtype
 from pypto_ir.sim.report import recording_refusal
 from pypto_ir.tools.console import name_argument, read_ir
-from pypto_ir.tools.kernels import configure_kernels, entries, functions_to_kernels, select_kernel
+from pypto_ir.tools.kernels import configure_kernels, entries, select_kernel
+from pypto_ir.tools.plugin_files import load_plugin
 
 _MAX_DIGITS = 2000
 
@@ -35,12 +38,13 @@ def run_file(
     block_dim: int,
     arguments: Sequence[str],
     saves: Sequence[str],
+    plugins: Sequence[str] = (),
 ) -> None:
     """`arguments` and `saves` are `NAME=VALUE` words. The IR may be at any stage of lowering."""
-    context = make_context()
+    context = make_context(*(universe for file in plugins for universe in load_plugin(file)))
     module = parse_module(read_ir(path, MAX_TEXT_SIZE), path, context)
     verify_module(module)
-    functions_to_kernels(module)
+    adopt_functions(module)
     entry = _only_entry(module, path, kernel)
     configure_kernels(module, settings)
     types = {name.data: value.type for name, value in zip(entry.arg_names, entry.body.block.args, strict=True)}

@@ -43,7 +43,7 @@ _COUNT_HELP = {
     + ")",
     "budget": "loop trips that one launch may take before it counts as endless",
 }
-_IR_OPTIONS = ("block_dim", "arg", "save", "kernel")
+_IR_OPTIONS = ("block_dim", "arg", "save", "kernel", "load_dialect_plugin")
 
 
 class _Version(argparse.Action):
@@ -83,6 +83,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     ir.add_argument("--block-dim", type=_count, metavar="N", help="blocks to launch (default: 1)")
     ir.add_argument("--arg", action="append", metavar="NAME=VALUE", help="an argument: a .npy file or a number")
     ir.add_argument("--save", action="append", metavar="NAME=FILE", help="write a tensor as .npy after the launch")
+    ir.add_argument("--load-dialect-plugin", action="append", metavar="FILE.py", help="add a Python file's dialects")
     return parser
 
 
@@ -107,7 +108,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """Refuse outputs that would replace what the run reads, or each other."""
-    words = (args.arg or []) if args.is_ir else args.rest
+    words = [*(args.arg or []), *(args.load_dialect_plugin or [])] if args.is_ir else args.rest
     inputs = [0 if args.input == "-" else args.input, *words, *(word.partition("=")[2] for word in words)]
     saves = [file for word in args.save or [] if (file := word.partition("=")[2])]
     outputs = [path for path in (args.report, args.trace, *saves) if path is not None]
@@ -138,7 +139,8 @@ def _run(args: argparse.Namespace) -> int:
 
             settings = {name: value for name, value in given.items() if name in ("arch", "sync")}
             path = STDIN if args.input == "-" else args.input
-            run_file(path, args.kernel, settings, args.block_dim or 1, args.arg or [], args.save or [])
+            plugins = args.load_dialect_plugin or []
+            run_file(path, args.kernel, settings, args.block_dim or 1, args.arg or [], args.save or [], plugins)
         else:
             from pypto_ir.tools import scripts
 

@@ -97,6 +97,17 @@ def compile_script(path: str, source: bytes, wanted: str | None) -> ModuleOp:
     return located(ModuleOp(combine(modules)), file_location(code.co_filename, 1))
 
 
+def import_file(path: str) -> ModuleType:
+    """Import a Python file of the user's, with its folder first on `sys.path` and its output on standard error."""
+    code = _compile(path, read_input(path, MAX_SCRIPT_SIZE))
+    name = os.path.splitext(os.path.basename(path))[0]
+    while name in sys.modules:
+        name += "_"
+    with _own_traceback(), _output_to_stderr():
+        _execute(code, name)
+    return sys.modules[name]
+
+
 def _import_for_kernels(code: CodeType, name: str) -> KernelError | None:
     """The error of a launch at the top level, if one fails: a kernel with a race still has IR worth seeing."""
     try:

@@ -15,7 +15,6 @@ FENCE = re.compile(
     r"^(?P<mark> *<!-- not run: .+ -->\n)? *```(?P<language>\w*)\n(?P<text>(?s:.*?))^ *```$", re.MULTILINE
 )
 _COMMANDS = ("pypto-run", "pypto-opt", "xdsl-opt", "pytest")
-_NOT_CODE = ("text", "mlir")
 _TIMEOUT = 300
 
 # A command takes over its process, so each gets a fork of one that has paid for the imports.
@@ -33,7 +32,7 @@ class Block(NamedTuple):
 
 def blocks_to_run(page):
     for found in FENCE.finditer(page):
-        if not found["mark"] and found["language"] not in _NOT_CODE:
+        if not found["mark"] and found["language"] != "text":
             yield Block(page.count("\n", 0, found.start()) + 1, found["language"], textwrap.dedent(found["text"]))
 
 
@@ -47,6 +46,9 @@ def run_page(page, folder):
             (folder / name).write_text(block.text, encoding="utf-8")
             if not named:
                 _check(f"pypto-run {name}", None, folder, where)
+        elif block.language == "mlir":
+            if named := re.match(r"// (\w+\.mlir)\n", block.text):
+                (folder / named[1]).write_text(block.text, encoding="utf-8")
         elif block.language == "sh":
             for command in filter(str.strip, block.text.splitlines()):
                 _check(command, None, folder, where)

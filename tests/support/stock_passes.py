@@ -6,7 +6,7 @@ from xdsl.transforms.dead_code_elimination import DeadCodeElimination
 from xdsl.transforms.loop_invariant_code_motion import LoopInvariantCodeMotionPass
 
 from pypto_ir.diagnostics import collect_remarks
-from pypto_ir.dialects.parsing import make_context
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.passes.canonicalize import CanonicalizePass
 from pypto_ir.passes.licm import LicmPass

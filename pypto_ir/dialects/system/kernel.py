@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from enum import Enum
 from typing import Any, Self
 
@@ -37,6 +38,15 @@ SETTINGS = {
     "overlapping": OptionParam(kind=tuple, default=(), doc="Lists of the positions of arguments that share memory."),
 }
 """How a kernel is compiled. They are in the IR so that a printed kernel compiles the same way."""
+_NOUNS: dict[type, str] = {str: "a string", bool: "true or false", int: "an integer", tuple: "a list"}
+
+
+def unknown_settings(names: Sequence[str]) -> str:
+    """Return the message for names that are not settings, with the setting that each most likely means."""
+    meant = {"auto_sync": ['sync = "complete"']}  # the keyword of `@pl.jit`
+    guesses = [guess for name in names for guess in meant.get(name) or get_close_matches(name, SETTINGS, 1)]
+    fix = f"did you mean `{'` and `'.join(guesses)}`? Use" if guesses else "use"
+    return f"a kernel has no setting `{'` or `'.join(names)}`; {fix} {', '.join(SETTINGS)}"
 
 
 def is_setting(name: str, attribute: Attribute) -> bool:
@@ -88,7 +98,9 @@ class EntryOp(IRDLOperation):
         require(len(self.arg_names) == len(self.body.block.args), "each argument needs one name")
         for name in SETTINGS.keys() & self.attributes.keys():
             if not is_setting(name, self.attributes[name]):
-                raise VerifyException(f"{self.attributes[name]} is not a valid `{name}`")
+                kind = SETTINGS[name].kind
+                fix = f"use {', '.join(kind.__members__)}" if issubclass(kind, Enum) else f"give {_NOUNS[kind]}"
+                raise VerifyException(f"{self.attributes[name]} is not a valid `{name}`; {fix}")
         arch, overlapping = self.setting("arch"), self.setting("overlapping")
         require(arch in TARGETS, f"there is no architecture {arch!r}; use {' or '.join(TARGETS)}")
         positions = range(len(self.arg_names))
@@ -124,6 +136,9 @@ class EntryOp(IRDLOperation):
             parser.parse_punctuation("=")
             settings[key] = syntax.parse_value(parser, SETTINGS[key])
         extra = parser.parse_optional_attr_dict_with_keyword()
+        start = parser.pos
+        if (key := parser.parse_optional_identifier()) is not None:
+            parser.raise_error(unknown_settings([key]), start)
         body = parse_body(parser, [argument for argument, _ in named])
         op = cls(name, [arg_name for _, arg_name in named], body, **settings)
         op.attributes.update(extra.data if extra else {})

@@ -16,8 +16,9 @@ from pypto_ir.diagnostics import SourceLocation, remark
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located, refuse, source_of
 from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncDstOp
-from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, kernels
+from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import LookupOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.assign_event_ids.lifetimes import Lifetimes
 from pypto_ir.passes.assign_event_ids.relief import merge_closest, replace_by_barriers
 from pypto_ir.target import Pipe
@@ -37,7 +38,7 @@ class AssignEventIdsPass(ModulePass):
             raise ValueError(f"budget={self.budget} is not a number of event ids; use 1 to 8")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             if not kernel.cores() and any(isinstance(inner, EventOp) for inner in kernel.walk()):
                 raise refuse(kernel, "assign-event-ids works on one core at a time; run split-sections first")
             fallbacks = [place for core in kernel.cores() for place in self._assign(kernel, core)]

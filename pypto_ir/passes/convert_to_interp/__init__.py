@@ -8,9 +8,12 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.system.kernel import kernels
+from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, MutexOp
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.convert_to_interp.core import convert_core
 from pypto_ir.passes.support.editing import split_cores, substitute, take_body
+from pypto_ir.passes.verify_sync.checking import check_inserted
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,24 @@ class ConvertToInterpPass(ModulePass):
     name = "convert-to-interp"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             cores = split_cores(kernel, self.name)
             if kernel.setting("auto_mutex"):
                 raise refuse(kernel, "the kernel's auto_mutex locks are not placed yet; run insert-mutex first")
+            if _lacks_its_sync(kernel):
+                raise refuse(kernel, "the kernel asks for automatic sync, but has none yet; run insert-sync first")
+            if any(isinstance(inner, EventOp) for inner in kernel.walk()):
+                raise refuse(kernel, "the kernel's events have no ids yet; run assign-event-ids first")
             for core in cores:
                 convert_core(kernel, core)
             names = [name.data for name in kernel.arg_names]
             substitute(kernel, ProgramOp(kernel.sym_name.data, names, take_body(kernel)))
+
+
+def _lacks_its_sync(kernel: KernelOp) -> bool:
+    """Only a kernel with no sync at all is checked, so that `lower-kernel` does not prove a large one twice."""
+    if kernel.setting("sync") is SyncMode.keep:
+        return False
+    if any(isinstance(op, FlagOp | MutexOp | BarrierOp) for op in kernel.walk()):
+        return False
+    return any(finding.severity == "error" for finding in check_inserted(kernel))

@@ -6,7 +6,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.insert_cross_sync.emission import Emitter
 from pypto_ir.passes.insert_cross_sync.given import free_ids, orders_its_own_hand_overs
 from pypto_ir.passes.insert_cross_sync.hazards import CrossHazards
@@ -23,7 +24,7 @@ class InsertCrossSyncPass(ModulePass):
     name = "insert-cross-sync"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in filter(_wants_signals, list(kernels(op))):
+        for kernel in filter(_wants_signals, adopted_kernels(op)):
             joint = Joint(kernel)
             with standing_beside(kernel, joint.program):
                 Emitter(joint).emit(SignalPlanner(CrossHazards(joint)).signals())

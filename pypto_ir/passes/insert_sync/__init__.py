@@ -10,8 +10,9 @@ from pypto_ir.analysis.hazards import Hazards
 from pypto_ir.diagnostics import remark, warn
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import FlagOp
-from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
+from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode
 from pypto_ir.dialects.vf.function import CallOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.insert_sync.emission import Emitter
 from pypto_ir.passes.insert_sync.explanation import explain
 from pypto_ir.passes.insert_sync.planning import FlagPlanner
@@ -36,7 +37,7 @@ class InsertSyncPass(ModulePass):
     """Give a remark for each pair and barrier: its two lines, the bytes and the hazard."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             if kernel.setting("sync") is SyncMode.keep:
                 continue
             cores = split_cores(kernel, self.name)

@@ -8,8 +8,8 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.control import SectionOp
-from pypto_ir.dialects.system.kernel import KernelOp, kernels
-from pypto_ir.passes.legalize_kernel.adoption import adopt_functions, adopt_while_loops
+from pypto_ir.dialects.system.kernel import KernelOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.legalize_kernel.columns import mark_columns
 from pypto_ir.passes.legalize_kernel.compaction import compact_tails
 from pypto_ir.passes.legalize_kernel.features import adapt_to_target
@@ -19,8 +19,6 @@ from pypto_ir.passes.legalize_kernel.vector_functions import check_vector_functi
 from pypto_ir.passes.legalize_kernel.vector_mask import check_vector_mask
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Core, KernelKind
-
-__all__ = ["LegalizeKernelPass", "adopt_functions"]
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,7 @@ class LegalizeKernelPass(ModulePass):
     name = "legalize-kernel"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        adopt_functions(op)
-        for kernel in kernels(op):
-            adopt_while_loops(kernel)
+        for kernel in adopted_kernels(op):
             check_tile_count(kernel)
             kind = kernel.kind or _decide_kind(kernel)
             mark_columns(kernel)

@@ -11,8 +11,9 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import refuse, source_of
-from pypto_ir.dialects.system.kernel import MAX_BUFFERS, KernelOp, SyncMode, kernels
+from pypto_ir.dialects.system.kernel import MAX_BUFFERS, KernelOp, SyncMode
 from pypto_ir.dialects.tile.descriptors import AllocationOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.multi_buffer.rotation import Rotations
 from pypto_ir.passes.plan_memory.planning import Plan, space_of
 from pypto_ir.passes.plan_memory.rings import keep_carried_tiles, unplaced_tiles
@@ -30,7 +31,7 @@ class MultiBufferPass(ModulePass):
     """How many buffers, in the place of each kernel's `multi_buffer`."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             count = kernel.setting("multi_buffer") if self.count is None else self.count
             if not 1 <= count <= MAX_BUFFERS:
                 raise refuse(kernel, f"a tile cannot have {count} buffers; use 1 to {MAX_BUFFERS}")

@@ -6,8 +6,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from pypto_ir.dialects.system.kernel import kernels
 from pypto_ir.dialects.tile.descriptors import MakeGroupOp, MakeTileOp
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.plan_memory.bounds import check_bounds
 from pypto_ir.passes.plan_memory.overflow import overflow_error
 from pypto_ir.passes.plan_memory.planning import Plan
@@ -22,7 +22,7 @@ class PlanMemoryPass(ModulePass):
     name = "plan-memory"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in filter(unplaced_tiles, kernels(op)):
+        for kernel in filter(unplaced_tiles, adopted_kernels(op)):
             keep_carried_tiles(kernel)
             plan = Plan(kernel)
             if plan.overflowing:

@@ -9,7 +9,8 @@ from xdsl.passes import ModulePass
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexOp
-from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
+from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.strip_sync.relays import record_relays
 from pypto_ir.passes.support.editing import discard, program_ops
 
@@ -21,7 +22,7 @@ class StripSyncPass(ModulePass):
     name = "strip-sync"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        for kernel in adopted_kernels(op):
             if kernel.setting("sync") is SyncMode.replace:
                 _strip(ctx, kernel)
                 kernel.configure(sync=SyncMode.complete)

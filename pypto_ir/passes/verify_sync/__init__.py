@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
@@ -15,6 +16,7 @@ from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.pipe import EventOp, WaitCrossCoreOp
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
+from pypto_ir.passes.adoption import adopt_functions
 from pypto_ir.passes.stages import stages_to_final_ids
 from pypto_ir.passes.verify_sync.checking import check_inserted, check_whole
 from pypto_ir.passes.verify_sync.problems import Answer, Verdict
@@ -51,6 +53,9 @@ def verify_sync(module: ModuleOp) -> Verdict:
 
 def _inserted_findings(module: ModuleOp) -> tuple[Finding, ...]:
     findings: list[Finding] = []
+    if any(isinstance(op, func.FuncOp) for op in module.ops):
+        module = module.clone()  # a check leaves its input as it is
+        adopt_functions(module)
     for kernel in kernels(module):
         if kernel.setting("sync") is SyncMode.keep:
             continue

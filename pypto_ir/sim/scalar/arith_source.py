@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 
 from pypto_ir.sim.scalar import arithmetic
 from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, width_of
+from pypto_ir.sim.scalar.math_functions import MATH_FUNCTIONS
 
 HELPERS = {
     name: getattr(arithmetic, name)
@@ -107,6 +108,8 @@ def arith_source(
         return None
     if isinstance(op, arith.BitcastOp):
         return [f"{results[0]} = {name_of(partial(arithmetic.reinterpret, types[0], types[1]))}({operands[0]})"]
+    if (function := MATH_FUNCTIONS.get(op.name)) is not None:
+        return [f"{results[0]} = {name_of(ROUNDINGS[types[-1]])}({name_of(function)}({', '.join(operands)}))"]
     templates = _EXACT.get(type(op)) or _TO_BE_FITTED.get(type(op))
     if isinstance(op, arith.CmpiOp):
         templates = [_INTEGER_PREDICATES[arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]]]

@@ -1,28 +1,28 @@
-// RUN: pypto-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics
 
 system.kernel @k() {
-  // CHECK: error: tile.make: the result must be a !tile.buf
+  // expected-error @+1 {{tile.make: the result must be a !tile.buf}}
   %t = tile.make addr = 0 : index
 }
 
 // -----
 
 system.kernel @k() {
-  // CHECK: error: {{.*}}a tile cannot be in DDR
+  // expected-error @+1 {{a tile cannot be in DDR}}
   %t = tile.make : !tile.buf<8x64xfp32, DDR, ND>
 }
 
 // -----
 
 system.kernel @k() {
-  // CHECK: error: tile.make_group: the group has 2 tiles; give one address for each
+  // expected-error @+1 {{tile.make_group: the group has 2 tiles; give one address for each}}
   %g = tile.make_group addrs = [0] : !tile.group<2 of 8x64xfp32, Vec, ND>
 }
 
 // -----
 
 system.kernel @k() {
-  // CHECK: error: tile.make_group: the tiles have unequal numbers of mutex ids
+  // expected-error @+1 {{tile.make_group: the tiles have unequal numbers of mutex ids}}
   %g = tile.make_group mutex_ids = [[0], [1, 2]] : !tile.group<2 of 8x64xfp32, Vec, ND>
 }
 
@@ -30,7 +30,7 @@ system.kernel @k() {
 
 system.kernel @k() {
   %g = tile.make_group addrs = [0, 4096] : !tile.group<2 of 8x64xfp32, Vec, ND>
-  // CHECK: error: tile.slot: the group has no slot 2; use 0 to 1
+  // expected-error @+1 {{tile.slot: the group has no slot 2; use 0 to 1}}
   %t = tile.slot %g, 2
 }
 
@@ -38,7 +38,7 @@ system.kernel @k() {
 
 system.kernel @k() {
   %t = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
-  // CHECK: error: `group` must be a tile group
+  // expected-error @+1 {{`group` must be a tile group}}
   %u = tile.next %t
 }
 
@@ -46,7 +46,7 @@ system.kernel @k() {
 
 system.kernel @k() {
   %t = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
-  // CHECK: error: tile.set_validshape: valid size 9 does not fit a 8x64 tile
+  // expected-error @+1 {{tile.set_validshape: valid size 9 does not fit a 8x64 tile}}
   tile.set_validshape %t, [9, 64]
 }
 
@@ -54,7 +54,7 @@ system.kernel @k() {
 
 system.kernel @k() {
   %t = tile.make : !tile.buf<16x16xfp16, Mat, NZ>
-  // CHECK: error: tile.subview: a NZ tile in Mat cannot be sliced
+  // expected-error @+1 {{tile.subview: a NZ tile in Mat cannot be sliced}}
   %s = tile.subview %t, [0, 0], [8, 8]
 }
 
@@ -62,34 +62,34 @@ system.kernel @k() {
 
 system.kernel @k() {
   %t = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
-  // CHECK: error: tile.reinterpret: the result must be a tile in the same memory
+  // expected-error @+1 {{tile.reinterpret: the result must be a tile in the same memory}}
   %m = tile.reinterpret %t : !tile.buf<16x16xfp16, Mat, NZ>
 }
 
 // -----
 
 system.kernel @k(%x: !tile.tensor<64x64xfp32>) {
-  // CHECK: error: tile.dim: a 2-D tensor has no axis 2
+  // expected-error @+1 {{tile.dim: a 2-D tensor has no axis 2}}
   %n = tile.dim %x, 2
 }
 
 // -----
 
 system.kernel @k(%x: !tile.tensor<64x64xfp32>) {
-  // CHECK: error: tile.set_stride: it takes two numbers
+  // expected-error @+1 {{tile.set_stride: it takes two numbers}}
   tile.set_stride %x, [1], of_tile = true
 }
 
 // -----
 
 system.kernel @k(%x: !tile.tensor<64x64xfp32>) {
-  // CHECK: error: tile.make_tensor: the result must be a tensor of this shape
+  // expected-error @+1 {{tile.make_tensor: the result must be a tensor of this shape}}
   %v = tile.make_tensor %x, [8, 8] : !tile.tensor<64x64xfp32>
 }
 
 // -----
 
 system.kernel @k(%p: !tile.ptr<int4>) {
-  // CHECK: error: tile.addptr: a pointer to int4 cannot move by elements
+  // expected-error @+1 {{tile.addptr: a pointer to int4 cannot move by elements}}
   %q = tile.addptr %p, 1
 }

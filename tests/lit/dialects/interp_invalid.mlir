@@ -1,6 +1,6 @@
-// RUN: pypto-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics
 
-// CHECK: error: interp.program: a program needs a system.core
+// expected-error @+1 {{interp.program: a program needs a system.core}}
 interp.program @k() kind = vector {}
 
 // -----
@@ -8,7 +8,7 @@ interp.program @k() kind = vector {}
 interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
   system.core vector {
     %t = interp.tile 0, [8, 64] : !tile.buf<8x64xfp32, Vec, ND>
-    // CHECK: error: interp.issue: tile.load runs on MTE2; issue it there
+    // expected-error @+1 {{interp.issue: tile.load runs on MTE2; issue it there}}
     interp.issue V tile.load %t, %x, [0, 0]
   }
 }
@@ -17,7 +17,7 @@ interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
 
 interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
   system.core vector {
-    // CHECK: error: system.block is not an instruction
+    // expected-error @+1 {{system.block is not an instruction}}
     interp.issue S system.block
   }
 }
@@ -26,7 +26,7 @@ interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
 
 interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
   system.core vector {
-    // CHECK: error: interp.tile: a valid shape has two sizes
+    // expected-error @+1 {{interp.tile: a valid shape has two sizes}}
     %t = interp.tile 0, [8] : !tile.buf<8x64xfp32, Vec, ND>
   }
 }
@@ -35,7 +35,7 @@ interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
 
 interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
   system.core vector {
-    // CHECK: error: interp.tensor: the ranks differ
+    // expected-error @+1 {{interp.tensor: the ranks differ}}
     %v = interp.tensor 0, [64, 64], [1] : !tile.tensor<64x64xfp32>
   }
 }
@@ -45,7 +45,7 @@ interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
 interp.program @k(%x: !tile.tensor<64x64xfp32>) kind = vector {
   system.core vector {
     %v = interp.tensor 0, [64, 64], [64, 1] : !tile.tensor<64x64xfp32>
-    // CHECK: error: interp.address: it takes a program argument
+    // expected-error @+1 {{interp.address: it takes a program argument}}
     %a = interp.address %v
   }
 }

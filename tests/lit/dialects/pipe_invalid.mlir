@@ -1,34 +1,34 @@
-// RUN: pypto-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics
 
 system.kernel @k() {
-  // CHECK: error: expected one of S, V, M, MTE1, MTE2, MTE3, FIX, ALL
+  // expected-error @+1 {{expected one of S, V, M, MTE1, MTE2, MTE3, FIX, ALL}}
   pipe.sync_src MTE2 -> MTE9, 0
 }
 
 // -----
 
 system.kernel @k(%f: f32) {
-  // CHECK: error: pipe.sync_dst: {{.*}}index
+  // expected-error-re @+1 {{pipe.sync_dst: {{.*}}index}}
   pipe.sync_dst MTE2 -> V, %f
 }
 
 // -----
 
 system.kernel @k() {
-  // CHECK: error: pipe.mutex_lock cannot run on ALL
+  // expected-error @+1 {{pipe.mutex_lock cannot run on ALL}}
   pipe.mutex_lock ALL, [0]
 }
 
 // -----
 
 system.kernel @k() {
-  // CHECK: error: pipe.set_cross_core has no further parameter `mode`
+  // expected-error @+1 {{pipe.set_cross_core has no further parameter `mode`}}
   pipe.set_cross_core V, 0, mode = HARD
 }
 
 // -----
 
 system.kernel @k() {
-  // CHECK: error: pipe.event: the event has no slot 2
+  // expected-error @+1 {{pipe.event: the event has no slot 2}}
   %e = pipe.event 0, slot = 2, slots = 2
 }

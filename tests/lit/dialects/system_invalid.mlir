@@ -1,7 +1,7 @@
-// RUN: pypto-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics
 
 system.kernel @k() {
-  // CHECK: error: system.break has nothing here to exit
+  // expected-error @+1 {{system.break has nothing here to exit}}
   system.break
 }
 
@@ -9,7 +9,7 @@ system.kernel @k() {
 
 system.kernel @k() {
   system.loop {
-    // CHECK: error: system.leave has nothing here to exit
+    // expected-error @+1 {{system.leave has nothing here to exit}}
     system.leave
   }
 }
@@ -18,7 +18,7 @@ system.kernel @k() {
 
 system.kernel @k(%n: index) {
   %r = system.loop carry(%a = %n) {
-    // CHECK: error: system.continue must pass (index) to its system.loop
+    // expected-error @+1 {{system.continue must pass (index) to its system.loop}}
     system.continue
   }
 }
@@ -26,7 +26,7 @@ system.kernel @k(%n: index) {
 // -----
 
 system.kernel @k(%n: index) {
-  // CHECK: error: system.return: a kernel returns nothing
+  // expected-error @+1 {{system.return: a kernel returns nothing}}
   system.return %n
 }
 
@@ -35,7 +35,7 @@ system.kernel @k(%n: index) {
 system.kernel @k(%go: i1) {
   scf.if %go {
     system.scope {
-      // CHECK: error: system.return cannot jump out of scf.if
+      // expected-error @+1 {{system.return cannot jump out of scf.if}}
       system.return
     }
   }
@@ -44,27 +44,27 @@ system.kernel @k(%go: i1) {
 // -----
 
 system.kernel @k() {
-  // CHECK: error: expected one of cube, vector
+  // expected-error @+1 {{expected one of cube, vector}}
   system.section scalar {
   }
 }
 
 // -----
 
-// CHECK: error: system.kernel: the cores must match the kernel's `kind`
+// expected-error @+1 {{system.kernel: the cores must match the kernel's `kind`}}
 system.kernel @k() kind = cube {
   system.core vector {}
 }
 
 // -----
 
-// CHECK: error: system.kernel: there is no architecture 'z80'
+// expected-error @+1 {{system.kernel: there is no architecture 'z80'}}
 system.kernel @k() arch = "z80" {}
 
 // -----
 
 system.kernel @k(%n: index, %f: f32) {
-  // CHECK: error: system.choose: the values have different types
+  // expected-error @+1 {{system.choose: the values have different types}}
   %r = system.choose 0, values = [%n, %f]
 }
 
@@ -72,6 +72,6 @@ system.kernel @k(%n: index, %f: f32) {
 
 system.kernel @k(%f: f32) {
   %c = system.make_cells : !system.cells<1 of index>
-  // CHECK: error: system.set_cell: the cells hold index, not f32
+  // expected-error @+1 {{system.set_cell: the cells hold index, not f32}}
   system.set_cell %c, 0, %f
 }

@@ -1,10 +1,10 @@
-// RUN: pypto-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: pypto-opt %s --split-input-file --verify-diagnostics
 
 vf.func @f(%x: !vf.ptr<fp32>, %y: !vf.ptr<fp16>) {
   %m = vf.create_mask
   %a = vf.load_align %x
   %b = vf.load_align %y
-  // CHECK: error: vf.add: the dtypes differ: `src0` is fp32, `src1` is fp16
+  // expected-error @+1 {{vf.add: the dtypes differ: `src0` is fp32, `src1` is fp16}}
   %c = vf.add %a, %b, %m
 }
 
@@ -13,7 +13,7 @@ vf.func @f(%x: !vf.ptr<fp32>, %y: !vf.ptr<fp16>) {
 vf.func @f(%x: !vf.ptr<fp32>) {
   %m = vf.create_mask
   %a = vf.load_align %x
-  // CHECK: error: vf.add: `target` goes with mode = MERGING
+  // expected-error @+1 {{vf.add: `target` goes with mode = MERGING}}
   %c = vf.add %a, %a, %m, mode = MERGING
 }
 
@@ -22,7 +22,7 @@ vf.func @f(%x: !vf.ptr<fp32>) {
 vf.func @f(%x: !vf.ptr<hf8>) {
   %m = vf.create_mask
   %a = vf.load_align %x
-  // CHECK: error: vf.mul has no hf8 form
+  // expected-error @+1 {{vf.mul has no hf8 form}}
   %c = vf.mul %a, %a, %m
 }
 
@@ -30,20 +30,20 @@ vf.func @f(%x: !vf.ptr<hf8>) {
 
 vf.func @f(%x: !vf.ptr<fp32>) {
   %a = vf.load_align %x
-  // CHECK: error: vf.store_align: two sources go with an INTLV `dist`
+  // expected-error @+1 {{vf.store_align: two sources go with an INTLV `dist`}}
   vf.store_align %x, %a, dist = INTLV
 }
 
 // -----
 
 vf.func @f(%s: f32) {
-  // CHECK: error: a scalar does not say what the lanes are
+  // expected-error @+1 {{a scalar does not say what the lanes are}}
   %a = vf.full %s
 }
 
 // -----
 
-// CHECK: error: vf.func: pipe.barrier cannot run in a vector function
+// expected-error @+1 {{vf.func: pipe.barrier cannot run in a vector function}}
 vf.func @f() {
   pipe.barrier ALL
 }
@@ -51,14 +51,14 @@ vf.func @f() {
 // -----
 
 system.kernel @k() {
-  // CHECK: error: vf.create_mask works on registers; move it into a vf.func
+  // expected-error @+1 {{vf.create_mask works on registers; move it into a vf.func}}
   %m = vf.create_mask
 }
 
 // -----
 
 system.kernel @k() {
-  // CHECK: error: vf.call: there is no vf.func @missing
+  // expected-error @+1 {{vf.call: there is no vf.func @missing}}
   vf.call @missing, []
 }
 
@@ -66,6 +66,6 @@ system.kernel @k() {
 
 vf.func @f(%x: !vf.ptr<fp32>) {}
 system.kernel @k(%n: index) {
-  // CHECK: error: vf.call: @f takes (!vf.ptr<fp32>)
+  // expected-error @+1 {{vf.call: @f takes (!vf.ptr<fp32>)}}
   vf.call @f, [%n]
 }

@@ -1,11 +1,11 @@
-// RUN: pypto-opt %s -p convert-to-interp --split-input-file --verify-diagnostics | filecheck %s
+// RUN: pypto-opt %s -p convert-to-interp --split-input-file --verify-diagnostics
 
-// CHECK: error: convert-to-interp needs one body for each kind of core; run split-sections first
+// expected-error @+1 {{convert-to-interp needs one body for each kind of core; run split-sections first}}
 system.kernel @k() {}
 
 // -----
 
-// CHECK: error: the kernel's auto_mutex locks are not placed yet; run insert-mutex first
+// expected-error @+1 {{the kernel's auto_mutex locks are not placed yet; run insert-mutex first}}
 system.kernel @k() kind = vector auto_mutex = true {
   system.core vector {}
 }
@@ -14,7 +14,7 @@ system.kernel @k() kind = vector auto_mutex = true {
 
 system.kernel @k() kind = vector {
   system.core vector {
-    // CHECK: error: this tile has no address
+    // expected-error @+1 {{this tile has no address}}
     %t = tile.make : !tile.buf<8x64xfp32, Vec, ND>
     tile.exp %t, %t
   }
@@ -25,7 +25,7 @@ system.kernel @k() kind = vector {
 system.kernel @k() kind = vector {
   system.core vector {
     %t = system.undefined : !tile.buf<8x64xfp32, Vec, ND>
-    // CHECK: error: an operand of this tile.exp is not defined on the vector core
+    // expected-error @+1 {{an operand of this tile.exp is not defined on the vector core}}
     tile.exp %t, %t
   }
 }

@@ -59,5 +59,5 @@ system.kernel @switched_off(%x: !tile.tensor<64x64xfp32>) kind = vector {
 
 // -----
 
-// CHECK: error: insert-mutex needs one body for each kind of core; run split-sections first
+// expected-error @+1 {{insert-mutex needs one body for each kind of core; run split-sections first}}
 system.kernel @unsplit() auto_mutex = true {}

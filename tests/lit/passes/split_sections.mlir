@@ -96,5 +96,5 @@ system.kernel @constant_branch() kind = vector {
 
 // -----
 
-// CHECK: error: the kernel's kind is not decided; run legalize-kernel first
+// expected-error @+1 {{the kernel's kind is not decided; run legalize-kernel first}}
 system.kernel @undecided() {}

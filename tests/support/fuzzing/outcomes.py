@@ -11,13 +11,15 @@ import numpy as np
 
 import pypto_ir
 from pypto_ir import embed
-from pypto_ir.dialects.parsing import make_context, print_module
+from pypto_ir.dialects.parsing import print_module
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.emit import get_all_targets
 from pypto_ir.frontend.value import orchestration
+from pypto_ir.passes.adoption import adopt_functions
 from pypto_ir.sim.numerics import numpy_dtype
-from pypto_ir.tools.kernels import entries, functions_to_kernels
+from pypto_ir.tools.kernels import entries
 
 CPU_SECONDS = 5
 _TRIPS = 300
@@ -81,7 +83,7 @@ def run_text(text, sync):
 def run_module(module, sync):
     """Export and simulate. A refusal by one does not keep the input from the other."""
     refusals = []
-    functions_to_kernels(module)
+    adopt_functions(module)
     for step in (_export, _simulate):
         try:
             step(module.clone(), sync)

@@ -95,7 +95,18 @@ def test_wrong_arguments_are_named(x, arguments, message, lowered):
         (lambda t, x: embed.build("system.for"), "use func, scf"),
         (lambda t, x: embed.build("tile.load", t, x), r"it takes \(dst_tile, src_tensor, offsets"),
         (lambda t, x: embed.build("tile.add", t, t, t, lhs=t), "wrong arguments"),
-        (lambda t, x: embed.build("tile.add", t, t, 2.0), "`rhs` needs a value such as that of an arith.ConstantOp"),
+        (lambda t, x: embed.build("tile.add", t, t, "2"), "`rhs` needs a value, not '2'"),
+        (lambda t, x: embed.build("tile.neg", t, 2.0), "`src` needs a value, not 2.0"),
+        (lambda t, x: embed.constant(2.5, IndexType()), "not a constant of type index"),
+        (lambda t, x: embed.constant(1 << 70), "does not fit index"),
+        (lambda t, x: embed.loop(0, 8, 0), "cannot step by 0"),
+        (lambda t, x: embed.loop(0, t), "`stop` is a value of type !tile.buf"),
+        (lambda t, x: embed.branch(True), "`condition` is a bool; give an i1 value"),
+        (lambda t, x: embed.otherwise(t), "otherwise needs a branch"),
+        (lambda t, x: embed.tile_type((8, 64), "fp32", valid=(9, 64)), "does not fit a 8x64 tile"),
+        (lambda t, x: embed.tile_type((8, 64), "fp32", valid=8), "give two integers"),
+        (lambda t, x: embed.tile_type((8, 64), "fp32", pad="one"), "use one of null, zero, max, min"),
+        (lambda t, x: embed.group_type(2, x.type), "give an int and a type from tile_type"),
         (lambda t, x: embed.build("tile.load", t, x, [0.5, 0]), "`offsets` needs an int or an index value, not 0.5"),
         (lambda t, x: embed.build("tile.load", t, x, 0), "`offsets` needs a list"),
         (lambda t, x: embed.build("tile.neg", t, embed.build("tile.neg", t, t)), "tile.neg, which has 0 results"),
@@ -174,3 +185,28 @@ def test_verifying_sync_leaves_a_function_as_it_is():
     before = embed.to_text(module)
     embed.run_passes(module, "verify-sync")
     assert embed.to_text(module) == before
+
+
+def test_loops_branches_and_literals(x):
+    whole = embed.tensor_type((32, 64), "fp32")
+    kernel = func.FuncOp("k", ([embed.tensor_type((8, 64), "fp32"), whole, IndexType()], []))
+    kernel.attributes["sync"] = StringAttr("complete")
+    with ImplicitBuilder(kernel.body) as (source, destination, limit):
+        with embed.loop(24, 0, -8) as row:
+            tile = embed.build("tile.make", result_type=embed.tile_type((8, 64), "fp32"))
+            embed.build("tile.load", tile, source, [0, 0])
+            with embed.branch(arith.CmpiOp(row, limit, "slt")) as is_low:
+                embed.build("tile.mul", tile, tile, 0.5)
+            with embed.otherwise(is_low):
+                embed.build("tile.add", tile, tile, 3)
+            embed.build("tile.store", destination, tile, [row, 0])
+        func.ReturnOp()
+    given, out = x[:8].copy(), np.zeros((32, 64), np.float32)
+    assert not embed.simulate(ModuleOp([kernel]), given, out, 16).findings
+    assert (out == np.vstack([0 * given, given / 2, given + 3, given + 3])).all()
+
+
+def test_every_field_of_a_tiles_type():
+    tile = embed.tile_type((16, 32), "fp16", "Left", "NZ", valid=(3, -1), pad="zero", compact=1)
+    fields = "16x32xfp16, Left, NZ, valid = [3, -1], pad = zero, compact = 1"
+    assert (str(tile), str(embed.group_type(2, tile))) == (f"!tile.buf<{fields}>", f"!tile.group<2 of {fields}>")

@@ -166,6 +166,13 @@ def test_another_packages_dialect_and_pass_work_with_ours(python, plug_in, progr
         assert expected in result.stdout, result.stderr
 
 
+def test_pypto_opt_loads_a_plug_in_from_a_file(python, plug_in, tmp_path):
+    shutil.rmtree(tmp_path / "scan-1.dist-info")
+    flags = ["--load-pass-plugin", "plug_in.py", "-p", "hello,lower-kernel"]
+    result = python("-m", "pypto_ir.tools.opt", "scan.mlir", *flags)
+    assert "hello from a plug-in" in result.stdout and "interp.issue V scan.prefix_sum" in result.stdout, result.stderr
+
+
 def test_pypto_run_has_another_packages_ops_types_and_attributes(python, plug_in, tmp_path):
     path = tmp_path / "scan.mlir"
     path.write_text(f"builtin.module attributes {{a = #mark.value, b = !kind.type}} {{\n{path.read_text()}}}")
@@ -173,13 +180,6 @@ def test_pypto_run_has_another_packages_ops_types_and_attributes(python, plug_in
     result = python("-m", "pypto_ir.tools.run", "scan.mlir", "--arg", "x=x.npy", "--save", "y=y.npy")
     assert result.returncode == 0, result.stderr
     assert (np.load(tmp_path / "y.npy") == np.arange(128, 0, -1)).all()
-
-
-def test_pypto_run_looks_for_no_plug_in_without_need(python, tmp_path):
-    (tmp_path / "k.mlir").write_text("func.func @k() {\n%0 = arith.constant 0 : index\nreturn\n}")
-    result = python("-c", "import sys; from pypto_ir.tools.run import main; print(main(), *sys.modules)", "k.mlir")
-    status, *loaded = result.stdout.split()
-    assert status == "0" and "xdsl.universe" not in loaded
 
 
 def test_the_launches_of_a_worker_that_crashes_are_kept(python, suite, tmp_path):

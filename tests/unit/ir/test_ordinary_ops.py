@@ -19,7 +19,7 @@ from pypto_ir import embed
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.declaration import DeclaredOp, OperandParam, OptionParam
 from pypto_ir.dialects.declaration.attributes import enum_attribute
-from pypto_ir.dialects.parsing import make_context
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.tile.elementwise import AddOp
 from pypto_ir.dialects.tile.transfer import LoadOp
 

@@ -16,7 +16,7 @@ import pypto_ir
 import pypto_ir.language as pl
 from pypto_ir import embed
 from pypto_ir.dialects import get_all_dialects
-from pypto_ir.dialects.parsing import make_context
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.structure import ancestors, as_loop
 
 

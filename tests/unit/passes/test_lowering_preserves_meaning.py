@@ -4,7 +4,8 @@ import pytest
 from support.descriptor_kernels import KernelWriter
 from support.descriptor_model import Model, dense
 
-from pypto_ir.dialects.parsing import make_context, parse_module, print_module
+from pypto_ir.dialects.parsing import parse_module, print_module
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 

@@ -6,7 +6,8 @@ from xdsl.dialects.builtin import UnknownLoc
 
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.dialects.parsing import make_context, parse_module, print_module
+from pypto_ir.dialects.parsing import parse_module, print_module
+from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 
