@@ -21,3 +21,20 @@ def warn_of_zero_divisors(machine: Machine, divisors: Array) -> None:
 
 def relu(values: Array) -> Array:
     return np.maximum(values, 0)
+
+
+def keeping_nans(function: np.ufunc, values: Array) -> Array:
+    """NumPy's `exp` and `log` turn every NaN into the usual one, which would hide that it was poison."""
+    result: Array = function(values)
+    if values.size and np.isnan(values.max()):
+        np.copyto(result, values, where=np.isnan(values))
+    return result
+
+
+def extremum(function: np.ufunc, values: Array, axis: int, keepdims: bool) -> Array:
+    """Reduce by `np.maximum` or `np.minimum`. A line with a NaN gives its first one, so poison stays poison."""
+    result: Array = function.reduce(values, axis=axis, keepdims=keepdims)
+    if (lost := np.isnan(result)).any():
+        first = np.take_along_axis(values, np.isnan(values).argmax(axis, keepdims=True), axis)
+        np.copyto(result, first.reshape(result.shape), where=lost)
+    return result

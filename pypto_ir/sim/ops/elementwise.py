@@ -7,7 +7,7 @@ import numpy as np
 
 from pypto_ir.dialects.tile import elementwise as ops
 from pypto_ir.sim.numerics import Array, narrow, widen, widened_scalar
-from pypto_ir.sim.ops.arithmetic import divide, relu, warn_of_zero_divisors
+from pypto_ir.sim.ops.arithmetic import divide, keeping_nans, relu, warn_of_zero_divisors
 from pypto_ir.sim.ops.conversions import write_converted
 from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Machine, Move, implements
@@ -34,8 +34,8 @@ _FORMULAS: dict[type[ops.ElementwiseOp], _Formula] = {
     ops.AbsOp: np.abs,
     ops.NegOp: np.negative,
     ops.ReluOp: relu,
-    ops.ExpOp: np.exp,
-    ops.LogOp: np.log,
+    ops.ExpOp: partial(keeping_nans, np.exp),
+    ops.LogOp: partial(keeping_nans, np.log),
     ops.SqrtOp: np.sqrt,
     ops.RsqrtOp: lambda values: 1 / np.sqrt(values),
     ops.RecipOp: np.reciprocal,

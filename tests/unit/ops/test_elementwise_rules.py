@@ -172,6 +172,13 @@ CASES = {
         "a = make(8, 64); pl.sqrt(a, a); pl.cast(make(8, 64, 'FP16'), a)",
         "warning unsettled: .*keeps a NaN",
     ),
+    "a NaN, but not a softmax of poison": (
+        "a5",
+        "a = make(8, 64); pl.expands(a, -1.0); pl.log(a, a); pl.cast(make(8, 64, 'FP16'), a)",
+        "a, c = make(8, 64), make(8, 1); pl.row_max(c, a, make(8, 64)); pl.row_expand(a, c); pl.exp(a, a); "
+        "pl.log(a, a); pl.cast(make(8, 64, 'FP16'), a)",
+        "warning unsettled: .*keeps a NaN",
+    ),
     "a lost vector mask": (
         "a5",
         MASK.format("pl.set_vec_mask(0, 7); for i in pl.range(2):;   masked(a);   pl.abs(a, a); pl.reset_mask()"),
