@@ -1,6 +1,7 @@
 """Reports the kernels that count on a reference where the device makes a copy, or may make one."""
 
 from collections.abc import Collection, Sequence
+from itertools import dropwhile
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -14,6 +15,19 @@ from pypto_ir.dialects.tile.descriptors import SetValidShapeOp, SnapshotOp
 
 def _users(values: Sequence[SSAValue], kind: type[Operation] = Operation) -> list[Operation]:
     return [use.operation for value in values for use in value.uses if isinstance(use.operation, kind)]
+
+
+def _with_loops(op: Operation) -> Operation:
+    """Return the outermost loop around `op`, or `op` itself. Nothing before that can run after `op`."""
+    start, outer = op, op.parent_op()
+    while outer is not None:
+        start, outer = outer if isinstance(outer, CarryingOp) else start, outer.parent_op()
+    return start
+
+
+def _reachable_from(ops: Sequence[Operation], body: Block) -> set[Operation]:
+    starts = set(map(_with_loops, ops))
+    return set(dropwhile(lambda op: op not in starts, body.walk()))
 
 
 def check_tile_tables(body: Block) -> None:
@@ -32,7 +46,8 @@ def check_tile_tables(body: Block) -> None:
             "a run-time index into a list of tiles gives a copy, so this leaves the valid shape of the tile itself as "
             "it was; loop with `for tile in tiles`, or use a tile group"
         )
-        by_name = _users([copy.source], Instruction)
+        later = _reachable_from(setters, body)
+        by_name = [op for op in _users([copy.source], Instruction) if op in later]
         copied_again = [op for op in _users([copy.source], SnapshotOp) if op is not copy and op.results[0].first_use]
         if len(setters) == len(_users(chosen)) and (by_name or copied_again):  # nothing reads what it sets
             raise refuse(setters[0], f"set_validshape: {message}")
@@ -49,9 +64,7 @@ def check_merged_structs(body: Block, merges: Sequence[tuple[Operation, Collecti
     for merge, cells in merges:
         if merge not in order:  # its translation was taken back
             continue
-        start, outer = merge, merge.parent_op()
-        while outer is not None:
-            start, outer = outer if isinstance(outer, CarryingOp) else start, outer.parent_op()
+        start = _with_loops(merge)
         carried = [argument for region in merge.regions for argument in region.block.args]
         writes = [op for op in _users([*cells, *carried], SetCellOp) if order.get(op, -1) > order[start]]
         # A branch makes its copy, if it does, after the writes in its own arms.

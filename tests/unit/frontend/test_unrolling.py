@@ -56,3 +56,8 @@ def test_a_valid_shape_that_only_some_uses_see_is_a_warning():
 def test_a_kernel_that_keeps_to_the_index_is_clean():
     body = "\n    pl.load(both[i], x, [0, 0])\n    pl.store(out, both[i], [3 * i, 0])"
     assert launch(THROUGH_AN_INDEX + body) == ([1, 1, 1, 1, 1, 1, 0, 0], [])
+
+
+def test_a_tile_may_be_used_by_name_before_its_copy_is_narrowed():
+    body = "\n    pl.load(both[i], x, [0, 0])\n    pl.store(out, both[i], [3 * i, 0])"
+    assert launch("pl.expands(a, 0.0)\n" + THROUGH_AN_INDEX + body) == ([1, 1, 1, 1, 1, 1, 0, 0], [])
