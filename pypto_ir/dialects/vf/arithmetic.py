@@ -53,7 +53,8 @@ class BinaryOp(MaskedOp, _TwoSources):
     def violations(self) -> Iterator[Violation]:
         yield from super().violations()
         if self.MERGES and self.target is not None and not isinstance(self.src1.type, RegisterType):
-            yield Violation(f"{self.name} cannot merge with a scalar on the device; put it in a register with vf.full")
+            cause = f"{self.name} has no documented merging form with a scalar"
+            yield Violation(f"{cause}; put it in a register with vf.full", warns=True)
 
 
 @declare

@@ -129,7 +129,8 @@ class AsTypeOp(PureOp):
         modes = _ROUNDING.get((source, self.dtype), _COMMON_ROUNDING)
         if self.round_mode is not None and self.round_mode not in modes:
             fix = f"use {' or '.join(mode.name for mode in modes)}"
-            yield Violation(f"vf.astype has no {self.round_mode.name} from {source} to {self.dtype}; {fix}")
+            cause = f"vf.astype has no documented {self.round_mode.name} from {source} to {self.dtype}"
+            yield Violation(f"{cause}, so the device may round otherwise; {fix}", warns=True)
 
 
 @declare

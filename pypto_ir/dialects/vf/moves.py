@@ -71,7 +71,7 @@ class MoveOp(PureOp):
     def violations(self) -> Iterator[Violation]:
         yield from super().violations()
         if self.preg is not None and self.target is None and isinstance(self.src.type, RegisterType):
-            yield Violation("vf.move cannot zero lanes on the device; use MERGING, or vf.select")
+            yield Violation("vf.move has no documented zeroing form; use MERGING, or vf.select", warns=True)
 
 
 @declare

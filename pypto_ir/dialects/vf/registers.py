@@ -123,7 +123,7 @@ class RegisterOp(DeclaredOp):
     TOLERATED: ClassVar[tuple[DType, ...]] = ()
     """Undocumented dtypes that draw only a warning, since the device is known to handle lanes like them."""
     MERGES: ClassVar[bool] = False
-    """Whether the device has the op's merging form."""
+    """Whether the op's merging form is documented. pto-isa uses others too, so they draw only a warning."""
     KEYWORDS: ClassVar[Mapping[str, str]] = {}
     """Other names that a kernel may give to parameters."""
     DTYPE_SPARES_SOURCES: ClassVar[bool] = False
@@ -154,7 +154,8 @@ class RegisterOp(DeclaredOp):
             lacks = "no documented" if warns else "no"
             yield Violation(f"{self.name} has {lacks} {dtype} {form}; use one of {', '.join(known)}", warns)
         if not self.MERGES and getattr(self, "mode", None) is MergeMode.MERGING:
-            yield Violation(f"{self.name} cannot merge on the device; use ZEROING, and then vf.select or vf.move")
+            fix = "use ZEROING, and then vf.select or vf.move"
+            yield Violation(f"{self.name} has no documented merging form; {fix}", warns=True)
 
     def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
         """For an op that makes a mask: a bound on its highest set bit, plus one. `bound` gives that of a mask too."""

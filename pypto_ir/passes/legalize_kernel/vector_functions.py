@@ -48,4 +48,6 @@ def _check_staging(
             live.add(op.staging)
             if len(live) > STAGING_REGISTERS:
                 cause = f"{op.name} needs a staging register while all {STAGING_REGISTERS} are in use"
-                raise refuse(op, f"{cause}; finish one stream of unaligned accesses before the next starts")
+                fix = "finish one stream of unaligned accesses before the next starts"
+                warn("invalid", f"{cause}; {fix}", source_of(op))
+                return

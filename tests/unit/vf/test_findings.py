@@ -73,10 +73,10 @@ def assert_one(findings, start, words):
         ("vf.relu(a, every, dtype=I16)", "error", "no int16 form"),
         ("vf.axpy(a, 2, every, dtype=I32)", "error", "no int32 form with a scalar"),
         ("vf.reduce_max(vf.bit_cast(a, BF16), every)", "error", "no bf16 form"),
-        ("vf.mul(a, a, every, mode=MERGING)", "error", "cannot merge"),
-        ("vf.adds(a, 1.0, every, mode=MERGING)", "error", "cannot merge with a scalar"),
-        ("vf.move(a, every, mode=ZEROING)", "error", "cannot zero"),
-        ("vf.astype(a, every, dtype=BF16, round_mode=CAST_ODD)", "error", "no CAST_ODD from fp32 to bf16"),
+        ("vf.mul(a, a, every, mode=MERGING)", "warning", "no documented merging form"),
+        ("vf.adds(a, 1.0, every, mode=MERGING)", "warning", "merging form with a scalar"),
+        ("vf.move(a, every, mode=ZEROING)", "warning", "no documented zeroing form"),
+        ("vf.astype(a, every, dtype=BF16, round_mode=CAST_ODD)", "warning", "CAST_ODD from fp32 to bf16"),
         ("vf.astype(a, every, dtype=U32)", "warning", "from fp32 to uint32"),
         ("vf.muls(a, 2.0, every, dtype=BF16)", "warning", "no documented bf16 form with a scalar"),
     ],
@@ -240,25 +240,24 @@ def test_each_squeezed_store_needs_a_squeeze():
 
 
 @pytest.mark.parametrize(
-    ("limit", "start", "use", "severity"),
+    ("limit", "start", "use"),
     [
-        (4, "r{0} = vf.load_unalign_init()\nvf.load_unalign_pre(r{0}, x)", "b = vf.load_unalign(r{0}, x)", "error"),
+        (4, "r{0} = vf.load_unalign_init()\nvf.load_unalign_pre(r{0}, x)", "b = vf.load_unalign(r{0}, x)"),
         (
             4,
             "r{0} = vf.unalign_reg_for_store()\nvf.store_unalign(out + {0}, a, r{0}, 1, post_update=True)",
             "vf.store_unalign_post(out + {0}, r{0}, 0, post_update=True)",
-            "error",
         ),
-        (8, "r{0} = vf.create_addr_reg({0}, 8)", "b = vf.load_align(x, r{0})", "warning"),
+        (8, "r{0} = vf.create_addr_reg({0}, 8)", "b = vf.load_align(x, r{0})"),
     ],
 )
-def test_only_registers_that_are_live_together_count_to_a_limit(limit, start, use, severity):
+def test_only_registers_that_are_live_together_count_to_a_limit(limit, start, use):
     def together(count):
         return "\n".join(line.format(place) for line in (start, use) for place in range(count))
 
     assert Launches(f"{together(limit)}\n{start.format(limit)}\n{use.format(limit)}")() == []
     found = Launches(together(limit + 1))()
-    assert found and all(it.startswith(f"{severity} invalid") and "in use" in it for it in found)
+    assert found and all(it.startswith("warning invalid") and "in use" in it for it in found)
 
 
 @pytest.mark.parametrize(
