@@ -23,7 +23,7 @@ from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import SetStrideOp
 from pypto_ir.dialects.tile.transfer import TransferOp
-from pypto_ir.dialects.tile.windows import extents_along, leaving, row_axis, stray_axis
+from pypto_ir.dialects.tile.windows import extents_along, is_known_idiom, leaving, row_axis, stray_axis
 from pypto_ir.dialects.types import tensor_spec, tile_spec
 from pypto_ir.target import Layout
 
@@ -34,7 +34,7 @@ class Stray(NamedTuple):
     op: TransferOp
     message: str
     is_certain: bool
-    """Whether every launch makes this access. If not, it strays whenever it runs."""
+    """Whether it is an error in every launch. If not, it may never run, or may stray on purpose."""
 
     def error(self) -> Finding:
         return Finding("out-of-bounds", "error", self.message, (source_of(self.op),))
@@ -102,7 +102,18 @@ class _Finder:
             return None
         if (axis := _stray_axis(op, corner, valid)) is None:
             return None
-        return Stray(op, leaving(corner, valid, axis, self._name(tensor), shape), is_certain)
+        is_error = is_certain and not self._may_be_idiom(op, corner, valid, axis)
+        return Stray(op, leaving(corner, valid, axis, self._name(tensor), shape), is_error)
+
+    def _may_be_idiom(self, op: TransferOp, corner: Sequence[int | None], valid: Sequence[int], axis: int) -> bool:
+        """An argument is dense. Only a launch knows the strides of a view, so its axes of size 1 count as repeated."""
+        tensor = op.sides()[1]
+        shape, strides = _dense_axes(op)
+        if tensor not in self._kernel.body.block.args and axis < len(shape) - 1:
+            strides[axis] = 0
+        starts, extents = [start or 0 for start in corner], extents_along(op.axes, valid, len(shape))
+        fits = axis < len(shape) - 1 or extents[axis] <= prod(shape)
+        return fits and is_known_idiom(axis, starts, extents, shape, strides)
 
     def _name(self, tensor: SSAValue) -> str:
         names = dict(zip(self._kernel.body.block.args, self._kernel.arg_names, strict=True))
@@ -147,9 +158,13 @@ def _counted(counter: SSAValue) -> tuple[int, int] | None:
     return start, start + (trips - 1) * step
 
 
+def _dense_axes(op: TransferOp) -> tuple[list[int], list[int]]:
+    shape = [size or _ANY_SIZE for size in tensor_spec(op.sides()[1]).shape]
+    return shape, [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
 def _stray_axis(op: TransferOp, corner: Sequence[int | None], valid: Sequence[int]) -> int | None:
     """Whatever is unknown is taken at its most favourable: an offset as 0, a size as huge, the strides as dense."""
-    shape = [size or _ANY_SIZE for size in tensor_spec(op.sides()[1]).shape]
-    strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    shape, strides = _dense_axes(op)
     extents = extents_along(op.axes, valid, len(shape))
     return stray_axis([start or 0 for start in corner], extents, shape, strides, row_axis(op.axes))

@@ -36,8 +36,31 @@ def stray_axis(
     return None
 
 
-def leaving(offsets: Sequence[object], window: Sequence[int], axis: int, name: str, shape: Sequence[object]) -> str:
+def is_known_idiom(
+    axis: int, offsets: Sequence[int], extents: Sequence[int], shape: Sequence[int], strides: Sequence[int]
+) -> bool:
+    """Tell whether a window leaves `axis` as working kernels do, since the device reads only the strides.
+
+    One line may hold several whole rows of a dense tensor. And an axis of size 1 may have been given a stride that
+    repeats the axes inside it, or cuts them into rows.
+    """
+    if offsets[axis] != 0:
+        return False
+    if axis < len(shape) - 1:
+        return shape[axis] == 1 and strides[axis] < shape[axis + 1] * strides[axis + 1]
+    is_dense = axis > 0 and strides[axis - 1] == shape[axis] * strides[axis]
+    return is_dense and max(extents[:axis]) == 1 and shape[axis] > 0 and extents[axis] % shape[axis] == 0
+
+
+def leaving(
+    offsets: Sequence[object],
+    window: Sequence[int],
+    axis: int,
+    name: str,
+    shape: Sequence[object],
+    fix: str = "change the offsets or the valid shape",
+) -> str:
     """The message for a window that leaves an axis."""
     corner, sizes = (", ".join("?" if each is None else str(each) for each in part) for part in (offsets, shape))
     cause = f"a {window[0]}x{window[1]} window at [{corner}] reaches outside {name} of shape [{sizes}] on axis {axis}"
-    return f"{cause}; change the offsets or the valid shape"
+    return f"{cause}; {fix}"

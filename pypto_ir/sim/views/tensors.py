@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pypto_ir.dialects.tile.geometry import Axis
-from pypto_ir.dialects.tile.windows import Axes, extents_along, leaving, row_axis, stray_axis
+from pypto_ir.dialects.tile.windows import Axes, extents_along, is_known_idiom, leaving, row_axis, stray_axis
 from pypto_ir.dialects.types import TensorSpec
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.numerics import numpy_dtype
@@ -102,6 +102,8 @@ class TensorView:
         if placement.regions:
             if min(offsets) < 0 or any(map(gt, offsets, last_offsets)):
                 extents = [size - last for size, last in zip(self.shape, last_offsets, strict=True)]
+                if of_tile and lowest <= base <= highest:
+                    self._excuse_idiom(offsets, extents, shape, row_axis(axes))
                 self._check_axes(offsets, extents, shape, row_axis(axes) if of_tile else None)
             if not lowest <= base <= highest:
                 raise self._window_outside(offsets, shape)
@@ -155,7 +157,9 @@ class TensorView:
             batch = batch * size + position
         down, across = Axis.linear(width), Axis(width, 1, pitch * width)
         placement = place(range(row, row + shape[0]), range(col, col + shape[1]), down, across, self._width)
-        padded, extents = (*self.shape[:-2], pitch, cols), (*[1] * len(batches), *shape)
+        counts_bytes = self._width == 4 and prod(self.shape) == self.limit[1] - self.offset
+        padded = (*self.shape[:-2], pitch, 2 * cols if counts_bytes else cols)
+        extents = (*[1] * len(batches), *shape)
         if placement.regions and (axis := stray_axis(offsets, extents, padded)) is not None:
             raise Fault("out-of-bounds", leaving(offsets, shape, axis, self.name, self.shape))
         if (area := self._area(self.dtype.nbytes(batch * pitch * cols), placement, 0)) is None:
@@ -183,6 +187,16 @@ class TensorView:
         frame = _Frame(placement, self.limit[0] - placement.start, self.limit[1] - placement.stop, last_offsets)
         self._frames[axes, shape, skew, of_tile] = frame
         return frame
+
+    def _excuse_idiom(
+        self, offsets: Sequence[int], extents: list[int], shape: tuple[int, int], rows: int | None
+    ) -> None:
+        """Warn of an axis that the window may leave on purpose, and take it out of `extents`."""
+        axis = stray_axis(offsets, extents, self.shape, self.strides, rows)
+        if axis is not None and is_known_idiom(axis, offsets, extents, self.shape, self.strides):
+            fix = "if that is meant, give make_tensor a shape that holds the window"
+            self.machine.warn("out-of-bounds", leaving(offsets, shape, axis, self.name, self.shape, fix))
+            extents[axis] = 1
 
     def _check_axes(
         self, offsets: Sequence[int], extents: Sequence[int], shape: tuple[int, int], rows: int | None

@@ -315,3 +315,60 @@ def test_init_output_keeps_its_part_of_ub_until_a_flag(waiter, flagged):
                 pl.load(tile([1, 8], F32, 0), x, [0, 0])
 
     assert kinds(kernel(numbered(2, 8), numbered(2, 8), numbered(2, 8))) == ["unsettled"] * (not flagged)
+
+
+def copy_of_view(shape, strides, window, offsets):
+    @pl.jit(auto_sync=True)
+    def kernel(x: pl.Ptr[F32], out: Matrix):
+        with pl.section_vector():
+            held = tile(window, F32, 0)
+            pl.load(held, pl.make_tensor(x, shape, strides), offsets)
+            pl.store(out, held, [0, 0])
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides", "window", "offsets"),
+    [
+        ([16, 1], [1, 1], [1, 16], [0, 0]),
+        ([4, 8], [8, 1], [1, 24], [1, 0]),
+        ([1, 8], [0, 1], [4, 8], [0, 0]),
+        ([1, 64], [16, 1], [2, 8], [0, 24]),
+    ],
+)
+def test_a_window_that_may_leave_its_axis_on_purpose_is_only_a_warning(shape, strides, window, offsets):
+    out, (rows, cols) = np.zeros(window, np.float32), np.indices(window)
+    report = copy_of_view(shape, strides, window, offsets)(numbered(64), out)
+    assert [(it.kind, it.severity) for it in report.findings] == [("out-of-bounds", "warning")]
+    assert_array_equal(out, (offsets[0] + rows) * strides[0] + offsets[1] + cols)
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides", "window", "offsets"),
+    [
+        ([4, 12], [12, 1], [1, 8], [0, 8]),
+        ([4, 12], [12, 1], [1, 16], [0, 0]),
+        ([4, 8], [16, 1], [1, 16], [0, 0]),
+        ([8, 8], [8, 1], [1, 16], [7, 0]),
+        ([1, 8], [8, 1], [4, 8], [0, 0]),
+        ([1, 8], [0, 1], [4, 16], [0, 0]),
+    ],
+)
+def test_a_window_that_only_resembles_such_an_idiom_is_an_error(shape, strides, window, offsets):
+    kernel = copy_of_view(shape, strides, window, offsets)
+    refused(kernel, numbered(64), np.zeros(window, np.float32), match="reaches outside", kind="out-of-bounds")
+
+
+def test_a_4_bit_nz_tensor_may_declare_its_columns_in_bytes():
+    def loading(column):
+        @pl.jit(auto_sync=True)
+        def kernel(x: pl.Tensor[[2, 16, 64], FP4, pl.NZ]):
+            with pl.section_cube():
+                pl.load(tile([16, 128], FP4, 0, Space.Mat), x, [0, 0, column])
+
+        return kernel
+
+    packed = np.zeros((2, 16, 64), np.uint8)
+    assert not loading(0)(packed).findings
+    refused(loading(64), packed, match="reaches outside", kind="out-of-bounds")
