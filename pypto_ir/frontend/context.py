@@ -7,6 +7,7 @@ import keyword
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, LocationAttr
@@ -36,6 +37,7 @@ class DiffersByCore(Exception):
 class Frame:
     """One call of a function."""
 
+    function: FunctionType
     definition: Definition
     scopes: Sequence[Mapping[str, Any]]
     """Where the names that it does not bind are looked up."""

@@ -30,14 +30,18 @@ class LowerBound:
 
     def __init__(self, constants: Mapping[str, Any], *, per_step: int = 0, per_tile: int = 0) -> None:
         self._constants, self._per_step, self._per_tile = constants, per_step, per_tile
-        self._known: dict[tuple[FunctionType, Core | None], int] = {}
+        self._bodies: dict[tuple[ast.stmt, FunctionType, Core | None], int] = {}
 
     def of_function(self, function: FunctionType, core: Core | None) -> int:
-        if (function, core) not in self._known:
-            self._known[function, core] = 0  # for recursion, which the translator refuses
+        return self.of_body(definition_of(function).node.body, function, core)
+
+    def of_body(self, body: Sequence[ast.stmt], function: FunctionType, core: Core | None) -> int:
+        """`body` is the whole of an arm, a loop or `function`."""
+        if (key := (body[0], function, core)) not in self._bodies:
+            self._bodies[key] = 0  # for recursion, which the translator refuses
             with suppress(Refusal, RecursionError):
-                self._known[function, core] = self._of_body(definition_of(function).node.body, function, core)
-        return self._known[function, core]
+                self._bodies[key] = self._of_body(body, function, core)
+        return self._bodies[key]
 
     def _of_body(self, body: Sequence[ast.stmt], function: FunctionType, core: Core | None) -> int:
         cost = 0
@@ -48,12 +52,11 @@ class LowerBound:
             elif isinstance(node, ast.With) and (opened := spelled_section(node)) and core in (None, opened):
                 cost += self._of_body(node.body, function, opened)
             elif isinstance(node, ast.For):
-                cost += (is_counted(node) or self._length(node.iter, function)) * self._of_body(
-                    node.body, function, core
-                )
+                times = is_counted(node) or (0 if may_jump(node) else self._length(node.iter, function))
+                cost += times * self._of_body(node.body, function, core)
             elif isinstance(node, ast.If):
                 cost += min(self._of_body(arm, function, core) for arm in (node.body, node.orelse))
-            if any(isinstance(it, ast.Return | ast.Break | ast.Continue) for it in statements_in(node)):
+            if may_jump(node):
                 break
         return cost
 
@@ -81,7 +84,11 @@ class LowerBound:
     def _length(self, node: ast.expr, function: FunctionType) -> int:
         if isinstance(node, ast.Tuple | ast.List):
             return sum(not isinstance(it, ast.Starred) for it in node.elts)
-        if isinstance(node, ast.Call) and self._outer(node.func, function) is range:
+        if type(elements := self._outer(node, function)) in (tuple, list):
+            return len(elements)
+        if isinstance(node, ast.Call) and (
+            self._outer(node.func, function) is range or getattr(node.func, "attr", "") == "unroll"
+        ):
             with suppress(TypeError, ValueError, OverflowError):
                 length = len(range(*(self._outer(it, function) for it in node.args)))
                 return length if length <= limits.MAX_ELEMENTS else 0  # refused for that instead
@@ -98,6 +105,10 @@ class LowerBound:
         if not isinstance(node, ast.Name) or node.id in code.co_varnames or node.id in code.co_cellvars:
             return node.value if isinstance(node, ast.Constant) else None
         return next((scope[node.id] for scope in (self._constants, *outer_scopes(function)) if node.id in scope), None)
+
+
+def may_jump(node: ast.stmt) -> bool:
+    return any(isinstance(it, ast.Return | ast.Break | ast.Continue) for it in statements_in(node))
 
 
 def _may_run_in_python(function: FunctionType) -> bool:

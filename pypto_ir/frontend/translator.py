@@ -21,7 +21,7 @@ from pypto_ir.frontend import limits, scalars
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import DiffersByCore, Frame, usable
 from pypto_ir.frontend.control import IS_NONE, Body, IsLive
-from pypto_ir.frontend.expansion import LowerBound
+from pypto_ir.frontend.expansion import LowerBound, may_jump
 from pypto_ir.frontend.expressions import Expressions, run_python
 from pypto_ir.frontend.source import definition_of, outer_scopes, statements_in
 from pypto_ir.frontend.values import (
@@ -94,9 +94,10 @@ class Translator(Expressions):
         """Translate a kernel. `scopes` come between the constants and the function's own closure and globals."""
         self.fallback_scopes = [*scopes, *outer_scopes(function)]
         shared = len(self.cores) > 1
-        self.frame = Frame(definition_of(function), [self.constants, *self.fallback_scopes], None, shared, True)
+        visible = [self.constants, *self.fallback_scopes]
+        self.frame = Frame(function, definition_of(function), visible, None, shared, True)
         self.env = dict(arguments.items())
-        self._foresee(function)
+        self._foresee(self.frame.definition.node.body, function)
         self.statements(self.frame.definition.node.body)
 
     def inline(self, function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
@@ -105,12 +106,13 @@ class Translator(Expressions):
         if self.depth >= limits.MAX_INLINING:
             raise Refusal(f"calls are nested more than {limits.MAX_INLINING} deep; flatten them")
         self.spend(limits.STEPS_OF_A_CALL)
-        self._foresee(function)
+        self._foresee(definition_of(function).node.body, function)
         arguments = _bind(function, args, kwargs)
         location = self.builder.location
         scopes = [self.constants, *outer_scopes(function), *self.fallback_scopes]
         shared = self.core is None and len(self.cores) > 1
-        frame = Frame(definition_of(function), scopes, None if isinstance(location, UnknownLoc) else location, shared)
+        caller = None if isinstance(location, UnknownLoc) else location
+        frame = Frame(function, definition_of(function), scopes, caller, shared)
         saved = getattr(self, "frame", frame), self.env, self._frame_block, self._returned
         self.frame, self._frame_block, self._returned = frame, self.builder.block, False
         self.env = _hidden(self.env) | {_RESULT: None}
@@ -128,10 +130,14 @@ class Translator(Expressions):
             raise DiffersByCore
         return usable(result, f"what `{function.__name__}` returns")
 
-    def _foresee(self, function: FunctionType) -> None:
-        """Refuse at once a function that is sure to pass a limit."""
-        if self.steps + (least := self._least_steps.of_function(function, self.core)) > limits.MAX_STEPS:
+    def _foresee(self, body: Sequence[ast.stmt], function: FunctionType, times: int = 1) -> None:
+        """Refuse at once a body of `function` that is sure to pass a limit."""
+        if self.steps + (least := times * self._least_steps.of_body(body, function, self.core)) > limits.MAX_STEPS:
             self.spend(least)
+
+    def _foresee_here(self, body: Sequence[ast.stmt], times: int = 1) -> None:
+        if body:
+            self._foresee(body, self.frame.function, times)
 
     def _run_frame(self, arguments: Mapping[str, Value]) -> tuple[Value, dict[Hashable, Value]]:
         mark, jumps, before = self.builder.mark(), len(self.jumps), dict(self.env)
@@ -318,10 +324,14 @@ class Translator(Expressions):
     def statement_If(self, node: ast.If) -> bool:
         condition = self.test(node.test)
         if isinstance(condition, bool):
-            return self.statements(node.body if condition else node.orelse)
+            return self._arm(node.body if condition else node.orelse)
         self.at(node)
-        then, otherwise = partial(self.statements, node.body), partial(self.statements, node.orelse)
+        then, otherwise = (partial(self._arm, arm) for arm in (node.body, node.orelse))
         return self.branch(condition.ssa, then, otherwise, self._live_after(node))
+
+    def _arm(self, body: Sequence[ast.stmt]) -> bool:
+        self._foresee_here(body)
+        return self.statements(body)
 
     def statement_For(self, node: ast.For) -> bool:
         counted = self.evaluate(node.iter)
@@ -346,6 +356,7 @@ class Translator(Expressions):
         if jump := _own_jump(node.body):
             self.at(jump)
             raise Refusal(f"a loop over a list is unrolled, and cannot hold a `{ast.unparse(jump)}`; use an `if`")
+        self._foresee_here(node.body, 0 if may_jump(node) else len(elements))
         for element in elements:
             self.assign(node.target, element)
             if not self.statements(node.body):

@@ -200,9 +200,9 @@ class ProTranslator(ProBase):
             return self.call_op(name, call)
         raise _unsupported(name, known_names())
 
-    def _foresee(self, function: FunctionType) -> None:
-        super()._foresee(function)
-        if self._least_tiles.of_function(function, self.core) > MAX_TILES:
+    def _foresee(self, body: Sequence[ast.stmt], function: FunctionType, times: int = 1) -> None:
+        super()._foresee(body, function, times)
+        if times * self._least_tiles.of_body(body, function, self.core) > MAX_TILES:
             raise Refusal(TOO_MANY_TILES)
 
     def _count_tiles(self, op: descriptors.AllocationOp) -> None:

@@ -106,11 +106,7 @@ class InCoreTranslator(ValueTranslator):
             return super().statement_For(node)
         counted = self.evaluate(node.iter)
         assert isinstance(counted, Unrolled)
-        for counter in self.unpack(counted):
-            self.assign(node.target, counter)
-            if not self.statements(node.body):
-                return False
-        return True
+        return self._unrolled(node, self.unpack(counted))
 
     def loop(self, bounds: Any, body: Any, assigned: Any, is_live: Any, escapes: Any) -> None:
         def counting(counter: Value) -> bool:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Region, SSAValue
 
+from pypto_ir.analysis.allocations import MAX_TILES, TOO_MANY_TILES
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.rules import ON_950
 from pypto_ir.dialects.system.control import IfOp, YieldOp
@@ -118,6 +119,7 @@ class Tiles:
         self.stated: dict[SSAValue, tuple[Value, ...]] = {}
         """The valid shapes that the tiles were made with."""
         self._sites: dict[SSAValue, tuple[LocationAttr, tuple[Space, ...]]] = {}
+        self._count = 0
 
     def emit(self, op: type[DeclaredOp], /, **values: Value) -> Any:
         return create_from(self.builder, op, **values)
@@ -132,7 +134,16 @@ class Tiles:
         if memory is not None and (nbytes := kind.data.footprint) > memory.capacity:
             cause = f"{space} buffer usage ({nbytes} bytes) exceeds platform limit ({memory.capacity} bytes)"
             raise Refusal(f"{cause}; loop over smaller tiles")
+        self._count_tile()
         return self.limited(create(self.builder, descriptors.MakeTileOp, result_types=[kind]).result, valid)
+
+    def _count_tile(self) -> None:
+        """Refuse too many tiles now, since `legalize-kernel` would see them only after the whole translation."""
+        if self._count == MAX_TILES:  # some may be of a translation that was taken back
+            self._count = sum(isinstance(op, descriptors.MakeTileOp) for op in self.builder.entry.walk())
+        if self._count >= MAX_TILES:
+            raise Refusal(TOO_MANY_TILES)
+        self._count += 1
 
     def like(self, tile: SSAValue, dtype: DType | None = None, space: Space = Space.Vec) -> SSAValue:
         return self.new(shape_of(tile), dtype or dtype_of(tile), space, self.valid_of(tile))

@@ -104,6 +104,9 @@ def test_code_that_multiplies(monkeypatch):
         ("x = [n + 1 for a in range(20**2) for b in range(400)]", "100000 statements", 10),
         (f"x = [pl.make_tile_group({TILE}, depth=1024) for _ in range(999)]", "8192 tiles", 20),
         (f"x = [pl.make_tile({TILE}) for _ in range(8193)]", "8192 tiles", 10),
+        (f"if n:\n    x = [pl.make_tile({TILE}) for _ in range(8193)]", "8192 tiles", 10),
+        ("if 1 < 2:\n    x = [n + 1 for a in range(400) for b in range(400)]", "100000 statements", 10),
+        ("for a in [0] * 400:\n    x = [n + 1 for b in range(400)]", "100000 statements", 10),
     ],
 )
 def test_a_refusal_comes_before_the_work(body, words, most_ops):

@@ -5,6 +5,7 @@ import pytest
 from support.value_programs import config, define, indented, scoped
 
 from pypto_ir import KernelError
+from pypto_ir.frontend.value import placement
 
 BIG = np.zeros((256, 256), np.float32)
 TILE = "a = pl.load(x, [0, 0], [32, 32])\n"
@@ -125,3 +126,17 @@ def test_lower_passes_over_a_misplaced_op():
     main = define("@pl.jit\ndef main(x: pl.Tensor, out: pl.Out[pl.Tensor]):\n    out[:] = pl.add(x, x)  # here")
     assert not main.lower(BIG, BIG).body.block.first_op
     refused(main, "Misplaced tensor op", BIG, BIG)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("for i in pl.unroll(400):\n    for j in pl.unroll(400):\n        t = t + 1.0", "100000 statements"),
+        ("for i in pl.unroll(400):\n    if i >= 0:\n        t = t + 1.0", "more than 8192 tiles"),
+    ],
+)
+def test_a_kernel_past_a_limit_is_refused_while_it_is_translated(body, words, monkeypatch):
+    monkeypatch.setattr(placement, "MAX_TILES", 100)
+    data = np.zeros((8, 64), np.float32)
+    with pytest.raises(KernelError, match=words):
+        scoped(f"t = x[:, :]\n{body}\nout[:] = t").compile(data, data, data.copy())
