@@ -8,13 +8,10 @@ from pypto_ir.dialects.interp import ProgramOp, TileOp
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system.scalars import LookupOp
-from pypto_ir.dialects.tile.reduction import ExpandOp
+from pypto_ir.dialects.tile.reduction import SCRATCH_AREA, uses_scratch_area
 from pypto_ir.dialects.types import tile_spec
-from pypto_ir.emit.operands import layout_of
-from pypto_ir.emit.writer import is_a2a3
-from pypto_ir.target import Layout, Space
+from pypto_ir.target import Space
 
-_START = 184 * 1024
 _DEEPEST = 6
 
 
@@ -39,17 +36,15 @@ def _highest(address: Index, depth: int = _DEEPEST) -> int:
 
 
 def _reaches_scratch(tile: TileOp) -> bool:
-    return _highest(tile.address) + tile_spec(tile.result).footprint > _START
+    return _highest(tile.address) + tile_spec(tile.result).footprint > SCRATCH_AREA
 
 
 def warn_of_scratch(program: ProgramOp) -> None:
-    if not is_a2a3(program.target):
-        return
     ops = list(program.walk())
-    users = [
-        op for op in ops if isinstance(op, ExpandOp) and not op.dim and layout_of(tile_spec(op.scalar)) is Layout.DN
-    ]
+    users = [op for op in ops if uses_scratch_area(op, program.target)]
     tiles = (op for op in ops if isinstance(op, TileOp) and tile_spec(op.result).space is Space.Vec)
     if users and (tile := next(filter(_reaches_scratch, tiles), None)):
-        cause = f"pto-isa overwrites UB from {_START:#x} on for this op, and `{tile.label or 'a tile'}` lies there"
-        warn("unsettled", f"{cause}; keep tiles below it, or put an unused tile at that address", source_of(users[0]))
+        cause = (
+            f"pto-isa overwrites UB from {SCRATCH_AREA:#x} on for this op, and `{tile.label or 'a tile'}` lies there"
+        )
+        warn("unsettled", f"{cause}; keep tiles below it", source_of(users[0]))

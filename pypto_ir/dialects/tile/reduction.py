@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.dialects.declaration import Role, declare, option
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction, ValidShape
@@ -360,3 +360,15 @@ class ExpandMinOp(ExpandOp):
 
     name = "tile.expand_min"
     SPELLINGS = _spellings("expand_min")
+
+
+SCRATCH_AREA = 184 * 1024
+"""The address from which pto-isa takes UB for itself on the A2/A3."""
+
+
+def uses_scratch_area(op: Operation, target: Target) -> bool:
+    """Tell whether `op` expands by a column, which the A2/A3 first spreads into blocks."""
+    if not isinstance(op, ExpandOp) or op.dim or target.name not in ON_A2A3:
+        return False
+    spec = tile_spec(op.scalar)
+    return spec.layout is Layout.DN or spec.cols == 1

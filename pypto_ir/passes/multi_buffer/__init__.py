@@ -83,4 +83,5 @@ def _fits(kernel: KernelOp, space: Space, depths: list[int]) -> bool:
 def _overflowing(kernel: KernelOp, depths: list[int]) -> list[Space]:
     with standing_beside(kernel, trial := kernel.clone()):
         Rotations(trial).apply(depths)
-        return Plan(trial, optimises=False).overflowing
+        plan = Plan(trial, optimises=False)
+        return list(dict.fromkeys((*plan.overflowing, *plan.crowded)))

@@ -14,6 +14,7 @@ from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.tile.descriptors import AllocationOp, ReinterpretOp
 from pypto_ir.dialects.tile.matmul import SCALE_SHIFT
+from pypto_ir.dialects.tile.reduction import SCRATCH_AREA, uses_scratch_area
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.passes.plan_memory.conflicts import Conflicts
 from pypto_ir.passes.plan_memory.packing import Packing, pack_apart
@@ -47,9 +48,16 @@ class Plan:
             self._scales[operand].append(scale)
         self.addresses: Placed = {}
         self.overflowing: list[Space] = []
+        self.crowded: list[Space] = []
+        """The memories in which the tiles need the area that pto-isa takes for scratch data."""
         self._follow_scales()
         for space in sorted(dict.fromkeys(map(space_of, self.sizes)), key=lambda each: each in _SCALES_OF.values()):
-            if (placed := self.place(space, self.free_ranges(space), self.adds_sync)) is None:
+            free, placed = self.free_ranges(space), None
+            if space is Space.Vec and any(uses_scratch_area(op, kernel.target) for op in ops):
+                below = [part for gap in free if (part := range(gap.start, min(gap.stop, SCRATCH_AREA)))]
+                placed = self.place(space, below, self.adds_sync)
+                self.crowded += [space] * (placed is None)
+            if placed is None and (placed := self.place(space, free, self.adds_sync)) is None:
                 self.overflowing.append(space)
             self.addresses |= placed or {}
             self._follow_operands()

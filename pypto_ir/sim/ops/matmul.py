@@ -18,7 +18,7 @@ from pypto_ir.sim.ops.factors import read_factor
 from pypto_ir.sim.ops.packing import checked_pitch, factor_area, note, packing_of
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TileView
-from pypto_ir.target.layouts import SCALE_GROUP
+from pypto_ir.target.layouts import FRACTAL_ROWS, SCALE_GROUP, SCALE_PAIR, round_up
 
 _EXACT_DEPTH = 1024
 """fp32 holds any sum of this many int8 products exactly."""
@@ -59,6 +59,8 @@ def _scaled_product(machine: Machine, lhs: TileView, rhs: TileView, scale_a: Til
     (m, k), n = lhs.valid, rhs.valid_cols
     left_area, right_area = _factors(machine, lhs, rhs)
     groups = -(-k // SCALE_GROUP)
+    _check_scale_pitch(machine, scale_a, 1, m, groups)
+    _check_scale_pitch(machine, scale_b, 0, n, groups)
     factors = scale_a.read_widened((m, groups)), scale_b.read_widened((groups, n))
     mild = all(((each <= _MILD_SCALE) & (each >= 1 / _MILD_SCALE)).all() for each in factors)
     down, across = factors if mild else (each.astype(np.float64) for each in factors)
@@ -66,6 +68,14 @@ def _scaled_product(machine: Machine, lhs: TileView, rhs: TileView, scale_a: Til
     right = read_factor(right_area) * across.repeat(SCALE_GROUP, 0)[:k]
     product: Array = (left @ right).astype(np.float32, copy=False)
     return product
+
+
+def _check_scale_pitch(machine: Machine, scales: TileView, axis: int, lines: int, groups: int) -> None:
+    """A move lays each fractal of lines after all the scales along K of the one before. `axis` is that of K."""
+    moved, needed = (scales.valid if scales.spec.compact else scales.spec.shape)[axis], round_up(groups, SCALE_PAIR)
+    if groups and lines > FRACTAL_ROWS and round_up(moved, SCALE_PAIR) != needed:
+        cause = f"pto-isa lays out {scales.name} for {moved} scales along K, but the cube unit may step by {needed}"
+        machine.warn("unsettled", f"{cause}; declare it with compact=1, and make {needed} of them valid")
 
 
 def _write_result(dst: TileView, total: Array) -> None:

@@ -9,10 +9,10 @@ def tile(rows, cols, **placement):
     return pl.make_tile(pl.TileType(shape=[rows, cols], dtype=pl.DT_FP32), **placement)
 
 
-def centre(x):
+def centre(x, **placement):
     with pl.section_vector():
         mean = tile(96, 1)
-        block = tile(94, 256)
+        block = tile(94, 256, **placement)
         pl.expands(mean, 1.0)
         for row in pl.range(0, x.shape[0], 94):
             pl.load(block, x, [row, 0])
@@ -20,14 +20,13 @@ def centre(x):
             pl.store(x, block, [row, 0])
 
 
-# CHECK: warning: unsettled: pto-isa overwrites UB from 0x2e000 on for this op, and `{{mean|block}}` lies there
+# CHECK: warning: unsettled: pto-isa overwrites UB from 0x2e000 on for this op, and `block` lies there
 @pl.jit(multi_buffer=2)
-def fills_ub(x: Matrix):
-    centre(x)
+def placed_there(x: Matrix):
+    centre(x, addr=96 * 1024)
 
 
 # CHECK-NOT: overwrites UB
 @pl.jit(multi_buffer=2)
-def reserved(x: Matrix):
-    tile(8, 256, addr=184 * 1024)
+def planned(x: Matrix):
     centre(x)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.kernels import Space, fetch, fit, matrix, refused, sample, tile
 
+import pypto_ir
 import pypto_ir.language as pl
 
 E4M3, E5M2, E2M1, E1M2, E8M0 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2, pl.DT_FP4E2M1, pl.DT_FP4E1M2, pl.DT_FP8E8M0
@@ -21,7 +22,7 @@ def placed(shape, dtype, space, address, valid, layout=None):
     return made
 
 
-def product(left_type, right_type, transposed=False, scale_address=0x400, depth=128, groups=4):
+def product(left_type, right_type, transposed=False, scale_address=0x400, depth=128, groups=4, live=(128, 4)):
     @pl.jit(auto_sync=True)
     def kernel(a: matrix(left_type), b: matrix(right_type), scale_a: Scales, scale_b: Scales, out: matrix(F32)):
         with pl.section_cube():
@@ -31,10 +32,13 @@ def product(left_type, right_type, transposed=False, scale_address=0x400, depth=
             )
             sa_l1 = placed([32, 8], E8M0, Space.Mat, 0x8000, [M, 8], pl.ZZ)
             sb_l1 = placed([4, 64], E8M0, Space.Mat, 0x9000, [4, N], pl.NN)
-            left = placed([32, depth], left_type, Space.Left, 0x4000, [M, depth])
-            right = placed([depth, 64], right_type, Space.Right, 0, [depth, N])
-            sa = placed([32, groups], E8M0, Space.ScaleLeft, scale_address, [M, groups])
-            sb, acc = placed([4, 64], E8M0, Space.ScaleRight, 0, [4, N]), placed([32, 64], F32, Space.Acc, 0, [M, N])
+            left = placed([32, depth], left_type, Space.Left, 0x4000, [M, min(depth, live[0])])
+            right = placed([depth, 64], right_type, Space.Right, 0, [min(depth, live[0]), N])
+            sa = placed([32, groups], E8M0, Space.ScaleLeft, scale_address, [M, live[1]])
+            sb, acc = (
+                placed([4, 64], E8M0, Space.ScaleRight, 0, [live[1], N]),
+                placed([32, 64], F32, Space.Acc, 0, [M, N]),
+            )
             pl.load(a_l1, a, [0, 0])
             pl.load(b_l1, b, [0, 0])
             pl.load(sa_l1, scale_a, [0, 0, 0], order=[1, 0] if transposed else None)
@@ -98,6 +102,14 @@ def test_a_ragged_product_in_two_steps(left, right, transposed, bias):
 )
 def test_what_it_refuses(right, changes, match):
     refused(product(E4M3, right, **changes), *case(E4M3, right)[0], match=match)
+
+
+@pytest.mark.parametrize(("scales", "kinds"), [(2, set()), (4, {"unsettled"})])
+def test_the_scales_follow_a_tail_in_k(scales, kinds):
+    arguments, _ = case(E4M3, E4M3)
+    with pypto_ir.options(checks="warn"):
+        report = product(E4M3, E4M3, live=(64, scales))(*arguments)
+    assert {finding.kind for finding in report.findings if "lays out" in finding.message} == kinds
 
 
 def test_scales_come_from_a_tensor_of_pairs():
