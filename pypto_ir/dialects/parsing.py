@@ -12,6 +12,7 @@ from io import StringIO
 from typing import Any
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
@@ -26,6 +27,7 @@ from pypto_ir.dialects.locations import file_location
 from pypto_ir.dialects.migration import migrate, migrate_strides
 from pypto_ir.dialects.mismatches import conversion, origin_of
 from pypto_ir.dialects.plugins import make_context
+from pypto_ir.dialects.terminators import terminated
 
 MAX_TEXT_SIZE = 64 << 20
 MAX_NESTING = 200
@@ -189,6 +191,9 @@ class _Parser(Parser):
     def parse_operation(self) -> Operation:
         outer, self.op_start = self.op_start, self.pos
         op = super().parse_operation()
+        if isinstance(op, scf.IndexSwitchOp) and not op.results:  # MLIR leaves these yields out; xDSL needs them
+            for region in op.regions:
+                terminated(region, scf.YieldOp)
         if self._may_be_format_1:
             migrate(op)
         if isinstance(op.location, UnknownLoc):

@@ -34,7 +34,7 @@ def unmet_expectations(source: bytes, path: str, first_line: int, findings: Sequ
         line = place.line if place and place.line and _same_file(place.file, path) else None
         met = [it for it in expected if (it.severity, it.line) == (severity, line) and it.pattern.search(message)]
         # One finding meets one expectation, and one that is met already may be met again.
-        unmet.discard(next((it for it in met if it in unmet), None))  # type: ignore[arg-type]
+        unmet.discard(next((it for it in met if it in unmet), None))
         return bool(met)
 
     for finding in findings:

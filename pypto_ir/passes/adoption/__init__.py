@@ -25,7 +25,7 @@ def adopted_kernels(module: ModuleOp) -> list[KernelOp]:
 
 def _adopt_body(kernel: KernelOp) -> None:
     ops = program_ops(kernel)
-    kinds = set(map(type, ops))
+    kinds = {type(op) for op in ops}
     # Few kernels use these two dialects, and importing them takes longer than compiling a small kernel.
     dialects = {kind.dialect_name() for kind in kinds}
     if "affine" in dialects:

@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from pypto_ir.dialects.affine import MaxOp
+from pypto_ir.dialects.affine import IfOp, MaxOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.passes.adoption.scalars import ScalarBuilder
 from pypto_ir.passes.support.editing import replace, substitute, take_body
@@ -32,7 +32,7 @@ def lower_affine(ops: Sequence[Operation]) -> None:
             replace(op, [_extreme(op, op.map.data, op.operands, greatest=isinstance(op, MaxOp))])
         elif isinstance(op, affine.ForOp):
             _lower_for(op)
-        elif isinstance(op, affine.IfOp):
+        elif isinstance(op, affine.IfOp | IfOp):
             _lower_if(op)
 
 
@@ -83,7 +83,7 @@ def _lower_for(op: affine.ForOp) -> None:
     substitute(op, scf.ForOp(start, stop, ScalarBuilder(op).integer(op.step.value.data), op.inits, take_body(op)))
 
 
-def _lower_if(op: affine.IfOp) -> None:
+def _lower_if(op: affine.IfOp | IfOp) -> None:
     emit, condition = ScalarBuilder(op), op.condition.data
     if len(op.args) != (count := condition.num_dims + condition.num_symbols):
         raise refuse(op, f"this affine.if has {len(op.args)} operands; give one for each of its set's {count} inputs")

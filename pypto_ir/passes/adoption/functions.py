@@ -41,7 +41,7 @@ def adopt_functions(module: ModuleOp) -> None:
 
 class _CallGraph:
     def __init__(self, module: ModuleOp, functions: Mapping[str, func.FuncOp]) -> None:
-        names = {op: {call.callee.string_value() for call in calls_in(op)} for op in module.ops}
+        names = {op: {call.callee.root_reference.data for call in calls_in(op)} for op in module.ops}
         self._callees = {op: {functions[name] for name in names[op] & functions.keys()} for op in names}
         self._called = set[func.FuncOp]().union(*self._callees.values())
         self._ours = {function for function in functions.values() if _has_settings(function) or _uses_ours(function)}

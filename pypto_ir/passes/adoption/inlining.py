@@ -44,7 +44,7 @@ def inline_calls(caller: Operation, functions: Mapping[str, func.FuncOp]) -> set
 
 
 def _callee(call: func.CallOp, functions: Mapping[str, func.FuncOp], stack: tuple[Operation, ...]) -> func.FuncOp:
-    name = call.callee.string_value()
+    name = call.callee.root_reference.data
     callee = functions.get(name)
     if callee is None or not callee.body.blocks:
         raise refuse(call, f"@{name} has no body to inline, and a kernel cannot call out; define it in this module")

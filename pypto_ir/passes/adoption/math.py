@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith, math, scf
-from xdsl.dialects.builtin import FloatAttr, IntegerType
+from xdsl.dialects.builtin import FloatAttr, IntegerType, bf16, f16, f32, f64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from pypto_ir.dialects.locations import located, refuse
@@ -27,10 +27,10 @@ def _expansion(op: Operation) -> SSAValue | None:
     emit, value = ScalarBuilder(op), op.operands[0]
     match op:
         case math.RsqrtOp():
-            one = emit(arith.ConstantOp(FloatAttr(1.0, value.type)))  # type: ignore[type-var]
+            one = emit(arith.ConstantOp(FloatAttr(1.0, value.type)))  # type: ignore[call-overload]
             return emit(arith.DivfOp(one, emit(math.SqrtOp(value))))
         case math.FPowIOp():
-            return emit(math.PowFOp(value, emit(arith.SIToFPOp(op.operands[1], value.type))))  # type: ignore[arg-type]
+            return _float_power(emit, value, op.operands[1])
         case math.AbsIOp():
             negated = emit(arith.SubiOp(emit.integer(0, value.type), value))
             return emit(arith.SelectOp(emit.compare(value, "slt", 0), negated, value))
@@ -42,6 +42,17 @@ def _expansion(op: Operation) -> SSAValue | None:
             shift = arith.ShRUIOp if isinstance(op, math.CountLeadingZerosOp) else arith.ShLIOp
             return _count(op, lambda inner, place: inner.compare(inner(shift(value, place)), "eq", 0))
     return None
+
+
+def _float_power(emit: ScalarBuilder, base: SSAValue, exponent: SSAValue) -> SSAValue:
+    """A float may round an odd exponent to an even one, so the integer decides the sign."""
+    kind, wide = (f64 if base.type == f64 else f32), base
+    if base.type in (f16, bf16):
+        wide = emit(arith.ExtFOp(base, kind))
+    size = emit(math.PowFOp(emit(math.AbsFOp(wide)), emit(arith.SIToFPOp(exponent, kind))))
+    is_odd = _has_bit(emit, exponent, emit.integer(0, exponent.type))
+    power = emit(arith.SelectOp(is_odd, emit(math.CopySignOp(size, wide)), size))
+    return power if wide is base else emit(arith.TruncFOp(power, f16 if base.type == f16 else bf16))
 
 
 def _has_bit(emit: ScalarBuilder, value: SSAValue, place: SSAValue) -> SSAValue:

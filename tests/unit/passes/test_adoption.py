@@ -41,11 +41,11 @@ def test_affine_ops():
       %next = arith.addi %sum, %i : index
       affine.yield %next : index
     }
-    %g = "affine.if"(%n, %m) <{condition = affine_set<(d0)[s0] : (d0 >= 0, s0 - d0 - 1 == 0)>}> ({
+    %g = affine.if affine_set<(d0)[s0] : (d0 >= 0, s0 - d0 - 1 == 0)>(%n)[%m] -> index {
       affine.yield %m : index
-    }, {
+    } else {
       affine.yield %zero : index
-    }) : (index, index) -> index"""
+    }"""
     module = embed.parse(embed.to_text(kernel("%n: index, %m: index", body, [f"%{name}" for name in "abcdefg"])))
     for n, m in [(-7, 12), (-4, -3), (4, 5), (9, 2)]:
         quotients = [n % 4 + 3 * m, math.floor(n / 4), math.ceil(n / 4)]
@@ -90,6 +90,23 @@ def test_a_function_outside_its_domain_does_not_stop_the_launch():
     body = "%a = math.sqrt %x : f32\n%e = math.absf %x : f32\n%b = math.exp %e : f32"
     root, power = run(kernel("%x: f32", body, ["%a", "%b"], "fp32"), 2, -1000.0, dtype=np.float32)
     assert math.isnan(root) and power == math.inf
+
+
+def test_an_odd_power_keeps_its_sign_where_a_float_cannot_hold_the_exponent():
+    body = "%h = arith.truncf %x : f32 to f16\n%p = math.fpowi %h, %n : f16, i32\n%r = arith.extf %p : f16 to f32"
+    module = kernel("%x: f32, %n: i32", body, ["%r"], "fp32")
+    for x, n in [(-1.0, 2**24 + 1), (-1.0, 2**24), (-2.0, -3), (1.5, 2)]:
+        assert run(module, 1, x, n, dtype=np.float32) == [x**n]
+    assert "__builtin_powf(" in exported(module)
+
+
+def test_yields_may_be_left_out():
+    body = """
+    %one = arith.constant 1 : index
+    scf.index_switch %n case 2 { tile.setval %out, 1, %n } default { }
+    affine.if affine_set<(d0) : (d0 - 3 >= 0)>(%n) { tile.setval %out, 1, %one }"""
+    module = embed.parse(f"func.func @k(%out: !tile.tensor<2xint64>, %n: index) {{{body}\nreturn\n}}")
+    assert [run(module, 2, n) for n in (1, 2, 3)] == [[0, 0], [0, 2], [0, 1]]
 
 
 def test_integer_functions():
