@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from xdsl.ir import Attribute
+from xdsl.irdl import traits_def
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from pypto_ir.dialects.declaration import Index, declare, index, operand, option, require
 from pypto_ir.dialects.types import SCALAR_TYPES, scalar_type
@@ -51,6 +53,7 @@ class LoadUnalignOp(LoadOp, CountedAccess):
     """Load `count` elements into the first lanes. The other lanes are zero."""
 
     name = "vf.load_unalign"
+    traits = traits_def(MemoryWriteEffect())  # to its staging register
 
     dtype = option(DType, None, doc="The register's, if it is not the tile's.")
 
@@ -86,6 +89,7 @@ class LoadUnalignPreOp(RegisterOp):
 
     name = "vf.load_unalign_pre"
     COST = Cost(busy=0, latency=0)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
     tile = operand(UBPointerType)
     staging = option(int)
@@ -97,6 +101,7 @@ class StoreUnalignPostOp(RegisterOp):
 
     name = "vf.store_unalign_post"
     COST = Cost(busy=0, latency=0)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
     staging = option(int)
 
