@@ -30,7 +30,7 @@ class Families:
                 pairs.extend(
                     (value, op.result) for value in (op.values if isinstance(op, ChooseOp) else op.operands[1:])
                 )
-            elif loop := as_loop(op):
+            elif op.regions and (loop := as_loop(op)):
                 pairs.extend(zip(loop.carried, op.results, strict=True))
         pairs = [pair for pair in pairs if isinstance(pair[0].type, REFERENCE_TYPES)]
         self._merged = dict.fromkeys(value for pair in pairs for value in pair)

@@ -37,9 +37,10 @@ class InsertDcciPass(ModulePass):
 
 def _insert(kernel: KernelOp) -> None:
     ops = program_ops(kernel)
-    effects = [(op, it) for op in ops if isinstance(op, Instruction) for it in op.effects() if it.space is Space.DDR]
-    if not any(_is_cached(op, effect) for op, effect in effects):
+    instructions = [op for op in ops if isinstance(op, Instruction)]
+    if not any(op.pipe() is Pipe.S for op in instructions):
         return
+    effects = [(op, it) for op in instructions for it in op.effects() if it.space is Space.DDR]
     windows = Windows(kernel, Origins(kernel))
 
     def memories(effect: Effect) -> frozenset[SSAValue]:

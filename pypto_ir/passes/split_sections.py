@@ -50,8 +50,7 @@ def _split(kernel: KernelOp) -> None:
         body.add_op(program)
         paired = kind is KernelKind.hybrid and core is Core.vector
         specializer = _Specializer(core, kernel.target.vector_cores_per_block if paired else 1)
-        folding = [FoldIntegers(), SelectConstPattern(), InlineConstantBranch(), EraseLoopWithoutTrips(), InlineScope()]
-        apply_patterns(program.body, GreedyRewritePatternApplier([specializer, *folding], dce_enabled=False))
+        apply_patterns(program.body, specializer)
         if isinstance(block.last_op, ReturnOp):
             discard(block.last_op)
         remove_dead_values(program.body, keep=specializer.own_loops.__contains__)
@@ -74,10 +73,13 @@ def _copy(source: Block, core: Core, copies: dict[SSAValue, SSAValue], target: B
 
 
 class _Specializer(RewritePattern):
-    """Resolve what depends on the kind of core: sections, core ids, and the choices that those decide."""
+    """Resolve what depends on the kind of core: its sections and ids. Then fold what those decide."""
 
     def __init__(self, core: Core, subblocks: int) -> None:
         self._core, self._subblocks = core, subblocks
+        control = [InlineConstantBranch(), EraseLoopWithoutTrips(), InlineScope()]
+        patterns = [FoldIntegers(), SelectConstPattern(), *control]
+        self._folding = GreedyRewritePatternApplier(patterns, dce_enabled=False)
         self.own_loops: set[Operation] = set()
         """A shared loop may end only on the other core, so only those in this core's sections are kept."""
 
@@ -98,6 +100,8 @@ class _Specializer(RewritePattern):
             rewriter.replace(op, integer_constant(0))
         elif isinstance(op, ChooseOp) and (chosen := op.fold()):
             rewriter.replace(op, (), chosen)
+        else:
+            self._folding.match_and_rewrite(op, rewriter)
 
     def _block_idx(self) -> list[Operation]:
         block = BlockOp()

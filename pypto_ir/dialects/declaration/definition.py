@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate
+from typing import Any
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, i32
 from xdsl.ir import Attribute, OpTraits
 from xdsl.irdl import (
     AnyAttr,
@@ -52,6 +55,34 @@ def define(
     for name, member in get_accessors_from_op_def(definition, None).items():
         if name != "verify_":  # DeclaredOp.verify_ runs the definition's verifier, and rewords what it finds
             setattr(cls, name, member)
+    # Passes read operands all the time, and xDSL's general accessors take several times as long as these.
+    is_fixed = True
+    for place, (name, operand) in enumerate(definition.operands):
+        is_fixed = is_fixed and not isinstance(operand, VariadicDef)
+        if is_fixed:
+            setattr(cls, name, _leading_operand(place))
+        elif definition.options:
+            setattr(cls, name, _segment(place, operand))
+
+
+def _leading_operand(place: int) -> property:
+    return property(lambda op: op.operands[place])
+
+
+def _segment(place: int, operand: OperandDef) -> property:
+    is_list = isinstance(operand, VariadicDef) and not isinstance(operand, OptOperandDef)
+
+    def get(op: Any) -> Any:
+        starts = _segment_starts(op.properties[AttrSizedOperandSegments.attribute_name].data.data)
+        start, stop = starts[place], starts[place + 1]
+        return op.operands[start:stop] if is_list else op.operands[start] if start < stop else None
+
+    return property(get)
+
+
+@cache
+def _segment_starts(sizes: bytes) -> tuple[int, ...]:
+    return tuple(accumulate(i32.iter_unpack(sizes), initial=0))
 
 
 def _result_defs(count: int | None, constraint: AttrConstraint) -> list[tuple[str, ResultDef]]:

@@ -90,12 +90,12 @@ class TransferOp(CopyOp):
     @property
     def extents(self) -> tuple[int, ...]:
         """The tile's size along each axis of the tensor."""
-        axes, paired = self.axes, self.paired
+        axes, paired, rank = self.axes, self.paired, len(self.offsets)
         sizes = dict(zip(axes, tile_spec(self.sides()[0]).shape, strict=True))
         if paired is not None:
             along = axes[paired]
-            sizes |= {along: -(-sizes[along] // SCALE_PAIR), len(self.offsets) - 1: SCALE_PAIR}
-        return tuple(sizes.get(axis, 1) for axis in range(len(self.offsets)))
+            sizes |= {along: -(-sizes[along] // SCALE_PAIR), rank - 1: SCALE_PAIR}
+        return tuple(sizes.get(axis, 1) for axis in range(rank))
 
     def extent_tile(self) -> SSAValue:
         return self.sides()[0]
