@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32, f64, i1
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.dialects import interp
+from pypto_ir.dialects.effects import is_arith
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system import scalars
 from pypto_ir.dialects.tile.descriptors import DimOp
@@ -188,7 +189,7 @@ def write_scalar(out: Writer, op: Operation) -> None:
         case _ if op.dialect_name() == "math":
             out.define(op.results[0], _math(out, op))
         case _:
-            value = _arithmetic(out, op) if op.dialect_name() == "arith" else None
+            value = _arithmetic(out, op) if is_arith(op) else None
             if value is None:
                 raise uncovered(op, op.name)
             out.define(op.results[0], value)

@@ -92,5 +92,6 @@ def enum_class(kind: type[Enum]) -> type[Data[Any]]:
     return attribute
 
 
+@lru_cache(maxsize=None, typed=True)
 def enum_attr(member: Enum) -> Attribute:
     return enum_class(type(member))(member)

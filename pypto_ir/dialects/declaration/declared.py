@@ -24,7 +24,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import syntax
 from pypto_ir.dialects.declaration.attributes import enum_attribute
-from pypto_ir.dialects.declaration.definition import define
+from pypto_ir.dialects.declaration.definition import OpClass, define
 from pypto_ir.dialects.declaration.parameters import DYNAMIC_ENTRY, IndexParam, OperandParam, OptionParam, Param
 
 _Declared = TypeVar("_Declared", bound="DeclaredOp")
@@ -68,7 +68,7 @@ class _DeclaredOpPatterns(HasCanonicalizationPatternsTrait):
         return (InlineConstantIndices(),)
 
 
-class DeclaredOp(IRDLOperation):
+class DeclaredOp(IRDLOperation, metaclass=OpClass):
     """An op without regions whose class attributes declare its parameters, in the order that `pl.` takes them.
 
     A subclass inherits its bases' parameters; one that it redeclares keeps its place.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
@@ -31,6 +32,12 @@ from xdsl.irdl import (
 from pypto_ir.dialects.declaration.parameters import IndexParam, OperandParam, OptionParam, Param
 
 _INDEX_OPERANDS = VarOperandDef(BaseAttr(IndexType))
+
+
+class OpClass(ABCMeta):
+    """The class of our op classes. None has virtual subclasses, so `isinstance` can skip the slow search."""
+
+    __instancecheck__ = type.__instancecheck__
 
 
 def define(

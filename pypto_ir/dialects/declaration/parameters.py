@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr,
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import AnyAttr, AnyOf, AttrConstraint, AttrSetConstraint, BaseAttr
 
-from pypto_ir.dialects.declaration.attributes import enum_attribute, integer_attr, integers_attr, integers_of
+from pypto_ir.dialects.declaration.attributes import enum_attr, enum_attribute, integer_attr, integers_attr, integers_of
 
 Index: TypeAlias = int | SSAValue
 """An integer that is known at compile time, or an `index` value."""
@@ -145,8 +145,7 @@ class OptionParam(Param):
 
     def encode(self, value: Any) -> Attribute:
         if isinstance(value, Enum):
-            attribute = enum_attribute(type(value))
-            return StringAttr(value.name) if attribute is None else attribute(value)
+            return StringAttr(value.name) if enum_attribute(type(value)) is None else enum_attr(value)
         if isinstance(value, str):
             return StringAttr(value)
         if isinstance(value, tuple | list):

@@ -37,12 +37,13 @@ from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import require
 from pypto_ir.dialects.declaration.attributes import enum_attr, enum_class, parse_enum
+from pypto_ir.dialects.declaration.definition import OpClass
 from pypto_ir.dialects.declaration.syntax import parse_operand, parse_optional_operand
 from pypto_ir.dialects.system.kernel import CoreOp, parse_body
 from pypto_ir.target import Core
 
 
-class ExitOp(IRDLOperation, RegionBranchTerminatorOpInterface):
+class ExitOp(IRDLOperation, RegionBranchTerminatorOpInterface, metaclass=OpClass):
     """Ends a block and hands `values` to the op that it continues at.
 
     Only `system.yield` states its effects. To xDSL's passes the others' are unknown, so an op that holds a jump stays.
@@ -145,7 +146,7 @@ class ReturnOp(ExitOp):
         self._verify_crossed(None)
 
 
-class RegionOp(IRDLOperation, RegionBranchOpInterface):
+class RegionOp(IRDLOperation, RegionBranchOpInterface, metaclass=OpClass):
     """An op of structured control flow. In its text, a `system.yield` of nothing is implicit."""
 
     def successor_regions(self, point: RegionBranchPoint) -> Sequence[RegionSuccessor]:
