@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
+from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.places import Place
 from pypto_ir.analysis.tracking import period_of
@@ -54,9 +55,10 @@ class Accesses:
         self._remainders: dict[tuple[Step, Effect], list[SSAValue]] = defaultdict(list)
         self._demanded: dict[Step, list[SSAValue]] = defaultdict(list)
         self._found: dict[tuple[Step, Hashable], list[Access]] = {}
+        refined = Effects(self.windows.integers)
         for step in unfolding.outline.steps:
             if isinstance(step.op, Instruction):
-                self._effects[step] = step.op.effects()
+                self._effects[step] = refined.of(step.op)
         in_gm = [(step, effect) for step, effects in self._effects.items() for effect in effects if _is_gm(effect)]
         self._written = {memory for _, effect in in_gm if effect.writes for memory in self._memories(effect)}
         for step, effect in in_gm:

@@ -12,6 +12,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.traits import Pure
 
 from pypto_ir.analysis.allocations import allocations_of, is_view, slot_count
+from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.flow import Edge, Flow, Node
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.outline import Outline, Step
@@ -46,7 +47,7 @@ class Liveness:
     """
 
     def __init__(self, kernel: KernelOp, outline: Outline, origins: Origins, core: Core) -> None:
-        self._outline, self._origins = outline, origins
+        self._outline, self._origins, self._effects = outline, origins, Effects()
         self.flow = flow = Flow(outline, core)
         self.shapes = ValidShapes(outline, flow, origins)
         self.touches = {node: list(self._touches(node)) for node in flow.nodes}
@@ -82,7 +83,7 @@ class Liveness:
         if not isinstance(op := node.step.op, Instruction):
             return
         extents = op.tile_extents(partial(self.shapes.at, node))
-        for effect in op.effects():
+        for effect in self._effects.roles(op):
             if isinstance(value := effect.value, SSAValue) and isinstance(value.type, TileType):
                 tiles = allocations_of(value, self._origins)
                 extent = None if is_view(value, self._origins) else extents.get(value)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_ir.analysis.index_forms import IndexForms
+from pypto_ir.analysis.integers import IntegerAnalysis
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.polynomials import Symbols
 from pypto_ir.analysis.valid_shapes import NearestShapes
 from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.declaration import Index
@@ -74,7 +73,7 @@ def _transfers(block: Block, is_certain: bool, skipping: dict[Operation, bool]) 
 
 class _Finder:
     def __init__(self, kernel: KernelOp) -> None:
-        self._kernel, self._forms = kernel, IndexForms(Symbols())
+        self._kernel, self._integers = kernel, IntegerAnalysis()
 
     @cached_property
     def _origins(self) -> Origins:
@@ -136,26 +135,15 @@ class _Finder:
         return corner
 
     def _ends(self, offset: Index) -> tuple[int, int] | None:
-        """The least and the greatest value of a sum of multiples of the counters of constant loops."""
-        low = high = 0
-        for product, factor in self._forms.of(offset).terms:
-            ends = [factor]
-            if product:
-                counter = self._forms.symbols.keys[product[0]]
-                if len(product) > 1 or not isinstance(counter, SSAValue) or not (values := _counted(counter)):
+        """Return the extremes of an offset that is linear in the trips of constant loops, and so attains them."""
+        form = self._integers.form(offset)
+        for product, _ in form.terms:
+            for op in map(self._integers.meaning, product):
+                loop = as_loop(op) if isinstance(op, Operation) else None
+                if len(product) > 1 or loop is None or not constant_trips(loop):
                     return None
-                ends = [factor * value for value in values]
-            low, high = low + min(ends), high + max(ends)
-        return low, high
-
-
-def _counted(counter: SSAValue) -> tuple[int, int] | None:
-    """The first and the last value of the counter of a loop with constant bounds."""
-    loop = as_loop(counter.owner.parent_op()) if isinstance(counter.owner, Block) else None
-    if loop is None or loop.bounds is None or counter is not loop.bounds.counter or not (trips := constant_trips(loop)):
-        return None
-    start, step = constant_of(loop.bounds.start) or 0, constant_of(loop.bounds.step) or 0
-    return start, start + (trips - 1) * step
+        low, high = self._integers.range(form)
+        return (int(low), int(high)) if high - low < inf else None
 
 
 def _dense_axes(op: TransferOp) -> tuple[list[int], list[int]]:

@@ -11,7 +11,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_ir.analysis.congruences import FOLDABLE, low_bits_modulus
+from pypto_ir.analysis.integers import IntegerAnalysis
+from pypto_ir.analysis.integers.congruences import FOLDABLE, low_bits_modulus
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.outline import Outline
 from pypto_ir.analysis.places import Places
@@ -22,7 +23,6 @@ from pypto_ir.dialects.structure import as_branch, as_loop, constant_of, value_f
 from pypto_ir.dialects.system.scalars import (
     CellsType,
     ChooseOp,
-    CoreIdOp,
     GetCellOp,
     LookupOp,
     MakeCellsOp,
@@ -31,7 +31,6 @@ from pypto_ir.dialects.system.scalars import (
 )
 from pypto_ir.dialects.tile.descriptors import (
     DerivedTileOp,
-    DimOp,
     GroupAccessOp,
     MakeGroupOp,
     MutexIdOp,
@@ -61,6 +60,7 @@ class Tracking:
             self._sources[merged].append(source)
         self._pending: list[SSAValue] = []
         self._escaped: set[SSAValue] | None = None
+        self._integers = IntegerAnalysis()
         self._natural: dict[SSAValue, bool] = {}
         for step in outline.steps:
             if step.branch and self._is_periodic(step.branch.condition):
@@ -175,29 +175,10 @@ class Tracking:
         return True
 
     def is_natural(self, value: SSAValue) -> bool:
-        """Whether an integer is never negative: all that it is built from is so, by ops that keep it so."""
+        """Return whether an integer is never negative."""
         if value not in self._natural:
-            seen, pending = {value}, [value]
-            while pending and (inputs := self._natural_if(pending[-1])) is not None:
-                pending[-1:] = set(inputs) - seen
-                seen.update(inputs)
-            self._natural[value] = not pending
+            self._natural[value] = self._integers.proves_nonnegative(value)
         return self._natural[value]
-
-    def _natural_if(self, value: SSAValue) -> list[SSAValue] | None:
-        op = value.owner
-        if (constant := constant_of(value)) is not None:
-            return [] if constant >= 0 else None
-        if value in self._sources:
-            return self._sources[value]
-        if isinstance(op, Block):
-            loop = as_loop(op.parent_op())
-            return [loop.bounds.start, loop.bounds.step] if loop and loop.bounds else None
-        if isinstance(op, GetCellOp) and self.owns_state(op.cells):
-            return [store.value for store in self._stores(op.cells)]
-        if isinstance(op, FOLDABLE) and not isinstance(op, arith.SubiOp):
-            return list(op.operands)
-        return [] if isinstance(op, CoreIdOp | DimOp) else None
 
 
 def period_of(op: Operation | Block) -> int | None:

@@ -14,7 +14,7 @@ from functools import partial
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_ir.analysis.congruences import UNKNOWN, Known
+from pypto_ir.analysis.integers.congruences import UNKNOWN, Congruence
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.outline import Outline, Step
 from pypto_ir.analysis.places import Places
@@ -117,7 +117,7 @@ class Unfolding:
             taken = evaluator.integer(valuation, step.branch.condition)
             for truth, body in zip((1, 0), step.bodies, strict=True):
                 if taken in (None, truth):
-                    yield body.steps[0], evaluator.bind(valuation, [(step.branch.condition, Known(truth))])
+                    yield body.steps[0], evaluator.bind(valuation, [(step.branch.condition, Congruence(truth))])
         elif step.bodies:
             yield step.bodies[0].steps[0], [valuation]
         elif step.exit is None:

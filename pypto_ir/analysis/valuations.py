@@ -9,7 +9,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
-from pypto_ir.analysis.congruences import FOLDABLE, UNKNOWN, Known, fold
+from pypto_ir.analysis.integers.congruences import FOLDABLE, UNKNOWN, Congruence, fold
 from pypto_ir.analysis.places import Place
 from pypto_ir.analysis.tracking import MAX_PERIOD, Tracking
 from pypto_ir.dialects.declaration import Index
@@ -38,7 +38,7 @@ class EventSlot(NamedTuple):
 
 
 Valuation = dict[SSAValue, Any]
-"""A `Known` for an integer or a group's cursor, a `Place` for a tile, an `EventSlot`, or a tuple for cells.
+"""A `Congruence` for an integer or a group's cursor, a `Place` for a tile, an `EventSlot`, or a tuple for cells.
 
 A value that is absent is unknown. A valuation is never changed once it is shared.
 """
@@ -62,11 +62,11 @@ class Evaluator:
         constant = constant_of(value)
         if constant is None:
             return UNKNOWN
-        return Known(constant & 1 if not isinstance(value, int) and value.type == i1 else constant)
+        return Congruence(constant & 1 if not isinstance(value, int) and value.type == i1 else constant)
 
     def integer(self, valuation: Valuation, value: Index) -> int | None:
         known = self.value(valuation, value)
-        return known.value if isinstance(known, Known) and not known.modulus else None
+        return known.value if isinstance(known, Congruence) and not known.modulus else None
 
     def bind(self, valuation: Valuation, bindings: Iterable[tuple[SSAValue, Any]]) -> list[Valuation]:
         """Give values to names, and split on each short remainder that is needed and not known."""
@@ -79,17 +79,17 @@ class Evaluator:
 
     @staticmethod
     def _options(value: Any, modulus: int) -> Sequence[Any]:
-        if not isinstance(value, Known) or value.modulus % modulus == 0:
+        if not isinstance(value, Congruence) or value.modulus % modulus == 0:
             return [value]
         value = value.reduced(modulus)
         if modulus // value.modulus > _MAX_CASES:
             return [value]
-        return [Known(residue, modulus) for residue in range(value.value, modulus, value.modulus)]
+        return [Congruence(residue, modulus) for residue in range(value.value, modulus, value.modulus)]
 
     def widened(self, name: SSAValue, value: Any, is_counter: bool = False) -> Any:
         """A value that goes round a loop, cut down so that it has finitely many forms."""
         need = self._needs.get(name)
-        if need is None or not isinstance(value, Known):
+        if need is None or not isinstance(value, Congruence):
             return value
         if need.exact and not is_counter and not value.modulus and abs(value.value) < MAX_PERIOD:
             return value
@@ -113,7 +113,7 @@ class Evaluator:
     def _results(self, op: Operation, valuation: Valuation) -> Sequence[Any]:
         operands = [self.value(valuation, operand) for operand in op.operands]
         result = op.results[0]
-        if isinstance(op, FOLDABLE) and result.type in (INDEX, i1) and all(type(v) is Known for v in operands):
+        if isinstance(op, FOLDABLE) and result.type in (INDEX, i1) and all(type(v) is Congruence for v in operands):
             divides = isinstance(op, arith.DivSIOp | arith.RemSIOp)
             return fold(op, operands[0], operands[1], divides and self._tracking.is_natural(op.operands[0]))
         if isinstance(op, arith.SelectOp):
@@ -122,9 +122,9 @@ class Evaluator:
         if isinstance(op, EventOp) and (slot := self.integer(valuation, op.slot)) is not None:
             return [EventSlot(op.number, slot)]
         if isinstance(op, MakeGroupOp) and self._tracking.owns_state(result):
-            return [Known(len(self._tracking.places.slots(op)) - 1)]
+            return [Congruence(len(self._tracking.places.slots(op)) - 1)]
         if isinstance(op, MakeCellsOp) and self._tracking.owns_state(result):
-            return [(Known(0),) * cells_spec(result).length]
+            return [(Congruence(0),) * cells_spec(result).length]
         if isinstance(op, GetCellOp) and op.cells in valuation and self._tracking.owns_state(op.cells):
             cells, position = valuation[op.cells], self.integer(valuation, op.position)
             return [cells[position] if position is not None and 0 <= position < len(cells) else UNKNOWN]
@@ -132,7 +132,7 @@ class Evaluator:
             if isinstance(op, DerivedTileOp):
                 return [self._tracking.places.derive(op, operands[0])]
             if isinstance(op, MutexIdOp):
-                return [Known((*operands[0].mutex_ids[op.position :], -1)[0])]
+                return [Congruence((*operands[0].mutex_ids[op.position :], -1)[0])]
         return [UNKNOWN]
 
     def _cases(self, valuation: Valuation, index: Index, count: int) -> list[tuple[Valuation, int]] | None:
@@ -142,8 +142,8 @@ class Evaluator:
         if count > _MAX_CASES or isinstance(index, int):
             return None
         known = self.value(valuation, index)
-        positions = range(known.value, count, known.modulus) if isinstance(known, Known) else range(count)
-        return [(_with(valuation, index, Known(position)), position) for position in positions]
+        positions = range(known.value, count, known.modulus) if isinstance(known, Congruence) else range(count)
+        return [(_with(valuation, index, Congruence(position)), position) for position in positions]
 
     def _access_group(self, op: GroupAccessOp, valuation: Valuation) -> list[Valuation]:
         group = op.group.owner
@@ -156,7 +156,7 @@ class Evaluator:
         results = []
         for case, position in cases:
             slot = (position + isinstance(op, NextOp) - isinstance(op, PreviousOp)) % len(slots)
-            moved = _with(case, op.group, Known(slot)) if isinstance(op, NextOp) else case
+            moved = _with(case, op.group, Congruence(slot)) if isinstance(op, NextOp) else case
             results += self.bind(moved, [(op.result, slots[slot])])
         return results
 
@@ -171,6 +171,6 @@ class Evaluator:
 
 def _with(valuation: Valuation, name: SSAValue, value: Any) -> Valuation:
     changed = {**valuation, name: value}
-    if isinstance(value, Known) and value == UNKNOWN:
+    if isinstance(value, Congruence) and value == UNKNOWN:
         del changed[name]
     return changed

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_ir.analysis.index_forms import IndexForms
+from pypto_ir.analysis.integers import IntegerAnalysis, Polynomial
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.polynomials import Polynomial, Symbols
 from pypto_ir.analysis.valid_shapes import NearestShapes
 from pypto_ir.dialects.instruction import Element, Window
 from pypto_ir.dialects.structure import Loop
@@ -45,8 +44,8 @@ _Box = list[tuple[Polynomial, Polynomial]]
 class Windows:
     def __init__(self, entry: EntryOp, origins: Origins) -> None:
         self._entry, self._origins = entry, origins
-        self._symbols = Symbols()
-        self._forms: dict[tuple[Operation | None, frozenset[tuple[SSAValue, int]]], IndexForms] = {}
+        self.integers = IntegerAnalysis()
+        self._views: dict[tuple[Operation | None, frozenset[tuple[SSAValue, int]]], IntegerAnalysis] = {}
         arguments = entry.body.block.args
         self._shared: dict[SSAValue, SSAValue] = {
             arguments[position]: arguments[group[0]] for group in entry.setting("overlapping") for position in group
@@ -71,12 +70,12 @@ class Windows:
         """The `merged` of an instruction's patch: 0 unless it is a copy whose rows may pass the end of their axis."""
         if not isinstance(op, TransferOp) or (axis := row_axis(op.axes)) is None:
             return 0
-        forms, proves = self._at(None), self._symbols.proves_nonnegative
-        room = forms.size(tensor, axis) - forms.of(op.offsets[axis]) * op.window().scales[axis]
+        forms, proves = self._at(None), self.integers.proves_nonnegative
+        room = forms.size(tensor, axis) - forms.form(op.offsets[axis]) * op.window().scales[axis]
         if proves(room - op.extents[axis]):
             return 0
         valid = self._shapes.before(op, op.sides()[0])
-        return 0 if valid and proves(room - forms.of(valid[op.axes.index(axis)])) else axis
+        return 0 if valid and proves(room - forms.form(valid[op.axes.index(axis)])) else axis
 
     @cached_property
     def _shapes(self) -> NearestShapes:
@@ -88,14 +87,16 @@ class Windows:
         views = [with_known] + [(self._at(trips_back), self._at(None))] * bool(earlier.known or later.known)
         return not any(self._apart(earlier, then, later, now) for then, now in views)
 
-    def _at(self, loop: Loop | None, known: frozenset[tuple[SSAValue, int]] = frozenset()) -> IndexForms:
-        key = (loop and loop.op, known)
-        if key not in self._forms:
-            self._forms[key] = IndexForms(self._symbols, loop, dict(known))
-        return self._forms[key]
+    def _at(self, loop: Loop | None, known: frozenset[tuple[SSAValue, int]] = frozenset()) -> IntegerAnalysis:
+        if (key := (loop and loop.op, known)) not in self._views:
+            if known:
+                self._views[key] = self._at(loop).assuming(dict(known))
+            else:
+                self._views[key] = self.integers if loop is None else self.integers.earlier(loop)
+        return self._views[key]
 
-    def _apart(self, earlier: Patch, then: IndexForms, later: Patch, now: IndexForms) -> bool:
-        if earlier.tensor is later.tensor and not then.differs_from_present(earlier.tensor):
+    def _apart(self, earlier: Patch, then: IntegerAnalysis, later: Patch, now: IntegerAnalysis) -> bool:
+        if earlier.tensor is later.tensor and not then.differs(earlier.tensor):
             first, second = self._boxes(earlier, then, later, now)
             return self._boxes_apart(first, second) or self._cells_apart(first, second)
         spans = self._span(earlier, then), self._span(later, now)
@@ -103,7 +104,7 @@ class Windows:
             return False
         return self._boxes_apart(spans[0][1], spans[1][1])
 
-    def _boxes(self, earlier: Patch, then: IndexForms, later: Patch, now: IndexForms) -> tuple[_Box, _Box]:
+    def _boxes(self, earlier: Patch, then: IntegerAnalysis, later: Patch, now: IntegerAnalysis) -> tuple[_Box, _Box]:
         if earlier.part is None or later.part is None or not self._is_dense(earlier.tensor, now):
             return [], []
         merged = max(earlier.merged, later.merged)
@@ -119,7 +120,7 @@ class Windows:
         return any(self._separated(a, b) for a, b in zip(first, second, strict=False))
 
     def _separated(self, a: tuple[Polynomial, Polynomial], b: tuple[Polynomial, Polynomial]) -> bool:
-        proves = self._symbols.proves_nonnegative
+        proves = self.integers.proves_nonnegative
         return proves(b[0] - a[0] - a[1]) or proves(a[0] - b[0] - b[1])
 
     def _cells_apart(self, first: _Box, second: _Box) -> bool:
@@ -138,13 +139,13 @@ class Windows:
         terms = sorted((a[0] - b[0]).terms, key=lambda term: -term[1])
         if len(terms) != 2 or terms[0][1] != -terms[1][1] or any(len(product) != 1 for product, _ in terms):
             return None
-        s, t = (self._symbols.keys[product[0]] for product, _ in terms)
+        s, t = (self.integers.meaning(product[0]) for product, _ in terms)
         if not (isinstance(s, tuple) and isinstance(t, tuple) and s[0] is t[0] is kind and s[2] == t[2]):
             return None
-        fits = all(self._symbols.proves_nonnegative(extent * -1 + terms[0][1]) for extent in (a[1], b[1]))
+        fits = all(self.integers.proves_nonnegative(extent * -1 + terms[0][1]) for extent in (a[1], b[1]))
         return (s[1], t[1], s[2]) if fits else None
 
-    def _is_dense(self, tensor: SSAValue, forms: IndexForms) -> bool:
+    def _is_dense(self, tensor: SSAValue, forms: IntegerAnalysis) -> bool:
         """Whether different indices are different elements."""
         if tensor in self._restrided or self._origins.of(tensor) != {tensor}:
             return False
@@ -154,35 +155,35 @@ class Windows:
             return False
         if not isinstance(op, MakeTensorOp) or op.stride is None:
             return True
-        strides = [*map(forms.of, op.stride), Polynomial.of(1)]
-        sizes = [*map(forms.of, op.shape[1:]), Polynomial.of(1)]
-        proves = self._symbols.proves_nonnegative
+        strides = [*map(forms.form, op.stride), Polynomial.of(1)]
+        sizes = [*map(forms.form, op.shape[1:]), Polynomial.of(1)]
+        proves = self.integers.proves_nonnegative
         return all(proves(strides[axis] - strides[axis + 1] * size) for axis, size in enumerate(sizes))
 
-    def _span(self, patch: Patch, forms: IndexForms) -> tuple[SSAValue, _Box] | None:
+    def _span(self, patch: Patch, forms: IntegerAnalysis) -> tuple[SSAValue, _Box] | None:
         """The argument that a made tensor lies in, and the bits of it that a patch of the tensor lies within."""
         op, width = patch.tensor.owner, dtype_of(patch.tensor).width
         if not isinstance(op, MakeTensorOp) or patch.part is None or not self._is_dense(patch.tensor, forms):
             return None
         if isinstance(patch.part, Element):  # only the argument's memory bounds a flat offset
-            start, extent = forms.of(patch.part.offset) * width, Polynomial.of(width)
+            start, extent = forms.form(patch.part.offset) * width, Polynomial.of(width)
         else:
-            start, extent = Polynomial.of(0), forms.of(op.shape[0]) * width
+            start, extent = Polynomial.of(0), forms.form(op.shape[0]) * width
             for factor in op.shape[1:] if op.stride is None else op.stride[:1]:
-                extent *= forms.of(factor)
+                extent *= forms.form(factor)
         source = op.source
         while isinstance(step := source.owner, MakeTensorOp | MakePointerOp | AddPointerOp):
             if isinstance(step, AddPointerOp):
-                start += forms.of(step.offset) * dtype_of(source).width
+                start += forms.form(step.offset) * dtype_of(source).width
             source = step.operands[0]
         is_argument = isinstance(source.owner, Block) and isinstance(source.owner.parent_op(), EntryOp)
         return (source, [(start, extent)]) if is_argument else None
 
 
-def _box(part: Window | Element, forms: IndexForms) -> _Box:
+def _box(part: Window | Element, forms: IntegerAnalysis) -> _Box:
     if isinstance(part, Element):
-        return [(forms.of(part.offset), Polynomial.of(1))]
-    return [(forms.of(offset) * scale, Polynomial.of(extent)) for offset, scale, extent in zip(*part, strict=True)]
+        return [(forms.form(part.offset), Polynomial.of(1))]
+    return [(forms.form(offset) * scale, Polynomial.of(extent)) for offset, scale, extent in zip(*part, strict=True)]
 
 
 def _merged(box: _Box, sizes: Sequence[Polynomial]) -> _Box:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from support.regions import addresses
 
+from pypto_ir.analysis.effects import Effects, VectorFunction
 from pypto_ir.dialects.parsing import parse_module
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.dialects.vf.function import CallOp, FuncOp
-from pypto_ir.dialects.vf.intervals import ANY, exactly
+from pypto_ir.interval import ANY, Interval, exactly
 from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer
 from pypto_ir.sim.native.function import NativeFunction
@@ -70,7 +71,7 @@ def parse(text):
 def effects(text):
     """{(operand position, "r" or "w"): (start, stop)} for the first call in a module."""
     call = next(op for op in parse(text).walk() if isinstance(op, CallOp))
-    return {(call.inputs.index(it.value), "w" if it.writes else "r"): tuple(it.part) for it in call.effects()}
+    return {(call.inputs.index(it.value), "w" if it.writes else "r"): tuple(it.part) for it in Effects().of(call)}
 
 
 @cache
@@ -84,11 +85,11 @@ def call(text, *arguments, core=None, processor=None):
     function, native = _compiled(text, processor)
     core = core or Core()
     native(core, arguments)
-    bounds = function.footprint(tuple(exactly(it) if type(it) is int else ANY for it in arguments))
-    bounds = {(arguments[place].label, role.name): (arguments[place], span) for (place, role), span in bounds.items()}
+    spans = VectorFunction(function).spans(tuple(exactly(it) if type(it) is int else ANY for it in arguments))
     for role, accesses in (("READ", core.reads), ("WRITE", core.writes)):
         for label, region in accesses:
-            tile, span = bounds[label, role]
+            own = [(arguments[at], span) for at, it, span in spans if (arguments[at].label, it.name) == (label, role)]
+            tile, span = own[0][0], Interval.hull(*(span for _, span in own))
             assert span.low <= region.start - tile.address and region.stop - tile.address <= span.high + 1
     return core
 

@@ -1,9 +1,13 @@
 """A kernel around one call, for tests of vector functions as they are written."""
 
+from math import isinf
+
 import numpy as np
 
 import pypto_ir
 import pypto_ir.language as pl
+from pypto_ir.analysis.effects import Effects
+from pypto_ir.dialects.declaration import Role
 from pypto_ir.dialects.vf.function import CallOp
 
 ROWS = 8
@@ -33,6 +37,12 @@ def run(function, n=0):
 
 
 def effects(kernel):
-    """For each call, {(operand position, "r" or "w"): (start, stop)}."""
-    calls = [op for op in kernel.to_ir().walk() if isinstance(op, CallOp)]
-    return [{(op.inputs.index(it.value), "rw"[it.writes]): tuple(it.part) for it in op.effects()} for op in calls]
+    """For each call, {(operand position, "r" or "w"): (start, stop)}, with None for an end that has no bound."""
+    found = []
+    for call in (op for op in kernel.to_ir().walk() if isinstance(op, CallOp)):
+        hulls = {}
+        for place, role, span in Effects().spans(call):
+            key = place, "rw"[role is Role.WRITE]
+            hulls[key] = span.hull(hulls.get(key, span))
+        found.append({key: tuple(None if isinf(it) else it for it in (a, b + 1)) for key, (a, b) in hulls.items()})
+    return found

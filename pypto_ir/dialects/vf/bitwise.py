@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import Index, declare, operand, option, require
-from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.registers import (
     IEEE_FLOATS,
     INTEGERS,
@@ -19,6 +18,7 @@ from pypto_ir.dialects.vf.registers import (
     register_or_mask,
     seen_as,
 )
+from pypto_ir.interval import Interval
 from pypto_ir.target import DType
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf
+from functools import partial
 from typing import Any, Self, cast
 
 from xdsl.dialects import arith
@@ -12,21 +12,17 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import AttrConstraint, IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
+from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
-from pypto_ir.dialects.declaration import OptionParam, Role, declare, operands, require, syntax
+from pypto_ir.dialects.declaration import OptionParam, Role, declare, operands, option, require, syntax
 from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
-from pypto_ir.dialects.structure import as_branch, as_exit, as_loop
+from pypto_ir.dialects.structure import ancestors, as_branch, as_exit, as_loop
 from pypto_ir.dialects.system.control import ScopeOp
 from pypto_ir.dialects.system.kernel import parse_body
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp, UndefinedOp
 from pypto_ir.dialects.tile.operands import TileConstraint
 from pypto_ir.dialects.types import SCALAR_TYPES, TileType
-from pypto_ir.dialects.vf.arguments import known_interval
-from pypto_ir.dialects.vf.footprint import Footprint, footprint, unbounded_access
-from pypto_ir.dialects.vf.intervals import ANY, Interval
-from pypto_ir.dialects.vf.memory import AccessOp
 from pypto_ir.dialects.vf.registers import RegisterOp, UBPointerType
 from pypto_ir.target import Feature, Pipe, Space
 
@@ -50,12 +46,6 @@ class FuncOp(IRDLOperation):
 
     def __init__(self, name: str, body: Region) -> None:
         super().__init__(properties={"sym_name": StringAttr(name)}, regions=[body])
-
-    def footprint(self, arguments: tuple[Interval, ...]) -> Footprint:
-        known: dict[tuple[Interval, ...], Footprint] = vars(self).setdefault("_footprints", {})
-        if arguments not in known:
-            known[arguments] = footprint(self.body.block, arguments)
-        return known[arguments]
 
     def verify_(self) -> None:
         require(isinstance(self.parent_op(), ModuleOp | None), "vf.func belongs directly in a module; move it there")
@@ -102,10 +92,6 @@ class _SymbolParam(OptionParam):
         return FlatSymbolRefAttrConstr
 
 
-def _byte_range(span: Interval) -> ByteRange:
-    return ByteRange(None if span.low == -inf else int(span.low), None if span.high == inf else int(span.high) + 1)
-
-
 def parameter_type(value: SSAValue) -> Attribute:
     """The type that an operand of a call has inside the function."""
     return UBPointerType(value.type.dtype) if isinstance(value.type, TileType) else value.type
@@ -121,38 +107,31 @@ class CallOp(Instruction):
 
     callee = cast(str, _SymbolParam(kind=str))
     inputs = operands(TileType, *SCALAR_TYPES, role=Role.UPDATE, constraint=TileConstraint((Space.Vec,)))
+    within = option(
+        tuple,
+        (),
+        doc="`[position, start, stop]` of each tile whose bytes automatic sync assumes that the call keeps to.",
+    )
 
-    def _module(self) -> ModuleOp | None:
-        op = self.parent_op()
-        while op is not None and not isinstance(op, ModuleOp):
-            op = op.parent_op()
-        return op
+    def _is_in_module(self) -> bool:
+        return any(isinstance(op, ModuleOp) for op in ancestors(self))
 
     def function(self) -> FuncOp | None:
-        """None for a call that is in no module, or whose module lacks the function."""
-        module = self._module()
-        siblings = module.ops if module is not None else ()
-        return next((op for op in siblings if isinstance(op, FuncOp) and op.sym_name.data == self.callee), None)
+        """Return the function, or None for a call that is in no module or whose module lacks it."""
+        found = SymbolTable.lookup_symbol(self, self.callee) if self._is_in_module() else None
+        return found if isinstance(found, FuncOp) else None
 
     def effects(self) -> Sequence[Effect]:
-        function, inputs = self.function(), self.inputs
-        if function is None:
-            return [Effect(tile, Role.UPDATE, ByteRange(None, None)) for _, tile in self.memory_operands()]
-        touched = function.footprint(self._bounds())
-        return [Effect(inputs[place], role, _byte_range(span)) for (place, role), span in touched.items()]
-
-    def _bounds(self) -> tuple[Interval, ...]:
-        return tuple(ANY if isinstance(value.type, TileType) else known_interval(value) for value in self.inputs)
-
-    def unbounded_access(self) -> AccessOp | None:
-        """An access that makes `effects` run to an end of UB."""
-        function, bounds = self.function(), self._bounds()
-        if function is None or all(span.high - span.low < inf for span in function.footprint(bounds).values()):
-            return None
-        return unbounded_access(function.body.block, bounds)
+        """Say only what holds for any function. `analysis.effects` narrows this."""
+        return [Effect(tile, Role.UPDATE, ByteRange(None, None)) for _, tile in self.memory_operands()]
 
     def check(self) -> None:
-        if self._module() is None:
+        tiles = [place for place, value in enumerate(self.inputs) if isinstance(value.type, TileType)]
+        for limit in self.within:
+            is_triple = isinstance(limit, tuple) and [type(it) for it in limit] == [int] * 3
+            is_valid = is_triple and limit[0] in tiles and -(2**32) <= limit[1] < limit[2] <= 2**32
+            require(is_valid, "`within` names no bytes of a tile; give lists of a tile's position, a start and a stop")
+        if not self._is_in_module():
             return
         function = self.function()
         require(function is not None, f"there is no vf.func @{self.callee}; define it in this module")
@@ -168,6 +147,9 @@ class CallOp(Instruction):
         printer.print_symbol_name(self.callee)
         printer.print_string(", ")
         syntax.print_value(printer, self.inputs)
+        if self.within:
+            printer.print_string(", within = ")
+            syntax.print_value(printer, self.within)
         printer.print_op_attributes(self.attributes)
 
     @classmethod
@@ -175,4 +157,10 @@ class CallOp(Instruction):
         start, callee = parser.pos, parser.parse_symbol_name().data
         parser.parse_punctuation(",")
         inputs = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: syntax.parse_operand(parser))
-        return cls.finish_parsing(parser, {"callee": callee, "inputs": inputs}, start)
+        within: list[list[int]] = []
+        if parser.parse_optional_punctuation(","):
+            parser.parse_keyword("within")
+            parser.parse_punctuation("=")
+            listed = partial(parser.parse_comma_separated_list, parser.Delimiter.SQUARE)
+            within = listed(lambda: listed(parser.parse_integer))
+        return cls.finish_parsing(parser, {"callee": callee, "inputs": inputs, "within": within}, start)

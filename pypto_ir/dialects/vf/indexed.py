@@ -7,8 +7,7 @@ from typing import ClassVar
 from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import Index, declare
-from pypto_ir.dialects.vf.intervals import Interval
-from pypto_ir.dialects.vf.memory import PLACE_LAST, AccessOp, LoadOp, StoreOp
+from pypto_ir.dialects.vf.memory import AccessOp, LoadOp, StoreOp
 from pypto_ir.dialects.vf.registers import (
     NUMBERS,
     Cost,
@@ -21,6 +20,7 @@ from pypto_ir.dialects.vf.registers import (
     mask,
     register,
 )
+from pypto_ir.interval import Interval
 from pypto_ir.target import DType
 from pypto_ir.target.layouts import BLOCK_BYTES
 
@@ -28,7 +28,6 @@ from pypto_ir.target.layouts import BLOCK_BYTES
 class IndexedAccess(AccessOp):
     """Moves one element for each active lane. A lane is as wide as the element or the index, and at least 16 bits."""
 
-    HOW_TO_BOUND = PLACE_LAST
     DTYPES = NUMBERS
     TOLERATED = tuple(DType)
     INDEX_BYTES: ClassVar[Mapping[int, tuple[int, ...]]] = {1: (2,), 2: (2,), 4: (4,), 8: (4, 8)}
@@ -60,7 +59,7 @@ class IndexedAccess(AccessOp):
             yield Violation(f"{cause}; use {wanted}", warns=True)
 
     def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
-        return Interval(0, 2**16 * self.size() - 1 if self.index_bytes == 2 else inf)
+        return Interval(0, inf)
 
 
 @declare
@@ -92,7 +91,6 @@ class GatherBlocksOp(LoadOp):
 
     name = "vf.gather_blocks"
     COST = Cost(Port.LOAD, busy=2, latency=12)  # assumed
-    HOW_TO_BOUND = PLACE_LAST
 
     index = register()
     preg = mask()

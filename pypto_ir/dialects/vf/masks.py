@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from xdsl.ir import Attribute
 
 from pypto_ir.dialects.declaration import Index, declare, index, option, require
-from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.modes import MaskPattern, MergeMode
 from pypto_ir.dialects.vf.registers import (
     MASK,
@@ -19,6 +18,7 @@ from pypto_ir.dialects.vf.registers import (
     register,
     register_or_mask,
 )
+from pypto_ir.interval import Interval
 from pypto_ir.target import DType
 
 

@@ -13,7 +13,6 @@ from xdsl.irdl import traits_def
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from pypto_ir.dialects.declaration import Index, Role, declare, index, operand, option, optional_operand, require
-from pypto_ir.dialects.vf.intervals import Interval, exactly
 from pypto_ir.dialects.vf.modes import LoadDist, StoreDist
 from pypto_ir.dialects.vf.registers import (
     MASK,
@@ -30,12 +29,12 @@ from pypto_ir.dialects.vf.registers import (
     mask,
     register,
 )
+from pypto_ir.interval import Interval, exactly
 from pypto_ir.target import DType
 from pypto_ir.target.layouts import BLOCK_BYTES
 
 BLOCKS = REGISTER_BYTES // BLOCK_BYTES
 MASK_BYTES = REGISTER_BYTES // 8
-PLACE_LAST = "its data decide the addresses, so place its tile after the others"
 
 
 @declare
@@ -57,7 +56,6 @@ class AccessOp(RegisterOp):
 
     ROLE: ClassVar[Role]
     IS_SCALAR: ClassVar[bool] = False
-    HOW_TO_BOUND: ClassVar[str] = "limit its counts and offsets, as in `pl.min(n, ROWS)` or `pl.max(offset, 0)`"
 
     tile = operand(UBPointerType)
     registers = option(tuple, None, doc="Numbers for the registers that it moves. Accesses through one are ordered.")

@@ -13,8 +13,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, operand, option, optional_operand, require
 from pypto_ir.dialects.types import SCALAR_TYPES, OfElements
-from pypto_ir.dialects.vf.intervals import Interval
 from pypto_ir.dialects.vf.modes import MergeMode
+from pypto_ir.interval import Interval
 from pypto_ir.target import DType
 
 REGISTER_BYTES = 256

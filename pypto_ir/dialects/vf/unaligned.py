@@ -13,8 +13,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from pypto_ir.dialects.declaration import Index, declare, index, operand, option, require
 from pypto_ir.dialects.types import SCALAR_TYPES, scalar_type
-from pypto_ir.dialects.vf.intervals import Interval
-from pypto_ir.dialects.vf.memory import PLACE_LAST, AccessOp, LoadOp, StoreOp
+from pypto_ir.dialects.vf.memory import AccessOp, LoadOp, StoreOp
 from pypto_ir.dialects.vf.registers import (
     REGISTER_BYTES,
     Cost,
@@ -26,6 +25,7 @@ from pypto_ir.dialects.vf.registers import (
     mask,
     register,
 )
+from pypto_ir.interval import Interval
 from pypto_ir.target import DType
 
 STAGING_REGISTERS = 4
@@ -75,7 +75,6 @@ class StoreSqueezedOp(StoreOp, UnalignedAccess):
     """Store the bytes that the last `vf.squeeze` with STORE_REG kept, after those that AR had counted before it."""
 
     name = "vf.store_squeezed"
-    HOW_TO_BOUND = PLACE_LAST
 
     src = register()
 

@@ -8,6 +8,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.allocations import allocations_of
+from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
@@ -28,9 +29,10 @@ class Handshakes:
         self._stages = stages
         self._pipes: dict[AllocationOp, dict[SectionOp, set[Pipe]]] = defaultdict(lambda: defaultdict(set))
         self._writes: set[tuple[AllocationOp, SectionOp]] = set()
+        effects = Effects()
         for stage in stages:
             for op in (op for op in stage.walk() if isinstance(op, Instruction)):
-                for effect in op.effects():
+                for effect in effects.roles(op):
                     for made in allocations_of(effect.value, origins) if isinstance(effect.value, SSAValue) else ():
                         self._pipes[made][stage].add(op.pipe())
                         if effect.writes:

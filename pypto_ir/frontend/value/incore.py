@@ -10,8 +10,7 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.analysis.index_forms import IndexForms
-from pypto_ir.analysis.polynomials import Symbols
+from pypto_ir.analysis.integers import IntegerAnalysis
 from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import Array
@@ -157,8 +156,8 @@ class InCoreTranslator(ValueTranslator):
 
     def distance(self, start: Value, stop: Value) -> Value:
         """As in `x[i * 16 : i * 16 + 16]`, the bounds may be run-time as long as their difference is not."""
-        forms = IndexForms(Symbols())
-        first, last = (forms.of(constant(bound) if is_constant(bound) else bound.ssa) for bound in (start, stop))
+        integers = IntegerAnalysis()
+        first, last = (integers.form(constant(bound) if is_constant(bound) else bound.ssa) for bound in (start, stop))
         return super().distance(start, stop) if (length := (last - first).constant) is None else length
 
     def subscript(self, value: Value, index: Value) -> Value:

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
-from pypto_ir.analysis.congruences import SIGNED_COMPARISONS, Known
-from pypto_ir.analysis.index_forms import IndexForms
+from pypto_ir.analysis.integers import IntegerAnalysis
+from pypto_ir.analysis.integers.congruences import SIGNED_COMPARISONS, Congruence
 from pypto_ir.analysis.outline import Step
-from pypto_ir.analysis.polynomials import Symbols
 from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation
 from pypto_ir.dialects.canonicalization.arithmetic import integer_constant
@@ -42,7 +41,7 @@ class StagedUnfolding(Unfolding):
 
     def __init__(self, root: Operation, effort: int = 1) -> None:
         self._counts: dict[Operation, tuple[_Count, _Count]] = {}
-        self._forms = IndexForms(Symbols())
+        self._integers = IntegerAnalysis()
         self._restated: dict[Operation, bool] = {}
         branches = [branch for op in root.walk() if (branch := as_branch(op)) and _advances(op)]
         staged = [branch for branch in branches if self._restate(branch.condition)]
@@ -63,8 +62,8 @@ class StagedUnfolding(Unfolding):
     def _restate_in(self, loop: Loop, comparison: arith.CmpiOp) -> bool:
         if loop.bounds is None or constant_of(loop.bounds.step) != 1:
             return False
-        counter, start, stop, _ = map(self._forms.of, loop.bounds)
-        difference = self._forms.of(comparison.lhs) - self._forms.of(comparison.rhs)
+        counter, start, stop, _ = map(self._integers.form, loop.bounds)
+        difference = self._integers.form(comparison.lhs) - self._integers.form(comparison.rhs)
         for end, trips in enumerate((counter - start, stop - counter - 1)):
             for sign in (1, -1):
                 if (offset := (difference - trips * sign).constant) is not None and abs(offset) <= _MAX_DELAY:
@@ -94,7 +93,9 @@ class StagedUnfolding(Unfolding):
         lefts = range(left.most + 1)
         if not is_first and were_left is not None:
             lefts = range(max(were_left - 1, 0), were_left + (were_left == left.most))
-        bindings = [[(done.value, Known(before)), (left.value, Known(after))] for before in dones for after in lefts]
+        bindings = [
+            [(done.value, Congruence(before)), (left.value, Congruence(after))] for before in dones for after in lefts
+        ]
         for following, cases in continuations:
             if following is not step.following:
                 yield following, [new for case in cases for each in bindings for new in self.evaluator.bind(case, each)]

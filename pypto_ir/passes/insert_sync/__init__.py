@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.hazards import Hazards
 from pypto_ir.diagnostics import remark, warn
 from pypto_ir.dialects.locations import source_of
@@ -16,15 +17,20 @@ from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.insert_sync.emission import Emitter
 from pypto_ir.passes.insert_sync.explanation import explain
 from pypto_ir.passes.insert_sync.planning import FlagPlanner
-from pypto_ir.passes.support.editing import split_cores
+from pypto_ir.passes.support.editing import split_cores, substitute
+
+_FAR = 1 << 32
+"""More bytes than UB has."""
 
 
-def _remark_on_unbounded_access(kernel: KernelOp) -> None:
-    for call in kernel.walk():
-        if isinstance(call, CallOp) and (access := call.unbounded_access()):
-            cause = f"this {access.name} has no static bound, so sync takes it to reach the end of UB"
-            remark(f"{cause} and copies may not overlap it; {access.HOW_TO_BOUND}", source_of(access), source_of(call))
-            return
+def _state_assumptions(kernel: KernelOp) -> None:
+    """Write on each call the bytes that its sync takes it to keep to, so that the simulator can check them."""
+    effects = Effects()
+    for call in [op for op in kernel.walk() if isinstance(op, CallOp)]:
+        limits = sorted(effects.assumed_limits(call).items())
+        ends = [(place, max(low, -_FAR), min(high + 1, _FAR)) for place, (low, high) in limits]
+        if (within := tuple(tuple(map(int, each)) for each in ends)) != call.within:
+            substitute(call, call.rebuilt(within=within))
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class InsertSyncPass(ModulePass):
             if kernel.setting("sync") is SyncMode.keep:
                 continue
             cores = split_cores(kernel, self.name)
-            _remark_on_unbounded_access(kernel)
+            _state_assumptions(kernel)
             for core in cores:
                 self._synchronise(kernel, core)
 

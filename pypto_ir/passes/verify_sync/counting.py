@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.analysis.congruences import Known
 from pypto_ir.analysis.hazards import Hazards
+from pypto_ir.analysis.integers.congruences import Congruence
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.tracking import MAX_PERIOD
 from pypto_ir.analysis.unfolding import Unfolding
@@ -32,7 +32,7 @@ class _CountingUnfolding(Unfolding):
             if previous is None:
                 yield following, cases
             elif step.holds(following) == (previous + stride in range(start, stop, stride)):
-                yield following, [{**case, bounds.counter: Known(previous + stride)} for case in cases]
+                yield following, [{**case, bounds.counter: Congruence(previous + stride)} for case in cases]
 
 
 class CountingHazards(Hazards):

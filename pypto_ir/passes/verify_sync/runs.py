@@ -10,7 +10,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType, i1
 from xdsl.ir import Operation, SSAValue
 
-from pypto_ir.analysis.congruences import FOLDABLE, Known, fold
+from pypto_ir.analysis.integers.congruences import FOLDABLE, Congruence, fold
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.dialects.declaration import Index
@@ -102,7 +102,7 @@ class Run:
 
     def _agrees(self, visit: Visit) -> bool:
         for name, known in visit.valuation.items():
-            if isinstance(known, Known) and isinstance(value := self._values.get(name), int):
+            if isinstance(known, Congruence) and isinstance(value := self._values.get(name), int):
                 gap = value - known.value
                 if gap % known.modulus if known.modulus else gap:
                     return False
@@ -171,7 +171,7 @@ class Run:
     def _result(self, op: Operation) -> Any:
         operands = [self.value(operand) for operand in op.operands]
         if isinstance(op, FOLDABLE) and None not in operands:
-            known = fold(op, Known(operands[0]), Known(operands[1]), natural=False)[0]
+            known = fold(op, Congruence(operands[0]), Congruence(operands[1]), natural=False)[0]
             return None if known.modulus else known.value
         if isinstance(op, _CASTS):
             return operands[0] if operands[0] is not None and operands[0] >= 0 else None

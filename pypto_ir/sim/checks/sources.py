@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
+from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.origins import merges
 from pypto_ir.dialects.declaration import IndexParam
 from pypto_ir.dialects.instruction import Effect, Instruction
@@ -38,7 +39,7 @@ def sources_of(store: Instruction) -> Sources:
 
 class _Slice:
     def __init__(self, store: Instruction) -> None:
-        self._store = store
+        self._store, self._effects = store, Effects()
         self._program = next((op for op in ancestors(store) if isinstance(op, ProgramOp)), store)
         self._flows: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
         for source, merged in merges(self._program):
@@ -66,7 +67,7 @@ class _Slice:
         for around in ancestors(op):
             if (branch := as_branch(around)) and not around.is_ancestor(self._store):
                 yield branch.condition
-        for effect in op.effects():
+        for effect in self._effects.roles(op):
             self._is_split |= len(effect.subblocks or ()) > 1 and op is not self._store
             if not (effect.reads and isinstance(value := effect.value, SSAValue)):
                 continue
@@ -101,14 +102,14 @@ class _Slice:
         """The writes that it may see: back to one that always precedes it and overwrites the same tile."""
         for step in (reader, *ancestors(reader)):
             if as_loop(step):
-                yield from (op for op, _ in _writes(step, tile))
+                yield from (op for op, _ in _writes(step, tile, self._effects))
             elif isinstance(step, CoreOp):
                 for other in step.parent.ops if step.parent else ():
-                    yield from (op for op, _ in _writes(other, tile) if other is not step)
+                    yield from (op for op, _ in _writes(other, tile, self._effects) if other is not step)
                 return
             earlier = step.prev_op
             while earlier is not None:
-                for op, effect in _writes(earlier, tile):
+                for op, effect in _writes(earlier, tile, self._effects):
                     yield op
                     is_whole = effect.value in op.tile_extents(lambda value: tile_spec(value).shape)
                     if isinstance(earlier, IssueOp) and is_whole and _address(effect.value) == _address(tile):
@@ -146,11 +147,11 @@ def _address(tile: SSAValue | Space) -> int | SSAValue | None:
     return tile.owner.address if isinstance(tile, SSAValue) and isinstance(tile.owner, TileOp) else None
 
 
-def _writes(root: Operation, tile: SSAValue) -> Iterator[tuple[Instruction, Effect]]:
+def _writes(root: Operation, tile: SSAValue, effects: Effects) -> Iterator[tuple[Instruction, Effect]]:
     """The instructions under `root` that may write bytes of the tile."""
     spec = tile_spec(tile)
     for op in root.walk():
-        for effect in op.effects() if isinstance(op, Instruction) else ():
+        for effect in effects.roles(op) if isinstance(op, Instruction) else ():
             if effect.writes and effect.space is spec.space and isinstance(effect.value, SSAValue):
                 assert isinstance(op, Instruction)
                 if _may_overlap(effect.value, tile):

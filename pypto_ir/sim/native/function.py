@@ -161,9 +161,13 @@ class NativeFunction:
         does = f"{check.op.name} {'writes' if direction == WRITE else 'reads'}"
         if leaves_tile:
             name, extent = f"tile `{tile.label}`" if tile.label else "a tile", tile.extent
-            place = f"byte {number - extent.start} of {name}, which has {len(extent)} and no address"
-            cause = f"{does} up to {size} bytes at {place}"
-            return Fault(check.kind, f"{cause}; check the offset and the mask, or enlarge the tile", check.op)
+            if getattr(tile, "is_assumed", False):
+                place = f"byte {number - tile.address} of {name}, but automatic sync takes it to stay in that tile"
+                fix = "pass a tile that covers the access, or bound its count, as in `pl.min(n, ROWS)`"
+            else:
+                place = f"byte {number - extent.start} of {name}, which has {len(extent)} and no address"
+                fix = "check the offset and the mask, or enlarge the tile"
+            return Fault(check.kind, f"{does} up to {size} bytes at {place}; {fix}", check.op)
         through = f" through `{tile.label}`" if tile.label else ""
         access = f"{does} {size} bytes at address {number}{through}"
         if number % alignment and 0 <= number < self._capacity:

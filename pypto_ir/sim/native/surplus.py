@@ -22,7 +22,7 @@ from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskedOp, RegisterTyp
 from pypto_ir.sim.native.builder import Value, zero
 from pypto_ir.sim.native.lowering import MASK, Lowering
 
-_CAUSE = "lanes that were loaded from outside a tile with no address"
+_CAUSE = "lanes that were loaded from outside their tile"
 _FIX = "mask them off, or check the load's offset and the tile's size"
 
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from support.vf_kernels import ROW_TILE, ROWS, Rows, X, effects, kernel_of, run
+from support.vf_kernels import ROW_TILE, ROWS, X, effects, kernel_of, run
 
 import pypto_ir
 import pypto_ir.language as pl
-from pypto_ir.diagnostics import collect_remarks
 
 FLAT = X.ravel()
 
@@ -284,7 +283,7 @@ def test_gather_and_scatter_reverse_a_row():
 @pl.vector_function
 def fill(tile, rows):
     for row in pl.range(rows):
-        vf.store_align(tile + row * 64, vf.full(1.0))  # here
+        vf.store_align(tile + row * 64, vf.full(1.0))
 
 
 def test_bounds_follow_the_callers_scalars():
@@ -331,19 +330,3 @@ def test_the_tail_of_a_loop_is_positive():
                 second_row(tile, pl.min(n - 2 * start, 64))
 
     assert effects(kernel) == [{(0, "w"): (4, 512)}, {(0, "w"): (None, 512)}]
-
-
-@pytest.mark.parametrize("limited", [False, True])
-def test_automatic_sync_names_an_unbounded_access_once(limited):
-    @pl.jit(auto_sync=True)
-    def kernel(out: Rows, n: pl.DT_INT32):
-        tile = pl.make_tile(ROW_TILE, addr=0)
-        with pl.section_vector():
-            fill(tile, pl.min(n, ROWS) if limited else n)
-            fill(tile, pl.min(n, ROWS) if limited else n)
-            pl.store(out, tile, [0, 0])
-
-    with collect_remarks() as remarks:
-        kernel(np.zeros_like(X), ROWS)
-    told = [("pl.min(n, ROWS)" in it.message, it.locations[0].excerpt().endswith("# here")) for it in remarks]
-    assert told == ([] if limited else [(True, True)])

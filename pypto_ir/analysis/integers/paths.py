@@ -1,0 +1,43 @@
+"""What control flow alone says: which conditions hold at an op, and which exits pass values to an op."""
+
+from __future__ import annotations
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from pypto_ir.dialects.structure import Jump, as_branch, as_exit
+
+Conditions = tuple[tuple[SSAValue, bool], ...]
+"""Conditions with their truth values, outermost first."""
+
+
+class Paths:
+    def __init__(self) -> None:
+        self._conditions: dict[Operation, Conditions] = {}
+        self._exits: dict[Operation, list[tuple[Operation, bool]]] = {}
+
+    def conditions(self, op: Operation | None) -> Conditions:
+        """Return those of the branches around an op, and of the earlier branches that exit on one side."""
+        if op is None or (block := op.parent) is None:
+            return ()
+        if op not in self._conditions:
+            held = self.conditions(block.parent_op())
+            if around := as_branch(block.parent_op()):
+                held += ((around.condition, block is around.then),)
+            for each in block.ops:
+                self._conditions[each] = held
+                if each.regions and (branch := as_branch(each)):
+                    sides = ((False, branch.then), (True, branch.otherwise))
+                    held += tuple((branch.condition, truth) for truth, side in sides if _jumps_away(side))
+        return self._conditions[op]
+
+    def passed(self, op: Operation, place: int, repeats: bool = False) -> list[tuple[SSAValue, Operation]]:
+        """Return each value that an exit passes to one result of `op`, or to one carried value, with that exit."""
+        if op not in self._exits:
+            exits = ((inner, as_exit(inner)) for inner in op.walk() if inner.next_op is None)
+            self._exits[op] = [(inner, it.jump is Jump.REPEAT) for inner, it in exits if it and it.destination is op]
+        return [(inner.operands[place], inner) for inner, is_repeat in self._exits[op] if is_repeat == repeats]
+
+
+def _jumps_away(side: Block | None) -> bool:
+    leaving = as_exit(side.last_op) if side is not None else None
+    return leaving is not None and leaving.jump is not Jump.FALL
