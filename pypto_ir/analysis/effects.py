@@ -64,7 +64,7 @@ class Effects:
     def _function(self, call: CallOp) -> VectorFunction | None:
         if (op := call.function()) is not None and op not in self._functions:
             self._functions[op] = VectorFunction(op)
-        return op and self._functions[op]
+        return None if op is None else self._functions[op]
 
 
 def _limits(call: CallOp, spans: Sequence[Span]) -> dict[int, Interval]:

@@ -9,9 +9,10 @@ from math import inf
 from xdsl.dialects import arith
 from xdsl.ir import Operation
 
-from pypto_ir.analysis.integers.congruences import FOLDABLE, SIGNED_COMPARISONS, UNKNOWN, fold
+from pypto_ir.analysis.integers.congruences import FOLDABLE, UNKNOWN, fold
 from pypto_ir.analysis.integers.polynomials import Polynomial
 from pypto_ir.analysis.integers.solver import Case, Solver
+from pypto_ir.dialects.canonicalization.arithmetic import SIGNED_COMPARISONS
 from pypto_ir.dialects.structure import ancestors
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.interval import ANY, Interval, exactly
@@ -52,7 +53,11 @@ def _power_of_two(shift: Interval) -> Interval:
     return Interval(2**shift.low, 2**shift.high) if 0 <= shift.low <= shift.high < 63 else ANY
 
 
-_EXACT = {arith.AddiOp: operator.add, arith.SubiOp: operator.sub, arith.MuliOp: operator.mul}
+_EXACT: dict[type[Operation], Callable[[Polynomial, Polynomial], Polynomial]] = {
+    arith.AddiOp: operator.add,
+    arith.SubiOp: operator.sub,
+    arith.MuliOp: operator.mul,
+}
 _RANGES: dict[type[Operation], Callable[[Interval, Interval], Interval]] = {
     arith.DivSIOp: _quotient_not_rounded_up,
     arith.FloorDivSIOp: _quotient_not_rounded_up,

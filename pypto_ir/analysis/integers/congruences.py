@@ -11,6 +11,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 
+from pypto_ir.dialects.canonicalization.arithmetic import SIGNED_COMPARISONS, truncating_division
+
 
 class Congruence(NamedTuple):
     """The integers `value + k * modulus`. A modulus of 0 leaves exactly `value`."""
@@ -40,12 +42,6 @@ def _congruence(value: int, modulus: int) -> Congruence:
     return Congruence(value % modulus, modulus) if modulus else Congruence(value)
 
 
-def truncating_division(lhs: int, rhs: int) -> int:
-    return abs(lhs) // abs(rhs) * (1 if (lhs < 0) == (rhs < 0) else -1)
-
-
-SIGNED_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-"""In the order of `arith.cmpi`'s predicates."""
 _EXACT: dict[type[Operation], Callable[[int, int], int]] = {
     arith.AndIOp: operator.and_,
     arith.OrIOp: operator.or_,

@@ -12,11 +12,11 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.integers import IntegerAnalysis
-from pypto_ir.analysis.integers.congruences import SIGNED_COMPARISONS, Congruence
+from pypto_ir.analysis.integers.congruences import Congruence
 from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation
-from pypto_ir.dialects.canonicalization.arithmetic import integer_constant
+from pypto_ir.dialects.canonicalization.arithmetic import SIGNED_COMPARISONS, integer_constant
 from pypto_ir.dialects.structure import Loop, ancestors, as_branch, as_loop, constant_of
 from pypto_ir.dialects.system.scalars import SetCellOp, UndefinedOp
 from pypto_ir.dialects.tile.descriptors import NextOp, SlotOp
