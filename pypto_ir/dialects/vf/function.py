@@ -109,7 +109,7 @@ class CallOp(Instruction):
     inputs = operands(TileType, *SCALAR_TYPES, role=Role.UPDATE, constraint=TileConstraint((Space.Vec,)))
     within = option(
         tuple,
-        (),
+        None,
         doc="`[position, start, stop]` of each tile whose bytes automatic sync assumes that the call keeps to.",
     )
 
@@ -127,7 +127,7 @@ class CallOp(Instruction):
 
     def check(self) -> None:
         tiles = [place for place, value in enumerate(self.inputs) if isinstance(value.type, TileType)]
-        for limit in self.within:
+        for limit in self.within or ():
             is_triple = isinstance(limit, tuple) and [type(it) for it in limit] == [int] * 3
             is_valid = is_triple and limit[0] in tiles and -(2**32) <= limit[1] < limit[2] <= 2**32
             require(is_valid, "`within` names no bytes of a tile; give lists of a tile's position, a start and a stop")
@@ -157,7 +157,7 @@ class CallOp(Instruction):
         start, callee = parser.pos, parser.parse_symbol_name().data
         parser.parse_punctuation(",")
         inputs = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: syntax.parse_operand(parser))
-        within: list[list[int]] = []
+        within: list[list[int]] | None = None
         if parser.parse_optional_punctuation(","):
             parser.parse_keyword("within")
             parser.parse_punctuation("=")

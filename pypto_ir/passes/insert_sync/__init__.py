@@ -29,7 +29,7 @@ def _state_assumptions(kernel: KernelOp) -> None:
     for call in [op for op in kernel.walk() if isinstance(op, CallOp)]:
         limits = sorted(effects.assumed_limits(call).items())
         ends = [(place, max(low, -_FAR), min(high + 1, _FAR)) for place, (low, high) in limits]
-        if (within := tuple(tuple(map(int, each)) for each in ends)) != call.within:
+        if (within := tuple(tuple(map(int, each)) for each in ends) or None) != call.within:
             substitute(call, call.rebuilt(within=within))
 
 

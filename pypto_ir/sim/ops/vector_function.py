@@ -30,7 +30,7 @@ class _Pointer(NamedTuple):
 def _limited(op: CallOp, inputs: Sequence[Any]) -> list[Any]:
     """Hold each tile to the bytes that automatic sync has assumed, unless its planned extent does that already."""
     limited = list(inputs)
-    for place, start, stop in op.within:
+    for place, start, stop in op.within or ():
         tile = inputs[place]
         extent = range(tile.address + start, tile.address + stop)
         if tile.extent is not None:
