@@ -7,7 +7,7 @@ from support.random_kernels.control import SIDE, TILE_BYTES, Writer
 CORES = ("cube", "vector")
 
 
-def _kind(space, layout=None):
+def kind_of(space, layout=None):
     rows = SIDE if space in ("Vec", "Right", "Turn") else 2 * SIDE
     memory = f"pl.MemorySpace.{'Mat' if space == 'Turn' else space}"
     return f"pl.TileType(shape=[{rows}, {SIDE}], dtype=pl.DT_FP32, target_memory={memory}, layout={layout})"
@@ -34,18 +34,19 @@ class HybridWriter(Writer):
         for space, groups in self.groups.items():
             for place in range(1, self.random.randint(2, 3)):
                 name, depth = self.fresh("g"), self.random.choice([1, 2, 2, 3])
+                address = place * 8 * TILE_BYTES
                 self.line(
-                    f"{name} = pl.make_tile_group(type={_kind(space)}, addrs={place * 8 * TILE_BYTES}, depth={depth})",
+                    f"{name} = pl.make_tile_group(type={kind_of(space)}, addrs={address}, depth={depth})",
                     f"{name} = np.zeros(({depth}, 2, {SIDE}, {SIDE}), np.float32); {name}_cube = {name}_vector = -1",
                 )
                 groups.append((name, depth, self.chance(0.5)))
         with self.section("cube"):
             for name, space in (("turn", "Turn"), ("left", "Left"), ("right", "Right"), ("acc", "Acc")):
-                self.line(f"{name} = pl.make_tile({_kind(space)}, addr=0)", "pass")
+                self.line(f"{name} = pl.make_tile({kind_of(space)}, addr=0)", "pass")
             self.line("pl.load(turn, p, [0, 0]); pl.move(right, turn)", "pass")
             self.fill("Mat")
         with self.section("vector"):
-            self.line(f"fractal = pl.make_tile({_kind('Vec', 'pl.NZ')}, addr=0)", "pass")
+            self.line(f"fractal = pl.make_tile({kind_of('Vec', 'pl.NZ')}, addr=0)", "pass")
             self.fill("Vec")
 
     def fill(self, space):

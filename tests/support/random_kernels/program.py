@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from itertools import dropwhile
+from types import SimpleNamespace
 
 import numpy as np
 from support.launches import host_array
 from support.random_kernels.control import BANDS, COINS, MAX_TRIPS, SIDE, TILE_BYTES
+from support.random_kernels.vector_functions import VECTOR_FUNCTIONS
 from support.sources import define_as
 from xdsl.context import Context
 
@@ -33,7 +35,7 @@ def _define(name, header, lines, namespace):
 
 
 def _twin_namespace():
-    memories = defaultdict(lambda: np.zeros(1 << 14, np.float32))
+    memories = defaultdict(lambda: np.zeros(1 << 16, np.float32))
 
     def tile(space, address):
         return memories[space][address // 4 :][: SIDE * SIDE].reshape(SIDE, SIDE)
@@ -53,7 +55,7 @@ def _twin_namespace():
         def previous(self):
             return self[self.cursor - 1]
 
-    return {"tile": tile, "Ring": Ring}
+    return {"tile": tile, "Ring": Ring, "Struct": SimpleNamespace, "np": np}
 
 
 class RandomKernel:
@@ -61,7 +63,7 @@ class RandomKernel:
         self.seed, self._twin_lines = seed, twin_lines
         signature = ", ".join(f"{name}: {kind}" for name, kind in PARAMETERS.items())
         header = [f"@pl.jit({options})", f"def kernel({signature}):"]
-        self.source, self.kernel = _define(f"random_{seed}.py", header, kernel_lines, {})
+        self.source, self.kernel = _define(f"random_{seed}.py", header, kernel_lines, VECTOR_FUNCTIONS)
 
     def compile(self, *replacements, start_at="legalize-kernel", stop_after=None, module=None):
         """The module after `lower-kernel`, with these passes in the place of those of their names."""
@@ -96,12 +98,13 @@ class RandomKernel:
             return error.findings
 
     def assert_right(self, module, cases=3):
+        header = [f"def kernel({', '.join(PARAMETERS)}):"]
         for case in range(cases):
-            actual, expected = self.inputs(case), self.inputs(case)
+            actual = self.inputs(case)
+            expected = {name: array.copy() for name, array in actual.items()}
             findings = self.launch(module, actual)
             assert not findings, "\n".join([self.source, *map(str, findings)])
-            header = [f"def kernel({', '.join(PARAMETERS)}):"]
             with np.errstate(all="ignore"):
                 _define(f"twin_{self.seed}.py", header, self._twin_lines, _twin_namespace())[1](**expected)
             for name in "wy":
-                np.testing.assert_array_equal(actual[name], expected[name], err_msg=self.source)
+                assert np.array_equal(actual[name], expected[name], equal_nan=True), f"{self.source}\n{name} is wrong"

@@ -14,6 +14,8 @@ class TileWriter(Writer):
     def __init__(self, seed):
         super().__init__(seed)
         self.singles, self.rings = defaultdict(list), defaultdict(list)
+        self.straddlers = []
+        """Tiles that lie over half of each of two others. No op may take one beside another tile."""
         self.top = defaultdict(int)
 
     def kind(self, space):
@@ -21,21 +23,27 @@ class TileWriter(Writer):
 
     def declare_tiles(self, space, singles, rings):
         for _ in range(singles):
-            name, overlaps = self.fresh("t"), space == "Vec" and self.top[space] and self.chance(self.OVERLAPS)
-            address = self.top[space] - TILE_BYTES // 2 * overlaps
-            self.line(
-                f"{name} = pl.make_tile({self.kind(space)}, addr={address})", f"{name} = tile('{space}', {address})"
-            )
-            self.singles[space].append(name)
-            self.top[space] = address + TILE_BYTES
+            if space == "Vec" and self.top[space] and self.chance(self.OVERLAPS):
+                self.straddlers.append(self.make_tile(space, self.top[space] - TILE_BYTES // 2))
+            self.singles[space].append(self.make_tile(space, self.top[space]))
+            self.top[space] += TILE_BYTES
         for _ in range(rings):
-            name, depth, address = self.fresh("g"), self.random.choice([2, 2, 3]), self.top[space]
-            self.line(
-                f"{name} = pl.make_tile_group(type={self.kind(space)}, addrs={address}, depth={depth})",
-                f"{name} = Ring('{space}', {address}, {depth})",
-            )
-            self.rings[space].append((name, depth, self.chance(0.5)))
-            self.top[space] += depth * TILE_BYTES
+            depth = self.random.choice([2, 2, 3])
+            self.rings[space].append((self.make_ring(space, depth), depth, self.chance(0.5)))
+
+    def make_tile(self, space, address):
+        name = self.fresh("t")
+        self.line(f"{name} = pl.make_tile({self.kind(space)}, addr={address})", f"{name} = tile('{space}', {address})")
+        return name
+
+    def make_ring(self, space, depth):
+        name, address = self.fresh("g"), self.top[space]
+        self.line(
+            f"{name} = pl.make_tile_group(type={self.kind(space)}, addrs={address}, depth={depth})",
+            f"{name} = Ring('{space}', {address}, {depth})",
+        )
+        self.top[space] += depth * TILE_BYTES
+        return name
 
     def every_tile(self, space):
         return self.singles[space] + [
@@ -89,11 +97,14 @@ class VectorWriter(TileWriter):
         actions = [self.fill, self.compute, self.drain, self.pipeline, self.scalar, lambda: self.swap("Vec")]
         self.random.choices(actions, [25, 30, 20, 15, 7, 3])[0]()
 
+    def straddler(self):
+        return self.random.choice(self.straddlers) if self.straddlers and self.chance(0.4) else None
+
     def fill(self):
-        self.load(self.tile("Vec", written=True), self.random.choice("xxw"))
+        self.load(self.straddler() or self.tile("Vec", written=True), self.random.choice("xxw"))
 
     def drain(self):
-        self.store(self.random.choice("yyw"), self.tile("Vec"))
+        self.store(self.random.choice("yyw"), self.straddler() or self.tile("Vec"))
 
     def compute(self):
         lhs, rhs = self.tile("Vec"), self.tile("Vec")
