@@ -9,8 +9,8 @@ from typing import NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.effects import Effects
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.places import Place
 from pypto_ir.analysis.tracking import period_of
 from pypto_ir.analysis.unfolding import Unfolding, Visit
@@ -26,7 +26,7 @@ _MAX_RING_IN_GM = 4
 
 
 class Access(NamedTuple):
-    """Equal accesses of different instructions are one: the pipe finishes the later only after the earlier."""
+    """A read or write by one pipe. Instructions share an equal access, since a pipe finishes them in order."""
 
     memory: Hashable
     """A `Space`; (`Space.Vec`, subblock) as the cube core sees it; or the argument behind a tensor."""
@@ -36,7 +36,7 @@ class Access(NamedTuple):
     atomic: bool = False
     phased: bool = False
     in_order: bool = False
-    """Whether the pipe orders it after its own earlier instructions."""
+    """Whether the hardware orders the access after the earlier instructions of its pipe."""
     loops: tuple[Step, ...] = ()
     """For a patch that moves, the loops around its instruction."""
     statement: Operation | None = None
@@ -46,7 +46,7 @@ class Access(NamedTuple):
 
 
 class Accesses:
-    """Make it before unfolding, so that it can demand the tiles that instructions use."""
+    """Finds the accesses of each visit. Build it before unfolding, since it asks for the places of the tiles."""
 
     def __init__(self, entry: EntryOp, unfolding: Unfolding) -> None:
         self.windows = Windows(entry, unfolding.origins)
@@ -56,7 +56,7 @@ class Accesses:
         self._demanded: dict[Step, list[SSAValue]] = defaultdict(list)
         self._found: dict[tuple[Step, Hashable], list[Access]] = {}
         refined = Effects(self.windows.integers)
-        for step in unfolding.outline.steps:
+        for step in unfolding.tree.steps:
             if isinstance(step.op, Instruction):
                 self._effects[step] = refined.of(step.op)
         in_gm = [(step, effect) for step, effects in self._effects.items() for effect in effects if _is_gm(effect)]
@@ -75,7 +75,7 @@ class Accesses:
         return self.windows.memories(effect.value)
 
     def of(self, visit: Visit) -> list[Access]:
-        """Reads of a tensor that this body never writes are left out."""
+        """Return the accesses of a visit, except reads of a tensor that this body never writes."""
         step, op = visit.step, visit.step.op
         if isinstance(op, Instruction):
             value = self._unfolding.evaluator.value
@@ -113,7 +113,7 @@ class Accesses:
         return [place] if isinstance(place, Place) else sorted(self._unfolding.places.of(tile), key=lambda at: at[:3])
 
     def _stop(self, visit: Visit, op: Instruction, tile: SSAValue | Space, place: Place) -> int:
-        """An instruction does not stop at the end of a subview, unless that subview sets its extent."""
+        """Return where an access ends. It runs past the end of a subview, unless that subview sets its extent."""
         if place.cut is None or isinstance(tile, Space) or (leader := op.extent_tile()) is tile:
             return place.stop
         if place.slack:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from xdsl.dialects import arith
 from xdsl.ir import Block, SSAValue
 
-from pypto_ir.analysis.outline import Outline, Step
+from pypto_ir.analysis.control_tree import ControlTree, Step
 from pypto_ir.dialects.structure import Jump, as_loop, constant_of, constant_trips
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.target import Core
@@ -22,11 +22,11 @@ _MAX_PEELED = 3
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """The scalar ops before a step, then the step."""
+    """A step of the control-flow tree, together with the scalar ops just before it."""
 
     step: Step
     trips: tuple[tuple[Step, bool], ...]
-    """For the loops around it that test for their first trip, whether this is it."""
+    """Each enclosing loop that tests for its first trip, and whether this node is in that trip."""
     edges: list[Edge] = field(default_factory=list)
     predecessors: list[Node] = field(default_factory=list)
 
@@ -41,13 +41,13 @@ class Edge(NamedTuple):
 
 
 class Flow:
-    def __init__(self, outline: Outline, core: Core) -> None:
+    def __init__(self, tree: ControlTree, core: Core) -> None:
         self._core = core
-        self._tests = {step: test for step in outline.steps if (test := _first_trip_test(step, outline))}
+        self._tests = {step: test for step in tree.steps if (test := _first_trip_test(step, tree))}
         self._peeled = {loop for loop, _ in self._tests.values()}
         self._known: dict[tuple[Step, tuple[tuple[Step, bool], ...]], Node] = {}
         self.nodes: list[Node] = []
-        self._node(outline.top.steps[0], ())
+        self._node(tree.top.steps[0], ())
         for node in self.nodes:
             node.edges = list(self._edges(node))
             for edge in node.edges:
@@ -122,8 +122,8 @@ class Flow:
         yield Edge(self._node(step.bodies[0].steps[0], trips), bindings, repeats=not is_first)
 
 
-def _first_trip_test(step: Step, outline: Outline) -> tuple[Step, bool] | None:
-    """For a branch like `if k == 0`: the loop that `k` counts, and the condition on its first trip alone."""
+def _first_trip_test(step: Step, tree: ControlTree) -> tuple[Step, bool] | None:
+    """For a branch like `if k == 0`, return the loop of `k` and the value that only its first trip gives the test."""
     test = step.branch.condition.owner if step.branch else None
     if not isinstance(test, arith.CmpiOp):
         return None
@@ -135,5 +135,5 @@ def _first_trip_test(step: Step, outline: Outline) -> tuple[Step, bool] | None:
         start, rises = constant_of(loop.bounds.start), (constant_of(loop.bounds.step) or 0) > 0
         is_start = other is loop.bounds.start or (start is not None and start == constant_of(other))
         if is_start and (predicate in ("eq", "ne") or (predicate == beyond and rises)):
-            return outline.step_at[loop.op], predicate == "eq"
+            return tree.step_at[loop.op], predicate == "eq"
     return None

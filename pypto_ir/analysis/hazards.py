@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from xdsl.ir import Operation
 
 from pypto_ir.analysis.accesses import Access, Accesses
-from pypto_ir.analysis.outline import Step
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.windows import Patch
 from pypto_ir.dialects.pipe import FOLLOWS, PRECEDES, FlagOp, MutexOp, SignalOp, stated_order
@@ -19,7 +19,7 @@ from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.target import Pipe
 
 _MAX_PATCHES = 64
-"""Per tensor. Patches are compared pair by pair, so with more than this the tensor counts as one piece."""
+"""Patches are compared pair by pair, so a tensor with more than this many counts as one piece."""
 
 AnyPipe = TypeVar("AnyPipe", bound=Hashable)
 """What names a pipe: a `Pipe` within a core, and a core with a `Pipe` between cores. It must also sort."""
@@ -28,7 +28,7 @@ AnyPipe = TypeVar("AnyPipe", bound=Hashable)
 class PipeSet(NamedTuple, Generic[AnyPipe]):
     members: Sequence[AnyPipe]
     issuer: AnyPipe | None
-    """The one that issues the work of all the others, if any: what it has waited for, they have too."""
+    """The pipe that issues the work of all the others, if any. When it waits, they all do."""
     has_barriers: bool
     """Whether a barrier orders a pipe after itself. If not, that takes a handover too."""
 
@@ -45,18 +45,17 @@ def bits_of(mask: int) -> Iterator[int]:
 
 def unfold_with_ids(unfolding: Unfolding) -> None:
     """Unfold, so that the ids of flags, mutexes and signals are known too."""
-    for step in unfolding.outline.steps:
+    for step in unfolding.tree.steps:
         if isinstance(step.op, FlagOp | MutexOp | SignalOp):
             unfolding.demand(step.op.operands, step)
     unfolding.unfold()
 
 
 class HazardsAmong(ABC, Generic[AnyPipe]):
-    """One bit for each access that conflicts with any.
+    """The hazards among some pipes. Each access that conflicts with another is given a bit.
 
-    A patch of GM that moves with its loops has a bit for each of them as well, just below its own, outermost first.
-    When a loop starts its next trip, the patch passes to that loop's bit, which conflicts only with what it can
-    still overlap.
+    A patch of GM that moves with its loops also has a bit for each of those loops, just below its own, outermost first.
+    That bit stands for the patch as an earlier trip accessed it, and conflicts only with what can still overlap that.
     """
 
     UNFOLDING = Unfolding
@@ -67,7 +66,7 @@ class HazardsAmong(ABC, Generic[AnyPipe]):
         self._accesses = Accesses(entry, unfolding)
         unfold_with_ids(unfolding)
         self.access_of: list[Access] = []
-        """By bit."""
+        """The access that each bit stands for."""
         self.own_bit: dict[Access, int] = {}
         self.of_pipe: dict[AnyPipe, int] = defaultdict(int)
         self._ageing: dict[Step, tuple[int, int]] = {}
@@ -93,7 +92,7 @@ class HazardsAmong(ABC, Generic[AnyPipe]):
         return self._conflicts.get(access, 0)
 
     def ageing_at(self, step: Step) -> tuple[int, int] | None:
-        """For an exit that repeats a loop: the bits that give way, and the loop's bits that they pass to."""
+        """For an exit that repeats a loop, return the bits of this trip and the bits of earlier trips."""
         if step.exit is None or step.destination is None or step.exit.jump is not Jump.REPEAT:
             return None
         return self._ageing.get(step.destination)
@@ -162,7 +161,7 @@ class HazardsAmong(ABC, Generic[AnyPipe]):
 
 
 class Hazards(HazardsAmong[Pipe]):
-    """Those between the pipes of one core, with the orders that its ops state."""
+    """The hazards between the pipes of one core, including the orders that its ops state."""
 
     pipes = CORE_PIPES
 
@@ -200,7 +199,7 @@ class Hazards(HazardsAmong[Pipe]):
 
 
 def aged(pending: int, ageing: tuple[int, int]) -> int:
-    """A set of bits after a loop has started its next trip."""
+    """Move the pending bits of this trip to those of earlier trips, as a loop starts its next one."""
     younger, older = ageing
     moving = pending & younger
     pending ^= moving

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from xdsl.dialects import arith
 from xdsl.ir import Block, SSAValue
 from xdsl.traits import Pure
 
 from pypto_ir.analysis.allocations import allocations_of, is_view, slot_count
+from pypto_ir.analysis.control_tree import ControlTree, Step
 from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.flow import Edge, Flow, Node
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.outline import Outline, Step
 from pypto_ir.analysis.valid_shapes import ValidShapes
+from pypto_ir.dialects.effects import is_arith
 from pypto_ir.dialects.instruction import Effect, Extent, Instruction
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
@@ -35,31 +35,31 @@ class Touch(NamedTuple):
     tile: AllocationOp
     effect: Effect
     extent: Extent | None
-    """At most this is read; and if `is_certain`, at least this is written."""
+    """The most that is read. If `is_certain`, it is also the least that is written."""
     is_certain: bool
     """Whether the operand can be no other tile or slot."""
 
 
 class Liveness:
-    """On one kind of core. A tile is live between a write and a read that no write in between fully serves.
+    """The live tiles of one kind of core. A tile is live from a write to the last read that may see it.
 
     Making a tile forgets its contents, so no tile may be in use after the op that made it has run again.
     """
 
-    def __init__(self, kernel: KernelOp, outline: Outline, origins: Origins, core: Core) -> None:
-        self._outline, self._origins, self._effects = outline, origins, Effects()
-        self.flow = flow = Flow(outline, core)
-        self.shapes = ValidShapes(outline, flow, origins)
+    def __init__(self, kernel: KernelOp, tree: ControlTree, origins: Origins, core: Core) -> None:
+        self._tree, self._origins, self._effects = tree, origins, Effects()
+        self.flow = flow = Flow(tree, core)
+        self.shapes = ValidShapes(tree, flow, origins)
         self.touches = {node: list(self._touches(node)) for node in flow.nodes}
         memories = kernel.target.memories
         every = [(node.step, touch) for node, touches in self.touches.items() for touch in touches]
         self.foreign = {touch.tile for _, touch in every if memories[touch.effect.space].owner is not core}
-        """The tiles that it accesses in the other kind of core's memories."""
+        """The tiles that this core accesses in the other kind of core's memories."""
         self._writers: dict[AllocationOp, list[Step]] = defaultdict(list)
         for step, touch in every:
             if touch.effect.writes:
                 self._writers[touch.tile].append(step)
-        self._steady = {step for step in outline.steps if step.loop and self._has_steady_bounds(step)}
+        self._steady = {step for step in tree.steps if step.loop and self._has_steady_bounds(step)}
         self._written = flow.forward(Tiles(), self._written_after, Tiles.union)
         self._needs: dict[Node, _Needs] = dict.fromkeys(flow.nodes, frozenset())
         stale = set(flow.nodes)
@@ -75,7 +75,7 @@ class Liveness:
         return self._written_after(node, self._written[node]) & {tile for tile, _ in self._needs_after(node)}
 
     def carried_into(self, loop: Step) -> set[AllocationOp]:
-        """The tiles of which a trip may read, or pass on, what they held before it."""
+        """Return the tiles that are live at the start of a trip."""
         starts = (node for node in self.flow.nodes if node.step is loop.bodies[0].steps[0])
         return {tile for node in starts for tile, _ in self._needs[node]}
 
@@ -133,10 +133,10 @@ class Liveness:
         while pending:
             owner = pending.pop().owner
             if isinstance(owner, Block):
-                if owner is not self._outline.top.block:
+                if owner is not self._tree.top.block:
                     return False
-            elif self._outline.step_at[owner].body.loops:
-                if not (owner.has_trait(Pure) or owner.dialect_name() == arith.Arith.name):
+            elif self._tree.step_at[owner].body.loops:
+                if not (owner.has_trait(Pure) or is_arith(owner)):
                     return False
                 pending += set(owner.operands) - seen
                 seen.update(owner.operands)

@@ -21,7 +21,7 @@ def merges(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
 
 
 def _defines(value: SSAValue) -> bool:
-    """For a value that nothing flows into. The results of a region that is never left normally are such values."""
+    """Return whether a value with no incoming flow is a definition, unlike the result of a region that never ends."""
     owner = value.owner
     if not isinstance(owner, Operation):
         return True
@@ -38,7 +38,7 @@ class Origins:
             self._sources[merged].append(source)
 
     def of(self, value: SSAValue) -> frozenset[SSAValue]:
-        """Arguments, and results of allocations, group accesses, derived descriptors and the like.
+        """Return the definitions that a value may be: arguments, allocations, slots, views and the like.
 
         A value that is not merged is its own origin. One that is undefined on every path has none.
         """

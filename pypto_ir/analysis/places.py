@@ -39,7 +39,7 @@ class Place(NamedTuple):
     address: int
     """The lowest that the tile's address can be."""
     slack: int
-    """How much higher it can be, for a subview with run-time bounds."""
+    """How much higher the address can be, for a subview with run-time bounds."""
     stop: int
     mutex_ids: tuple[int, ...] = ()
     cut: Cut | None = None

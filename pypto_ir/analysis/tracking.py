@@ -11,10 +11,10 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 
+from pypto_ir.analysis.control_tree import ControlTree
 from pypto_ir.analysis.integers import IntegerAnalysis
 from pypto_ir.analysis.integers.congruences import FOLDABLE, low_bits_modulus
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.outline import Outline
 from pypto_ir.analysis.places import Places
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.instruction import Instruction
@@ -51,7 +51,7 @@ class Need:
 
 
 class Tracking:
-    def __init__(self, root: Operation, outline: Outline, origins: Origins, places: Places) -> None:
+    def __init__(self, root: Operation, tree: ControlTree, origins: Origins, places: Places) -> None:
         self.needs: dict[SSAValue, Need] = {}
         self.places = places
         self._root, self._origins = root, origins
@@ -62,7 +62,7 @@ class Tracking:
         self._escaped: set[SSAValue] | None = None
         self._integers = IntegerAnalysis()
         self._natural: dict[SSAValue, bool] = {}
-        for step in outline.steps:
+        for step in tree.steps:
             if step.branch and self._is_periodic(step.branch.condition):
                 self.demand([step.branch.condition])
 

@@ -14,9 +14,9 @@ from functools import partial
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from pypto_ir.analysis.control_tree import ControlTree, Step
 from pypto_ir.analysis.integers.congruences import UNKNOWN, Congruence
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.outline import Outline, Step
 from pypto_ir.analysis.places import Places
 from pypto_ir.analysis.tracking import Tracking
 from pypto_ir.analysis.valuations import Evaluator, Valuation
@@ -34,7 +34,7 @@ _SIFTED_FROM = 8
 
 @dataclass(eq=False, slots=True)
 class Visit:
-    """Arriving at a step, after the scalar ops before it, under one valuation."""
+    """One way to reach a step: the step, and the valuation after the scalar ops before it."""
 
     step: Step
     valuation: Valuation
@@ -63,14 +63,14 @@ class Unfolding:
     """Call `demand` for the values of interest, then `unfold`. `effort` scales how large the graph may grow."""
 
     def __init__(self, root: Operation, effort: int = 1) -> None:
-        self.outline = Outline(root.regions[0].block)
+        self.tree = ControlTree(root.regions[0].block)
         self.origins = Origins(root)
         self.places = Places(root, self.origins)
-        self._tracking = Tracking(root, self.outline, self.origins, self.places)
+        self._tracking = Tracking(root, self.tree, self.origins, self.places)
         self.evaluator = Evaluator(self._tracking)
         self.entries: list[Visit] = []
         self.visits: list[Visit] = []
-        self.visits_of: list[list[Visit]] = [[] for _ in self.outline.steps]
+        self.visits_of: list[list[Visit]] = [[] for _ in self.tree.steps]
         """By step number."""
         self._by_valuation: dict[tuple[Step, Hashable], Visit] = {}
         self._relevant: dict[Step, list[Operation]] = {}
@@ -82,18 +82,18 @@ class Unfolding:
         self._lifetimes: dict[SSAValue, range] = {}
         self.forgotten: dict[Step, set[SSAValue]] = {}
         """The values that were given up at a step to keep the graph small."""
-        share = _VISIT_BUDGET // len(self.outline.steps)
+        share = _VISIT_BUDGET // len(self.tree.steps)
         self._budget = effort * _VISIT_BUDGET
         self._limit = effort * min(max(share, _VISITS_PER_STEP[0]), _VISITS_PER_STEP[-1])
 
     def demand(self, values: Sequence[Index], step: Step) -> None:
-        """Ask that the visits of a step know these integers and tiles, wherever that can be had."""
+        """Ask that the visits of a step know these integers and tiles, where they can be determined."""
         self._tracking.demand(values)
         for value in values:
             self._demanded_at[value].append(step)
 
     def unfold(self) -> None:
-        self.entries = self._arrive(self.outline.top.steps[0], [{}])
+        self.entries = self._arrive(self.tree.top.steps[0], [{}])
         done = 0
         while done < len(self.visits):
             visit, done = self.visits[done], done + 1
@@ -106,7 +106,7 @@ class Unfolding:
             visit.number = number
 
     def visits_inside(self, step: Step) -> list[Visit]:
-        """Those of a step, and of all the steps that it holds."""
+        """Return the visits of a step and of all the steps inside it."""
         return [visit for visits in self.visits_of[step.number : step.last + 1] for visit in visits]
 
     def _continuations(self, visit: Visit) -> Iterator[tuple[Step, list[Valuation]]]:
@@ -198,12 +198,12 @@ class Unfolding:
     def _urgency(self, step: Step, name: SSAValue) -> tuple[bool, int]:
         uses = self._uses[name]
         upcoming = uses[bisect_left(uses, step.number) % len(uses)] if uses else step.number - 1
-        return not isinstance(name.type, CellsType), (upcoming - step.number) % len(self.outline.steps)
+        return not isinstance(name.type, CellsType), (upcoming - step.number) % len(self.tree.steps)
 
     def _lifetime(self, name: SSAValue) -> range:
         """The numbers of the steps at which a value may still be used."""
         if name not in self._lifetimes:
-            step_at, owner = self.outline.step_at, name.owner
+            step_at, owner = self.tree.step_at, name.owner
             is_argument = isinstance(owner, Block)
             op = owner.parent_op() if isinstance(owner, Block) else owner
             definer = None if op is None else step_at.get(op)

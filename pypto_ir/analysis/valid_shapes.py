@@ -2,9 +2,9 @@
 
 from xdsl.ir import Operation, SSAValue
 
+from pypto_ir.analysis.control_tree import ControlTree
 from pypto_ir.analysis.flow import Flow, Node
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.outline import Outline
 from pypto_ir.dialects.instruction import Extent
 from pypto_ir.dialects.structure import ancestors, as_loop, folded
 from pypto_ir.dialects.tile.descriptors import AllocationOp, GroupAccessOp, ReinterpretOp, SetValidShapeOp
@@ -14,10 +14,10 @@ _Facts = dict[SSAValue, Extent]
 
 
 class ValidShapes:
-    def __init__(self, outline: Outline, flow: Flow, origins: Origins) -> None:
-        self._outline, self._origins = outline, origins
+    def __init__(self, tree: ControlTree, flow: Flow, origins: Origins) -> None:
+        self._tree, self._origins = tree, origins
         self._owners_of: dict[SSAValue, frozenset[SSAValue]] = {}
-        setters = (op for step in outline.steps for op in step.scalars if isinstance(op, SetValidShapeOp))
+        setters = (op for step in tree.steps for op in step.scalars if isinstance(op, SetValidShapeOp))
         self.reshaped = {owner for op in setters for owner in self._owners(op.tile)}
         arriving: dict[Node, _Facts] = flow.forward({}, self._after, _agreed) if self.reshaped else {}
         self._facts = {node: self._after(node, facts) for node, facts in arriving.items()}
@@ -36,10 +36,10 @@ class ValidShapes:
         return self._owners_of[value]
 
     def _name(self, value: SSAValue) -> SSAValue:
-        """One name for what is made only once, however it was passed on."""
+        """Return the allocation behind a value if that runs only once, and otherwise the value."""
         origins = list(self._origins.of(value))
         made = origins[0].owner if len(origins) == 1 else None
-        return origins[0] if isinstance(made, AllocationOp) and not self._outline.step_at[made].body.loops else value
+        return origins[0] if isinstance(made, AllocationOp) and not self._tree.step_at[made].body.loops else value
 
     def _after(self, node: Node, facts: _Facts) -> _Facts:
         for op in node.step.scalars:

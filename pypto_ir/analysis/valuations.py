@@ -69,7 +69,7 @@ class Evaluator:
         return known.value if isinstance(known, Congruence) and not known.modulus else None
 
     def bind(self, valuation: Valuation, bindings: Iterable[tuple[SSAValue, Any]]) -> list[Valuation]:
-        """Give values to names, and split on each short remainder that is needed and not known."""
+        """Bind values, with one valuation for each case of a small remainder that is needed but unknown."""
         cases = [valuation]
         for name, value in bindings:
             if (need := self._needs.get(name)) is not None:
@@ -87,7 +87,7 @@ class Evaluator:
         return [Congruence(residue, modulus) for residue in range(value.value, modulus, value.modulus)]
 
     def widened(self, name: SSAValue, value: Any, is_counter: bool = False) -> Any:
-        """A value that goes round a loop, cut down so that it has finitely many forms."""
+        """Widen a loop-carried value, so that it has only finitely many abstract values."""
         need = self._needs.get(name)
         if need is None or not isinstance(value, Congruence):
             return value

@@ -67,7 +67,7 @@ class Windows:
         return frozenset(found)
 
     def merged_axis(self, op: Operation | None, tensor: SSAValue) -> int:
-        """The `merged` of an instruction's patch: 0 unless it is a copy whose rows may pass the end of their axis."""
+        """Return the axis whose end the rows of a copy may pass, or 0. It becomes `Patch.merged`."""
         if not isinstance(op, TransferOp) or (axis := row_axis(op.axes)) is None:
             return 0
         forms, proves = self._at(None), self.integers.proves_nonnegative
@@ -82,7 +82,7 @@ class Windows:
         return NearestShapes(self._entry, self._origins)
 
     def may_overlap(self, earlier: Patch, later: Patch, trips_back: Loop | None) -> bool:
-        """For patches of one memory. `earlier` ran in an earlier trip of `trips_back`, or else in the same trips."""
+        """Compare two patches of one memory. `earlier` is from an earlier trip of `trips_back`, if that is given."""
         with_known = (self._at(trips_back, earlier.known), self._at(None, later.known))
         views = [with_known] + [(self._at(trips_back), self._at(None))] * bool(earlier.known or later.known)
         return not any(self._apart(earlier, then, later, now) for then, now in views)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self, cast
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import AttrConstraint, IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def
@@ -16,6 +15,7 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface, Symb
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import OptionParam, Role, declare, operands, option, require, syntax
+from pypto_ir.dialects.effects import is_arith
 from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
 from pypto_ir.dialects.structure import ancestors, as_branch, as_exit, as_loop
 from pypto_ir.dialects.system.control import ScopeOp
@@ -30,7 +30,7 @@ from pypto_ir.target import Feature, Pipe, Space
 def runs_in_vector_function(op: Operation) -> bool:
     if isinstance(op, RegisterOp | ScopeOp | ChooseOp | LookupOp | UndefinedOp):
         return True
-    return op.dialect_name() == arith.Arith.name or bool(as_loop(op) or as_branch(op) or as_exit(op))
+    return is_arith(op) or bool(as_loop(op) or as_branch(op) or as_exit(op))
 
 
 @irdl_op_definition

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_ir.analysis.knowledge import Flag, event_of
+from pypto_ir.analysis.happens_before import Flag, event_of
 from pypto_ir.analysis.valuations import EventSlot
 from pypto_ir.diagnostics import SourceLocation, remark
 from pypto_ir.dialects.declaration import Index

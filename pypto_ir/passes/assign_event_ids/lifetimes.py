@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from pypto_ir.analysis.happens_before import Flag, StateLayout, Transfer, WrittenSync, event_of, solve
 from pypto_ir.analysis.hazards import CORE_PIPES, bits_of, unfold_with_ids
-from pypto_ir.analysis.knowledge import Flag, Lanes, Transfer, WrittenSync, event_of, solve
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.analysis.valuations import EventSlot
 from pypto_ir.dialects.pipe import FlagOp, SyncSrcOp
@@ -43,7 +43,7 @@ class Lifetimes:
         for (source, target, _), number in self.flags.items():
             self._of_pair[source, target] |= 1 << number
             waits_of[target] |= 1 << number
-        self._lanes = Lanes(CORE_PIPES, len(self.flags), written.tokens, waits_of)
+        self._lanes = StateLayout(CORE_PIPES, len(self.flags), written.tokens, waits_of)
         self._down_offset = self._lanes.everything.bit_length()
         self._written = written
         self._in_the_way = [0] * len(self.flags)

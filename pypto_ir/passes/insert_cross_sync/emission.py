@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import Block, Operation, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_ir.analysis.outline import Step
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.dialects.locations import located, refuse
 from pypto_ir.dialects.pipe import BarrierOp, CrossCoreSyncMode, SetCrossCoreOp, SignalOp, WaitCrossCoreOp
 from pypto_ir.dialects.structure import ancestors, as_loop

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from pypto_ir.analysis.accesses import Access
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.hazards import HazardsAmong, PipeSet
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.analysis.windows import Patch
 from pypto_ir.dialects.instruction import Instruction
@@ -52,7 +52,7 @@ class CrossHazards(HazardsAmong[Agent]):
 
     def _gather(self, visits: list[Visit]) -> list[list[Access]]:
         # Even an agent with no hazard is listed, and the order of the text decides ties between handovers.
-        self.of_pipe.update((agent, 0) for agent in map(self.pipe_at, self.unfolding.outline.steps) if agent)
+        self.of_pipe.update((agent, 0) for agent in map(self.pipe_at, self.unfolding.tree.steps) if agent)
         made = super()._gather([Visit(visit.step, {}) if self._picks_own_slot(visit) else visit for visit in visits])
         return [[self._shared(access, visit.step) for access in each] for visit, each in zip(visits, made, strict=True)]
 
@@ -101,7 +101,7 @@ class CrossHazards(HazardsAmong[Agent]):
     def _require_apart(self, cube: Operation, vector: Operation) -> None:
         touches, conflicts = [0, 0], [0, 0]
         for side, op in enumerate((cube, vector)):
-            for visit in self.unfolding.visits_inside(self.unfolding.outline.step_at[op]):
+            for visit in self.unfolding.visits_inside(self.unfolding.tree.step_at[op]):
                 touches[side] |= self.touches[visit.number]
                 conflicts[side] |= self.conflicts[visit.number]
         if touches[0] & conflicts[1] or touches[1] & conflicts[0]:

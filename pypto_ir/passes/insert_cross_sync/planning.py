@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pypto_ir.analysis.knowledge import GivenSync, Lanes, Transfer
-from pypto_ir.analysis.outline import Body, Step
+from pypto_ir.analysis.control_tree import Body, Step
+from pypto_ir.analysis.happens_before import GivenSync, StateLayout, Transfer
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
@@ -33,7 +33,7 @@ def joins_vectors(handover: Handover[Agent]) -> bool:
 class _Barriers(GivenSync[Agent]):
     """A barrier of all cores orders everything before it."""
 
-    def transfers(self, visit: Visit, lanes: Lanes[Agent]) -> list[Transfer]:
+    def transfers(self, visit: Visit, lanes: StateLayout[Agent]) -> list[Transfer]:
         return [lanes.everything.__or__] if visit.step.op and joins_all_cores(visit.step.op) else []
 
 
@@ -77,7 +77,7 @@ class SignalPlanner(Planner[Agent]):
             return []
         if not self._is_common(branch.bodies[0], handover):
             return []
-        inside = hazards.unfolding.outline.steps[branch.number : branch.last + 1]
+        inside = hazards.unfolding.tree.steps[branch.number : branch.last + 1]
         own = [step for step in inside if hazards.pipe_at(step) == handover.target]
         needing = [
             step

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.integers import IntegerAnalysis
 from pypto_ir.analysis.integers.congruences import Congruence
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation
 from pypto_ir.dialects.canonicalization.arithmetic import SIGNED_COMPARISONS, integer_constant
@@ -47,7 +47,7 @@ class StagedUnfolding(Unfolding):
         staged = [branch for branch in branches if self._restate(branch.condition)]
         super().__init__(root, effort * _STAGED_EFFORT if staged else effort)
         for branch in staged:
-            self.demand([branch.condition], self.outline.step_at[branch.op])
+            self.demand([branch.condition], self.tree.step_at[branch.op])
 
     def _restate(self, condition: SSAValue) -> bool:
         op = condition.owner

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Generic
 
+from pypto_ir.analysis.control_tree import Body, Step
 from pypto_ir.analysis.hazards import AnyPipe, HazardsAmong, aged, bits_of
-from pypto_ir.analysis.outline import Body, Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Barrier, Handover, Position, Reason
 
@@ -21,7 +21,7 @@ class Candidates(Generic[AnyPipe]):
 
     def __init__(self, hazards: HazardsAmong[AnyPipe], unordered: Iterable[tuple[Visit, int]]) -> None:
         self._hazards, self._visits_of = hazards, hazards.unfolding.visits_of
-        steps = hazards.unfolding.outline.steps
+        steps = hazards.unfolding.tree.steps
         self._lacking = {visit.number: bits for visit, bits in unordered}
         self._touched = [0] * len(steps)
         self._needed: list[dict[AnyPipe, int]] = [{} for _ in steps]
@@ -47,14 +47,14 @@ class Candidates(Generic[AnyPipe]):
         return source != target or not self._hazards.pipes.has_barriers
 
     def barriers(self) -> Iterator[Barrier[AnyPipe]]:
-        for step in self._hazards.unfolding.outline.steps:
+        for step in self._hazards.unfolding.tree.steps:
             if self._hazards.pipes.has_barriers and not step.bodies:
                 for pipe, bits in self._needed[step.number].items():
                     if own := bits & self._hazards.of_pipe[pipe]:
                         yield Barrier(pipe, Reason(step, step, own))
 
     def handovers(self) -> Iterator[Handover[AnyPipe]]:
-        by_body: dict[Body, list[Handover[AnyPipe]]] = {body: [] for body in self._hazards.unfolding.outline.bodies}
+        by_body: dict[Body, list[Handover[AnyPipe]]] = {body: [] for body in self._hazards.unfolding.tree.bodies}
         for body in by_body:
             for handover in self._in_body(body):
                 by_body[handover.body].append(handover)
@@ -63,7 +63,7 @@ class Candidates(Generic[AnyPipe]):
 
     def on_the_spot(self) -> Iterator[Handover[AnyPipe]]:
         """Handovers that are set just before they are awaited, which is slow but orders everything."""
-        for step in self._hazards.unfolding.outline.steps:
+        for step in self._hazards.unfolding.tree.steps:
             for target, needed in () if step.bodies else self._needed[step.number].items():
                 for source, facts in self._hazards.of_pipe.items():
                     if self._hands_over(source, target) and needed & facts:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import Generic
 
+from pypto_ir.analysis.control_tree import Step
+from pypto_ir.analysis.happens_before import GivenSync, StateLayout, Tokens, Transfer, solve
 from pypto_ir.analysis.hazards import AnyPipe, HazardsAmong
-from pypto_ir.analysis.knowledge import GivenSync, Lanes, Tokens, Transfer, solve
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.passes.insert_sync.plan import MAX_LEAD, Barrier, Handover, Plan, Planned, Site, sites_by_step
 
@@ -35,8 +35,8 @@ class Checker(Generic[AnyPipe]):
         facts_of = defaultdict(int, hazards.of_pipe)
         self._first_wait: dict[Handover[AnyPipe], int] = {}
         width = self._number_waits(handovers, facts_of) if reuse else len(hazards.access_of)
-        self._lanes = lanes = Lanes(hazards.pipes, width, tokens, facts_of)
-        self._all_waits = lanes.in_every_lane((1 << width) - (1 << len(hazards.access_of)))
+        self._lanes = lanes = StateLayout(hazards.pipes, width, tokens, facts_of)
+        self._all_waits = lanes.in_every_field((1 << width) - (1 << len(hazards.access_of)))
         self._starts: dict[int, Transfer] = {}
         self._before = {
             step: [action for site in sites for action in self._actions(site)] for step, sites in self._sites.items()
@@ -78,7 +78,7 @@ class Checker(Generic[AnyPipe]):
         if owner.depth > 1:
             yield None, 0, lanes.dequeue(token, owner.depth)
         if first_wait is not None and site.turn is None:
-            waits = lanes.in_every_lane(((1 << _WAITS_KEPT) - 1) << first_wait)
+            waits = lanes.in_every_field(((1 << _WAITS_KEPT) - 1) << first_wait)
             others, older = lanes.everything ^ waits, waits >> 1 & waits
             yield None, 0, lambda state: state & others | (state & older) << 1
 

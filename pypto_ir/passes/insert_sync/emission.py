@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_ir.analysis.outline import Step
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import BarrierOp, EventOp, SyncDstOp, SyncSrcOp

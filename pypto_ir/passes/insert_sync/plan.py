@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple
 
+from pypto_ir.analysis.control_tree import Body, Step
 from pypto_ir.analysis.hazards import AnyPipe
-from pypto_ir.analysis.outline import Body, Step
 
 MAX_LEAD = 4
 """How many trips a pipe may run ahead of another. Deeper rings gain little and cost an id for each slot."""

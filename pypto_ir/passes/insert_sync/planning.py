@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Generic
 
+from pypto_ir.analysis.control_tree import Step
+from pypto_ir.analysis.happens_before import GivenSync, WrittenSync
 from pypto_ir.analysis.hazards import AnyPipe, Hazards, HazardsAmong
-from pypto_ir.analysis.knowledge import GivenSync, WrittenSync
-from pypto_ir.analysis.outline import Step
 from pypto_ir.passes.insert_sync.candidates import Candidates
 from pypto_ir.passes.insert_sync.checking import Checker
 from pypto_ir.passes.insert_sync.plan import MAX_LEAD, RELAYED, Barrier, Handover, Plan, Planned, Position
@@ -24,7 +24,7 @@ _WORK_FLOOR = 1_500_000
 class Planner(ABC, Generic[AnyPipe]):
     def __init__(self, hazards: HazardsAmong[AnyPipe], given: GivenSync[AnyPipe]) -> None:
         self._hazards, self._given = hazards, given
-        self._work_left = _WORK_FLOOR + _WORK_PER_STEP * len(hazards.unfolding.outline.steps)
+        self._work_left = _WORK_FLOOR + _WORK_PER_STEP * len(hazards.unfolding.tree.steps)
 
     @property
     def gave_up_pruning(self) -> bool:

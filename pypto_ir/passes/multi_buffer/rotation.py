@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_ir.analysis.allocations import allocations_of
+from pypto_ir.analysis.control_tree import ControlTree, Step
 from pypto_ir.analysis.liveness import Liveness
 from pypto_ir.analysis.origins import Origins, merges
-from pypto_ir.analysis.outline import Outline, Step
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.structure import constant_trips
 from pypto_ir.dialects.system.kernel import KernelOp
@@ -36,7 +36,7 @@ class Rotations:
     """A tile may move to another buffer wherever it is dead. It does so at the start of a trip."""
 
     def __init__(self, kernel: KernelOp) -> None:
-        self._kernel, self._origins, self._outline = kernel, Origins(kernel), Outline(kernel.body.block)
+        self._kernel, self._origins, self._tree = kernel, Origins(kernel), ControlTree(kernel.body.block)
         ops = program_ops(kernel)
         self._users: dict[AllocationOp, dict[Operation, None]] = defaultdict(dict)
         for op in ops:
@@ -49,10 +49,10 @@ class Rotations:
             if isinstance(merged.type, TileType)
             for tile in allocations_of(merged, self._origins)
             if self._origins.of(merged) != {tile.result}
-            or (isinstance(merged.owner, Block) and self._outline.step_at[tile].body.loops)
+            or (isinstance(merged.owner, Block) and self._tree.step_at[tile].body.loops)
         }
         """The tiles that a name may or may not stand for, or whose views are passed on."""
-        cores = [Liveness(kernel, self._outline, self._origins, core) for core in decided_kind(kernel).cores]
+        cores = [Liveness(kernel, self._tree, self._origins, core) for core in decided_kind(kernel).cores]
         self._writes = {
             (touch.tile, node.step)
             for core in cores
@@ -60,7 +60,7 @@ class Rotations:
             for touch in touches
             if touch.effect.writes
         }
-        loops = [step for step in self._outline.steps if step.loop and constant_trips(step.loop) not in (0, 1)]
+        loops = [step for step in self._tree.steps if step.loop and constant_trips(step.loop) not in (0, 1)]
         self._carried = {loop: set().union(*(core.carried_into(loop) for core in cores)) for loop in loops}
         shared = set().union(*(core.foreign for core in cores))
         tiles = [tile for tile in unplaced_tiles(kernel) if can_be_ring(tile) and tile not in shared]
@@ -70,7 +70,7 @@ class Rotations:
 
     def _loops_of(self, tile: AllocationOp) -> list[Step]:
         """Innermost first: those that hand the tile from one pipe to another, and that it brings nothing into."""
-        step_at, found = self._outline.step_at, list[Step]()
+        step_at, found = self._tree.step_at, list[Step]()
         steps = [step_at[op] for op in self._users[tile] if isinstance(op, Instruction)]
         views = [step_at[op] for op in self._users[tile] if isinstance(op, DerivedTileOp)]
         if tile in self._mixed:
@@ -108,7 +108,7 @@ class Rotations:
                 made.append((tile, group := group_for(self._kernel, tile, depth)))
                 self._rotate(tile, group)
         for tile, group in made:
-            if tile in reshaped and self._outline.step_at[tile].body.loops:
+            if tile in reshaped and self._tree.step_at[tile].body.loops:
                 insert_before(tile, SetValidShapeOp(group, tile_spec(group).initial_valid))
             replace(tile, [insert_before(tile, CurrentOp(group)).result] if tile.result.uses else [group])
         for tile, depth in chosen:
@@ -126,7 +126,7 @@ class Rotations:
                 slots[loop] = advance.result
         for op in self._users[tile]:
             places = [place for place, value in enumerate(op.operands) if self._origins.of(value) == {tile.result}]
-            around = self._outline.step_at[op].body.loops
+            around = self._tree.step_at[op].body.loops
             slot = group if isinstance(op, SetValidShapeOp) else next(filter(None, map(slots.get, around)), None)
             for place in places:
                 op.operands[place] = slot = slot or insert_before(op, CurrentOp(group)).result

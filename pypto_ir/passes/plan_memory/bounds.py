@@ -5,9 +5,9 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from pypto_ir.analysis.allocations import allocations_of, is_view
+from pypto_ir.analysis.control_tree import ControlTree
 from pypto_ir.analysis.flow import Flow
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.outline import Outline
 from pypto_ir.analysis.valid_shapes import ValidShapes
 from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.dialects.hints import from_hint
@@ -34,9 +34,9 @@ def check_bounds(kernel: KernelOp) -> None:
             elif isinstance(part, ByteRange) and part.stop is not None and part.stop > size:
                 suspects.setdefault(op, []).append((tile, size))
     if suspects:  # an effect is only an upper bound, so the valid shapes decide
-        outline = Outline(kernel.body.block)
+        tree = ControlTree(kernel.body.block)
         for core in decided_kind(kernel).cores:
-            shapes = ValidShapes(outline, flow := Flow(outline, core), origins)
+            shapes = ValidShapes(tree, flow := Flow(tree, core), origins)
             for node in flow.nodes:
                 if isinstance(suspect := node.step.op, Instruction) and suspect in suspects:
                     extents = suspect.tile_extents(partial(shapes.at, node))

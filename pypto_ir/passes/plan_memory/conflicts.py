@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from math import inf
 
 from pypto_ir.analysis.allocations import is_view
+from pypto_ir.analysis.control_tree import ControlTree, Step
 from pypto_ir.analysis.flow import Node
 from pypto_ir.analysis.liveness import Liveness, Touch
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.outline import Outline, Step
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
@@ -25,7 +25,7 @@ _TRIPS = 16
 class Conflicts:
     def __init__(self, kernel: KernelOp, origins: Origins) -> None:
         self._origins, self._in_order = origins, kernel.target.in_order_pipes
-        outline = Outline(kernel.body.block)
+        tree = ControlTree(kernel.body.block)
         self.pinned: dict[AllocationOp, str] = {}
         """The tiles that keep their bytes throughout, each with the reason."""
         self.moments: list[tuple[Instruction, set[AllocationOp]]] = []
@@ -34,7 +34,7 @@ class Conflicts:
         self._apart: dict[AllocationOp, set[AllocationOp]] = defaultdict(set)
         self._in_place: dict[AllocationOp, set[AllocationOp]] = defaultdict(set)
         for core in decided_kind(kernel).cores:
-            liveness = Liveness(kernel, outline, origins, core)
+            liveness = Liveness(kernel, tree, origins, core)
             self.pinned |= dict.fromkeys(liveness.foreign, "shared by the cube and vector cores")
             for node, touches in liveness.touches.items():
                 if touches and isinstance(node.step.op, Instruction):

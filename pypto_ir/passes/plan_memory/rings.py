@@ -5,9 +5,9 @@ from functools import partial
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.allocations import allocations_of
+from pypto_ir.analysis.control_tree import ControlTree
 from pypto_ir.analysis.flow import Edge, Flow, Node
 from pypto_ir.analysis.origins import Origins
-from pypto_ir.analysis.outline import Outline
 from pypto_ir.diagnostics import Topic, invalid
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.system.kernel import KernelOp
@@ -59,18 +59,18 @@ def take_from_ring(kernel: KernelOp, tile: AllocationOp, depth: int, is_reshaped
 
 
 def keep_carried_tiles(kernel: KernelOp) -> None:
-    outline, origins = Outline(kernel.body.block), Origins(kernel)
+    tree, origins = ControlTree(kernel.body.block), Origins(kernel)
     carried = {
         tile
-        for step in outline.steps
+        for step in tree.steps
         for value in (step.loop.carried if step.loop else ())
         if isinstance(value.type, TileType | GroupType)
         for tile in allocations_of(value, origins)
-        if step.holds(made := outline.step_at[tile]) and made is not step
+        if step.holds(made := tree.step_at[tile]) and made is not step
     }
     if not (tiles := [tile for tile in unplaced_tiles(kernel) if tile in carried]):
         return
-    flows = [Flow(outline, core) for core in decided_kind(kernel).cores]
+    flows = [Flow(tree, core) for core in decided_kind(kernel).cores]
     ages = {tile: max(_oldest_use(flow, tile) for flow in flows) for tile in tiles}
     setters = (op for op in program_ops(kernel) if isinstance(op, SetValidShapeOp))
     reshaped = {tile for op in setters for tile in allocations_of(op.tile, origins)}

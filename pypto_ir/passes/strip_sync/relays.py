@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.accesses import Access
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.hazards import Hazards
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.windows import Windows
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.pipe import FOLLOWS, PRECEDES, SetCrossCoreOp, SignalOp, WaitCrossCoreOp, stated_order
@@ -88,7 +88,7 @@ def _state(number: int, order: _Order) -> None:
 def _lost_orders(
     hazards: Hazards, shared: set[Operation], mailers: set[Operation], only_constant: bool
 ) -> Iterator[_Order]:
-    steps = [step for step in hazards.unfolding.outline.steps if step.op in shared or isinstance(step.op, SignalOp)]
+    steps = [step for step in hazards.unfolding.tree.steps if step.op in shared or isinstance(step.op, SignalOp)]
     spreading = Spreading(hazards)
     for source in steps:
         if candidates := {step for step in steps if _matters(source, step, mailers)}:
@@ -135,7 +135,7 @@ def _shared_instructions(kernel: KernelOp, hazards: Hazards, cores: list[Hazards
 def _outside(kernel: KernelOp, hazards: Hazards) -> Iterator[tuple[Step, Hashable, bool]]:
     """Each access to memory that no core owns, and whether it writes."""
     windows = Windows(kernel, hazards.unfolding.origins)
-    for step in hazards.unfolding.outline.steps:
+    for step in hazards.unfolding.tree.steps:
         if isinstance(op := step.op, Instruction):
             for effect in op.effects():
                 if effect.space is Space.SSBuf:

@@ -10,8 +10,8 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.hazards import Hazards, aged
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexLockOp, MutexOp, SyncAllOp, SyncSrcOp, WaitCrossCoreOp

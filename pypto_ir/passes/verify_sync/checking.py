@@ -72,7 +72,7 @@ def _check(
     for kind, effort in _ATTEMPTS:
         hazards = kind(kernel, core, effort)
         problem = Proof(hazards, kernel.target, core, matters, None).first_problem()
-        if problem is not None and (guards := Guards(hazards.unfolding.outline)):
+        if problem is not None and (guards := Guards(hazards.unfolding.tree)):
             problem = Proof(hazards, kernel.target, core, matters, guards).first_problem()
         if problem is None:
             return hazards, None
@@ -87,6 +87,6 @@ def _with_earlier(problem: Problem, hazards: Hazards) -> Problem:
     if not problem.unordered:
         return problem
     access = hazards.access_of[(problem.unordered & -problem.unordered).bit_length() - 1]
-    bit, place = 1 << hazards.own_bit[access], hazards.unfolding.outline.step_at[problem.op].number
+    bit, place = 1 << hazards.own_bit[access], hazards.unfolding.tree.step_at[problem.op].number
     steps = [visit.step for visit in hazards.unfolding.visits if hazards.touches[visit.number] & bit]
     return problem._replace(earlier=max(steps, key=lambda step: (step.number < place, step.number)).op)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from xdsl.ir import SSAValue
 
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.hazards import Hazards
 from pypto_ir.analysis.integers.congruences import Congruence
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.tracking import MAX_PERIOD
 from pypto_ir.analysis.unfolding import Unfolding
 from pypto_ir.analysis.valuations import Valuation

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
-from pypto_ir.analysis.outline import Outline, Step
+from pypto_ir.analysis.control_tree import ControlTree, Step
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.pipe import SyncOp
 from pypto_ir.dialects.structure import Bounds, Jump, constant_of
@@ -74,19 +74,19 @@ def _is_sync(step: Step) -> bool:
 
 
 class Guards:
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, tree: ControlTree) -> None:
         self._order: dict[SSAValue, int] = {}
         self._last_use: dict[_Terms, int] = {}
         """The sums that are followed, and the number of the last step that can ask for each."""
         self._tests = {
             step: _test_of(step.branch.condition)
-            for step in outline.steps
-            if step.branch and (step.escapes or any(map(_is_sync, outline.steps[step.number : step.last])))
+            for step in tree.steps
+            if step.branch and (step.escapes or any(map(_is_sync, tree.steps[step.number : step.last])))
         }
         for step, (tested, *_) in self._tests.items():
             self._follow(tested, step)
         compared = {value for terms in self._last_use for value, _ in terms}
-        for step in outline.steps:
+        for step in tree.steps:
             if (bounds := _rising_bounds(step)) is not None:
                 counter, start, stop = map(_sum_of, bounds[:3])
                 if compared & {value for value, _ in counter.terms | stop.terms}:

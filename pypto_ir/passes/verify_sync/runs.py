@@ -10,8 +10,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType, i1
 from xdsl.ir import Operation, SSAValue
 
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.integers.congruences import FOLDABLE, Congruence, fold
-from pypto_ir.analysis.outline import Step
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.instruction import Element, Instruction
@@ -69,7 +69,7 @@ class Run:
 
     def visits(self) -> Iterator[Visit]:
         """Stops early where the way on depends on something that is not modelled."""
-        step: Step | None = self._unfolding.outline.top.steps[0]
+        step: Step | None = self._unfolding.tree.top.steps[0]
         candidates = self._unfolding.entries
         while step is not None:
             for op in step.scalars:

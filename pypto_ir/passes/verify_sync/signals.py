@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from pypto_ir.analysis.outline import Step
+from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.unfolding import Unfolding, Visit
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.effects import is_arith
@@ -47,7 +47,7 @@ def unproved_signal(kernel: KernelOp, unfoldings: Sequence[Unfolding]) -> Proble
     by_core = {core.core: unfolding for core, unfolding in zip(kernel.cores(), unfoldings, strict=True)}
     modes: dict[CrossCoreSyncMode, None] = {}
     for core, unfolding in by_core.items():
-        for op in (step.op for step in unfolding.outline.steps if isinstance(step.op, SignalOp | SyncAllOp)):
+        for op in (step.op for step in unfolding.tree.steps if isinstance(step.op, SignalOp | SyncAllOp)):
             if not isinstance(op, SignalOp) or core not in _ENDS.get(op.sync_mode, ()) or len(by_core) < 2:
                 cause = "of the sync between cores, only the signals within a block of a hybrid kernel are followed"
                 return Problem(None, cause, "", op)
@@ -73,7 +73,7 @@ class _Side:
         self.unfolding, self._constants, self._names = unfolding, constants, names
         self._named: dict[SSAValue, int] = {}
         self._next: dict[Visit, list[Visit]] = {}
-        steps = unfolding.outline.steps
+        steps = unfolding.tree.steps
         signals = [step for step in steps if self.signal_at(step)]
         if mode is CrossCoreSyncMode.INTER_SUBBLOCK:
             signals = [step for step in steps if isinstance(step.op, SignalOp)]
@@ -136,7 +136,7 @@ class _Side:
 
     def _merger(self, value: SSAValue) -> Step | None:
         owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
-        step = None if owner is None else self.unfolding.outline.step_at.get(owner)
+        step = None if owner is None else self.unfolding.tree.step_at.get(owner)
         return step if step in self.choices and step is not None and step.op is owner else None
 
     def _slot(self, value: SSAValue) -> Hashable:
@@ -153,7 +153,7 @@ class _Side:
                 return "counter", self.choices[step]
             if slot := self._slot(value):
                 position = step.loop.carried.index(value)
-                inside = self.unfolding.outline.steps[step.number : step.last + 1]
+                inside = self.unfolding.tree.steps[step.number : step.last + 1]
                 passed = [s.exit.values[position] for s in inside if s.exit and self.choice_at(s) is step]
                 return slot, *(self._name(each, depth) for each in (step.loop.inits[position], *passed))
         if not isinstance(op, Operation):

@@ -4,7 +4,7 @@ import random
 
 from xdsl.dialects.builtin import IntAttr
 
-from pypto_ir.analysis.knowledge import event_of
+from pypto_ir.analysis.happens_before import event_of
 from pypto_ir.dialects.pipe import FlagOp
 
 _TAG = "test.pair"

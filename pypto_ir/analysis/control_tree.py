@@ -1,4 +1,4 @@
-"""A body reduced to what matters for ordering: instructions, sync, and the control flow around them."""
+"""The control-flow tree of a body, which keeps what matters for ordering: instructions, sync, loops and branches."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Step:
     body: Body
     index: int
     number: int
-    """Its place in the text. The steps inside it have the numbers up to `last`."""
+    """The position of the step in the text. The steps inside it have the numbers up to `last`."""
     scalars: list[Operation]
     """The ops between the previous step and this one."""
     last: int = 0
@@ -36,7 +36,7 @@ class Step:
     destination: Step | None = None
     """The step that an exit goes to the end of, or repeats; None when it ends the program."""
     escapes: list[Step] = field(default_factory=list)
-    """The exits inside it that leave its own body as well."""
+    """The exits inside this step that jump past its end."""
 
     @property
     def following(self) -> Step:
@@ -57,14 +57,14 @@ class Body:
     steps: list[Step] = field(default_factory=list)
 
 
-class Outline:
-    """Sections count as plain scopes, so an unsplit kernel is outlined in the order of its text."""
+class ControlTree:
+    """The steps of a block, nested as in the text. The sections of an unsplit kernel count as plain scopes."""
 
     def __init__(self, block: Block) -> None:
         self.steps: list[Step] = []
         self.bodies: list[Body] = []
         self.step_at: dict[Operation, Step] = {}
-        """For a step's op, that step; for a scalar op, the next one."""
+        """The step of each op. A scalar op belongs to the step that follows it."""
         self.top = self._add_body(block, None)
 
     def _add_body(self, block: Block | None, owner: Step | None) -> Body:

@@ -1,12 +1,12 @@
-"""What each pipe knows to have finished, on every path to a point: the ordering logic of the passes that place sync.
+"""The happens-before state that the passes which place sync compute: what each pipe knows to have finished.
 
 verify-sync must not use this module, so that it cannot share a mistake with them.
 
-A state is one integer, cut into lanes of one bit for each fact. There is a lane for each pipe and for each token
-that sync carries between pipes. A bit is 1 when nothing is outstanding of that fact, so paths meet by `&`.
+A state is one integer, cut into fields that have one bit for each fact. There is a field for each pipe, and for each
+token that sync carries between pipes. A bit is 1 when no work of that fact is outstanding, so paths meet by `&`.
 
-A token's lane holds what its taker would know after taking it. So where the taker knows a fact on one path, and the
-token carries it on the other, the fact survives their meeting.
+A token's field holds what the receiving pipe would know after taking it. So a fact survives the meeting of two paths if
+that pipe knows it on one, and the token carries it on the other.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ Token = tuple[AnyPipe, int]
 
 UNREACHED = -1
 _NARROW = 256
-"""Up to this many facts, multiplying copies a lane faster than shifting does."""
+"""Up to this many facts, multiplying copies a field faster than shifting does."""
 
 
 class Tokens(Generic[AnyPipe]):
@@ -44,7 +44,7 @@ class Tokens(Generic[AnyPipe]):
         return pipe, self.counts[pipe] - count
 
     def share(self, spans: Sequence[tuple[int, int, AnyPipe, int]]) -> list[Token[AnyPipe]]:
-        """For each `(start, stop, pipe, count)`, the first of that many adjacent tokens."""
+        """For each `(start, stop, pipe, count)`, return the first of that many adjacent tokens."""
         firsts: dict[int, Token[AnyPipe]] = {}
         busy: list[tuple[int, int, Token[AnyPipe]]] = []
         free: dict[tuple[AnyPipe, int], list[Token[AnyPipe]]] = defaultdict(list)
@@ -58,28 +58,28 @@ class Tokens(Generic[AnyPipe]):
         return [firsts[index] for index in range(len(spans))]
 
 
-class Lanes(Generic[AnyPipe]):
-    """Builds the transfer functions over states of `width` facts. A pipe's tokens lie just above its own lane."""
+class StateLayout(Generic[AnyPipe]):
+    """Builds the transfer functions over states of `width` facts. A pipe's tokens lie just above its own field."""
 
     def __init__(
         self, pipes: PipeSet[AnyPipe], width: int, tokens: Tokens[AnyPipe], facts_of: Mapping[AnyPipe, int]
     ) -> None:
         self.width = width = max(width, 1)
-        self._lane = (1 << width) - 1
+        self._field_mask = (1 << width) - 1
         self._facts_of, self._issuer = facts_of, pipes.issuer
         self._sizes = {pipe: 1 + tokens.counts[pipe] for pipe in pipes.members}
         starts = accumulate(self._sizes.values(), initial=0)
         self._offsets = {pipe: start * width for pipe, start in zip(self._sizes, starts, strict=False)}
         self.everything = (1 << width * sum(self._sizes.values())) - 1
-        self.in_every_lane = self._copier(sum(self._sizes.values()))
-        self._in_lanes_of = {pipe: self._copier(size) for pipe, size in self._sizes.items()}
+        self.in_every_field = self._copier(sum(self._sizes.values()))
+        self._in_fields_of = {pipe: self._copier(size) for pipe, size in self._sizes.items()}
         self._all_but: dict[int, int] = {}
 
     def _copier(self, count: int) -> Transfer:
-        """Repeats one lane's bits `count` times."""
+        """Repeats the bits of one field `count` times."""
         width, mask = self.width, (1 << self.width * count) - 1
         if width <= _NARROW:
-            return (mask // self._lane).__mul__
+            return (mask // self._field_mask).__mul__
 
         def copy(facts: int) -> int:
             for doubling in range((count - 1).bit_length()):
@@ -92,50 +92,50 @@ class Lanes(Generic[AnyPipe]):
         return self._offsets[pipe]
 
     def known_to(self, pipe: AnyPipe, state: int) -> int:
-        return state >> self._offsets[pipe] & self._lane
+        return state >> self._offsets[pipe] & self._field_mask
 
     def _token_offset(self, token: Token[AnyPipe]) -> int:
         return self._offsets[token[0]] + (1 + token[1]) * self.width
 
     def start(self, facts: int) -> Transfer:
-        """New work, which no pipe and no token knows to have finished."""
-        kept = self.everything ^ self.in_every_lane(facts)
+        """Start new work, which no pipe and no token knows to have finished."""
+        kept = self.everything ^ self.in_every_field(facts)
         return lambda state: state & kept
 
     def age(self, ageing: tuple[int, int]) -> Transfer:
-        spread, everything = (self.in_every_lane(ageing[0]), self.in_every_lane(ageing[1])), self.everything
+        spread, everything = (self.in_every_field(ageing[0]), self.in_every_field(ageing[1])), self.everything
         return lambda state: everything ^ aged(everything ^ state, spread)
 
     def publish(self, pipe: AnyPipe, token: Token[AnyPipe]) -> Transfer:
-        """The token takes all that the pipe knows, and all of the pipe's own work."""
-        source, taker, target, lane = (
+        """Make the token carry all that the pipe knows, and all of the pipe's own work."""
+        source, taker, target, mask = (
             self._offsets[pipe],
             self._offsets[token[0]],
             self._token_offset(token),
-            self._lane,
+            self._field_mask,
         )
         if target not in self._all_but:
-            self._all_but[target] = self.everything ^ lane << target
+            self._all_but[target] = self.everything ^ mask << target
         others, own = self._all_but[target], self._facts_of.get(pipe, 0)
-        return lambda state: state & others | ((state >> source | state >> taker) & lane | own) << target
+        return lambda state: state & others | ((state >> source | state >> taker) & mask | own) << target
 
     def learn(self, token: Token[AnyPipe]) -> Transfer:
-        pipe, source, lane = token[0], self._token_offset(token), self._lane
+        pipe, source, mask = token[0], self._token_offset(token), self._field_mask
         if pipe != self._issuer:
-            copy, target = self._in_lanes_of[pipe], self._offsets[pipe]
-            return lambda state: state | copy(state >> source & lane) << target
-        # It issues everything that follows, so all pipes learn with it.
-        return lambda state: state | self.in_every_lane(state >> source & lane)
+            copy, target = self._in_fields_of[pipe], self._offsets[pipe]
+            return lambda state: state | copy(state >> source & mask) << target
+        # The issuing pipe issues everything that follows, so all pipes learn with it.
+        return lambda state: state | self.in_every_field(state >> source & mask)
 
     def dequeue(self, first: Token[AnyPipe], count: int) -> Transfer:
-        """In a queue of `count` tokens, each takes the place of the one before."""
+        """Move each token in a queue of `count` one place forward."""
         width = self.width
         front = ((1 << width * (count - 1)) - 1) << self._token_offset(first)
         others = self.everything ^ front
         return lambda state: state & others | state >> width & front
 
     def barrier(self, pipe: AnyPipe) -> Transfer:
-        return (self._in_lanes_of[pipe](self._facts_of.get(pipe, 0)) << self._offsets[pipe]).__or__
+        return (self._in_fields_of[pipe](self._facts_of.get(pipe, 0)) << self._offsets[pipe]).__or__
 
 
 class GivenSync(Generic[AnyPipe]):
@@ -144,7 +144,7 @@ class GivenSync(Generic[AnyPipe]):
     def __init__(self) -> None:
         self.tokens: Tokens[AnyPipe] = Tokens()
 
-    def transfers(self, visit: Visit, lanes: Lanes[AnyPipe]) -> list[Transfer]:
+    def transfers(self, visit: Visit, layout: StateLayout[AnyPipe]) -> list[Transfer]:
         return []
 
 
@@ -202,25 +202,25 @@ class WrittenSync(GivenSync[Pipe]):
         ids = (self._evaluator.integer(visit.valuation, mutex) for mutex in op.mutex_ids)
         return [mutex for mutex in ids if mutex is not None and mutex >= 0]
 
-    def transfers(self, visit: Visit, lanes: Lanes[Pipe]) -> list[Transfer]:
-        """Sync with an id that is not known is passed over, which only loses knowledge."""
+    def transfers(self, visit: Visit, layout: StateLayout[Pipe]) -> list[Transfer]:
+        """Sync with an id that is not known is passed over, which can only add flags."""
         op = visit.step.op
         if isinstance(op, FlagOp) and (token := self.flag_tokens.get(self.flag(visit))) is not None:
-            return [lanes.publish(op.set_pipe, token) if isinstance(op, SyncSrcOp) else lanes.learn(token)]
+            return [layout.publish(op.set_pipe, token) if isinstance(op, SyncSrcOp) else layout.learn(token)]
         if isinstance(op, MutexOp):
             edges = [edge for mutex in self._mutexes(op, visit) for edge in self._mutex_tokens[mutex]]
             if isinstance(op, MutexLockOp):
-                return [lanes.learn(token) for _, token in edges if token[0] is op.pipe]
-            return [lanes.publish(op.pipe, token) for unlocker, token in edges if unlocker is op.pipe]
+                return [layout.learn(token) for _, token in edges if token[0] is op.pipe]
+            return [layout.publish(op.pipe, token) for unlocker, token in edges if unlocker is op.pipe]
         if isinstance(op, BarrierOp) and op.pipe is not Pipe.ALL:
-            return [lanes.barrier(op.pipe)]
-        return [lanes.everything.__or__] if isinstance(op, BarrierOp | SyncAllOp) else []
+            return [layout.barrier(op.pipe)]
+        return [layout.everything.__or__] if isinstance(op, BarrierOp | SyncAllOp) else []
 
 
 def solve(
     unfolding: Unfolding, initial: int, transfer: Callable[[Visit, int], int], keep_all: bool = True
 ) -> list[int]:
-    """The state on arrival at each visit. Without `keep_all`, only where paths meet, which saves memory."""
+    """Return the state on arrival at each visit. Without `keep_all`, it is kept only where paths meet."""
     visits = unfolding.visits
     states = [UNREACHED] * len(visits)
     pending = sorted(entry.number for entry in unfolding.entries)
