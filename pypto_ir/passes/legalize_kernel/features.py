@@ -1,13 +1,18 @@
 """What one target has and another lacks: features and dtypes."""
 
+from collections.abc import Sequence
+
 from xdsl.ir import Operation
 
 from pypto_ir.diagnostics import Topic, remark, warn
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse, source_of
+from pypto_ir.dialects.rules import ON_A2A3
+from pypto_ir.dialects.structure import ancestors, as_loop
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import CoreIdOp
+from pypto_ir.dialects.tile.quantisation import QuantOp
 from pypto_ir.dialects.types import TileType
 from pypto_ir.passes.support.editing import program_ops, substitute
 from pypto_ir.target import TARGETS, Feature, Pipe, Space, Target
@@ -54,8 +59,27 @@ def adapt_to_target(kernel: KernelOp) -> None:
     for op in ops:
         if isinstance(op, pipe.WaitCrossCoreOp) and (stalled := target.stalled_by_wait(op.pipe)) is not op.pipe:
             substitute(op, op.rebuilt(pipe=stalled))
+    if target.name in ON_A2A3:
+        _warn_of_spent_sources(ops)
     if Feature.system_variables in target.features or kernel.cores():
         return
     if first := next((op for op in ops if isinstance(op, CoreIdOp)), None):
         cause = f"PyPTO Pro does not offer the system variables, such as get_block_idx, on {target.name}"
         remark(f"{cause}; here they mean what they mean on the 950", source_of(first), topic=Topic.pro_language_only)
+
+
+def _warn_of_spent_sources(ops: Sequence[Operation]) -> None:
+    """On the A2/A3 pto-isa quantises in `src`. Warn if the next access to that tile in the text is a read."""
+    for place, op in enumerate(ops):
+        if not isinstance(op, QuantOp):
+            continue
+        loop = next((it for it in ancestors(op) if as_loop(it)), None)
+        is_outside = loop is not None and not loop.is_ancestor(op.src.owner)
+        next_trip = [it for it in ops[: place + 1] if loop is not None and is_outside and loop.is_ancestor(it)]
+        for later in (it for it in (*ops[place + 1 :], *next_trip) if isinstance(it, Instruction)):
+            effects = [effect for effect in later.effects() if effect.value is op.src]
+            if any(effect.reads for effect in effects):
+                cause = "on a2a3 pto-isa overwrites the `src` of quant, which is read again"
+                warn("unsettled", f"{cause}; quantise a copy", source_of(op), source_of(later))
+            if effects:
+                break

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.hybrids import Hybrid
 
+from pypto_ir import KernelError
+
 PRODUCE = "pl.move(u, product(cube, a, {0}), acc_to_vec_mode=SPLIT)"
 CONSUME = "pl.store(out, u, [{0} * N + row, 0])"
 ALL = "pl.system.sync_all()"
@@ -47,3 +49,17 @@ def test_signals_avoid_the_ids_of_a_barrier():
     hybrid = Hybrid(rounds + ALL)
     assert {number for _, number in hybrid.signals()}.isdisjoint({11, 12, 13})
     np.testing.assert_array_equal(hybrid.run(0)[:8], hybrid.a[:8] @ hybrid.b)
+
+
+OWN = "pl.system.{}_cross_core(pipe=Pipe.S, event_id={})"
+HIDDEN_ORDERS = {
+    "a signal": section("cube", OWN.format("set", 0)) + section("vector", OWN.format("wait", 0)),
+    "a computed id": section("vector", *(SIGNAL.format(it).replace("id=0", "id=row // N") for it in ("set", "wait"))),
+    "a barrier in a loop": "".join(section(core, "for i in pl.range(2):", f"    {ALL}") for core in ("cube", "vector")),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_ORDERS)
+def test_a_hand_over_that_gets_no_signal_is_a_race(name):
+    with pytest.raises(KernelError, match="race"):
+        Hybrid(HIDDEN_ORDERS[name] + hand_over(0)).run(0)
