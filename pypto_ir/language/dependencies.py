@@ -4,6 +4,7 @@ The record follows the functions' bytecode rather than the translation, because 
 """
 
 import dis
+import site
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,6 +22,7 @@ from pypto_ir.frontend.surroundings import is_same
 _MISSING = object()
 _LIBRARIES = frozenset({"pypto_ir", "numpy", "torch", "ml_dtypes", *sys.stdlib_module_names}) - {"builtins"}
 """The packages whose state is not watched. A class that `exec` defines may claim to be of `builtins`."""
+_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _IMPLICIT = ("__wrapped__", "__call__", "__init__", "__post_init__", "__getitem__", "__getattr__", "__iter__")
 """The attributes that code reaches without spelling them."""
 
@@ -38,6 +40,10 @@ def _names_in(code: CodeType) -> tuple[set[str], set[str]]:
 
 def _is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
+
+
+def _package(names: Mapping[str, Any]) -> str:
+    return str(names.get("__name__")).partition(".")[0]
 
 
 def _contents(cell: CellType) -> object:
@@ -102,7 +108,7 @@ class Dependencies:
 
     def _visit_function(self, function: FunctionType) -> None:
         self._pending.append(vars(function).get("__wrapped__"))
-        if _is_library(function.__globals__.get("__name__")) and function.__globals__ is not self._kernel_globals:
+        if function.__globals__ is not self._kernel_globals and self._is_foreign(function):
             return
         outer, attributes = _names_in(function.__code__)
         self._attributes |= attributes
@@ -113,6 +119,19 @@ class Dependencies:
         for cell in function.__closure__ or ():
             self._watch(partial(_contents, cell))
         self._pending += function.__defaults__, function.__kwdefaults__
+
+    def _is_foreign(self, function: FunctionType) -> bool:
+        """Tell whether a function is of an installed library that has nothing to do with kernels.
+
+        Following those would walk whole packages, for seconds, from one call such as a rewritten `assert` makes.
+        """
+        names = function.__globals__
+        if _is_library(names.get("__name__")):
+            return True
+        is_installed = function.__code__.co_filename.startswith(_INSTALLED)
+        if not is_installed or _package(names) == _package(self._kernel_globals):
+            return False
+        return not any(isinstance(it, ModuleType) and it.__name__.startswith("pypto") for it in names.values())
 
     def _visit_object(self, value: Any) -> None:
         if isinstance(value, type):
