@@ -8,6 +8,7 @@ import math
 import operator
 from dataclasses import dataclass, field
 
+from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.instruction import Instruction
 
 ARITHMETIC = {
@@ -118,7 +119,8 @@ class Model:
         return carried
 
     def issue(self, op):
-        inputs = self.get(op.operands)
+        given = [getattr(op, param.name) for param in op.PARAMS if not isinstance(param, OptionParam)]
+        inputs = self.get([value for value in given if value is not None])
         tiles = [value for value in inputs if isinstance(value, Tile)]
         captured = [(value.address, value.valid) if isinstance(value, Tile) else repr(value) for value in inputs]
         self.issued.append((op.name, captured, self.held.union(*(tile.ids for tile in tiles))))

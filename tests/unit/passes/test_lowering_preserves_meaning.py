@@ -1,8 +1,11 @@
 """A lowered program issues what the kernel says, and every stage is valid, located IR."""
 
+import random
+
 import pytest
 from support.descriptor_kernels import KernelWriter
 from support.descriptor_model import Model, dense
+from support.stock_passes import lower_with_general_passes
 
 from pypto_ir.dialects.parsing import parse_module, print_module
 from pypto_ir.dialects.plugins import make_context
@@ -29,6 +32,15 @@ def check_seed(seed):
 @pytest.mark.parametrize("seed", [*range(40), 462, 538])
 def test_random_kernel_issues_the_same_instructions_under_the_same_locks(seed):
     check_seed(seed)
+
+
+@pytest.mark.parametrize("seed", range(200, 208))
+def test_general_passes_change_no_instruction(seed):
+    text = KernelWriter(seed).write()
+    module, hybrid = parse_module(text, "random.mlir"), "section cube" in text
+    expected = [issued(module, n, hybrid) for n in range(1, 7)]
+    lower_with_general_passes(module, random.Random(seed))
+    assert [issued(module, n, hybrid) for n in range(1, 7)] == expected
 
 
 @pytest.mark.parametrize("seed", range(100, 104))
