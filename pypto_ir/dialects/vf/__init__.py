@@ -19,11 +19,8 @@ def all_declared() -> list[type[DeclaredOp]]:
 
 @cache
 def dialect() -> Dialect:
-    from pypto_ir.dialects.canonicalization import attach_patterns
-    from pypto_ir.dialects.canonicalization.dead_values import RemoveDeadValues
     from pypto_ir.dialects.vf.function import FuncOp
     from pypto_ir.dialects.vf.registers import MaskType, RegisterType, UBPointerType
 
-    attach_patterns(FuncOp, RemoveDeadValues())
     enums = enum_attributes("vf", all_declared())
     return Dialect("vf", [FuncOp, *all_declared()], [RegisterType, MaskType, UBPointerType, *enums])

@@ -14,6 +14,8 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
+from pypto_ir.dialects.canonicalization import attach_patterns
+from pypto_ir.dialects.canonicalization.dead_values import RemoveDeadValues
 from pypto_ir.dialects.declaration import OptionParam, Role, declare, operands, option, require, syntax
 from pypto_ir.dialects.effects import is_arith
 from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
@@ -72,6 +74,9 @@ class FuncOp(IRDLOperation):
         op = cls(name, parse_body(parser, arguments))
         op.attributes.update(extra.data if extra else {})
         return op
+
+
+attach_patterns(FuncOp, RemoveDeadValues())
 
 
 def _parse_argument(parser: Parser) -> Parser.Argument:

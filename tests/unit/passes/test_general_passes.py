@@ -18,6 +18,7 @@ from pypto_ir import embed
 from pypto_ir.dialects import get_all_dialects
 from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.structure import ancestors, as_loop
+from pypto_ir.dialects.system.kernel import SyncMode, kernels
 
 
 @pytest.mark.parametrize("seed", range(400, 410))
@@ -138,6 +139,7 @@ def test_no_op_class_has_a_cached_property():
 
 def test_lowering_leaves_nothing_on_an_op():
     module = kernel_of(running_sums).to_ir()
+    next(kernels(module)).configure(sync=SyncMode.complete)
     embed.run_passes(module, "lower-kernel")
     own = {field for op in module.clone().walk() for field in vars(op)}
     assert {field for op in module.walk() for field in vars(op)} <= own
