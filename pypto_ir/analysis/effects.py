@@ -144,4 +144,4 @@ class VectorFunction:
                 span := access.span(partial(bound, at=access))
             ):
                 span = span.plus(integers.range(access.tile, access))
-                yield from ((place, access.ROLE, span) for place in places)
+                yield from ((place, access.ROLE, ANY if span.passes(1 << 63) else span) for place in places)

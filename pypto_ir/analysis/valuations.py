@@ -114,8 +114,8 @@ class Evaluator:
         operands = [self.value(valuation, operand) for operand in op.operands]
         result = op.results[0]
         if isinstance(op, FOLDABLE) and result.type in (INDEX, i1) and all(type(v) is Congruence for v in operands):
-            divides = isinstance(op, arith.DivSIOp | arith.RemSIOp)
-            return fold(op, operands[0], operands[1], divides and self._tracking.is_natural(op.operands[0]))
+            needs_sign = isinstance(op, arith.DivSIOp | arith.RemSIOp) and operands[0].modulus > 1
+            return fold(op, operands[0], operands[1], needs_sign and self._tracking.is_natural(op.operands[0]))
         if isinstance(op, arith.SelectOp):
             condition = self.integer(valuation, op.cond)
             return list(dict.fromkeys(operands[1:])) if condition is None else [operands[1 if condition else 2]]

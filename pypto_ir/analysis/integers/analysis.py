@@ -18,7 +18,7 @@ from pypto_ir.analysis.integers.paths import Conditions, Paths
 from pypto_ir.analysis.integers.polynomials import Polynomial
 from pypto_ir.analysis.integers.solver import Case, Facts, Solver
 from pypto_ir.dialects.declaration import Index
-from pypto_ir.dialects.structure import Loop, ancestors, as_branch, as_loop, constant_of
+from pypto_ir.dialects.structure import Loop, ancestors, as_branch, as_loop, constant_of, constant_trips
 from pypto_ir.dialects.system import scalars
 from pypto_ir.dialects.tile.descriptors import DimOp, MakeTensorOp, ValidDimOp
 from pypto_ir.dialects.types import tensor_spec, tile_spec
@@ -104,12 +104,14 @@ class IntegerAnalysis:
 
     def range(self, value: Index | Polynomial, at: Operation | None = None) -> Interval:
         """Bound a value. With `at`, also use the branch conditions that hold at that op."""
-        form = self.form(value)
-        facts = self._facts(self._paths.conditions(at)) if form.constant is None else ()
-        return self._solver.range(form, facts)
+        if (constant := (form := self.form(value)).constant) is not None:
+            return exactly(constant)
+        return self._solver.range(form, self._facts(self._paths.conditions(at)))
 
     def proves_nonnegative(self, value: Index | Polynomial, at: Operation | None = None) -> bool:
-        return self._solver.proves_nonnegative(self.form(value), self._facts(self._paths.conditions(at)))
+        if (constant := (form := self.form(value)).constant) is not None:
+            return constant >= 0
+        return self._solver.proves_nonnegative(form, self._facts(self._paths.conditions(at)))
 
     def congruence(self, value: Index | Polynomial) -> Congruence:
         return self._solver.congruence(self.form(value))
@@ -118,6 +120,8 @@ class IntegerAnalysis:
         """Bound the trips that a loop makes unless an exit ends it."""
         if loop.bounds is None:
             return Interval(1, inf)
+        if (trips := constant_trips(loop)) is not None:
+            return exactly(trips)
         start, stop, step = map(self.form, loop.bounds[1:])
         return trip_counts(self.range(stop - start), self.range(step))
 
@@ -277,8 +281,8 @@ class IntegerAnalysis:
 
     def _new_trip(self, loop: Loop) -> Polynomial:
         last = max(self.trip_count(loop).high - 1, 0)
-        if loop.bounds is None:
-            return self._solver.symbol(_NATURAL, meaning=loop.op)
+        if loop.bounds is None or constant_trips(loop) is not None:
+            return self._solver.symbol(Interval(0, last), meaning=loop.op)
         start, stop, step = map(self.form, loop.bounds[1:])
         low, high = self.range(step)
         trip = self._solver.symbol(Interval(0, last), meaning=loop.op)

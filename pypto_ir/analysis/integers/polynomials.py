@@ -24,7 +24,10 @@ class Polynomial:
         return value if isinstance(value, Polynomial) else Polynomial(frozenset([((), value)] if value else ()))
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
-        return Polynomial.collect([*self.terms, *Polynomial.of(other).terms])
+        more = Polynomial.of(other)
+        if self.terms and more.terms:
+            return Polynomial.collect([*self.terms, *more.terms])
+        return self if self.terms else more
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
         if isinstance(other, int):

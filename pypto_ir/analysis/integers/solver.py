@@ -16,8 +16,8 @@ Facts = tuple[Polynomial, ...]
 """Polynomials that are known not to be negative."""
 
 _PROOF_STEPS, _RANGE_STEPS, _MAX_DEPTH = 300, 60, 24
-_HUGE = 1 << 256
-"""Much larger integers could not be added to an infinity."""
+_MAX_BITS = 960
+"""Integers must stay within the range of a float, since they are added to infinities."""
 
 
 class Case(NamedTuple):
@@ -84,10 +84,12 @@ class Solver:
         if (total := self._evaluated.get(form)) is None:
             total = exactly(0)
             for product, coefficient in form.terms:
+                if len(product) * 64 + coefficient.bit_length() > _MAX_BITS:
+                    return ANY
                 term = exactly(coefficient)
                 for number in product:
-                    term = ANY if term.passes(_HUGE) else term.times(self._symbols[number].interval)
-                total = ANY if term.passes(_HUGE) else total.plus(term)
+                    term = term.times(self._symbols[number].interval)
+                total = total.plus(term)
             self._evaluated[form] = total
         return total
 
