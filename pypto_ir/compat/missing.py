@@ -3,7 +3,7 @@
 from pypto_ir.diagnostics.misuse import MissingNameError
 
 
-def missing(module: str, name: str, mend: str) -> AttributeError:
+def missing(module: str, name: str, fix: str) -> AttributeError:
     if name.startswith("_"):
         return AttributeError(f"module {module!r} has no attribute {name!r}")
-    return MissingNameError(f"`{module}.{name}` is not supported; {mend}")
+    return MissingNameError(f"`{module}.{name}` is not supported; {fix}")

@@ -63,7 +63,7 @@ class Finding:
     severity: str
     """`error`, `warning` or `remark`."""
     message: str
-    """The cause, then the mend after a semicolon."""
+    """The cause, then the fix after a semicolon."""
     locations: tuple[SourceLocation, ...] = ()
     topic: Topic | None = field(default=None, repr=False, compare=False)
 
@@ -104,5 +104,5 @@ class KernelError(DiagnosticException):
 
 
 def invalid(message: str, *locations: SourceLocation, topic: Topic | None = None) -> KernelError:
-    """The error for input that we refuse. `message` reads "cause; mend"."""
+    """The error for input that we refuse. `message` reads "cause; fix"."""
     return KernelError([Finding("invalid", "error", message, locations, topic)])

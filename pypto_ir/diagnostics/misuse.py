@@ -26,7 +26,7 @@ def script_line() -> SourceLocation:
 
 
 class MisuseError(KernelError):
-    """`message` reads "cause; mend". Without a location, it points at the script's current line."""
+    """`message` reads "cause; fix". Without a location, it points at the script's current line."""
 
     def __init__(self, message: str, location: SourceLocation | None = None) -> None:
         self.message, self.location = message, location or script_line()

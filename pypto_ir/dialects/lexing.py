@@ -47,8 +47,8 @@ class Lexer(MLIRLexer):
                 cause = f"the character {stray[1]!r} (U+{ord(stray[1]):04X}) is outside a string or a comment"
                 raise ParseError(Span(*stray.span(1), self.input), f"{cause}; use printable ASCII here")
             if bare := _NEXT_BARE_PREFIX.match(self.input.content, self.pos):
-                mend = "start a comment with `//`, and give Python as a .py file" if bare[1] == "#" else "add one"
-                raise ParseError(Span(*bare.span(1), self.input), f"`{bare[1]}` is not followed by a name; {mend}")
+                fix = "start a comment with `//`, and give Python as a .py file" if bare[1] == "#" else "add one"
+                raise ParseError(Span(*bare.span(1), self.input), f"`{bare[1]}` is not followed by a name; {fix}")
             return _unless_too_long(super().lex())
         group = match.lastindex or 0
         start, self.pos = match.span(group)

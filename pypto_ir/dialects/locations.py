@@ -45,5 +45,5 @@ def source_of(op: Operation) -> SourceLocation:
 
 
 def refuse(op: Operation, message: str) -> KernelError:
-    """The error for an op that we cannot accept. `message` reads "cause; mend"."""
+    """The error for an op that we cannot accept. `message` reads "cause; fix"."""
     return invalid(message, source_of(op))

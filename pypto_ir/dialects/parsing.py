@@ -234,8 +234,8 @@ class _Parser(Parser):
             from difflib import get_close_matches
 
             close = get_close_matches(name, [known.name for known in self.ctx.loaded_ops], 1, 0.8)
-            mend = f"did you mean {close[0]}?" if close else "check its name and dialect"
-            self.raise_error(f"Operation {name} is not registered; {mend}", self.op_start)
+            fix = f"did you mean {close[0]}?" if close else "check its name and dialect"
+            self.raise_error(f"Operation {name} is not registered; {fix}", self.op_start)
         return kind
 
     def parse_argument(self, *, expect_type: bool = True) -> Any:

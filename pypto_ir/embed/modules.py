@@ -27,8 +27,8 @@ from pypto_ir.tools.kernels import configure_kernels, entries, select_kernel
 
 def _require_module(module: object) -> None:
     if not isinstance(module, ModuleOp):
-        mend = "read it with parse()" if isinstance(module, str) else "put it in one, as in ModuleOp([kernel])"
-        raise KernelTypeError(f"a {type(module).__name__} is not a ModuleOp; {mend}")
+        fix = "read it with parse()" if isinstance(module, str) else "put it in one, as in ModuleOp([kernel])"
+        raise KernelTypeError(f"a {type(module).__name__} is not a ModuleOp; {fix}")
 
 
 def _verify(module: ModuleOp) -> None:
@@ -105,6 +105,6 @@ def _only_entry(module: ModuleOp, kernel: str | None) -> EntryOp:
     found = entries(module)
     if len(found) != 1:
         names = ", ".join(entry.sym_name.data for entry in found)
-        mend = f"pick one of {names} with kernel=" if found else "add a func.func or a system.kernel"
-        raise KernelValueError(f"the module has {len(found)} kernels; {mend}")
+        fix = f"pick one of {names} with kernel=" if found else "add a func.func or a system.kernel"
+        raise KernelValueError(f"the module has {len(found)} kernels; {fix}")
     return found[0]

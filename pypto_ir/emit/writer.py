@@ -33,8 +33,8 @@ class Tensor(NamedTuple):
     """As `interp.tensor` has them."""
 
 
-def uncovered(op: Operation, what: str, mend: str = "use what docs/export.md lists") -> KernelError:
-    return refuse(op, f"the export to pto-isa does not cover {what}; {mend}")
+def uncovered(op: Operation, what: str, fix: str = "use what docs/export.md lists") -> KernelError:
+    return refuse(op, f"the export to pto-isa does not cover {what}; {fix}")
 
 
 def c_scalar(op: Operation, kind: Attribute) -> str:

@@ -126,11 +126,11 @@ def is_index(value: Any) -> bool:
 def _dimension(size: Any) -> Dimension:
     if size is ... or isinstance(size, ShapePolicy):
         return size
-    mend = "use a positive integer, pl.DYNAMIC, pl.STATIC or a final `...`"
+    fix = "use a positive integer, pl.DYNAMIC, pl.STATIC or a final `...`"
     if isinstance(size, bool) or not is_index(size):
-        raise KernelTypeError(f"{size!r} is not a dimension; {mend}")
+        raise KernelTypeError(f"{size!r} is not a dimension; {fix}")
     if operator.index(size) <= 0:
-        raise KernelValueError(f"{size} is not a dimension; {mend}")
+        raise KernelValueError(f"{size} is not a dimension; {fix}")
     if operator.index(size) >> 63:
         raise KernelValueError("this dimension does not fit 63 bits; use a smaller one")
     return operator.index(size)

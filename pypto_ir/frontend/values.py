@@ -22,7 +22,7 @@ Value = Any
 
 
 class Refusal(Exception):
-    """The kernel is wrong. The message reads "cause; mend"; the translator adds the place."""
+    """The kernel is wrong. The message reads "cause; fix"; the translator adds the place."""
 
 
 class Unbound(Enum):

@@ -61,19 +61,19 @@ def _evaluate(annotation: Any, function: Callable[..., Any], names: Mapping[str,
 
 
 def _read(parameter: inspect.Parameter, function: Callable[..., Any], names: Mapping[str, Any]) -> Annotation:
-    mend = "use pl.Tensor[[...], dtype], pl.Ptr[dtype], a dtype such as pl.DT_INT64, or a tiling dataclass"
+    fix = "use pl.Tensor[[...], dtype], pl.Ptr[dtype], a dtype such as pl.DT_INT64, or a tiling dataclass"
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise KernelTypeError("a kernel takes a fixed number of arguments; name each one")
     if parameter.annotation is parameter.empty:
         if parameter.name in ("self", "cls"):
             raise KernelTypeError("a kernel gets no Python object; drop this parameter, as in a static method")
-        raise KernelTypeError(f"it has no annotation; {mend}")
+        raise KernelTypeError(f"it has no annotation; {fix}")
     try:
         annotation = _evaluate(parameter.annotation, function, names)
     except MisuseError:
         raise
     except Exception as error:
-        raise KernelTypeError(f"its annotation fails with {type(error).__name__}: {error}; {mend}") from None
+        raise KernelTypeError(f"its annotation fails with {type(error).__name__}: {error}; {fix}") from None
     if isinstance(annotation, Tensor | Ptr):
         return annotation
     if isinstance(annotation, DType):
@@ -84,7 +84,7 @@ def _read(parameter: inspect.Parameter, function: Callable[..., Any], names: Map
         return _PYTHON_SCALARS[annotation.__name__]
     if isinstance(annotation, type) and (dataclasses.is_dataclass(annotation) or inspect.get_annotations(annotation)):
         return _read_tiling(annotation)
-    raise KernelTypeError(f"{getattr(annotation, '__name__', annotation)!r} is not a kernel type; {mend}")
+    raise KernelTypeError(f"{getattr(annotation, '__name__', annotation)!r} is not a kernel type; {fix}")
 
 
 def _read_tiling(schema: type) -> Tiling:

@@ -118,9 +118,9 @@ def specialised_shape(name: str, annotation: Tensor, actual: Sequence[int] | Non
 
 
 def _wrong_shape(name: str, annotation: Tensor, shape: Sequence[int], fault: str) -> KernelValueError:
-    mend = "pass a tensor that is not empty" if 0 in shape else "pass a tensor of that shape"
+    fix = "pass a tensor that is not empty" if 0 in shape else "pass a tensor of that shape"
     return KernelValueError(
-        f"argument `{name}` of shape {list(shape)} {fault}, but the kernel takes {annotation}; {mend}"
+        f"argument `{name}` of shape {list(shape)} {fault}, but the kernel takes {annotation}; {fix}"
     )
 
 

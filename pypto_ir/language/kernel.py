@@ -307,8 +307,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return partial(jit, **options)
     inner = inspect.unwrap(function)
     if not isinstance(inner, FunctionType):
-        mend = "put it nearest to a `def`" if callable(function) else "decorate a function, and pass options by keyword"
-        raise KernelTypeError(f"pl.jit cannot compile {function!r}; {mend}")
+        fix = "put it nearest to a `def`" if callable(function) else "decorate a function, and pass options by keyword"
+        raise KernelTypeError(f"pl.jit cannot compile {function!r}; {fix}")
     if not has_kernel_annotation(inner, enclosing_names(inner)):
         if _recorders.get() and not {"section_vector", "section_cube"}.isdisjoint(inner.__code__.co_names):
             cause = f"`{inner.__name__}` has no tensor, pointer or scalar parameter, so it is left out as host code"

@@ -14,8 +14,8 @@ def entries(module: ModuleOp) -> list[EntryOp]:
 
 
 def no_such_kernel(name: str, known: Iterable[str], filename: str) -> KernelError:
-    mend = f"use one of {names}" if (names := ", ".join(known)) else "this file has none"
-    return invalid(f"there is no kernel `{name}`; {mend}", SourceLocation(filename, 0))
+    fix = f"use one of {names}" if (names := ", ".join(known)) else "this file has none"
+    return invalid(f"there is no kernel `{name}`; {fix}", SourceLocation(filename, 0))
 
 
 def select_kernel(module: ModuleOp, name: str, filename: str) -> None:

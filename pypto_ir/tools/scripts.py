@@ -140,8 +140,8 @@ def _output_to_stderr() -> Iterator[None]:
 
 def _compile(path: str, source: bytes) -> CodeType:
     if path.lower().endswith(".ipynb"):  # its JSON may pass for Python that does nothing
-        mend = "run it in Jupyter after pypto_ir.compat.install(), or export it as a script"
-        raise invalid(f"this is a notebook, not a script; {mend}", SourceLocation(path, 0))
+        fix = "run it in Jupyter after pypto_ir.compat.install(), or export it as a script"
+        raise invalid(f"this is a notebook, not a script; {fix}", SourceLocation(path, 0))
     file = path if path == STDIN else os.path.abspath(path)
     try:
         code = compile(source, file, "exec", dont_inherit=True)
@@ -161,14 +161,14 @@ def _not_python(path: str, source: bytes, error: SyntaxError | ValueError) -> Ke
         return invalid("Python cannot read UTF-16 or UTF-32; save this file as UTF-8", SourceLocation(path, 0))
     if b"\0" in source:
         line = source.count(b"\n", 0, source.index(b"\0")) + 1
-        cause, mend = "it holds a NUL byte", "remove that, or give a text file"
+        cause, fix = "it holds a NUL byte", "remove that, or give a text file"
     elif "codec can't decode" in cause:
-        mend = "save it as UTF-8, or name its encoding in a first line such as `# coding: gbk`"
+        fix = "save it as UTF-8, or name its encoding in a first line such as `# coding: gbk`"
     elif re.search(rb"(?m)^\s*(builtin\.module|system\.kernel|interp\.program|func\.func) [@{]", source):
-        mend = "if it is IR, give it a name that ends in .mlir"
+        fix = "if it is IR, give it a name that ends in .mlir"
     else:
-        mend = "correct it"
-    return invalid(f"this is not valid Python: {cause}; {mend}", SourceLocation(path, line))
+        fix = "correct it"
+    return invalid(f"this is not valid Python: {cause}; {fix}", SourceLocation(path, line))
 
 
 def _search_first(folder: str) -> None:

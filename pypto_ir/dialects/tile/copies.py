@@ -71,9 +71,9 @@ class CopyOp(Instruction):
         if route not in ROUTES:
             onward = " or ".join(end for start, end in ROUTES if start is source and end is not Space.DDR)
             inward = " or ".join(start for start, end in ROUTES if end is destination and start is not Space.DDR)
-            mend = f"fill {destination} from {inward}" if inward else f"only a matmul writes {destination}"
+            fix = f"fill {destination} from {inward}" if inward else f"only a matmul writes {destination}"
             also = f", or copy {source} to {onward}" if onward else ""
-            raise VerifyException(f"no data path leads from {source} to {destination}; {mend}{also}")
+            raise VerifyException(f"no data path leads from {source} to {destination}; {fix}{also}")
         self._check_dtypes()
 
     def _check_dtypes(self) -> None:
@@ -130,5 +130,5 @@ class OutboundOp(CopyOp):
             require(second in allowed, f"a scale cannot turn {first} into {second}; use one of {', '.join(allowed)}")
         elif first is not second:
             narrows = second in _HALVES and (first is DType.FP32 or destination is Space.DDR)
-            mend = "pass a scale" if second in _SCALED_RESULTS.get(first, ()) else f"keep {first}, and cast in Vec"
-            require(narrows, f"a copy out of Acc cannot turn {first} into {second}; {mend}")
+            fix = "pass a scale" if second in _SCALED_RESULTS.get(first, ()) else f"keep {first}, and cast in Vec"
+            require(narrows, f"a copy out of Acc cannot turn {first} into {second}; {fix}")

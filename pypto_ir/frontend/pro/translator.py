@@ -67,8 +67,8 @@ class _Accessor:
 
 def _unsupported(name: str, known: list[str]) -> Refusal:
     close = difflib.get_close_matches(name, known, 1, cutoff=0.75)
-    mend = f"did you mean `{close[0]}`?" if close else "`dir(pl)` lists what is"
-    return Refusal(f"`pl.{name}` is not supported; {mend}")
+    fix = f"did you mean `{close[0]}`?" if close else "`dir(pl)` lists what is"
+    return Refusal(f"`pl.{name}` is not supported; {fix}")
 
 
 class ProTranslator(ProBase):
@@ -343,8 +343,8 @@ class ProTranslator(ProBase):
     def _element_op(self, name: str, container: SSAValue, indices: Sequence[Value], *stored: Value) -> Value:
         shape = self.attribute(container, "shape")
         if len(indices) != len(shape):
-            mend = f"give one for each axis, or a flat offset to pl.{name}"
-            raise Refusal(f"there are {len(indices)} indices for {len(shape)} axes; {mend}")
+            fix = f"give one for each axis, or a flat offset to pl.{name}"
+            raise Refusal(f"there are {len(indices)} indices for {len(shape)} axes; {fix}")
         offset = indices[0]
         for size, position in zip(shape[1:], indices[1:], strict=True):
             offset = self.binary(ast.Add, self.binary(ast.Mult, offset, size), position)

@@ -60,8 +60,8 @@ class InCoreTranslator(ValueTranslator):
             return self.call_builtin(builtin, call)
         assert name in CONTROL or name in HOST
         level = Plane.host if name in HOST else Plane.device
-        mend = "close this scope first" if name == "at" else f"call it in a {level.value} function, and pass it in"
-        raise Refusal(f"`{spelled(name)}` cannot run in an InCore kernel; {mend}")
+        fix = "close this scope first" if name == "at" else f"call it in a {level.value} function, and pass it in"
+        raise Refusal(f"`{spelled(name)}` cannot run in an InCore kernel; {fix}")
 
     def call_function(self, function: Function, call: Call) -> Value:
         if function.plane in (Plane.host, Plane.device):

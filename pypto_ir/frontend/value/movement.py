@@ -34,8 +34,8 @@ from pypto_ir.target.layouts import BLOCK_BYTES
 
 def tensor_from(value: Value, name: str = "tensor") -> Operand:
     if is_tile(value):
-        mend = "pass the whole tensor with offsets, or slice it before the kernel"
-        raise Refusal(f"`{name}` is a tile, as is any slice of a tensor in a kernel; {mend}")
+        fix = "pass the whole tensor with offsets, or slice it before the kernel"
+        raise Refusal(f"`{name}` is a tile, as is any slice of a tensor in a kernel; {fix}")
     if not isinstance(value, Operand):
         raise Refusal(f"`{name}` is {describe(value)}; pass a tensor")
     return value

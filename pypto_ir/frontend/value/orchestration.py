@@ -109,8 +109,8 @@ class Orchestrator(ValueTranslator):
         if function.plane is Plane.inline:
             return self.inline(function.function, call.args, call.kwargs)
         if function.plane is not (Plane.device if self.plane is Plane.host else Plane.incore):
-            mend = "dispatch a @pl.jit function" if self.plane is Plane.host else "call a @pl.jit.incore function"
-            raise Refusal(f"a {self.plane.value} function cannot call {function.description}; {mend} instead")
+            fix = "dispatch a @pl.jit function" if self.plane is Plane.host else "call a @pl.jit.incore function"
+            raise Refusal(f"a {self.plane.value} function cannot call {function.description}; {fix} instead")
         keywords = dict(call.kwargs)
         if self.plane is Plane.host:
             self._dispatch_to(function, keywords.pop("device", None))
@@ -127,8 +127,8 @@ class Orchestrator(ValueTranslator):
         if device is None and ranks > 1:
             raise Refusal(f"this does not say which rank runs `{function.name}`; pass device=r")
         if device is not None and (type(device) is not int or not 0 <= device < ranks):
-            mend = f"use 0 to {ranks - 1}, or list more in DistributedConfig(device_ids=...)"
-            raise Refusal(f"device={describe(device)} is not a rank; {mend}")
+            fix = f"use 0 to {ranks - 1}, or list more in DistributedConfig(device_ids=...)"
+            raise Refusal(f"device={describe(device)} is not a rank; {fix}")
         self.rank, scalar = device or 0, None
         if self.loops and self._dispatch is None:
             cause = f"this loop leaves some of the {ranks} ranks without work, which is undefined"

@@ -279,8 +279,8 @@ class Tiles:
         return self._through_gm(tile, space)
 
     def _no_way(self, source: Space, space: Space) -> NoReturn:
-        mend = "start an accumulator with pl.matmul" if space is Space.Acc else "use the tile that it was moved from"
-        raise Refusal(f"a tile in {source} is needed in {space}, and no data path leads there; {mend}")
+        fix = "start an accumulator with pl.matmul" if space is Space.Acc else "use the tile that it was moved from"
+        raise Refusal(f"a tile in {source} is needed in {space}, and no data path leads there; {fix}")
 
     def copied(self, tile: SSAValue, space: Space) -> SSAValue:
         copy = self.like(tile, space=space)

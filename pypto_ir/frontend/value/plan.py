@@ -115,8 +115,8 @@ def admitted(name: str, annotation: Annotation, value: Value, dimensions: dict[D
         raise Refusal(f"`{name}` is {describe(value)}; pass a tensor")
     if value.is_window != annotation.IS_WINDOW:
         wanted, other = ("pl.Tensor", "pld.DistributedTensor")[:: -1 if annotation.IS_WINDOW else 1]
-        mend = "pass a pld.window" if annotation.IS_WINDOW else "pass a plain tensor"
-        raise Refusal(f"`{name}` is a {wanted}, but gets {describe(value)}; {mend}, or annotate it {other}")
+        fix = "pass a pld.window" if annotation.IS_WINDOW else "pass a plain tensor"
+        raise Refusal(f"`{name}` is a {wanted}, but gets {describe(value)}; {fix}, or annotate it {other}")
     if annotation.dtype not in (None, value.dtype):
         raise Refusal(f"`{name}` is {annotation.dtype}, but gets a tensor of {value.dtype}; give both one dtype")
     _match_shape(name, annotation, value.shape, dimensions)

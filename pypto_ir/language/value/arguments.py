@@ -69,8 +69,8 @@ def placeholders(function: Function) -> dict[str, Value]:
         shape = tuple(size for size in note.shape or () if isinstance(size, int)) if note else ()
         if note is None or note.dtype is None or shape != note.shape:
             cause = f"`{function.name}` has no IR until `{name}` gets a shape and a dtype"
-            mend = "annotate them, or compile it outside the `__main__` block"
-            raise KernelValueError(f"{cause}; {mend}", function.line_of(name))
+            fix = "annotate them, or compile it outside the `__main__` block"
+            raise KernelValueError(f"{cause}; {fix}", function.line_of(name))
         arguments[name] = View(shape, note.dtype, note.IS_WINDOW, dense_strides(shape), Memory(name, 0, None))
     return arguments
 

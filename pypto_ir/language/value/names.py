@@ -32,6 +32,6 @@ class Namespace:
         if any(full in table for table in (ANYWHERE, CONTROL, HOST, INCORE)):
             return Intrinsic(full)
         close = difflib.get_close_matches(name, dir(self), 1, cutoff=0.8)
-        mend = f"did you mean `{close[0]}`?" if close else f"`dir({self.title})` lists what is"
-        mend = "use @pl.jit and @pl.jit.incore" if name in _IR_BUILDING else mend
-        raise MissingNameError(f"`{self.title}.{name}` is not supported; {mend}")
+        fix = f"did you mean `{close[0]}`?" if close else f"`dir({self.title})` lists what is"
+        fix = "use @pl.jit and @pl.jit.incore" if name in _IR_BUILDING else fix
+        raise MissingNameError(f"`{self.title}.{name}` is not supported; {fix}")

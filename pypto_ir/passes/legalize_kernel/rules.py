@@ -124,11 +124,11 @@ class _Checker:
     def _check_route(self, op: Instruction, source: Space, destination: Space) -> None:
         if (source, destination) not in self._target.routes:
             reachable = [space for space in Space if (source, space) in self._target.routes]
-            mend = f"copy it to {' or '.join(reachable)}" if reachable else "copy from another memory"
+            fix = f"copy it to {' or '.join(reachable)}" if reachable else "copy from another memory"
             if {(source, Space.DDR), (Space.DDR, destination)} <= self._target.routes:
-                mend = "store it to GM, and load it from there"
+                fix = "store it to GM, and load it from there"
             cause = f"{self._target.name} has no data path from {source} to {destination} for this {op.name}"
-            raise refuse(op, f"{cause}; {mend}")
+            raise refuse(op, f"{cause}; {fix}")
         if Space.DDR in (source, destination):
             for _, value in op.memory_operands():
                 if isinstance(value.type, TileType) and value.type.space is Space.Vec:
@@ -159,14 +159,14 @@ class _Checker:
             return
         waiters = [waiter for waiter in Pipe if (op.set_pipe, waiter) in pairs[core]]
         if pair in pairs[_other(core)]:
-            mend = f"put it in a {_other(core)} section"
+            fix = f"put it in a {_other(core)} section"
         elif op.set_pipe is op.wait_pipe or Pipe.ALL in pair:
-            mend = "name two different pipes, or use a barrier"
+            fix = "name two different pipes, or use a barrier"
         elif waiters:
-            mend = f"{op.set_pipe} can signal {', '.join(waiters)}"
+            fix = f"{op.set_pipe} can signal {', '.join(waiters)}"
         else:
-            mend = f"use two of its pipes: {', '.join(self._target.pipes(core))}"
-        raise _bad_id(op, f"the {core} core has no flag {op.set_pipe} -> {op.wait_pipe}; {mend}")
+            fix = f"use two of its pipes: {', '.join(self._target.pipes(core))}"
+        raise _bad_id(op, f"the {core} core has no flag {op.set_pipe} -> {op.wait_pipe}; {fix}")
 
     def _check_type(self, op: Operation, spec: TileSpec) -> None:
         if (memory := self._target.memories.get(spec.space)) is None:

@@ -18,7 +18,7 @@ from pypto_ir.dialects.tile.reduction import SCRATCH_AREA, uses_scratch_area
 from pypto_ir.dialects.types import TileType, tile_spec
 from pypto_ir.passes.plan_memory.conflicts import Conflicts
 from pypto_ir.passes.plan_memory.packing import Packing, pack_apart
-from pypto_ir.passes.plan_memory.scales import MEND, operands_of_scales
+from pypto_ir.passes.plan_memory.scales import FIX, operands_of_scales
 from pypto_ir.passes.support.editing import program_ops
 from pypto_ir.target import Space
 
@@ -122,7 +122,7 @@ class Plan:
         for operand, scales in self._scales.items():
             for pair in combinations((scale for scale in scales if scale.slot_addresses() is None), 2):
                 if self.conflicts.cost(*pair, self.adds_sync) == inf:
-                    raise refuse(pair[1], f"these scales cannot share the place of others of the same operand; {MEND}")
+                    raise refuse(pair[1], f"these scales cannot share the place of others of the same operand; {FIX}")
             given = next(filter(None, (scale.slot_addresses() for scale in scales)), None)
             if given and operand.slot_addresses() is None:
                 wanted = tuple(address << SCALE_SHIFT for address in given)

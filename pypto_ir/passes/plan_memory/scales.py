@@ -8,7 +8,7 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.tile.descriptors import AllocationOp
 
-MEND = "give each operand one scale tile, or a group of as many, or give them all addresses"
+FIX = "give each operand one scale tile, or a group of as many, or give them all addresses"
 
 
 def operands_of_scales(ops: list[Operation], origins: Origins) -> dict[AllocationOp, AllocationOp]:
@@ -20,9 +20,9 @@ def operands_of_scales(ops: list[Operation], origins: Origins) -> dict[Allocatio
             if all(tile.slot_addresses() is not None for tile in operands | scales):
                 continue
             if len(operands) != 1:
-                raise refuse(op, f"an operand of this may be several tiles, so its scales cannot be placed; {MEND}")
+                raise refuse(op, f"an operand of this may be several tiles, so its scales cannot be placed; {FIX}")
             (operand,) = operands
             for scale in scales:
                 if found.setdefault(scale, operand) is not operand or slot_count(scale) != slot_count(operand):
-                    raise refuse(op, f"a scale tile of this would need the addresses of several operands; {MEND}")
+                    raise refuse(op, f"a scale tile of this would need the addresses of several operands; {FIX}")
     return found

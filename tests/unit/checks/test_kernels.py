@@ -1,4 +1,4 @@
-"""Whole kernels: the faulty one is reported at its lines, and the mend that the finding names clears it."""
+"""Whole kernels: the faulty one is reported at its lines, and the fix that the finding names clears it."""
 
 import numpy as np
 import pytest
@@ -26,14 +26,14 @@ def summary(findings):
     return [(it.kind, *(place.excerpt().split("(")[0] for place in it.locations)) for it in findings]
 
 
-@pytest.mark.parametrize("mended", [False, True])
-def test_missing_flag(mended):
+@pytest.mark.parametrize("fixed", [False, True])
+def test_missing_flag(fixed):
     @pl.jit(auto_mutex=False)
     def kernel(x: Matrix, out: Matrix):
         tile = pl.make_tile(WINDOW, addr=0)
         with pl.section_vector():
             pl.load(tile, x, [0, 0])
-            if mended:
+            if fixed:
                 hand_over(Pipe.MTE2, Pipe.V)
             pl.relu(tile, tile)
             hand_over(Pipe.V, Pipe.MTE3)
@@ -41,7 +41,7 @@ def test_missing_flag(mended):
             pl.store(out, tile, [0, 0])
 
     findings = launch(kernel)
-    assert summary(findings) == ([] if mended else [("race", "pl.load", "pl.relu")])
+    assert summary(findings) == ([] if fixed else [("race", "pl.load", "pl.relu")])
     assert all(f"MTE2 -> V after line {it.locations[0].line}" in it.message for it in findings)
 
 
@@ -60,21 +60,21 @@ def test_blocks_that_store_interleaved_windows(step, equal, races):
     assert all("2048 bytes in 64 runs" in it.message for it in findings)
 
 
-@pytest.mark.parametrize("mended", [False, True])
-def test_warnings(mended):
+@pytest.mark.parametrize("fixed", [False, True])
+def test_warnings(fixed):
     @pl.jit(auto_mutex=False)
     def kernel(x: Matrix, out: Matrix):
         tile = pl.make_tile(WINDOW, addr=0)
         other = pl.make_tile(WINDOW, addr=0x8000)
         with pl.section_vector():
             pl.load(tile, x, [0, 0])
-            if mended:
+            if fixed:
                 pl.system.bar_mte2()
                 pl.load(other, x, [0, 0])
             pl.load(tile, x, [0, 64])
             hand_over(Pipe.MTE2, Pipe.S)
             pl.setval(tile, 3, 1.0)
-            if mended:
+            if fixed:
                 hand_over(Pipe.S, Pipe.V)
             pl.add(tile, tile, other)
 
@@ -83,4 +83,4 @@ def test_warnings(mended):
         ("scalar-order", "pl.setval", "pl.add"),
         ("uninitialised", "pl.add"),
     ]
-    assert summary(launch(kernel)) == ([] if mended else expected)
+    assert summary(launch(kernel)) == ([] if fixed else expected)

@@ -108,7 +108,7 @@ def test_faults_are_reported_at_their_lines(body, found):
     assert Run([body] * 3).found == [found]
 
 
-def test_the_remainder_trap_names_its_mend():
+def test_the_remainder_trap_names_its_fix():
     assert "(rank + n - 1) % n" in Run(["%p = arith.remsi %down, %n : index\n" + notify("%p")] * 3).text
 
 

@@ -1,4 +1,4 @@
-"""Each refusal comes at compile time, at the line marked `# here`, with a mend."""
+"""Each refusal comes at compile time, at the line marked `# here`, with a fix."""
 
 import numpy as np
 import pytest
