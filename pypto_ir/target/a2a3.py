@@ -6,7 +6,8 @@ from pypto_ir.target.ascend950 import ASCEND950
 from pypto_ir.target.costs import CopyCost, MemoryLevel
 from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import Layout
-from pypto_ir.target.machine import Chipset, Pipe, Space
+from pypto_ir.target.machine import Chipset, Pipe
+from pypto_ir.target.spaces import Space
 
 _KIB = 1024
 _MHZ = 1850

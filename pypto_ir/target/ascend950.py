@@ -5,7 +5,8 @@ from itertools import permutations
 from pypto_ir.target.costs import CopyCost, Costs, MemoryLevel, VectorCost
 from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import Layout
-from pypto_ir.target.machine import ROUTES, Chipset, Core, Feature, Memory, Pipe, Space, Target
+from pypto_ir.target.machine import ROUTES, Chipset, Core, Feature, Memory, Pipe, Target
+from pypto_ir.target.spaces import Space
 
 _KIB = 1024
 _MHZ = 1650

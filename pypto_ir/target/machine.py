@@ -1,17 +1,16 @@
-"""The vocabulary in which a target is described."""
+"""The classes that describe a target: its cores, pipes, data paths and limits."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from pypto_ir.target.costs import Costs
 from pypto_ir.target.dtypes import DType
 from pypto_ir.target.layouts import Layout
-
-if TYPE_CHECKING:
-    from pypto_ir.target.costs import Costs
+from pypto_ir.target.spaces import Space
 
 
 class Core(StrEnum):
@@ -26,7 +25,7 @@ class KernelKind(StrEnum):
 
     @classmethod
     def using(cls, cores: Set[Core]) -> KernelKind:
-        """A kernel that names no core runs on both kinds."""
+        """Return the kind of a kernel that uses these cores. One that names no core runs on both kinds."""
         return cls(next(iter(cores)).value) if len(cores) == 1 else cls.hybrid
 
     @property
@@ -45,22 +44,8 @@ class Pipe(StrEnum):
     ALL = "ALL"
 
 
-class Space(StrEnum):
-    DDR = "DDR"
-    Vec = "Vec"
-    Mat = "Mat"
-    Left = "Left"
-    Right = "Right"
-    Acc = "Acc"
-    Bias = "Bias"
-    Scaling = "Scaling"
-    ScaleLeft = "ScaleLeft"
-    ScaleRight = "ScaleRight"
-    SSBuf = "SSBuf"
-
-
 class Feature(StrEnum):
-    """What only some targets have. Each value is its name in a message."""
+    """A feature that only some targets have. Each value is its name in a message."""
 
     vector_functions = "vector functions"
     mutexes = "mutexes"
@@ -70,7 +55,7 @@ class Feature(StrEnum):
 
 
 class Chipset(NamedTuple):
-    """What the host's libraries call a target."""
+    """The names that the host's libraries have for a target."""
 
     arch: str
     soc_version: str
@@ -78,7 +63,7 @@ class Chipset(NamedTuple):
 
 
 class Route(NamedTuple):
-    """Who copies data from one memory to another."""
+    """The core and the pipe that copy data from one memory to another."""
 
     core: Core
     pipe: Pipe
@@ -106,14 +91,14 @@ ROUTES: Mapping[tuple[Space, Space], Route] = {
 @dataclass(frozen=True)
 class Memory:
     title: str
-    """The hardware manuals' name for it."""
+    """The memory's name in the hardware manuals."""
     owner: Core | None
-    """None when the cores of a block share it."""
+    """The kind of core that owns the memory, or None if the cores of a block share it."""
     capacity: int
     alignment: int
     default_layout: Layout = Layout.ND
     stands_in_for: tuple[Layout, ...] = ()
-    """The layouts that a kernel may ask for, and that get the default."""
+    """The layouts that a kernel may ask for, but that are replaced by the default."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +108,7 @@ class Target:
     blocks: int
     features: frozenset[Feature]
     dtypes: frozenset[DType]
-    """Those that a tile may have."""
+    """The dtypes that a tile may have."""
     memories: Mapping[Space, Memory]
     routes: frozenset[tuple[Space, Space]]
     queue_depths: Mapping[Core, Mapping[Pipe, int]]
@@ -145,7 +130,7 @@ class Target:
     """Matmuls into one Acc tile of at least this many 16x16 fractals are ordered without a barrier."""
 
     def stalled_by_wait(self, pipe: Pipe) -> Pipe:
-        """The pipe that a cross-core wait on `pipe` holds. Holding S holds all that follows, on every pipe."""
+        """Return the pipe that a cross-core wait on `pipe` stalls. Stalling S delays all later instructions."""
         return pipe if Feature.waits_on_one_pipe in self.features else Pipe.S
 
     def pipes(self, core: Core) -> tuple[Pipe, ...]:
