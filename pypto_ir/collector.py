@@ -1,4 +1,4 @@
-"""A pause for Python's cycle collector, around work that builds many objects and leaves few cycles behind."""
+"""Pauses Python's cycle collector around work that builds many objects and leaves few cycles behind."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """The collector keeps rescanning whatever grows, such as IR or access histories, and can double the time."""
+    """Disable the collector in a `with` block. Its rescans of growing IR or histories can double the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

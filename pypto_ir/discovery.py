@@ -1,4 +1,4 @@
-"""Packages whose modules are found by looking, so that a new family of ops needs no entry in a list."""
+"""Imports all modules of a package, so that a new family of ops needs no entry in a list."""
 
 from importlib import import_module
 from pkgutil import iter_modules

@@ -39,7 +39,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _given(arguments: Namespace) -> dict[str, Any] | None:
-    """The run options, or None if the plug-in is off."""
+    """Return the run options on the command line, or None if the plug-in is off."""
     given = {name: value for name in _OPTIONS if (value := getattr(arguments, f"pypto_{name}", None)) is not None}
     return given if given or getattr(arguments, "pypto", False) else None
 
@@ -80,7 +80,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class _ShortFailures:
-    """A finding is about the test's kernel, so its traceback ends at the launch."""
+    """Cuts the traceback of a finding off at the launch, since the finding is about the test's kernel."""
 
     # Not tryfirst: pytest's own tryfirst hook has yet to hand over the exception of a unittest.TestCase.
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:

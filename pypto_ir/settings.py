@@ -22,7 +22,7 @@ class Settings:
     checks: str = "default"
     arch: str = "ascend950"
     cores: int | None = None
-    """None for as many as the target has."""
+    """The number of cube cores, or None for as many as the target has."""
     fill: str = "poison"
     budget: int = 10_000_000
     """How many loop trips the cores of one launch may make in all, before it counts as never ending."""

@@ -1,4 +1,4 @@
-"""The command: one process for each page, forked once torch and the simulator are loaded."""
+"""The command line. Each page runs in a process of its own, forked once torch and the simulator are loaded."""
 
 import argparse
 import json

@@ -32,7 +32,7 @@ class Result(NamedTuple):
 
 
 def check_page(page: str, folder: Path) -> Iterator[Result]:
-    """Each block sees the names of the blocks above it. Their text goes to files in `folder`."""
+    """Check each block of a page, with the names of the blocks above it in scope. Their text is saved in `folder`."""
     module = sys.modules["__main__"] = ModuleType("__main__")
     names = vars(module)
     exec(_IMPLIED_IMPORTS, names)
@@ -90,7 +90,7 @@ def _run_script(tree: ast.Module, names: dict[str, Any]) -> None:
 
 
 def _compile(kernel: Any) -> None:
-    """A kernel that no script has launched is compiled for sample values of what a launch would choose."""
+    """Compile a kernel that no script has launched, with sample values for what a launch would choose."""
     if kernel.is_compiled:
         return None
     errors = []

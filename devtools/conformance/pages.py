@@ -19,7 +19,7 @@ _JIT = re.compile(r"^\s*@[\w.]*\bjit\b", re.MULTILINE)
 class CodeBlock(NamedTuple):
     line: int
     text: str
-    """Padded, so that its lines have the numbers that they have on the page."""
+    """The block's code, after enough blank lines that it keeps its line numbers from the page."""
 
     def parse(self) -> ast.Module | None:
         try:
@@ -43,13 +43,13 @@ def is_kernel(node: ast.AST) -> bool:
 
 
 def test_names(tree: ast.Module) -> list[str]:
-    """The pytest functions that need no fixture."""
+    """Return the pytest functions that need no fixture."""
     functions = (node for node in tree.body if isinstance(node, ast.FunctionDef) and not node.args.args)
     return [node.name for node in functions if node.name.startswith("test_")]
 
 
 def is_script(tree: ast.Module) -> bool:
-    """Whether running it does something: it has a `__main__` block or a test, or calls a function that it defines."""
+    """Tell whether the code has a `__main__` block or a test, or calls a function that it defines."""
     defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
     running = [node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
     calls = [node.func for part in running for node in ast.walk(part) if isinstance(node, ast.Call)]
@@ -57,7 +57,7 @@ def is_script(tree: ast.Module) -> bool:
 
 
 def _free_names(node: ast.AST) -> set[str]:
-    """What the code reads, in any of its scopes, and does not bind at its top level."""
+    """Return the names that the code reads, in any of its scopes, and does not bind at its top level."""
     top = symtable.symtable(ast.unparse(node), "<page>", "exec")
     scopes = [top]
     for scope in scopes:
@@ -67,7 +67,7 @@ def _free_names(node: ast.AST) -> set[str]:
 
 
 def gap_in(node: ast.AST, names: Mapping[str, Any], known: frozenset[str] = frozenset()) -> str | None:
-    """What keeps this code, with the page's functions that it uses, from being complete."""
+    """Return why this code, or a function of the page that it uses, is incomplete, or None if it is complete."""
     for part in ast.walk(node):
         if isinstance(part, ast.Expr | ast.Assign | ast.Call | ast.keyword):
             operands = part.args if isinstance(part, ast.Call) else [part.value]

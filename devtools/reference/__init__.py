@@ -11,7 +11,7 @@ from pypto_ir.diagnostics.files import file_error, write_output
 
 
 def pages() -> dict[str, str]:
-    """The text of each page, by its path in the manual."""
+    """Return the text of each page, by its path in the manual."""
     return {"passes.md": passes.reference(), **{f"ops/{name}": text for name, text in ops.pages().items()}}
 
 

@@ -11,7 +11,7 @@ def page(blocks: Iterable[str]) -> str:
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Without the columns that are empty."""
+    """Return a Markdown table, leaving out its empty columns."""
     body = list(rows)
     kept = [place for place in range(len(head)) if any(row[place] for row in body)]
     lines = [[row[place].replace("|", r"\|") for place in kept] for row in (head, ["---"] * len(head), *body)]

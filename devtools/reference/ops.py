@@ -42,7 +42,7 @@ def _summary(thing: object) -> str:
 
 
 def _public_name(kind: type) -> str:
-    """As `pl` spells an enum."""
+    """Return the name under which `pl` exports an enum."""
     return next((name for name in language.__all__ if getattr(language, name) is kind), kind.__name__)
 
 
@@ -180,7 +180,7 @@ def _index_page() -> Iterator[str]:
 
 
 def pages() -> dict[str, str]:
-    """The text of each page, by its file's name."""
+    """Return the text of each page, by its file's name."""
     import_module("pypto_ir.frontend.vector")  # which registers its own built-ins
     blocks = {name: _dialect_page(name, load().operations) for name, load in get_all_dialects().items()}
     blocks |= {_BUILTINS: _builtins_page(), "README": _index_page()}

@@ -29,7 +29,7 @@ Each *after* below is the pass's real output for the *before*."""
 
 
 def _option_rows(kind: type[ModulePass]) -> Iterator[list[str]]:
-    """Python keeps no field's docstring, so they come from the source."""
+    """Yield a table row for each option. The source is parsed, as Python keeps no docstring of a field."""
     (definition,) = ast.parse(inspect.getsource(kind)).body
     assert isinstance(definition, ast.ClassDef)
     for statement, following in pairwise([*definition.body, None]):
@@ -41,7 +41,7 @@ def _option_rows(kind: type[ModulePass]) -> Iterator[list[str]]:
 
 
 def _kernel_text(module: ModuleOp) -> str:
-    """Without the module around it."""
+    """Print a module's contents without the module op around them."""
     return textwrap.dedent("\n".join(print_module(module).strip().splitlines()[1:-1]))
 
 

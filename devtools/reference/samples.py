@@ -7,7 +7,7 @@ class Sample(NamedTuple):
     caption: str
     ir: str
     prepared_by: tuple[str, ...] = ()
-    """The passes that bring it to the stage of the pass shown."""
+    """The passes that run first, to bring the input to the stage that the shown pass expects."""
     refused: bool = False
 
 

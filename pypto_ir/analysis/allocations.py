@@ -1,4 +1,4 @@
-"""Which `make_tile` or `make_tile_group` a tile may come from."""
+"""Finds the `make_tile` or `make_tile_group` ops that a tile may come from."""
 
 from xdsl.ir import SSAValue
 
@@ -7,7 +7,7 @@ from pypto_ir.dialects.tile.descriptors import AllocationOp, DerivedTileOp, Grou
 from pypto_ir.dialects.types import GroupType
 
 MAX_TILES = 8192
-"""As many as the smallest tiles that fill UB."""
+"""The most tiles that a kernel may make. This many of the smallest tiles fill UB."""
 TOO_MANY_TILES = f"the kernel makes more than {MAX_TILES} tiles; reuse them, in a loop or a group"
 
 

@@ -19,7 +19,7 @@ class Step:
     """An instruction, a sync op, an exit, or an op with bodies. A body's last step is always its exit."""
 
     op: Operation | None
-    """None for the end of a body that has no terminator."""
+    """The step's op, or None for the end of a body that has no terminator."""
     body: Body
     index: int
     number: int
@@ -49,11 +49,11 @@ class Step:
 @dataclass(eq=False, slots=True)
 class Body:
     block: Block | None
-    """None for the missing `else` of an `scf.if`."""
+    """The body's block, or None for the missing `else` of an `scf.if`."""
     owner: Step | None
     depth: int
     loops: tuple[Step, ...]
-    """The loops around it, outermost first."""
+    """The loops around this body, outermost first."""
     steps: list[Step] = field(default_factory=list)
 
 

@@ -25,7 +25,7 @@ Span = tuple[int, Role, Interval]
 
 
 class Effects:
-    """Build one in a pass, and drop it when the scalars or the vector functions change."""
+    """Computes the effects of instructions. Drop it when the scalars or the vector functions change."""
 
     def __init__(self, integers: IntegerAnalysis | None = None) -> None:
         self._integers = integers or IntegerAnalysis()

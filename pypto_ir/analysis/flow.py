@@ -1,4 +1,4 @@
-"""The control flow of one kind of core, as a graph that needs no addresses."""
+"""The control-flow graph of one kind of core. It can be built before tiles have addresses."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pypto_ir.target import Core
 
 _State = TypeVar("_State")
 _MAX_PEELED = 3
-"""Each loop whose first trip is told from its others doubles the nodes inside it."""
+"""The most nested loops whose first trip is peeled. Each doubles the nodes inside it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -34,7 +34,7 @@ class Node:
 class Edge(NamedTuple):
     target: Node
     bindings: Sequence[tuple[SSAValue, SSAValue]] = ()
-    """Each merged value, with the value that it takes."""
+    """The values that merge at the target, each paired with the value that this edge passes to it."""
     repeats: bool = False
     skipped: Step | None = None
     """The loop that makes no trip on this edge."""
@@ -61,7 +61,7 @@ class Flow:
         join: Callable[[_State, _State], _State],
         cross: Callable[[Edge, _State], _State] = lambda _, state: state,
     ) -> dict[Node, _State]:
-        """The state on arrival at each node."""
+        """Return the state on arrival at each node."""
         order = {node: place for place, node in enumerate(self.nodes)}
         states, pending, queued = {self.nodes[0]: initial}, [0], {0}
         while pending:

@@ -1,4 +1,4 @@
-"""Where the contents of each tile that has no address may still be read."""
+"""Liveness analysis for the tiles that have no address."""
 
 from __future__ import annotations
 
@@ -25,23 +25,23 @@ from pypto_ir.target import Core, Space
 
 Tiles = frozenset[AllocationOp]
 _Needs = frozenset[tuple[AllocationOp, Extent | None]]
-"""The first rows and columns of tiles that will be read. None is every byte."""
+"""The tiles that will be read, each with the leading rows and columns needed, or None for every byte."""
 
 _FILLED_WHOLE = (Space.Left, Space.Right)
-"""A copy into these takes along what lies beyond the valid shape."""
+"""The memories in which a copy also fills the part of a tile beyond its valid shape."""
 
 
 class Touch(NamedTuple):
     tile: AllocationOp
     effect: Effect
     extent: Extent | None
-    """The most that is read. If `is_certain`, it is also the least that is written."""
+    """An upper bound on the region that is read. If `is_certain`, also a lower bound on the region written."""
     is_certain: bool
-    """Whether the operand can be no other tile or slot."""
+    """Whether the operand is certainly this tile, and not another tile or slot."""
 
 
 class Liveness:
-    """The live tiles of one kind of core. A tile is live from a write to the last read that may see it.
+    """Finds the live tiles on a cube or vector core. A tile is live from a write to the last read that may see it.
 
     Making a tile forgets its contents, so no tile may be in use after the op that made it has run again.
     """
@@ -127,7 +127,7 @@ class Liveness:
         )
 
     def _has_steady_bounds(self, step: Step) -> bool:
-        """Whether a loop makes equally many trips each time that it is reached."""
+        """Return whether a loop makes equally many trips each time that it is reached."""
         pending = list(step.loop.bounds[1:]) if step.loop and step.loop.bounds else []
         seen = set(pending)
         while pending:

@@ -1,4 +1,4 @@
-"""Where a value comes from, seen through everything that only passes values on."""
+"""Traces a value back to its definitions, through control flow and run-time choices."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
 
 
 def merges(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
-    """Each (source, merged) pair under `root` where control flow or a run-time choice passes a value on."""
+    """Yield each (source, merged) pair under `root` where control flow or a run-time choice passes a value on."""
     yield from value_flows(root)
     for op in root.walk():
         if type(op) in (ChooseOp, arith.SelectOp):
@@ -29,7 +29,7 @@ def _defines(value: SSAValue) -> bool:
 
 
 class Origins:
-    """The defining values that each value under `root` may be. It holds until control flow under `root` changes."""
+    """Maps each value under `root` to the definitions that may reach it. Drop it when control flow changes."""
 
     def __init__(self, root: Operation) -> None:
         self._sources: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Where in on-chip memory a tile value may lie."""
+"""Finds the ranges of on-chip memory that a tile value may occupy."""
 
 from __future__ import annotations
 
@@ -23,27 +23,27 @@ from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import Layout
 
 _ANYWHERE = 1 << 32
-"""Larger than any on-chip memory."""
+"""A size larger than any on-chip memory."""
 
 
 class Cut(NamedTuple):
     shape: tuple[int, ...]
-    """The largest that a subview's valid shape can be."""
+    """An upper bound on the subview's valid shape."""
     whole_stop: int
     """The end of the tile that was sliced."""
 
 
 class Place(NamedTuple):
-    """One slot of an allocation, or a part of one."""
+    """The address range of one slot of an allocation, or of a part of one."""
 
     address: int
-    """The lowest that the tile's address can be."""
+    """The lowest address that the tile can have."""
     slack: int
     """How much higher the address can be, for a subview with run-time bounds."""
     stop: int
     mutex_ids: tuple[int, ...] = ()
     cut: Cut | None = None
-    """For a subview, whose `stop` bounds only its own valid region."""
+    """Set only for a subview, whose `stop` bounds just its own valid region."""
 
 
 class Places:

@@ -1,4 +1,4 @@
-"""The loads and stores whose window leaves an axis of its tensor, as far as constants show."""
+"""Finds the loads and stores whose window leaves an axis of its tensor, as far as constants show."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Stray(NamedTuple):
     op: TransferOp
     message: str
     is_certain: bool
-    """Whether it is an error in every launch. If not, it may never run, or may stray on purpose."""
+    """Whether the access is an error in every launch. If not, it may never run, or may be a known idiom."""
 
     def error(self) -> Finding:
         return Finding("out-of-bounds", "error", self.message, (source_of(self.op),))
@@ -46,7 +46,7 @@ def stray_windows(kernel: KernelOp) -> list[Stray]:
 
 
 def _skipping(kernel: KernelOp) -> dict[Operation, bool]:
-    """The ops that hold an early exit, and whether it can leave them for somewhere further out."""
+    """Map each op that contains an early exit to whether that exit can jump past the op's end."""
     found: dict[Operation, bool] = {}
     for op in kernel.walk():
         if op.next_op is None and (way := as_exit(op)):
@@ -57,7 +57,7 @@ def _skipping(kernel: KernelOp) -> dict[Operation, bool]:
 
 
 def _transfers(block: Block, is_certain: bool, skipping: dict[Operation, bool]) -> Iterator[tuple[TransferOp, bool]]:
-    """Each load and store, and whether it surely runs on every trip of the loops around it."""
+    """Yield each load and store, and whether it is certain to run on every trip of the loops around it."""
     for op in block.ops:
         if isinstance(op, TransferOp):
             yield op, is_certain
@@ -105,7 +105,7 @@ class _Finder:
         return Stray(op, leaving(corner, valid, axis, self._name(tensor), shape), is_error)
 
     def _may_be_idiom(self, op: TransferOp, corner: Sequence[int | None], valid: Sequence[int], axis: int) -> bool:
-        """An argument is dense. Only a launch knows the strides of a view, so its axes of size 1 count as repeated."""
+        """Tell whether the overrun may be a known idiom. A view's strides are unknown here, so 0 is assumed."""
         tensor = op.sides()[1]
         shape, strides = _dense_axes(op)
         if tensor not in self._kernel.body.block.args and axis < len(shape) - 1:
@@ -120,7 +120,7 @@ class _Finder:
         return f"tensor `{label}`" if label else "the tensor"
 
     def _corner(self, op: TransferOp, is_highest: bool) -> list[int | None]:
-        """The highest or the lowest start on each axis, where constants give it.
+        """Return the window's highest or lowest start on each axis, or None where constants do not give it.
 
         Rows that run on are bounded together with the outer axes, whose extremes may come on other trips.
         """
@@ -152,7 +152,7 @@ def _dense_axes(op: TransferOp) -> tuple[list[int], list[int]]:
 
 
 def _stray_axis(op: TransferOp, corner: Sequence[int | None], valid: Sequence[int]) -> int | None:
-    """Whatever is unknown is taken at its most favourable: an offset as 0, a size as huge, the strides as dense."""
+    """Return an axis that the window leaves even if unknown offsets are 0, sizes huge and strides dense."""
     shape, strides = _dense_axes(op)
     extents = extents_along(op.axes, valid, len(shape))
     return stray_axis([start or 0 for start in corner], extents, shape, strides, row_axis(op.axes))

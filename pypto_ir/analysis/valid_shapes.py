@@ -1,4 +1,4 @@
-"""The valid shape that a tile is certain to have at a node, in constants and run-time values."""
+"""Finds the valid shape that a tile is certain to have at a node, in constants and run-time values."""
 
 from xdsl.ir import Operation, SSAValue
 
@@ -58,7 +58,7 @@ class NearestShapes:
     def __init__(self, root: Operation, origins: Origins) -> None:
         self._origins = origins
         self._changers: dict[SSAValue, set[Operation]] = {}
-        """For each owner of a descriptor, the ops that may reshape it and the ops around those."""
+        """For each tile, view or group, the ops that may change its valid shape, and the ops around those."""
         for op in root.walk():
             if isinstance(op, SetValidShapeOp):
                 for owner in _owners(origins, op.tile):
@@ -83,7 +83,7 @@ class NearestShapes:
 
 
 def _owners(origins: Origins, value: SSAValue) -> frozenset[SSAValue]:
-    """The tiles, views and groups whose descriptors a value may refer to."""
+    """Return the tiles, views and groups whose descriptors a value may refer to."""
     owners: set[SSAValue] = set()
     for origin in origins.of(value):
         owners |= origins.of(origin.owner.group) if isinstance(origin.owner, GroupAccessOp) else {origin}

@@ -1,4 +1,4 @@
-"""Whether two accesses to GM can touch the same bytes. What cannot be shown apart may overlap.
+"""Decides whether two accesses to GM can touch the same bytes. They may unless they are proved disjoint.
 
 Windows are taken to keep the rule of `dialects.tile.windows`, which the simulator checks.
 """
@@ -32,9 +32,9 @@ class Patch(NamedTuple):
     tensor: SSAValue
     part: Window | Element | None
     known: frozenset[tuple[SSAValue, int]] = frozenset()
-    """Values in the offsets that are fixed on this visit, such as the `i % 2` of a workspace ring."""
+    """The values in the offsets that are known for this access, such as the `i % 2` of a workspace ring."""
     merged: int = 0
-    """The axis whose rows may run on into the outer axes, so that all those count as one."""
+    """The axis whose end the rows may pass. It and the axes outside it are then treated as one."""
 
 
 _Box = list[tuple[Polynomial, Polynomial]]
@@ -55,7 +55,7 @@ class Windows:
         }
 
     def memories(self, value: SSAValue) -> frozenset[SSAValue]:
-        """The arguments whose memory a tensor may view, with one standing for each group that overlaps."""
+        """Return the arguments whose memory a tensor may view. One argument stands for each overlapping group."""
         found, seen, pending = set[SSAValue](), set[SSAValue](), [value]
         while pending:
             for origin in self._origins.of(pending.pop()) - seen:
@@ -124,7 +124,7 @@ class Windows:
         return proves(b[0] - a[0] - a[1]) or proves(a[0] - b[0] - b[1])
 
     def _cells_apart(self, first: _Box, second: _Box) -> bool:
-        """Two cells of a grid that is walked as `(t // n, t % n)` differ whenever their `t` does."""
+        """Tell whether the boxes are the cells `(t // n, t % n)` of a grid for two different values of `t`."""
         for (row_a, row_b), (col_a, col_b) in permutations(zip(first, second, strict=False), 2):
             rows = self._grid_operands(row_a, row_b, arith.DivSIOp)
             if rows is not None and rows == self._grid_operands(col_a, col_b, arith.RemSIOp):
@@ -135,7 +135,7 @@ class Windows:
     def _grid_operands(
         self, a: tuple[Polynomial, Polynomial], b: tuple[Polynomial, Polynomial], kind: type[Operation]
     ) -> tuple[Polynomial, Polynomial, Polynomial] | None:
-        """`(s, t, n)` if the starts differ by `pitch * (kind(s, n) - kind(t, n))`, with room for the extents."""
+        """Return `(s, t, n)` if the starts differ by `pitch * (kind(s, n) - kind(t, n))` and the extents fit."""
         terms = sorted((a[0] - b[0]).terms, key=lambda term: -term[1])
         if len(terms) != 2 or terms[0][1] != -terms[1][1] or any(len(product) != 1 for product, _ in terms):
             return None
@@ -146,7 +146,7 @@ class Windows:
         return (s[1], t[1], s[2]) if fits else None
 
     def _is_dense(self, tensor: SSAValue, forms: IntegerAnalysis) -> bool:
-        """Whether different indices are different elements."""
+        """Tell whether different indices of the tensor always address different elements."""
         if tensor in self._restrided or self._origins.of(tensor) != {tensor}:
             return False
         op = tensor.owner
@@ -161,7 +161,7 @@ class Windows:
         return all(proves(strides[axis] - strides[axis + 1] * size) for axis, size in enumerate(sizes))
 
     def _span(self, patch: Patch, forms: IntegerAnalysis) -> tuple[SSAValue, _Box] | None:
-        """The argument that a made tensor lies in, and the bits of it that a patch of the tensor lies within."""
+        """Return the argument that a `make_tensor` views, and a range of its bits that contains the patch."""
         op, width = patch.tensor.owner, dtype_of(patch.tensor).width
         if not isinstance(op, MakeTensorOp) or patch.part is None or not self._is_dense(patch.tensor, forms):
             return None
@@ -187,7 +187,7 @@ def _box(part: Window | Element, forms: IntegerAnalysis) -> _Box:
 
 
 def _merged(box: _Box, sizes: Sequence[Polynomial]) -> _Box:
-    """A box around this one, once the first axis has been merged with the next ones, which have these sizes."""
+    """Return a bounding box in which the first axis is merged with the next ones, which have these sizes."""
     if len(box) == 1 or not sizes:
         return box
     start, last = box[0][0], box[0][0] + box[0][1] - 1

@@ -1,4 +1,4 @@
-"""Upstream's module names, resolved to ours, and `torch.npu` on the CPU."""
+"""Lets scripts written for the device run here: it provides upstream's modules, and `torch.npu` on the CPU."""
 
 from pypto_ir.compat.imports import install
 

@@ -9,7 +9,7 @@ _Decorated = TypeVar("_Decorated")
 
 
 class options(AbstractContextManager[None]):
-    """Settings of the device's tensor-graph compiler, as a decorator or a `with`. They do not affect a Pro kernel."""
+    """Accepts and ignores the settings of the device's tensor-graph compiler, as a decorator or a `with`."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass

@@ -52,7 +52,7 @@ def npu_dtype_cast(input: Any, dtype: Any, input_dtype: Any = None) -> Any:
 
 
 def npu_trans_quant_param(scale: Any, offset: Any = None, round_mode: int = 0) -> Any:
-    """FixPipe's 64-bit parameters: the scale's top 19 bits, a 9-bit offset at bit 37, and bit 46 for signed."""
+    """Pack FixPipe's 64-bit parameters: the scale's top 19 bits, a 9-bit offset at bit 37, and bit 46 for signed."""
     if round_mode:
         raise UnsupportedError("`npu_trans_quant_param` with a round_mode is not supported; round the scale beforehand")
     packed = scale.float().contiguous().view(torch.int32).long() & 0xFFFFE000 | 1 << 46

@@ -1,4 +1,4 @@
-"""What we tell users: findings, the error that carries them, and remarks."""
+"""Diagnostics for users: findings, the error that carries them, warnings and remarks."""
 
 from pypto_ir.diagnostics.findings import Finding, KernelError, SourceLocation, Topic, invalid
 from pypto_ir.diagnostics.remarks import collect_remarks, remark

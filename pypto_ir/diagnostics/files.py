@@ -1,4 +1,4 @@
-"""Writing output files, and the errors of files."""
+"""Writes output files safely, and reports file errors."""
 
 import os
 import sys

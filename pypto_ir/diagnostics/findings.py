@@ -15,7 +15,7 @@ _EXCERPT_WIDTH = 160
 
 
 def _source_line(file: str, line: int) -> str:
-    """A location in IR text may name anything: a pipe, or a path that this locale cannot spell."""
+    """Return a line of a file, or "" if the name is no regular file: locations in IR text may name anything."""
     if file in linecache.cache:
         return linecache.getline(file, line)
     for path in (file, os.fsdecode(file.encode(errors="surrogateescape"))):
@@ -28,9 +28,9 @@ def _source_line(file: str, line: int) -> str:
 class SourceLocation:
     file: str
     line: int
-    """Counted from 1; 0 when only the file is known."""
+    """The line number, from 1, or 0 when only the file is known."""
     note: str = ""
-    """What this line did, for a finding with several parties."""
+    """What this line did, for a finding with several locations."""
     callers: tuple[SourceLocation, ...] = ()
     """The calls that inlined this line, innermost first."""
 
@@ -41,7 +41,7 @@ class SourceLocation:
         return replace(self, note=note)
 
     def text(self) -> str:
-        """The whole line; empty if the file cannot be read."""
+        """Return the whole source line, or "" if the file cannot be read."""
         return _source_line(self.file, self.line)
 
     def excerpt(self) -> str:
@@ -72,7 +72,7 @@ class Finding:
         return self.message if self.kind in ("invalid", self.severity) else f"{self.kind}: {self.message}"
 
     def __str__(self) -> str:
-        """One paragraph: a compiler-style headline, then each party's line."""
+        """Format the finding as a compiler-style headline, followed by the source line of each location."""
         place = f"{self.locations[0]}: " if self.locations else ""
         lines = [f"{place}{self.severity}: {self.headline()}"]
         for location in self.locations:
@@ -104,5 +104,5 @@ class KernelError(DiagnosticException):
 
 
 def invalid(message: str, *locations: SourceLocation, topic: Topic | None = None) -> KernelError:
-    """The error for input that we refuse. `message` reads "cause; fix"."""
+    """Return the error for refused input. `message` reads "cause; fix"."""
     return KernelError([Finding("invalid", "error", message, locations, topic)])

@@ -13,20 +13,20 @@ LONG_INTEGER = "an integer here has thousands of digits; use a smaller one"
 
 
 def script_frames() -> list[FrameType]:
-    """The frames outside this package that led to the current call, innermost first."""
+    """Return the frames outside this package that led to the current call, innermost first."""
     # Generated code, such as a dataclass's `__init__`, has no file of its own but has its module's globals.
     frames = [frame for frame, _ in walk_stack(inspect.currentframe())]
     return [frame for frame in frames if not str(frame.f_globals.get("__file__")).startswith(PACKAGE)] or frames[-1:]
 
 
 def script_line() -> SourceLocation:
-    """The line outside this package that led to the current call."""
+    """Return the line outside this package that led to the current call."""
     frame = script_frames()[0]
     return SourceLocation(frame.f_code.co_filename, frame.f_lineno)
 
 
 class MisuseError(KernelError):
-    """`message` reads "cause; fix". Without a location, it points at the script's current line."""
+    """An error in a script's call, by default at the script's current line. `message` reads "cause; fix"."""
 
     def __init__(self, message: str, location: SourceLocation | None = None) -> None:
         self.message, self.location = message, location or script_line()
@@ -43,7 +43,7 @@ class KernelValueError(MisuseError, ValueError):
 
 
 class MissingNameError(MisuseError, AttributeError):
-    """Also an AttributeError, so that a script's `hasattr` takes its fallback."""
+    """The error for an unsupported name. It is an AttributeError, so that `hasattr` works as usual."""
 
 
 class UnsupportedError(MisuseError, NotImplementedError):
@@ -51,12 +51,12 @@ class UnsupportedError(MisuseError, NotImplementedError):
 
 
 def is_long_integer(error: BaseException) -> bool:
-    """Python will not print or read an integer of more than 4,300 digits, not even for the message that refuses it."""
+    """Tell whether this is Python's refusal to print or read an integer of more than 4,300 digits."""
     return isinstance(error, ValueError) and "integer string conversion" in str(error)
 
 
 def require_printable(values: Iterable[object]) -> None:
-    """Fail now, as printing would, for an integer that is about to enter the IR."""
+    """Raise Python's ValueError for an integer that is too long to print, before it enters the IR."""
     for value in values:
         if isinstance(value, int):
             str(value)

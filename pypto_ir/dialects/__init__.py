@@ -13,5 +13,5 @@ def _load(name: str) -> Dialect:
 
 
 def get_all_dialects() -> dict[str, Callable[[], Dialect]]:
-    """A loader for each dialect, as `Context.register_dialect` takes them."""
+    """Return a loader for each dialect, as `Context.register_dialect` takes them."""
     return {name: partial(_load, name) for name in ("tile", "vf", "system", "pipe", "interp")}

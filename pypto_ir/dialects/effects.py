@@ -11,7 +11,7 @@ from pypto_ir.dialects.structure import constant_of
 
 _ARITH = frozenset(arith.Arith.operations)
 _DIVISIONS = (arith.FloorDivSIOp, arith.CeilDivSIOp, arith.RemSIOp)
-"""xDSL takes these for speculatable whatever their divisor."""
+"""The divisions that xDSL treats as speculatable even if the divisor may be zero."""
 
 
 def is_arith(op: Operation) -> bool:
@@ -19,7 +19,7 @@ def is_arith(op: Operation) -> bool:
 
 
 def only_computes(op: Operation) -> bool:
-    """Tell whether nothing but its results shows that an op ran."""
+    """Tell whether an op has no observable effect other than its results."""
     return _class_only_computes(type(op))
 
 

@@ -1,4 +1,4 @@
-"""Variables' names as the names of SSA values, which MLIR's syntax keeps to ASCII: `块` is `%$5757$`."""
+"""Encodes variable names as SSA value names, which MLIR limits to ASCII: `块` becomes `%$5757$`."""
 
 import re
 

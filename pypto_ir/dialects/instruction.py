@@ -25,13 +25,13 @@ _ONLY_CORE = {
 
 
 Extent = tuple[Index, Index]
-"""The first so many rows and columns of a tile."""
+"""The number of rows and columns in a region at the top left of a tile."""
 ValidShape = Callable[[SSAValue], Extent | None]
 """Gives a tile's valid shape, where that is known."""
 
 
 class Window(NamedTuple):
-    """A box of a tensor, in elements: from `offsets[k] * scales[k]`, at most `extents[k]` long, on each axis."""
+    """A box of a tensor, in elements. Axis `k` starts at `offsets[k] * scales[k]` and spans up to `extents[k]`."""
 
     offsets: tuple[Index, ...]
     scales: tuple[int, ...]
@@ -45,7 +45,7 @@ class Element(NamedTuple):
 
 
 class ByteRange(NamedTuple):
-    """Bytes counted from the operand's address, which may pass its end. None is unbounded."""
+    """A range of bytes from the operand's address, which may pass the operand's end. None means unbounded."""
 
     start: int | None
     stop: int | None
@@ -56,13 +56,13 @@ class Effect:
     """An upper bound on what an instruction does to one piece of memory."""
 
     value: SSAValue | Space
-    """A tile or a tensor; or a memory, for an access that has no operand to go through."""
+    """The tile or tensor that is accessed, or a whole memory if the access goes through no operand."""
     role: Role
     part: Window | Element | ByteRange | None = None
-    """None for all of it."""
+    """The part that is accessed, or None for the whole."""
     atomic: bool = False
     subblocks: tuple[int, ...] | None = None
-    """For a cube core's access to UB: whose."""
+    """For a cube core's access to UB, the vector cores whose UB it accesses."""
 
     @property
     def space(self) -> Space:
@@ -121,7 +121,7 @@ class Instruction(DeclaredOp):
     NEEDS: ClassVar[Feature | None] = None
     RULES: ClassVar[Sequence[Rule]] = ()
     READS_STATE_OF: ClassVar[Pipe | None] = None
-    """For an instruction of S, a pipe whose special register it reads as that pipe's earlier instructions leave it."""
+    """For an instruction on S, the pipe whose earlier instructions set the special register that it reads."""
 
     traits = traits_def(InstructionEffects())
 
@@ -129,7 +129,7 @@ class Instruction(DeclaredOp):
         return self.PIPE
 
     def cores(self) -> tuple[Core, ...]:
-        """The kinds of core that can run it."""
+        """Return the kinds of core that can run this instruction."""
         if (core := _ONLY_CORE.get(self.pipe())) is not None:
             return (core,)
         spaces = {effect.space for effect in self.effects()} - {Space.DDR, Space.SSBuf}
@@ -138,35 +138,38 @@ class Instruction(DeclaredOp):
         return (Core.vector,) if Space.Vec in spaces else (Core.cube,)
 
     def route(self) -> tuple[Space, Space] | None:
-        """The (source, destination) data path, for a copy."""
+        """Return the (source, destination) data path, for a copy."""
         return None
 
     def effects(self) -> Sequence[Effect]:
         return [Effect(value, param.role) for param, value in self.memory_operands()]
 
     def extent_tile(self) -> SSAValue | None:
-        """The operand whose valid shape bounds the rows and columns that it accesses in every tile, if one does."""
+        """Return the operand whose valid shape bounds the region that is accessed in every tile, if there is one."""
         return None
 
     def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
-        """What it reads at most, and writes at least, of its tiles. Of others it may read all and write any part."""
+        """Return, for each tile, a region that bounds reads from above and writes from below.
+
+        Of a tile that is left out, any part may be read or written.
+        """
         if (leader := self.extent_tile()) is None:
             return {}
         return {value: valid(leader) for param, value in self.memory_operands() if param.role is not Role.SCRATCH}
 
     def replaceable_inputs(self) -> Sequence[SSAValue]:
-        """The tiles that may have the very address of its result."""
+        """Return the input tiles that may share their address with the result."""
         return ()
 
     def scaled_operands(self) -> Sequence[tuple[SSAValue, SSAValue]]:
-        """Each operand whose address decides where its scales lie, with those."""
+        """Return each (operand, MX scales) pair in which the operand's address decides where the scales lie."""
         return ()
 
     def unit_flag(self) -> UnitFlag | None:
         return None
 
     def follows_in_pipe(self, target: Target) -> bool:
-        """Whether hardware orders it after earlier instructions of its own pipe, so that it needs no barrier."""
+        """Tell whether the hardware orders this after its pipe's earlier instructions, with no barrier."""
         return self.pipe() in target.in_order_pipes
 
     def rules(self, target: Target) -> list[Rule]:
@@ -176,7 +179,7 @@ class Instruction(DeclaredOp):
         """Verify, with `require`, what depends on the target beyond its memories and data paths."""
 
     def memory_operands(self) -> list[tuple[OperandParam, SSAValue]]:
-        """The tiles and tensors whose data it accesses, each with its declaration."""
+        """Return the tiles and tensors whose data it accesses, each with its declaration."""
         found: list[tuple[OperandParam, SSAValue]] = []
         for param in self.PARAMS:
             if isinstance(param, OperandParam) and param.role and (given := getattr(self, param.name)) is not None:

@@ -47,7 +47,7 @@ class ProgramOp(EntryOp):
 
 @irdl_op_definition
 class IssueOp(IRDLOperation):
-    """Queue one instruction on a pipe. Its results, which only S has, are the instruction's."""
+    """Queue one instruction on a pipe, and return its results. Only instructions on S have any."""
 
     name = "interp.issue"
 
@@ -99,7 +99,7 @@ class IssueOp(IRDLOperation):
 
 @declare
 class TileOp(DeclaredOp):
-    """The operand that an instruction captures for a tile: a byte address and a valid shape."""
+    """Describe a tile operand of an instruction by its byte address and valid shape."""
 
     name = "interp.tile"
     RESULTS = 1
@@ -123,7 +123,7 @@ class TileOp(DeclaredOp):
 
 @declare
 class UndefineOp(DeclaredOp):
-    """The planned tiles of an allocation at these addresses begin a new life, and hold nothing until written."""
+    """Mark the contents of an allocation's planned tiles at these addresses as undefined until they are written."""
 
     name = "interp.undefine"
     traits = traits_def(MemoryWriteEffect())
@@ -150,7 +150,7 @@ class AddressOp(DeclaredOp):
 
 @declare
 class TensorOp(DeclaredOp):
-    """The operand that an instruction captures for a view of GM. A plain tensor argument needs none."""
+    """Describe a view of GM as an instruction's operand. A plain tensor argument needs no such op."""
 
     name = "interp.tensor"
     RESULTS = 1

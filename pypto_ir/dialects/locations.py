@@ -35,7 +35,7 @@ def _frames(location: Attribute) -> list[SourceLocation]:
 
 
 def source_of(op: Operation) -> SourceLocation:
-    """The op's line with the calls that inlined it, or else the nearest enclosing op's."""
+    """Return the op's source line and the calls that inlined it, or else those of the nearest enclosing op."""
     current: Operation | None = op
     while current is not None:
         if frames := _frames(current.location):
@@ -45,5 +45,5 @@ def source_of(op: Operation) -> SourceLocation:
 
 
 def refuse(op: Operation, message: str) -> KernelError:
-    """The error for an op that we cannot accept. `message` reads "cause; fix"."""
+    """Return the error that refuses an op. `message` reads "cause; fix"."""
     return invalid(message, source_of(op))

@@ -1,4 +1,4 @@
-"""Open IR format 1.
+"""Migrates IR of format 1, which the first release printed, as it is parsed.
 
 Its generic form held integers as `#builtin.int<N>` and enums as strings, and it lacks the optional operands that ops
 have gained. In both forms, `tile.set_stride` changed the stride of each axis.
@@ -48,7 +48,7 @@ def migrate(op: Operation) -> None:
 
 
 def _add_empty_segments(op: DeclaredOp) -> None:
-    """An op's new operands come after its old ones. An op with at most one variadic operand stated no sizes."""
+    """Add empty segments for the operands that an op has gained, which always follow its old ones."""
     name, operands = AttrSizedOperandSegments.attribute_name, op.get_irdl_definition().operands
     if (stated := op.properties.get(name)) is None:
         sizes = [0 if isinstance(operand, VariadicDef) else 1 for _, operand in operands]
@@ -103,7 +103,7 @@ def _sees(user: Operation, op: SetStrideOp) -> bool:
 
 
 def _is_scoped(op: SetStrideOp, order: dict[Operation, int]) -> bool:
-    """Tell whether the strides reach only the rest of the block: no alias, no later trip and nothing after it."""
+    """Tell whether the new strides affect only the rest of the block: no alias, later trip or op after it."""
     owner = op.tensor.owner
     home = owner.parent_op()
     if not isinstance(home, EntryOp) if isinstance(owner, Block) else not isinstance(owner, MakeTensorOp):
@@ -124,7 +124,7 @@ def _core_of(op: Operation) -> Core | None:
 
 
 def _view(op: SetStrideOp) -> MakeTensorOp:
-    """The strides of a 4-bit argument count elements, so the view has twice the bytes of its last axis."""
+    """Build the view that replaces `op`. For a 4-bit argument, its last axis is doubled to count elements."""
     spec = tensor_spec(op.tensor)
     made: list[Operation] = []
     shape: list[Index] = []

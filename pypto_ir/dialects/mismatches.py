@@ -1,4 +1,4 @@
-"""Words for a value of the wrong type: where it comes from, and how to convert it."""
+"""Builds the parts of a type error that say where a value comes from, and how to convert it."""
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.ir import Attribute, OpResult, SSAValue

@@ -1,4 +1,4 @@
-"""IR as text: parsing that keeps locations, and printing."""
+"""Parses IR text, keeping source locations, and prints it."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _FRAMES_PER_LEVEL = 25
 
 
 class ParseFailure(KernelError):
-    """Text that is not IR, as opposed to IR that does not verify."""
+    """The error for text that does not parse, as opposed to IR that does not verify."""
 
 
 @contextmanager
@@ -98,7 +98,7 @@ def _failure(message: str, filename: str, line: int) -> ParseFailure:
 
 
 def print_module(module: Operation, *, locations: bool = False, generic: bool = False) -> str:
-    """The text of the IR. With `locations`, it parses back with each op's source line."""
+    """Return the IR as text. With `locations`, the text keeps each op's source line."""
     stream = StringIO()
     with room_to_nest():
         Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(module)
@@ -126,10 +126,10 @@ class _Parser(Parser):
         self._stated_unknown: set[Operation] = set()
         self._first_uses: dict[str, Span] = {}
         self._aliases: dict[str, tuple[int, int]] = {}
-        """The length of each when it is written out, and how deep the aliases in it nest."""
+        """For each alias, its length when written out, and how deeply the aliases in it nest."""
         self._written_out = len(text)
         self._aliases_met: list[tuple[int, int]] | None = None
-        """While an alias is being defined."""
+        """The same figures for the aliases used in the alias being defined, or None outside a definition."""
 
     def place(self, position: int) -> tuple[int, int]:
         row = bisect_right(self._line_starts, position) - 1

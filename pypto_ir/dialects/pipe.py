@@ -67,14 +67,14 @@ def stated_order(op: Operation, attribute: str) -> list[int]:
 
 
 class SyncOp(DeclaredOp):
-    """Orders instructions, and touches no data."""
+    """The base of the ops that order instructions and touch no data."""
 
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
 
 @declare
 class EventOp(DeclaredOp):
-    """An event id that is not yet assigned. A ring's event has one id for each of its `slots`."""
+    """Stand for an event id that is not yet assigned. A ring's event has one id for each of its `slots`."""
 
     name = "pipe.event"
     RESULTS = 1
@@ -91,7 +91,7 @@ class EventOp(DeclaredOp):
 
 
 class FlagOp(SyncOp):
-    """One side of a flag: a bit for each core, pair of pipes and event id."""
+    """The set or the wait of a flag. A core has one such bit for each pair of pipes and event id."""
 
     set_pipe = option(Pipe)
     wait_pipe = option(Pipe)
@@ -169,7 +169,7 @@ class MutexUnlockOp(MutexOp):
 
 
 class SignalOp(OnePipeOp):
-    """One side of a counter between cores."""
+    """The set or the wait of a signal, which is a counter between cores."""
 
     event_id = index()
     sync_mode = option(CrossCoreSyncMode, CrossCoreSyncMode.INTRA_BLOCK)

@@ -1,4 +1,4 @@
-"""The values that refer to mutable state, and which of them may share it."""
+"""Identifies the values that refer to mutable state, and groups those that may share it."""
 
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
@@ -17,7 +17,7 @@ MUTATORS = (SetValidShapeOp, SetStrideOp, NextOp, SetCellOp)
 
 
 class Families:
-    """References are one family if they are ever merged, or if one is a slot of the other."""
+    """Groups references into families: two are in one family if they ever merge, or one is a slot of the other."""
 
     def __init__(self, ops: list[Operation], flows: list[tuple[SSAValue, SSAValue]]) -> None:
         pairs = list(flows)

@@ -1,4 +1,4 @@
-"""What a device demands of an instruction beyond its operands' types, as data in the op's declaration.
+"""The rules that a device imposes on an instruction beyond its operands' types, as data in its declaration.
 
 `legalize-kernel` checks each rule on the targets that it holds for. The simulator checks those that depend on
 addresses and valid shapes. The op reference lists them all.
@@ -48,7 +48,7 @@ class Rule(ABC):
 
 
 class PlacedTile(Protocol):
-    """A tile as an instruction finds it in a run."""
+    """A tile with the address and valid shape that it has when an instruction executes."""
 
     spec: TileSpec
     address: int

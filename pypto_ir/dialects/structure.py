@@ -27,7 +27,7 @@ class Loop(NamedTuple):
     inits: Sequence[SSAValue]
     carried: Sequence[SSAValue]
     bounds: Bounds | None
-    """None for a loop that only an exit ends."""
+    """The counter and its bounds, or None for a loop that only an exit ends."""
 
 
 class Branch(NamedTuple):
@@ -35,16 +35,16 @@ class Branch(NamedTuple):
     condition: SSAValue
     then: Block
     otherwise: Block | None
-    """None only for an `scf.if` without `else`."""
+    """The `else` block, or None for an `scf.if` without one."""
 
 
 class Jump(Enum):
     FALL = auto()
-    """To just after the branch, scope or section that holds the block."""
+    """Continue after the branch, scope or section that holds the block."""
     REPEAT = auto()
-    """To a loop's next trip."""
+    """Start a loop's next trip."""
     OUT = auto()
-    """To just after an enclosing loop or scope."""
+    """Continue after an enclosing loop or scope."""
     RETURN = auto()
 
 
@@ -89,7 +89,7 @@ def is_structure(op: Operation | None) -> bool:
 
 
 def is_unbounded_loop(op: Operation) -> bool:
-    """Such a loop may never end, which shows even if it does nothing else."""
+    """Tell whether `op` is a loop with no counter. It may never end, so it is not dead even when empty."""
     return isinstance(op, control.LoopOp)
 
 
@@ -104,7 +104,7 @@ def with_results(op: Operation, types: Sequence[Attribute]) -> Operation:
 
 
 def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operation]:
-    """The ops around `op`, innermost first."""
+    """Return the ops around `op`, innermost first."""
     around = op.parent_op()
     while around is not None and around is not below:
         yield around
@@ -112,7 +112,7 @@ def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operati
 
 
 def value_flows(root: Operation | Region) -> Iterator[tuple[SSAValue, SSAValue]]:
-    """Each (source, merged) pair under `root` where control flow passes a value on unchanged."""
+    """Yield each (source, merged) pair under `root` where control flow passes a value on unchanged."""
     for op in root.walk():
         if op.regions and (loop := as_loop(op)):
             yield from zip(loop.inits, loop.carried, strict=True)
@@ -124,7 +124,7 @@ def value_flows(root: Operation | Region) -> Iterator[tuple[SSAValue, SSAValue]]
 
 
 def constant_of(value: Index) -> int | None:
-    """The integer that an index or a value is known to be."""
+    """Return the integer that an index or a value is known to be."""
     if isinstance(value, int):
         return value
     owner = value.owner
@@ -134,12 +134,12 @@ def constant_of(value: Index) -> int | None:
 
 
 def folded(value: Index) -> Index:
-    """The integer itself for a constant, and otherwise the value."""
+    """Return a constant as a Python integer, and any other value as it is."""
     return value if (constant := constant_of(value)) is None else constant
 
 
 def count_trips(span: int, step: int) -> int:
-    """As `len(range(0, span, step))`, which overflows."""
+    """Return `len(range(0, span, step))`, without overflowing as `len` does."""
     return max(0, -(-span // step))
 
 

@@ -47,7 +47,7 @@ SCALAR_TYPES = (IndexType, IntegerType, Float16Type, BFloat16Type, Float32Type, 
 
 
 def scalar_type(dtype: DType) -> Attribute | None:
-    """The type that an element has on the scalar unit, where integers widen to `index`; None if it has none."""
+    """Return an element's type on the scalar unit, where integers widen to `index`, or None if it has none."""
     if dtype is DType.BOOL or (dtype.is_int() and dtype.width >= 8):
         return INDEX
     floats: dict[DType, Attribute] = {DType.FP16: f16, DType.BF16: bf16, DType.FP32: f32}
@@ -93,7 +93,7 @@ class TileSpec:
 
     @cached_property
     def fractal(self) -> tuple[int, int]:
-        """The rows and columns of one fractal; (1, 1) for ND and DN."""
+        """Return the rows and columns of one fractal, or (1, 1) for ND and DN."""
         if not self.layout.is_fractal:
             return 1, 1
         if self.space is Space.Acc:
@@ -104,12 +104,12 @@ class TileSpec:
 
     @property
     def nbytes(self) -> int:
-        """The bytes of its elements."""
+        """Return the size of the tile's elements in bytes, with no padding."""
         return self.dtype.nbytes(self.rows * self.cols)
 
     @cached_property
     def footprint(self) -> int:
-        """The bytes from its address that an op on it can touch, with partial fractals filled up."""
+        """Return the bytes that an op on the tile can touch, with partial fractals rounded up."""
         height, width = self.fractal
         # NZ and ZN run straight through their long axis, unless the cube unit or compact mode pads it.
         pads_both = self.compact == 1 or self.space in (Space.Left, Space.Right, Space.Acc)
@@ -188,7 +188,7 @@ class SpecType(ParametrizedAttribute, TypeAttribute):
 
 @lru_cache(maxsize=4096)
 def _parameters(kind: type[SpecType], data: Any) -> Sequence[Attribute]:
-    """Equal types share their parameters, which makes comparing them quick."""
+    """Build a type's parameters. Equal types share them, which makes comparing the types quick."""
     return kind.parameters_of(data)
 
 
@@ -242,7 +242,7 @@ class TileType(SpecType):
 
 
 MAX_TILE_ELEMENTS = 1 << 24
-"""More than any on-chip memory holds."""
+"""The limit on a tile's elements, which is more than any on-chip memory holds."""
 MAX_GROUP_DEPTH = 1024
 
 
@@ -287,14 +287,14 @@ class GroupType(SpecType):
 
 class TensorSpec(NamedTuple):
     shape: tuple[int | None, ...]
-    """None marks a dimension that is known only at run time."""
+    """The size of each axis, or None where it is known only at run time."""
     dtype: DType
     layout: Layout = Layout.ND
 
 
 @irdl_attr_definition(init=False)
 class TensorType(SpecType):
-    """A reference to a descriptor of GM: an address, a shape, and strides that `tile.set_stride` changes."""
+    """A reference to a descriptor of GM: an address, a shape, strides, and the steps that `tile.set_stride` sets."""
 
     name = "tile.tensor"
     NOUN: ClassVar[str] = "tensor"
@@ -373,7 +373,7 @@ class PointerType(OfElements):
 
 
 def tile_spec(value: SSAValue) -> TileSpec:
-    """The description of a tile, or of each tile of a group."""
+    """Return the description of a tile, or of each tile of a group."""
     if isinstance(value.type, GroupType):
         return value.type.data.tile
     assert isinstance(value.type, TileType)

@@ -1,4 +1,4 @@
-"""Verifying IR, with errors that point at the source line of the op at fault."""
+"""Verifies IR, with errors that point at the source line of the op at fault."""
 
 import re
 
@@ -13,7 +13,7 @@ from pypto_ir.dialects.parsing import room_to_nest
 
 
 def verify_module(module: Operation) -> None:
-    """As `module.verify()`, but each use must follow its definition, and a fault raises a located `KernelError`."""
+    """Verify the module and that each use follows its definition. A fault raises a `KernelError` with its line."""
     with room_to_nest():
         _verify(module, set())
 

@@ -1,4 +1,4 @@
-"""Types and ops from plain Python values, with each mistake reported at the line that made it."""
+"""Builds types and ops from plain Python values, and reports each mistake at the line that made it."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ _Type = TypeVar("_Type", bound=Attribute)
 
 
 def spelled(choices: Any, text: str, noun: str) -> Any:
-    """The choice that IR text spells so."""
+    """Return the member of `choices` that IR text spells as `text`."""
     known = {str(member): member for member in choices}
     if text not in known:
         raise KernelValueError(f"there is no {noun} {text!r}; use one of {', '.join(known)}")
@@ -60,7 +60,7 @@ def spelled(choices: Any, text: str, noun: str) -> Any:
 
 
 def _sizes(shape: object, expected: str, rank: int | None = None) -> tuple[Any, ...]:
-    """As Python integers. Only a shape of no fixed rank, which is a tensor's, may have a None."""
+    """Check a shape and return it as Python integers. Only a tensor's shape, which has no `rank`, may hold None."""
     sizes = tuple(shape) if isinstance(shape, Iterable) else ()
     known = [size for size in sizes if size is not None or rank]
     if not sizes or len(sizes) != (rank or len(sizes)) or not all(is_integer(size) and size > 0 for size in known):
@@ -86,7 +86,7 @@ def tile_type(
     pad: str = "null",
     compact: int = 0,
 ) -> TileType:
-    """`tile_type((8, 64), "fp32", pad="zero")` is `!tile.buf<8x64xfp32, Vec, ND, pad = zero>`."""
+    """Make a tile type: `tile_type((8, 64), "fp32", pad="zero")` is `!tile.buf<8x64xfp32, Vec, ND, pad = zero>`."""
     rows, cols = _sizes(shape, "two positive integers", rank=2)
     kind = spelled(DType, dtype, "dtype"), spelled(Space, memory, "memory"), spelled(Layout, layout, "layout")
     sizes = tuple(valid) if isinstance(valid, Iterable) else ()
@@ -100,7 +100,7 @@ def tile_type(
 
 
 def group_type(depth: int, tile: TileType) -> Attribute:
-    """`group_type(2, tile_type((8, 64), "fp32"))` is `!tile.group<2 of 8x64xfp32, Vec, ND>`."""
+    """Make a group type: `group_type(2, tile_type((8, 64), "fp32"))` is `!tile.group<2 of 8x64xfp32, Vec, ND>`."""
     if not is_integer(depth) or not isinstance(tile, TileType):
         raise KernelTypeError("these are not the parts of a group's type; give an int and a type from tile_type()")
     require_printable([depth])
@@ -108,7 +108,7 @@ def group_type(depth: int, tile: TileType) -> Attribute:
 
 
 def tensor_type(shape: Sequence[int | None], dtype: str, layout: str = "ND") -> Attribute:
-    """`tensor_type((None, 64), "fp32")` is `!tile.tensor<?x64xfp32>`."""
+    """Make a tensor type: `tensor_type((None, 64), "fp32")` is `!tile.tensor<?x64xfp32>`."""
     sizes = _sizes(shape, "a positive integer or None for each axis")
     return _verified(TensorType, TensorSpec(sizes, spelled(DType, dtype, "dtype"), spelled(Layout, layout, "layout")))
 
@@ -176,7 +176,7 @@ def _value(param: OperandParam | IndexParam, given: Any) -> SSAValue | int:
 
 
 def _argument(param: Param, given: Any) -> Any:
-    """In the form that an op's constructor takes, which trusts its caller."""
+    """Check an argument and convert it for the op's constructor, which checks nothing itself."""
     if given is None and not param.required:
         return param.default
     if isinstance(param, OptionParam):
@@ -212,7 +212,7 @@ def build(
     origin: Operation | None = None,
     **kwargs: Any,
 ) -> Operation:
-    """The op of ours with this IR name, or of your class, from its parameters. An xDSL `ImplicitBuilder` inserts it.
+    """Build one of our ops by its IR name, or one of yours by its class. An xDSL `ImplicitBuilder` inserts it.
 
     An enum option is given by its member's name. Findings point at the line of `origin`, or else at this call.
     """

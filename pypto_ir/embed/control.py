@@ -22,7 +22,7 @@ _Value = SSAValue | Operation
 
 
 def section(core: str) -> AbstractContextManager[None]:
-    """Only the "cube" or the "vector" cores run the ops made in this `with` block."""
+    """Run the ops made in this `with` block only on the "cube" or on the "vector" cores."""
     op = _placed(SectionOp(spelled(Core, core, "core"), [], Region(Block())), "section")
     return _filling(op, op.body, None)
 

@@ -1,4 +1,4 @@
-"""Instructions of other dialects. A mistake in one would show as wrong sync or wrong numbers, so it is refused."""
+"""Lets other dialects declare instructions. Mistakes are refused, as they would give wrong sync or numbers."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _PIPES = [pipe for pipe in Pipe if pipe is not Pipe.ALL]
 
 
 def operand(*types: type[Attribute], role: Role | None = None, **details: Any) -> SSAValue:
-    """A parameter that is a value, of one of these classes of type. A tile needs a `role`."""
+    """Declare an operand whose type is of one of these classes. A tile needs a `role`."""
     for kind in types:
         if not (isinstance(kind, type) and issubclass(kind, Attribute)):
             raise KernelTypeError(f"{kind} is not a class of type; give one such as TileType or Float32Type")
@@ -37,7 +37,7 @@ def operand(*types: type[Attribute], role: Role | None = None, **details: Any) -
 
 
 def declare(cls: type[_Declared]) -> type[_Declared]:
-    """The decorator that makes an op of a subclass of `Instruction`."""
+    """Make an op of a subclass of `Instruction`. Use it as a class decorator."""
     if not issubclass(cls, DeclaredOp):
         raise KernelTypeError(f"{cls.__name__} is not an instruction; derive it from embed.Instruction")
     if "." not in getattr(cls, "name", ""):
@@ -51,14 +51,14 @@ def declare(cls: type[_Declared]) -> type[_Declared]:
 
 
 class TileView:
-    """A tile argument. The simulator's own view takes any array as bits, and lets a read be changed unseen."""
+    """A tile as plug-in semantics see it. Unlike the simulator's own view, it checks writes and protects reads."""
 
     def __init__(self, view: views.TileView) -> None:
         self._view = view
         self.valid: tuple[int, int] = view.valid
 
     def read(self) -> Array:
-        """The valid region, read-only."""
+        """Return the valid region as a read-only array."""
         values = self._view.read().view()
         values.flags.writeable = False
         return values

@@ -1,4 +1,4 @@
-"""Whole modules: reading, printing, lowering and simulating them."""
+"""Parses, prints, lowers and simulates whole modules."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _require_module(module: object) -> None:
 
 
 def _verify(module: ModuleOp) -> None:
-    """A function that xDSL's constructor made has no line, so errors in it point at this call."""
+    """Verify the module. A top-level op with no location gets that of this call, so that errors have a line."""
     for op in module.ops:
         if isinstance(op.location, UnknownLoc):
             located(op, calling_line())
@@ -48,7 +48,7 @@ def parse(text: str, filename: str = "<string>", *, dialects: Sequence[Dialect] 
 
 
 def to_text(module: ModuleOp, *, locations: bool = False) -> str:
-    """The text that `parse` reads back; with `locations`, each op's source line too."""
+    """Print a module as text that `parse` reads back. With `locations`, the text keeps each op's source line."""
     return print_module(module, locations=locations)
 
 

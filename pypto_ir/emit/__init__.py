@@ -6,7 +6,7 @@ from xdsl.utils.target import Target
 
 
 def get_all_targets() -> dict[str, Callable[[], type[Target]]]:
-    """Each exporter by its name, loaded on first use."""
+    """Return a loader for each exporter, by its name."""
 
     def pto_isa() -> type[Target]:
         from pypto_ir.emit.pto_isa import PtoIsaTarget

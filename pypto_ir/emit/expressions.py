@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Binding(IntEnum):
-    """How loosely an expression holds together."""
+    """The precedence of an expression's outermost operator, tightest first."""
 
     ATOM = 0
     PRODUCT = 1
@@ -21,7 +21,7 @@ class Expression(NamedTuple):
         return self.text
 
     def within(self, binding: int) -> str:
-        """The text, for a place that takes nothing looser than `binding`."""
+        """Return the text, in parentheses if the expression binds more loosely than `binding`."""
         return self.text if self.binding <= binding else f"({self.text})"
 
 

@@ -1,4 +1,4 @@
-"""Valid shapes that agree.
+"""Gives the operands of an instruction matching valid shapes, as pto-isa requires.
 
 One operand's valid shape decides how much an instruction does, whatever the others' are. pto-isa wants them all to
 match, so an operand that may differ is passed as a second tile at the same address.
@@ -25,7 +25,7 @@ from pypto_ir.target.layouts import round_up
 
 class _Size(NamedTuple):
     value: Index | None
-    """None if no value of the program holds it."""
+    """The size as an IR value or a constant, or None if only the C++ computes it."""
     text: Expression
 
 

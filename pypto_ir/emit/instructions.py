@@ -1,4 +1,4 @@
-"""Each instruction's call into pto-isa.
+"""Writes each instruction as a call into pto-isa.
 
 A template names the instruction's parameters in braces, and may hold several calls on V, one to a line. A parameter
 that it leaves out must have its default, so a new option is refused until it is spelled here.
@@ -92,7 +92,7 @@ _BY_RHS: dict[type[Instruction], tuple[str, str]] = {
     selection.CompareOp: ("TCMP({out}, {lhs}, {rhs}, CmpMode::{mode})", "TCMPS({out}, {lhs}, {rhs}, CmpMode::{mode})"),
     selection.SelectOp: ("TSEL({out}, {mask}, {lhs}, {rhs}, {tmp})", "TSELS({out}, {mask}, {lhs}, {tmp}, {rhs})"),
 }
-"""For a tile, and for a scalar."""
+"""The templates for a tile `rhs` and for a scalar `rhs`."""
 _BY_DIM: dict[type[Instruction], tuple[str, str]] = {
     reduction.ReduceSumOp: ("TROWSUM" + _REDUCE, "TCOLSUM" + _UNARY),
     reduction.ReduceMaxOp: ("TROWMAX" + _REDUCE, "TCOLMAX" + _UNARY),
@@ -137,7 +137,7 @@ def _argument(out: Writer, op: Instruction, given: Any) -> str:
 
 
 def _write(out: Writer, op: Instruction, template: str, *settled: str) -> None:
-    """`settled` names the parameters that went into the choice of the template."""
+    """Write an op from a template. `settled` names the parameters that the choice of template has handled."""
     spelled = {field for _, field, _, _ in Formatter().parse(template) if field}
     for param in op.PARAMS:
         if param.name not in (*spelled, *settled):
@@ -173,7 +173,7 @@ def _load(out: Writer, op: transfer.LoadOp) -> None:
 
 
 def _outbound(op: OutboundOp, operands: str, modes: list[str]) -> str:
-    """The template arguments of a copy: its phase, then the operands' types if a mode has to follow them."""
+    """Return a copy's C++ template arguments: its phase, then the operands' types if a mode has to follow them."""
     arguments = [] if op.phase is STPhase.Unspecified else [f"STPhase::{op.phase}"]
     if op.relu_pre_mode is not None:
         modes = [*modes, f"ReluPreMode::{op.relu_pre_mode}"]
@@ -194,7 +194,7 @@ def _store(out: Writer, op: transfer.StoreOp) -> None:
 
 
 def _packed_scale(out: Writer, op: transfer.StoreOp) -> str:
-    """The bits of the factor that the hardware uses, and the flag that makes an 8-bit result signed."""
+    """Return the bits of the scale that the hardware uses, with the flag that makes an 8-bit result signed."""
     assert op.scale is not None
     if isinstance(op.scale.type, AnyFloat):
         out.preamble.require(_FLOAT_BITS)

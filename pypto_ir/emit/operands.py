@@ -1,4 +1,4 @@
-"""Tiles and windows of tensors as pto-isa's `Tile` and `GlobalTensor`."""
+"""Writes tiles and windows of tensors as pto-isa's `Tile` and `GlobalTensor`."""
 
 from xdsl.ir import SSAValue
 
@@ -34,7 +34,7 @@ _WINDOWS = {
 
 
 def layout_of(spec: TileSpec) -> Layout:
-    """A single column has the same bytes in ND and in DN, and pto-isa accepts only the latter."""
+    """Return a tile's layout for pto-isa, which takes a single column only as DN. ND has the same bytes."""
     return Layout.DN if spec.layout is Layout.ND and spec.cols == 1 else spec.layout
 
 
@@ -115,7 +115,7 @@ def write_tensor(out: Writer, op: interp.TensorOp) -> None:
 
 
 def _steps(tensor: Tensor, op: TransferOp) -> list[Expression]:
-    """The elements between the rows and between the columns of a window."""
+    """Return the elements between the rows and between the columns of a window."""
     own = [ONE if axis is None else tensor.strides[axis] for axis in op.axes]
     if tensor.steps is None:
         return own

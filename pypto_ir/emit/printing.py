@@ -1,4 +1,4 @@
-"""`system.printf` as C's, with each integer widened to 64 bits."""
+"""Writes `system.printf` as C's `printf`, with each integer widened to 64 bits."""
 
 import re
 

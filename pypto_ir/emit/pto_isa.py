@@ -34,7 +34,7 @@ _GUARDS = {Core.cube: "__DAV_CUBE__", Core.vector: "__DAV_VEC__"}
 
 
 def _signature(program: ProgramOp) -> Signature:
-    """The arguments in order. A tensor is a pointer to dense rows, followed by its dynamic sizes."""
+    """Build the C++ parameters. A tensor becomes a pointer to dense rows, followed by its dynamic sizes."""
     signature = parameters, names, values, tensors = Signature([], Names(), {}, {})
     spelled = [names.fresh(name.data) for name in program.arg_names]
     for argument, name in zip(program.body.block.args, spelled, strict=True):

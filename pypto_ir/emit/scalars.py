@@ -1,4 +1,4 @@
-"""Scalar ops as C++ expressions."""
+"""Writes scalar ops as C++ expressions."""
 
 import math
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""The part of UB that pto-isa takes for itself on the A2/A3."""
+"""Warns of tiles in the part of UB that pto-isa uses as scratch on the A2/A3."""
 
 from math import inf
 
@@ -12,7 +12,7 @@ from pypto_ir.target import Space
 
 
 def _reaches_scratch(tile: TileOp, integers: IntegerAnalysis) -> bool:
-    """Take the last slot of a ring and the higher arm of a choice. An offset that has no bound counts as 0."""
+    """Tell whether a tile may reach the scratch area at its highest address. An unbounded offset counts as 0."""
     highs = (integers.range(Polynomial.collect([term])).high for term in integers.form(tile.address).terms)
     return sum(high for high in highs if high < inf) + tile_spec(tile.result).footprint > SCRATCH_AREA
 

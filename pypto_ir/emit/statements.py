@@ -1,4 +1,4 @@
-"""A core's program as C++ statements. Loops and branches keep their shape; only leaving a scope needs a `goto`."""
+"""Writes a core's program as C++ statements. Loops and branches keep their shape, and only scopes need `goto`."""
 
 import re
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ class Statements:
         out.line("}")
 
     def _rises(self, step: SSAValue) -> bool | None:
-        """Whether a step is positive, if that is known."""
+        """Return whether a step is positive, if that is known."""
         if (known := constant_of(step)) is not None:
             return known > 0
         is_product = isinstance(step.owner, arith.MuliOp) and all(map(self._rises, step.owner.operands))

@@ -1,4 +1,4 @@
-"""Flags, barriers, mutexes and signals as each target's intrinsics."""
+"""Writes flags, barriers, mutexes and signals as each target's intrinsics."""
 
 from pypto_ir.dialects import pipe
 from pypto_ir.dialects.declaration import Index
@@ -18,7 +18,7 @@ _CORE_TYPES = {SyncCoreType.AIV_ONLY: "AIVOnly", SyncCoreType.AIC_ONLY: "AICOnly
 
 
 def needs_ffts_address(program: ProgramOp) -> bool:
-    """Whether the host has to pass the address of the unit that carries signals."""
+    """Return whether the host has to pass the address of the unit that carries signals."""
     crosses = any(isinstance(op, pipe.SignalOp | pipe.SyncAllOp) for op in program.walk())
     return crosses and is_a2a3(program.target)
 
@@ -33,7 +33,7 @@ def _flag(out: Writer, op: pipe.FlagOp) -> None:
 
 
 def _possible(value: Index) -> set[int] | None:
-    """Every number that an id can be, if that is known."""
+    """Return every number that an id can be, if that is known."""
     entries = value.owner.table if not isinstance(value, int) and isinstance(value.owner, LookupOp) else (value,)
     numbers = [constant_of(entry) for entry in entries]
     return None if None in numbers else {number for number in numbers if number is not None}

@@ -1,4 +1,4 @@
-"""The scalar unit's `dcci` and `trap`."""
+"""Writes the scalar unit's `dcci` and `trap`."""
 
 from pypto_ir.dialects.system.debug import TrapOp
 from pypto_ir.dialects.system.memory import DcciDst, DcciOp
@@ -14,7 +14,7 @@ _TRAP = """\
 
 
 def write_dcci(out: Writer, op: DcciOp) -> None:
-    """The `dsb` holds the scalar unit until the line has reached GM, as in pto-isa's own uses."""
+    """Write a `dcci`, then a `dsb` that stalls the scalar unit until the line has reached GM, as pto-isa does."""
     tensor = out.tensors.get(op.target)
     if tensor is None or op.dst not in (DcciDst.AUTO, DcciDst.CACHELINE_OUT):
         raise uncovered(op, "a dcci of anything but GM", "give it a tensor, and leave out `dst`")

@@ -1,4 +1,4 @@
-"""Users' text as C++ names, comments and strings, in which it can never act as code."""
+"""Turns users' text into C++ names, comments and strings, in which it can never act as code."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Names:
 
 
 def comment(text: str) -> str:
-    """One line, which cannot splice the next one onto itself."""
+    """Return a one-line comment that cannot continue onto the next line."""
     shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text).rstrip()
     return f"// {shown} //" if shown.endswith(("\\", "??/")) else f"// {shown}"
 

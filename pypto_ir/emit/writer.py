@@ -1,4 +1,4 @@
-"""The C++ of one core as it is written: its lines, and what each value is called."""
+"""Collects the C++ lines of one core, and the name of each value in them."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Tensor(NamedTuple):
     shape: tuple[Expression, ...]
     strides: tuple[Expression, ...]
     steps: tuple[Expression, ...] | None = None
-    """As `interp.tensor` has them."""
+    """The `steps` of the `interp.tensor` op, if it has any."""
 
 
 def uncovered(op: Operation, what: str, fix: str = "use what docs/export.md lists") -> KernelError:
@@ -53,12 +53,12 @@ def c_element(op: Operation, dtype: DType) -> str:
 
 
 def is_a2a3(target: Target) -> bool:
-    """pto-isa has a second set of intrinsics and instructions for these chips."""
+    """Tell whether the target is the A2/A3, for which pto-isa has other intrinsics and instructions."""
     return target.name == "a2a3"
 
 
 class Preamble:
-    """What the kernels of one file need ahead of them."""
+    """The definitions that the kernels of one file need ahead of them."""
 
     def __init__(self) -> None:
         self.helpers: dict[str, None] = {}
@@ -98,7 +98,7 @@ class Writer:
         self.lines.append("    " * self._depth + text)
 
     def emit(self, statement: str) -> None:
-        """Write a statement, under its source line if that is a new one."""
+        """Write a statement, after a comment that quotes its source line if that line has changed."""
         source = source_of(self.op)
         if source != self._quoted and source.line:
             self.line(comment(f"{os.path.basename(source.file)}:{source.line}: {source.excerpt()}"))

@@ -1,1 +1,1 @@
-"""Python AST to IR. This package holds what any kernel language needs; `pro` adds PyPTO Pro's built-ins."""
+"""Translates Python ASTs to IR. `pro`, `vector` and `value` add their languages to the shared translator."""

@@ -27,7 +27,7 @@ class Overload(NamedTuple):
 
 
 class Mismatch(Refusal):
-    """The arguments do not fit one op, though they may fit another of that spelling."""
+    """Raised when the arguments do not fit one op, though they may fit another of the same spelling."""
 
     def __init__(self, message: str, progress: int = 0) -> None:
         super().__init__(message)
@@ -70,7 +70,7 @@ def create(
 
 
 def create_from(builder: Builder, op_class: type[_Declared], **values: Value) -> _Declared:
-    """As `create`, from values of the language."""
+    """Build, verify and emit an op whose arguments are front-end values, given by name."""
     params = [param for param in op_class.PARAMS if param.name in values]
     return create(builder, op_class, **_converted(builder, params, values))
 
@@ -96,7 +96,7 @@ def call_declared(builder: Builder, name: str, call: Call) -> Value:
 def bind_arguments(
     builder: Builder, op_class: type[DeclaredOp], fixed: Mapping[str, Any], call: Call
 ) -> dict[str, Any]:
-    """The arguments of the op's constructor."""
+    """Match a call's arguments to an op's parameters, and convert them for its constructor."""
     params = [param for param in op_class.PARAMS if param.name not in fixed]
     return {**fixed, **_converted(builder, params, _match(params, call))}
 

@@ -1,4 +1,4 @@
-"""Emits located ops, shares constants, and can take back what it has emitted."""
+"""Emits ops with source locations, shares constants, and can roll back what it has emitted."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ class Builder:
         return op
 
     def optional(self, op: Operation) -> SSAValue:
-        """The result of an emitted op, which `finish` removes if nothing has used it."""
+        """Return the result of an emitted op, and have `finish` remove the op if nothing uses it."""
         self._optional.append(op)
         return op.results[0]
 
     def hoisted(self, key: Hashable, make: Callable[[], Operation]) -> SSAValue:
-        """The result of a pure op that is made once, at the top of the body."""
+        """Return the result of a pure op that is made once for each `key`, at the top of the body."""
         if (found := self._hoisted.get(key)) is None:
             op = make()
             op.location = self.location
@@ -73,7 +73,7 @@ class Builder:
             self.block = outer
 
     def can_see(self, value: SSAValue) -> bool:
-        """Whether the value is defined at the point where the next op goes."""
+        """Return whether the value is defined at the point where the next op goes."""
         owner = value.owner
         home = owner if isinstance(owner, Block) else owner.parent
         return any(home is block for block in self._open)
@@ -121,7 +121,7 @@ def _constant_op(value: Any, kind: Any) -> Operation:
 
 
 def signed_64(value: int) -> int:
-    """The `index` that has the bits of an int64 or a uint64."""
+    """Return the signed `index` value that has the bits of an int64 or a uint64."""
     if not -(2**63) <= value < 2**64:
         raise Refusal("this integer does not fit 64 bits; use a smaller one, or a float")
     return value - 2**64 if value >= 2**63 else value

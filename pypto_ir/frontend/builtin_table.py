@@ -28,7 +28,7 @@ class Builtin(NamedTuple):
 
 
 class BuiltinTable(dict[str, Builtin]):
-    """Calling it with names gives a decorator. The function takes the translator, then the call's arguments."""
+    """A table of built-ins. `@table(*names)` registers a function of the translator and the call's arguments."""
 
     def __call__(self, *names: str) -> Callable[[_Function], _Function]:
         def register(function: _Function) -> _Function:

@@ -1,4 +1,4 @@
-"""Spells out what Python's compiler does to the functions of a class: private names, and a bare `super()`."""
+"""Applies what Python's compiler does to the functions of a class: name mangling, and a bare `super()`."""
 
 import ast
 
@@ -6,7 +6,7 @@ _NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg:
 
 
 def expand_class_scope(owner: ast.ClassDef) -> None:
-    """Call it on an inner class before its outer one, so that the inner one's name counts."""
+    """Mangle private names and complete `super()` in a class. Expand an inner class before its outer one."""
     prefix = owner.name.lstrip("_")
     for node in (node for statement in owner.body for node in ast.walk(statement)):
         if isinstance(node, ast.FunctionDef):

@@ -26,11 +26,11 @@ from pypto_ir.target import Core
 _NUMERIC_SUFFIX = re.compile(r"(_[0-9]+)+$")
 
 Environment = dict[Hashable, Value]
-"""A `str` key is a name of the current function. Any other is a hidden variable, which inlined calls share."""
+"""The variables in scope. A `str` key is a local name; any other is a hidden variable that inlined calls share."""
 
 
 class DiffersByCore(Exception):
-    """A statement outside any section read a `PerCore`, and has to be translated once for each kind of core."""
+    """Raised when a statement outside any section reads a `PerCore`, and must be translated for each kind of core."""
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Frame:
     function: FunctionType
     definition: Definition
     scopes: Sequence[Mapping[str, Any]]
-    """Where the names that it does not bind are looked up."""
+    """The scopes in which the function's free names are looked up."""
     caller: LocationAttr | None
     shared: bool
     """Whether both kinds of core make this call."""
@@ -57,13 +57,13 @@ class Context:
         """Names that every function sees, ahead of its own globals."""
         self.cores = tuple(cores)
         self.core: Core | None = None
-        """That of the enclosing section."""
+        """The kind of core of the enclosing section, or None outside any section."""
         self.env: Environment = {}
         self.fallback_scopes: Sequence[Mapping[str, Any]] = ()
         """The kernel's own scopes, innermost first, which its helpers also see."""
 
     def at(self, node: ast.stmt | ast.expr) -> None:
-        """Make `node` the place of the ops and the errors that follow."""
+        """Make `node` the source location of the ops and errors that follow."""
         frame, place = self.frame, (node.lineno, node.col_offset)
         location = frame.locations.get(place)
         if location is None:
@@ -74,14 +74,14 @@ class Context:
         self.builder.location = location
 
     def here(self) -> SourceLocation:
-        """The line that is being translated, with the calls that inlined it."""
+        """Return the line that is being translated, with the calls that inlined it."""
         return source_of(located(YieldOp(), self.builder.location))
 
     def error(self, message: str) -> KernelError:
         return invalid(message, self.here())
 
     def lookup(self, name: str) -> Value:
-        """The value of a name, or `UNBOUND`."""
+        """Return the value of a name, or `UNBOUND`."""
         value = self.env.get(name, UNBOUND)
         if type(value) is PerCore:
             if self.core is None:
@@ -114,7 +114,7 @@ class Context:
         self.env[key] = self.for_this_core(value, self.env.get(key, UNBOUND))
 
     def for_this_core(self, value: Value, old: Value) -> Value:
-        """What a name holds once the running cores have replaced `old` with `value`."""
+        """Return what a name holds after the cores that run this code have replaced `old` with `value`."""
         if self.core is None or not self.frame.shared:
             return value
         if self.core is Core.cube:
@@ -132,7 +132,7 @@ def usable(value: Value, what: str) -> Value:
 
 
 def name_value(value: Value, name: str) -> None:
-    """Let the printed IR use the variable's name."""
+    """Use a variable's name as the name hint of its SSA value."""
     if isinstance(value, PerCore):
         name_value(value.cube, name)
         name_value(value.vector, name)

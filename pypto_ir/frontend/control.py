@@ -24,7 +24,7 @@ Body = Callable[[], bool]
 IsLive = Callable[[Hashable], bool]
 
 IS_NONE = " is None"
-"""Added to a name that is seeded with None and tested for it, this is the key of the flag that travels with it."""
+"""The suffix for the key of a hidden flag, which says whether a variable is still None at run time."""
 
 _MAX_ATTEMPTS = 16
 
@@ -42,9 +42,9 @@ class ControlFlow(Context):
         self.jumps: list[Edge] = []
         """The breaks, continues and early returns whose destination is still being translated."""
         self.maybe_none: set[SSAValue] = set()
-        """Merged values that were None on some path."""
+        """The merged values that were None on some path."""
         self.probed: Frame | None = None
-        """The call whose statements are skipped if refused, because only the types that they assign are wanted."""
+        """The call that is being translated only to learn the types that it assigns. Refused statements are skipped."""
 
     def bind(self, key: Hashable, value: Value) -> None:
         super().bind(key, value)
@@ -62,7 +62,7 @@ class ControlFlow(Context):
 
     @contextmanager
     def undone_on(self, *errors: type[Exception]) -> Iterator[None]:
-        """Leave no trace of the translation inside if it raises one of `errors`."""
+        """Roll back the translation inside the `with` block if it raises one of `errors`."""
         mark, env, jumps = self.builder.mark(), dict(self.env), len(self.jumps)
         try:
             yield
@@ -85,7 +85,7 @@ class ControlFlow(Context):
             raise
 
     def _templates(self, before: Environment, edges: Sequence[Edge], is_live: IsLive) -> Environment:
-        """Set the environment to what all the edges leave unchanged, and give a template for the rest that is live."""
+        """Keep the variables that no edge changes, and return a merge template for each changed one that is live."""
         changed: dict[Hashable, None] = {}
         for edge in edges:
             changed.update((key, None) for key, value in edge.env.items() if value is not before.get(key, UNBOUND))
@@ -174,7 +174,7 @@ class ControlFlow(Context):
         is_live: IsLive,
         escapes: IsLive,
     ) -> None:
-        """A counted loop, whose `body` takes the counter, or without `bounds` one that only an exit ends.
+        """Build a counted loop, whose `body` takes the counter, or without `bounds` a loop that only an exit ends.
 
         What a loop carries has to be known before its body is translated. The guess is the bound names that it
         assigns, with their present types; if the body shows that to be too little, it is translated again.
@@ -215,7 +215,7 @@ class ControlFlow(Context):
     def _probe(
         self, attempt: Callable[[], tuple[Block, list[Edge], Environment]], templates: Environment
     ) -> Environment:
-        """Templates for what enters a loop as None. The body may use such a name above the line that gives its type."""
+        """Find the types of variables that enter a loop as None. The body may use one before it assigns it."""
         seeds = {key for key, template in templates.items() if merging.holds_none(template)}
         if not seeds:
             return {}
@@ -250,7 +250,7 @@ class ControlFlow(Context):
     def _wider(
         self, templates: Environment, before: Environment, head: Environment, edges: Sequence[Edge], is_live: IsLive
     ) -> Environment:
-        """The templates that have to change for the loop to carry what its edges bring."""
+        """Return the templates that must widen for the loop to carry the values on its edges."""
         changed = {
             key: None for edge in edges for key, value in edge.env.items() if value is not head.get(key, UNBOUND)
         }

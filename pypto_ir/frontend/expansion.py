@@ -1,4 +1,4 @@
-"""Finds from the source alone how many statements and tiles some code expands to at the least.
+"""Computes from the source alone a lower bound on the statements and tiles that some code expands to.
 
 Translating up to the limit would take many seconds, so a kernel that is plainly past it is refused beforehand.
 """
@@ -36,7 +36,7 @@ class LowerBound:
         return self.of_body(definition_of(function).node.body, function, core)
 
     def of_body(self, body: Sequence[ast.stmt], function: FunctionType, core: Core | None) -> int:
-        """`body` is the whole of an arm, a loop or `function`."""
+        """Return the least cost of `body`, which is the whole of a branch's arm, a loop or `function`."""
         if (key := (body[0], function, core)) not in self._bodies:
             self._bodies[key] = 0  # for recursion, which the translator refuses
             with suppress(Refusal, RecursionError):

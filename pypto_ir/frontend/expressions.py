@@ -1,4 +1,4 @@
-"""Translates expressions. What has only constant inputs is evaluated by Python."""
+"""Translates expressions. Python itself evaluates those whose inputs are all constants."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ class Expressions(ControlFlow, ABC):
         return self._by_python(node) if method is None else method(node)
 
     def _by_python(self, node: ast.expr) -> Value:
-        """F-strings, dicts and the like."""
+        """Have Python evaluate an expression that the translator has no rule for, such as an f-string or a dict."""
         if isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom | ast.Starred):
             raise Refusal(f"`{ast.unparse(node)}` is not supported in a kernel; use a plain expression or assignment")
         found = {name: self.lookup(name) for name in sorted(names_in(node)[0])}
@@ -129,7 +129,7 @@ class Expressions(ControlFlow, ABC):
         return values
 
     def unpack(self, value: Value) -> Sequence[Value]:
-        """The elements of something whose length is known at compile time."""
+        """Return the elements of something whose length is known at compile time."""
         if isinstance(value, tuple):
             return value
         if isinstance(value, Record):
@@ -203,7 +203,7 @@ class Expressions(ControlFlow, ABC):
         return run_python(operator.getitem, value, index)
 
     def choose(self, values: Sequence[Value], position: int | SSAValue) -> Value:
-        """`values[position]`, part by part."""
+        """Build `values[position]` for a run-time position, selecting each part of a compound value separately."""
         if not values:
             raise Refusal("an empty list cannot be indexed; give it elements")
         template = merging.join(self.builder, [merging.widen(values[0]), *values])
@@ -223,7 +223,7 @@ class Expressions(ControlFlow, ABC):
         return self.binary(type(node.op), self.evaluate(node.left), self.evaluate(node.right))
 
     def binary(self, kind: object, left: Value, right: Value) -> Value:
-        """`kind` is a class of `ast.operator`, "min" or "max"."""
+        """Apply a binary operator. `kind` is a class of `ast.operator`, "min" or "max"."""
         limits.check_operation(kind, *(it.known if isinstance(it, Scalar) else it for it in (left, right)))
         if isinstance(left, tuple) and isinstance(right, tuple) and kind is ast.Add:
             return self.make_tuple((*left, *right))
@@ -246,7 +246,7 @@ class Expressions(ControlFlow, ABC):
         return self.unary(kind, self.test(node.operand) if kind is ast.Not else self.evaluate(node.operand))
 
     def unary(self, kind: type[ast.unaryop], value: Value) -> Value:
-        """For `not`, the value is a condition already."""
+        """Apply a unary operator. For `not`, the caller has already made the value a condition."""
         if not is_constant(value):
             return scalars.unary(self.builder, kind, value)
         folded = run_python(_PYTHON_OPERATORS[kind], constant(value))
@@ -287,14 +287,14 @@ class Expressions(ControlFlow, ABC):
         return value is None or self.is_null(value)
 
     def is_null(self, value: Value) -> Value:
-        """Whether a run-time value stands for None."""
+        """Return whether a run-time value stands for None."""
         return False
 
     def _negated(self, value: Value) -> Value:
         return not constant(value) if is_constant(value) else scalars.unary(self.builder, ast.Not, value)
 
     def _logical(self, kind: type[ast.operator], *terms: Value) -> Value:
-        """All of the terms for `BitAnd`, any of them for `BitOr`."""
+        """Combine conditions: with `and` for `BitAnd`, and with `or` for `BitOr`."""
         decisive = kind is ast.BitOr
         if any(is_constant(term) and bool(constant(term)) is decisive for term in terms):
             return decisive
@@ -401,7 +401,7 @@ class Expressions(ControlFlow, ABC):
 
 
 def _can_fault(node: ast.expr) -> bool:
-    """Whether to skip the right side of an `and` or `or` once the left has decided.
+    """Tell whether the right side of an `and` or `or` can fault, and so must be skipped once the left has decided.
 
     The device evaluates both, which shows only if a call has effects. A stray read or a division by zero is harmless
     there but a fault in the simulator, and `i < n and x[i] > 0` is a right kernel.

@@ -41,7 +41,7 @@ def translate_kernel(
     pipeline: PipelineConfig | None = None,
     **kernel_settings: Any,
 ) -> ModuleOp:
-    """One `system.kernel`, after the vector functions that it calls.
+    """Return a module with one `system.kernel`, preceded by the vector functions that it calls.
 
     `frame_locals` are the decorating frame's names, and `constants` those of the tiling key and the datatypes.
     """
@@ -88,7 +88,7 @@ class _KernelMaker:
         return module
 
     def _translated(self) -> ProTranslator:
-        """Which cores run the body is known only once it is translated, so guess from its spelling, and correct."""
+        """Translate the body. Only that shows which cores run it, so guess from the source and retry if wrong."""
         withs = [node for node in statements_in(self.definition.node) if isinstance(node, ast.With)]
         guess = KernelKind.using({core for core in map(spelled_section, withs) if core is not None})
         if guess is not KernelKind.hybrid:

@@ -9,10 +9,10 @@ from pypto_ir.frontend.values import Refusal
 MAX_ELEMENTS = 1 << 16
 MAX_INTEGER_BITS = 1 << 12
 MAX_NESTING = 96
-"""Of loops and branches, counted after inlining."""
+"""The deepest nesting of loops and branches, counted after inlining."""
 MAX_INLINING = 32
 MAX_STEPS = 100_000
-"""Each statement and each element of a comprehension is a step, each time that it is translated."""
+"""The limit on translation steps. A statement or a comprehension's element is one, each time it is translated."""
 STEPS_OF_A_CALL = 5
 
 
@@ -22,7 +22,7 @@ def check_length(length: int) -> None:
 
 
 def check_nested_length(elements: Sequence[Any]) -> None:
-    """Lists that share their parts can double in size with each statement."""
+    """Limit the total length of nested lists. Lists that share their parts can double with each statement."""
     lists, length = [elements], 0
     for current in lists:
         check_length(length := length + len(current))

@@ -1,4 +1,4 @@
-"""Which names a function still reads after each loop, branch and section, so that only those are merged."""
+"""Finds the names that are live after each loop, branch and section, so that only those are merged."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _NONE: Names = frozenset()
 
 
 def names_in(*nodes: Any) -> tuple[set[str], set[str]]:
-    """The names that the nodes read, and those that they assign."""
+    """Return the names that the nodes read, and those that they assign."""
     read: set[str] = set()
     assigned: set[str] = set()
     pending = list(nodes)
@@ -34,14 +34,14 @@ def names_in(*nodes: Any) -> tuple[set[str], set[str]]:
 
 
 class _Exits(NamedTuple):
-    """What is live where a `break` and a `continue` arrive."""
+    """The names that are live at the targets of `break` and `continue`."""
 
     broken: Names = _NONE
     continued: Names = _NONE
 
 
 class Liveness:
-    """`section_of` says which kind of core runs a `with`, where its spelling tells."""
+    """The live names of one function. `section_of` gives the kind of core that runs a `with`, if its text shows it."""
 
     def __init__(self, body: Sequence[ast.stmt], section_of: Callable[[ast.With], Core | None]) -> None:
         self.after: dict[ast.stmt, Names] = {}

@@ -1,4 +1,4 @@
-"""How values merge where paths meet.
+"""Merges values where control-flow paths meet.
 
 `join` gives a template: a value in which a `Slot` marks each part that has to pass through the IR. `flatten` gives
 what one path passes for those slots, and `instantiate` fills them with the op's results or a block's arguments.
@@ -23,7 +23,7 @@ from pypto_ir.target import Core, DType
 class Slot:
     type: Attribute
     dtype: DType | None = None
-    """For a scalar."""
+    """The dtype, if the slot holds a scalar."""
 
     @property
     def description(self) -> str:
@@ -78,14 +78,14 @@ def holds_none(value: Value) -> bool:
 
 
 def widen(value: Value) -> Value:
-    """The template of a value that a loop may change."""
+    """Return the template of a value that a loop may change, with a slot for each part that can vary."""
     if (parts := _parts(value)) is not None:
         return _rebuilt(value, [widen(part) for part in parts])
     return _slot(value) or value
 
 
 def join(builder: Builder, values: Sequence[Value]) -> Value:
-    """The template that holds each of `values` at the builder's position. None gives way to any other value."""
+    """Return a template that can hold each of `values` at the builder's position. None merges with any value."""
     if any(type(value) is PerCore for value in values):
         cube, vector = (join(builder, [on_core(value, core) for value in values]) for core in Core)
         return PerCore(cube, vector)
@@ -126,7 +126,7 @@ def _part(value: Value, place: int) -> Value:
 
 
 def pairs(template: Value, value: Value) -> Iterator[tuple[Slot, Value]]:
-    """Each slot of a template, with the part of `value` that belongs in it."""
+    """Yield each slot of a template, with the part of `value` that belongs in it."""
     if isinstance(template, Slot):
         yield template, value
     elif isinstance(template, PerCore):

@@ -1,4 +1,4 @@
-"""The mutex ids of groups, once the whole kernel is known: choosing those left to "auto", and checking the rest."""
+"""Chooses the mutex ids of groups that say "auto", and checks the others, once the whole kernel is known."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,13 +18,13 @@ from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import Space
 
 UNDECIDED = (-1,)
-"""What a slot's ids are until `choose_mutex_ids` has run."""
+"""The placeholder for a slot's ids until `choose_mutex_ids` has run."""
 
 _Slot = tuple[Space, range] | tuple[Operation, int]
 
 
 def _slots(group: MakeGroupOp) -> Iterator[tuple[_Slot, tuple[int, ...]]]:
-    """Each slot's bytes, with its ids. One that has no address yet overlaps nothing."""
+    """Yield each slot's bytes and its ids. A slot with no address gets a key that overlaps nothing."""
     spec = tile_spec(group.result)
     for place, ids in enumerate(group.mutex_ids):
         start = None if group.addrs is None else group.addrs[place]
@@ -39,7 +39,7 @@ def _overlap_in_part(slot: _Slot, other: _Slot) -> bool:
 
 
 def choose_mutex_ids(kernel: KernelOp, automatic: set[Operation]) -> None:
-    """Slots over the same bytes share ids. Any other takes the least used id, since sharing one only serialises."""
+    """Choose the "auto" ids. Slots over the same bytes share ids, and any other takes the least used id."""
     groups = [op for op in kernel.walk() if isinstance(op, MakeGroupOp)]
     chosen = {slot: ids for group in groups if group not in automatic for slot, ids in _slots(group)}
     uses = Counter(each for group in groups for ids in group.mutex_ids for each in ids)
@@ -59,7 +59,7 @@ def choose_mutex_ids(kernel: KernelOp, automatic: set[Operation]) -> None:
 
 
 def check_mutex_counts(kernel: Operation) -> None:
-    """The device's compiler merges a tile's mutex ids one by one, so each path has to bring as many."""
+    """Refuse a tile whose number of mutex ids depends on the path, which the device's compiler cannot merge."""
     counts: dict[Operation, int] = {
         op: len(op.mutex_ids[0]) for op in kernel.walk() if isinstance(op, MakeGroupOp) and op.mutex_ids
     }

@@ -81,7 +81,7 @@ def ir_type(dtype: DType) -> Attribute:
 
 
 def promote(left: DType, right: DType) -> DType:
-    """The wider type of one category, and the left one on a tie; FP32 across categories."""
+    """Return the common type: the wider of two integers or two floats, the left on a tie, and FP32 for a mix."""
     left, right = INT64 if left is BOOL else left, INT64 if right is BOOL else right
     if is_float(left) != is_float(right):
         return FP32
@@ -89,7 +89,7 @@ def promote(left: DType, right: DType) -> DType:
 
 
 def wrap_result(ssa: SSAValue) -> Value:
-    """An op's result as a value of the language."""
+    """Wrap an op's result as a front-end value."""
     kind = ssa.type
     if isinstance(kind, IndexType):
         return Scalar(ssa, INT64)
@@ -111,7 +111,7 @@ def from_index(index: Index) -> Value:
 
 
 def to_operand(builder: Builder, value: Value) -> SSAValue:
-    """A scalar as an instruction takes it: an `index` or a float."""
+    """Return a scalar as an instruction's operand: an `index` or a float."""
     dtype = dtype_of(value)
     return convert(builder, value, INT64 if dtype is BOOL else dtype).ssa
 
@@ -176,7 +176,7 @@ def convert(builder: Builder, value: Value, dtype: DType) -> Scalar:
 
 
 def binary(builder: Builder, operator: object, left: Value, right: Value) -> Scalar:
-    """`operator` is a class of `ast.operator`, "min" or "max"."""
+    """Emit a binary op on scalars. `operator` is a class of `ast.operator`, "min" or "max"."""
     dtypes = dtype_of(left), dtype_of(right)
     if dtypes == (BOOL, BOOL) and operator in (ast.BitAnd, ast.BitOr, ast.BitXor):
         operands = (convert(builder, side, BOOL).ssa for side in (left, right))

@@ -17,16 +17,16 @@ from pypto_ir.target import DType, Layout
 
 class ShapePolicy(Enum):
     DYNAMIC = "DYNAMIC"
-    """Known only when the kernel runs."""
+    """The size is known only when the kernel runs."""
     STATIC = "STATIC"
-    """Taken from the argument; each size gets its own compiled variant."""
+    """The size is taken from the argument, and each size gets its own compiled variant."""
 
     def __repr__(self) -> str:
         return self.name
 
 
 class Direction(Enum):
-    """Profiling metadata on the device. It changes nothing."""
+    """Marks a tensor as an input or output for the device's profiler. It changes nothing here."""
 
     Input = "Input"
     Output = "Output"
@@ -63,7 +63,7 @@ class Tensor:
         return cls(*given)
 
     def __or__(self, other: None) -> Tensor:
-        """Any tensor argument may be None, so saying so changes nothing."""
+        """Accept `Tensor | None`. It changes nothing, since any tensor argument may be None."""
         return self if other is None else NotImplemented
 
     __ror__ = __or__
@@ -115,7 +115,7 @@ def is_integer(value: object) -> bool:
 
 
 def is_index(value: Any) -> bool:
-    """Having `__index__` is not enough: so do every array and the class `int`."""
+    """Tell whether a value converts to an index. Having `__index__` is not enough: arrays and `int` itself do."""
     try:
         operator.index(value)
     except TypeError:
@@ -139,9 +139,9 @@ def _dimension(size: Any) -> Dimension:
 class TilingField(NamedTuple):
     name: str
     dtype: DType
-    """INT64, FP32 or BOOL."""
+    """The field's dtype: INT64, FP32 or BOOL."""
     length: int | None
-    """None for a scalar."""
+    """The length of an array field, or None for a scalar."""
 
 
 @dataclass(frozen=True)

@@ -22,14 +22,14 @@ _SECTION_SPELLINGS = {f"section_{core}": core for core in Core}
 
 
 def spelled_section(node: ast.With) -> Core | None:
-    """The section that a `with` opens, if it is written in the usual way."""
+    """Return the kind of core whose section a `with` opens, if it is written in the usual way."""
     opened = node.items[0].context_expr
     callee = opened.func if isinstance(opened, ast.Call) else None
     return _SECTION_SPELLINGS.get(getattr(callee, "attr", None) or getattr(callee, "id", ""))
 
 
 def is_counted(node: ast.AST) -> bool:
-    """Whether a statement is a `for` over `pl.range`, written in the usual way."""
+    """Return whether a statement is a `for` over `pl.range`, written in the usual way."""
     return isinstance(node, ast.For) and getattr(getattr(node.iter, "func", None), "attr", "") == "range"
 
 
@@ -38,7 +38,7 @@ def _is_none(node: ast.AST | None) -> bool:
 
 
 def none_tested(node: ast.AST) -> str | None:
-    """The `x` of `x is None`, `x == None` or their opposites."""
+    """Return the name `x` in `x is None`, `x == None` or their negations, and otherwise None."""
     if not isinstance(node, ast.Compare) or len(node.ops) > 1 or not _is_none(node.comparators[0]):
         return None
     is_equality = isinstance(node.ops[0], ast.Is | ast.IsNot | ast.Eq | ast.NotEq)
@@ -59,13 +59,13 @@ class Definition:
 
     @cached_property
     def optional_names(self) -> set[str]:
-        """Those that the function sets to None, and tests for it."""
+        """Return the names that the function sets to None, and also compares with None."""
         seeded = names_in([node for node in statements_in(self.node) if _is_none(getattr(node, "value", None))])[1]
         return seeded and seeded.intersection(map(none_tested, ast.walk(self.node)))
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether it has only statements that are always inlined, even in a call on constants."""
+        """Return whether it has only statements that are always inlined, even in a call on constants."""
         kinds = ast.Expr | ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.If | ast.With | ast.Pass
         return all(isinstance(node, kinds) or is_counted(node) for node in statements_in(self.node)[1:])
 
@@ -75,7 +75,7 @@ class Definition:
 
 
 def statements_in(node: ast.AST) -> list[ast.AST]:
-    """Every statement under a node. Faster than `ast.walk`, which also visits expressions."""
+    """List every statement under a node. This is faster than `ast.walk`, which also visits expressions."""
     found = [node]
     for current in found:
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
@@ -85,7 +85,7 @@ def statements_in(node: ast.AST) -> list[ast.AST]:
 
 @lru_cache(maxsize=32)
 def _definitions(file: str, text: str) -> dict[tuple[str, int], Definition]:
-    """By name and first line, which for a decorated function is its first decorator's."""
+    """Return a file's functions by name and first line, which for a decorated function is its first decorator's."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python has already shown them, when it compiled the file
         tree = ast.parse(text.removeprefix("\ufeff"), file)
@@ -114,5 +114,5 @@ def definition_of(function: FunctionType) -> Definition:
 
 
 def outer_scopes(function: FunctionType) -> list[Mapping[str, Any]]:
-    """The function's closure, its module's live globals, and Python's built-ins."""
+    """Return the function's closure, its module's live globals, and Python's built-ins."""
     return [closure_of(function), function.__globals__, vars(builtins)]

@@ -1,4 +1,4 @@
-"""What Python made a function from: its closure, and its text even if the file has been edited since."""
+"""Finds a function's closure and its source text, even if the file has been edited since it was imported."""
 
 import __future__
 
@@ -17,11 +17,11 @@ from typing import Any
 from pypto_ir.frontend.values import Refusal
 
 _TRUSTED_UNTIL = time.time()
-"""A file that was written later is checked against the function's code."""
+"""The time of our import. A file that was written later is checked against the function's bytecode."""
 _versions: dict[str, list[Any]] = {}
 """The entries that `linecache` has held for each file, oldest first."""
 _SHARED_NAMES = ("<string>", "<stdin>")
-"""Unrelated pieces of code have these for their file."""
+"""The file names that unrelated pieces of code share."""
 
 
 def keep_source(function: FunctionType) -> None:
@@ -55,7 +55,7 @@ def source_text(function: FunctionType) -> str:
 
 
 def _typed_text(function: FunctionType) -> str:
-    """The text of code that came from no file, where other code may have had the same name."""
+    """Return the source of a function that came from no file, where other code may have the same file name."""
     code, file = function.__code__, function.__code__.co_filename
     texts = ["".join(entry[2]) for entry in _versions.get(file, ())]
     with suppress(OSError, TypeError, IndexError):  # Python 3.13 keeps what its prompts and `-c` read
@@ -85,7 +85,7 @@ def missing_source(code: CodeType) -> Refusal:
 
 
 def _compiles_to(text: str, code: CodeType) -> bool:
-    """A prompt compiles the statements of a pasted block one by one, which gives other code than a file does."""
+    """Tell whether `text` compiles to `code`, as a file or, as at a prompt, one statement at a time."""
     flags = code.co_flags & __future__.annotations.compiler_flag
     return any(code in _compiled(text, flags, apart) for apart in (False, True))
 

@@ -1,4 +1,4 @@
-"""The names around a kernel's definition, which the kernel and all that it calls see with one value."""
+"""Tracks the names around a kernel's definition, so that the kernel and its helpers see one value for each."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pypto_ir.frontend.source_text import closure_of
 _PLAIN = (int, float, bool, str, bytes)
 _MISSING = object()
 _defined_by: dict[tuple[str, str], WeakSet[Surroundings]] = {}
-"""By the file and the name of the code that defines the kernels."""
+"""The surroundings of earlier kernels, by the file and the name of the code that defines them."""
 
 
 def is_same(first: object, second: object) -> bool:
@@ -41,12 +41,12 @@ class Surroundings(Mapping[str, Any]):
         self.at_definition = (dict(frame.f_locals) if frame else {}) | closure_of(function)
         is_module = frame is not None and frame.f_locals is function.__globals__
         self._locals = {} if is_module else self.at_definition
-        """Where the frame is a function's, only the closure follows its changes."""
+        """The defining function's locals at the definition. Later changes show only through the closure."""
         self._kept: dict[str, Any] = {}
         self._followed: set[str] = set()
         """The rebound names whose new value a translation has used."""
         self.rebound: set[str] = set()
-        """Those of them that the current translation has read."""
+        """The rebound names that the current translation has read."""
         if frame is not None:
             siblings = _defined_by.setdefault((frame.f_code.co_filename, frame.f_code.co_qualname), WeakSet())
             for earlier in siblings:

@@ -49,11 +49,11 @@ _UNSUPPORTED: dict[type[ast.stmt], str] = {
 
 
 class UnexpectedSection(Exception):
-    """The kernel has a section for a kind of core that the translation did not allow for."""
+    """Raised when the kernel has a section for a kind of core that the translation did not allow for."""
 
 
 class Translator(Expressions):
-    """The Python subset. A language subclasses it to give meaning to its own names and types."""
+    """Translates the Python subset. A language subclasses it to give meaning to its own names and types."""
 
     DROPS_DEAD_NAMES: ClassVar[bool] = True
     current_call: Call
@@ -131,7 +131,7 @@ class Translator(Expressions):
         return usable(result, f"what `{function.__name__}` returns")
 
     def _foresee(self, body: Sequence[ast.stmt], function: FunctionType, times: int = 1) -> None:
-        """Refuse at once a body of `function` that is sure to pass a limit."""
+        """Refuse a body of `function` before translating it, if it is certain to exceed a limit."""
         if self.steps + (least := times * self._least_steps.of_body(body, function, self.core)) > limits.MAX_STEPS:
             self.spend(least)
 
@@ -195,7 +195,7 @@ class Translator(Expressions):
         raise Refusal(f"the wrapper `{wrapper_name(wrapper)}` is not written in Python; remove its decorator")
 
     def _call_on_constants(self, function: FunctionType, call: Call) -> Value:
-        """The function may be plain Python that computes a constant, with statements that a kernel does not have."""
+        """Call a function on constants. It is inlined if possible, and otherwise run as plain Python."""
         # A dotted name is most likely a library's, and an inlined `while` could not give a constant.
         if isinstance(call.node.func, ast.Attribute) or _has_while(function):
             with suppress(Refusal):
@@ -423,14 +423,14 @@ class Translator(Expressions):
 
 
 def _is_users_callable(callee: object) -> bool:
-    """An object with a `__call__` in Python."""
+    """Tell whether `callee` is a user's object with a `__call__` written in Python."""
     method = type(callee).__call__
     is_python = isinstance(method, FunctionType) and not method.__module__.startswith("pypto_ir.")
     return is_python and not isinstance(callee, type)
 
 
 def _is_wrapper(callee: Any) -> bool:
-    """What a decorator has put around a Python function."""
+    """Tell whether `callee` is a wrapper that a decorator has put around a Python function."""
     is_marked = not isinstance(callee, type) and hasattr(callee, "__wrapped__")
     return is_marked and isinstance(inspect.unwrap(callee), FunctionType)
 

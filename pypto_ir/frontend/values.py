@@ -22,7 +22,7 @@ Value = Any
 
 
 class Refusal(Exception):
-    """The kernel is wrong. The message reads "cause; fix"; the translator adds the place."""
+    """Raised for a wrong kernel. The message reads "cause; fix", and the translator adds the source location."""
 
 
 class Unbound(Enum):
@@ -44,7 +44,7 @@ class Scalar:
 
 @dataclass(frozen=True, slots=True)
 class Compound:
-    """Values that travel together. Two of one class and `form` merge part by part."""
+    """A value made of several parts. Two of the same class and `form` merge part by part."""
 
     form: Any
     parts: tuple[Value, ...]
@@ -79,13 +79,13 @@ class TileTable(tuple[Value, ...]):
 
 
 class Range(Compound):
-    """`parts` are the start, the stop and the step."""
+    """The range of a `for` loop. `parts` are the start, the stop and the step."""
 
     NOUN = "range"
 
 
 def range_bounds(given: Sequence[Value]) -> tuple[Value, ...]:
-    """The start, the stop and the step, from the arguments of a call like `range`."""
+    """Return the start, the stop and the step, from the arguments of a call like `range`."""
     if not 1 <= len(given) <= 3:
         raise Refusal(f"there are {len(given)} arguments; pass (stop), (start, stop) or (start, stop, step)")
     return (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
@@ -139,7 +139,7 @@ class Intrinsic:
 
 @dataclass(frozen=True)
 class Section:
-    """What `with` takes."""
+    """The value of `pl.section_cube()` or `pl.section_vector()`, for a `with` statement."""
 
     core: Core
 
@@ -148,7 +148,7 @@ _PLAIN: frozenset[type] = frozenset({int, float, bool, str, type(None), Intrinsi
 
 
 def from_python(value: object) -> Value:
-    """Lists become tuples, and NumPy's numbers Python's."""
+    """Convert a Python object to a front-end value: lists become tuples, and NumPy's numbers Python's."""
     kind = type(value)
     if kind in _PLAIN or isinstance(value, Enum):
         return value
@@ -176,7 +176,7 @@ def is_constant(value: Value) -> bool:
 
 
 def constant(value: Value, what: str = "this value") -> Any:
-    """The Python object that a value is at compile time."""
+    """Return the Python object that a value is at compile time."""
     if not is_constant(value):
         raise Refusal(
             f"{what} must be known at compile time, but is {describe(value)}; "
@@ -188,7 +188,7 @@ def constant(value: Value, what: str = "this value") -> Any:
 
 
 def describe(value: Value) -> str:
-    """A noun phrase for messages."""
+    """Describe a value as a noun phrase, for messages."""
     if isinstance(value, Scalar):
         return f"a run-time {value.dtype} scalar"
     if isinstance(value, SSAValue):

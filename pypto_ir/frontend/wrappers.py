@@ -1,4 +1,4 @@
-"""What users' decorators put around a function, as `functools.wraps` records it."""
+"""Inspects the wrappers that users' decorators put around a function, as `functools.wraps` records them."""
 
 import inspect
 from collections.abc import Callable
@@ -12,13 +12,13 @@ _CACHED = type(cache(len))
 
 
 def is_transparent(wrapper: Any) -> bool:
-    """Whether calling what it wraps gives the same: as for a cache, NumPy's dispatcher and our own decorators."""
+    """Tell whether a wrapper can be skipped, as a cache, NumPy's dispatcher and our own decorators can."""
     module = wrapper.__globals__.get("__name__") if isinstance(wrapper, FunctionType) else type(wrapper).__module__
     return isinstance(wrapper, _CACHED | staticmethod) or str(module).partition(".")[0] in ("pypto_ir", "numpy")
 
 
 def wrapper_name(wrapper: Any) -> str:
-    """Its `__name__` is that of the function inside."""
+    """Return the wrapper's own name. Its `__name__` is that of the function inside."""
     if isinstance(wrapper, FunctionType):
         return wrapper.__code__.co_qualname.replace(".<locals>", "")
     return type(wrapper).__qualname__.replace(".<locals>", "")

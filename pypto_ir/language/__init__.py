@@ -53,7 +53,7 @@ __all__ = [
 
 
 def inline(function: _Function) -> _Function:
-    """Changes nothing: every function that a kernel calls is inlined."""
+    """Return the function unchanged, since every function that a kernel calls is inlined."""
     return function
 
 

@@ -1,4 +1,4 @@
-"""Reading a kernel's parameter annotations, which may be objects or strings."""
+"""Reads a kernel's parameter annotations, which may be objects or strings."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def definition_line(function: Callable[..., Any]) -> SourceLocation:
 
 
 def has_kernel_annotation(function: Callable[..., Any], names: Mapping[str, Any]) -> bool:
-    """Whether some parameter is a tensor, a pointer or a typed scalar."""
+    """Return whether some parameter is a tensor, a pointer or a typed scalar."""
     for parameter in inspect.signature(function).parameters.values():
         try:
             annotation = _evaluate(parameter.annotation, function, names)
@@ -41,7 +41,7 @@ def has_kernel_annotation(function: Callable[..., Any], names: Mapping[str, Any]
 
 
 def read_annotations(function: Callable[..., Any], names: Mapping[str, Any]) -> dict[str, Annotation]:
-    """Each parameter's annotation, with `names` in scope before the function's globals."""
+    """Return each parameter's annotation, evaluated with `names` in scope before the function's globals."""
     annotations: dict[str, Annotation] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         try:

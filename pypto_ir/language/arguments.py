@@ -1,4 +1,4 @@
-"""Checking a launch's arguments against the kernel's parameters."""
+"""Checks a launch's arguments against the kernel's parameters."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ _HOST_DTYPES = {
 
 
 def bind(annotations: Mapping[str, Annotation], values: Sequence[Any]) -> tuple[list[Argument], tuple[Shape, ...]]:
-    """The IR's arguments, and the shape that each tensor parameter is compiled for."""
+    """Check a launch's values. Return the IR's arguments, and the shape that each tensor is compiled for."""
     arguments: list[Argument] = []
     shapes: list[Shape] = []
     for (name, annotation), value in zip(annotations.items(), values, strict=True):
@@ -61,7 +61,7 @@ def bind(annotations: Mapping[str, Annotation], values: Sequence[Any]) -> tuple[
 
 
 def bind_program(program: EntryOp, values: Mapping[str, Any], location: SourceLocation) -> list[Any]:
-    """The simulator's arguments for a kernel that exists only as IR, from values by name. Errors are at `location`."""
+    """Return the simulator's arguments for a kernel given as IR, from values by name. Errors point at `location`."""
     try:
         return simulator_arguments(checked_arguments(program, values))
     except MisuseError as error:
@@ -99,7 +99,7 @@ def _typed(name: str, kind: Attribute, value: Any) -> Argument:
 
 
 def specialised_shape(name: str, annotation: Tensor, actual: Sequence[int] | None) -> Shape:
-    """The annotated shape with its STATIC dimensions taken from the argument, and None for the DYNAMIC ones."""
+    """Return the annotated shape with its STATIC dimensions taken from the argument, and None for the DYNAMIC ones."""
     declared = annotation.shape
     if actual is None:
         if STATIC in declared or ... in declared:
@@ -186,7 +186,7 @@ def _wrong_scalar(name: str, dtype: DType, value: Any, wanted: str) -> KernelTyp
 
 
 def _field(name: str, dtype: DType, value: Any) -> Number:
-    """Unlike a parameter, a member of a C struct converts an int to float, and a 0-d tensor to its number."""
+    """Convert a tiling field. Unlike a parameter, it takes an int for a float, and a 0-d tensor for a number."""
     if getattr(value, "shape", None) == ():
         value = value.item()
     return _as_fp32(name, value) if dtype is DType.FP32 and isinstance(value, int) else _scalar(name, dtype, value)

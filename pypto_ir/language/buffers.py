@@ -23,14 +23,14 @@ class HostBuffer:
     """The array or tensor, which must outlive every view of its bytes."""
     address: int
     nbytes: int
-    """From the first element to the end of the last, gaps included."""
+    """The bytes from the first element to the end of the last, gaps included."""
     shape: tuple[int, ...]
     dtype: str
-    """As NumPy and torch both spell it: "float16", "bfloat16"."""
+    """The dtype's name, as NumPy and torch both spell it, such as "float16"."""
     contiguous: bool
     writable: bool = True
     after_launch: Callable[[], None] | None = None
-    """For a tensor whose elements the device stores in another order."""
+    """Copies the results back after a launch, for a tensor that the device stores in another order."""
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -38,14 +38,14 @@ class HostBuffer:
 
     @property
     def itemsize(self) -> int | None:
-        """None if the elements are held as packed bytes."""
+        """Return the bytes of one element, or None if the elements are held as packed bytes."""
         return None if self.after_launch else getattr(self.owner, "itemsize", None)
 
     def bytes(self) -> NDArray[np.uint8]:
         return np.asarray(self) if self.nbytes else np.empty(0, np.uint8)
 
     def allocated_bytes(self) -> int:
-        """From its address to the end of the allocation that it views."""
+        """Return the bytes from the buffer's address to the end of the allocation that it views."""
         if isinstance(root := self.owner, np.ndarray):
             while isinstance(root.base, np.ndarray):
                 root = root.base
@@ -120,7 +120,7 @@ def _span(name: str, shape: Sequence[int], strides: Sequence[int], itemsize: int
 
 
 def overlapping(values: Sequence[Any]) -> tuple[tuple[int, ...], ...]:
-    """The positions of the buffers among `values` that share memory, directly or through another, in groups."""
+    """Group the positions of the buffers among `values` that share memory, directly or through another."""
     spans = sorted(
         (value.address, value.address + value.nbytes, position)
         for position, value in enumerate(values)

@@ -8,17 +8,17 @@ from pypto_ir.target import Core, KernelKind, Target
 
 
 class CoreLimit(NamedTuple):
-    """None where there is no limit."""
+    """The most cube and vector cores that a launch may use. None means no limit."""
 
     cube: int | None = None
     vector: int | None = None
 
     def over(self, other: "CoreLimit") -> "CoreLimit":
-        """With `other`'s limit for each kind of core that has none here."""
+        """Return this limit, with `other`'s for each kind of core that it leaves open."""
         return CoreLimit(self.cube or other.cube, self.vector or other.vector)
 
     def blocks(self, block_dim: int, kind: KernelKind, target: Target) -> int:
-        """How many of the blocks that a launch asks for fit."""
+        """Return how many of the blocks that a launch asks for fit."""
         if self.cube and Core.cube in kind.cores:
             block_dim = min(block_dim, self.cube)
         if self.vector and Core.vector in kind.cores:
@@ -35,7 +35,7 @@ _sources: list[Callable[[object], CoreLimit]] = []
 
 
 def take_limits_from(source: Callable[[object], CoreLimit]) -> None:
-    """`source` gives the limit of a launch's stream, which may be None. Streams belong to the host's framework."""
+    """Register the function that gives the limit for a launch's stream, which may be None."""
     _sources[:] = [source]
 
 

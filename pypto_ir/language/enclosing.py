@@ -1,4 +1,4 @@
-"""What a decorated function sees around its definition: the names of its frame and of its closure."""
+"""Finds the names that a decorated function sees around its definition, in its frame and its closure."""
 
 import inspect
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from pypto_ir.frontend.source_text import closure_of
 
 
 def refuse_hidden_kernel(wrapper: FunctionType, is_kernel: Callable[[FunctionType], bool]) -> None:
-    """Otherwise a decorator's `*args` wrapper would fail later, for a reason that does not name it."""
+    """Refuse a decorator's `*args` wrapper around a kernel, which would fail later with an obscure error."""
     if wrapper.__code__.co_flags & inspect.CO_VARARGS:
         for held in closure_of(wrapper).values():
             if isinstance(held, FunctionType) and is_kernel(held):
@@ -20,13 +20,13 @@ def refuse_hidden_kernel(wrapper: FunctionType, is_kernel: Callable[[FunctionTyp
 
 
 def defining_frame(function: FunctionType) -> FrameType | None:
-    """The running frame that holds the function's `def`, or else the caller's if it is of the same module."""
+    """Return the running frame that holds the function's `def`, or else the caller's if it is in the same module."""
     frames = script_frames()
     holders = (frame for frame in frames if any(constant is function.__code__ for constant in frame.f_code.co_consts))
     return next(holders, frames[0] if frames[0].f_globals is function.__globals__ else None)
 
 
 def enclosing_names(function: FunctionType) -> dict[str, Any]:
-    """The names around a function's definition, as they are now."""
+    """Return the names around a function's definition, as they are now."""
     frame = defining_frame(function)
     return (dict(frame.f_locals) if frame else {}) | closure_of(function)

@@ -42,12 +42,12 @@ _UPSTREAM_ARCHITECTURES = {"a5": "ascend950", "a2": "a2a3", "a3": "a2a3"}
 
 
 class RefusedKernelError(KernelError, TypeError, ValueError, RuntimeError):
-    """A launch could not compile its kernel. The device raises one of these built-in types, by cause and by version."""
+    """Raised when a launch cannot compile its kernel. It is also each built-in error that the device may raise."""
 
 
 @contextmanager
 def compiling_for_launch(kernel: str, block_dim: int) -> Iterator[None]:
-    """A refusal inside becomes a `RefusedKernelError`, and is reported as a launch."""
+    """Turn a refusal in the `with` block into a `RefusedKernelError`, and record it as a launch."""
     from pypto_ir.sim.report import recording_refusal
 
     with recording_refusal(kernel, block_dim):
@@ -62,7 +62,7 @@ def compiling_for_launch(kernel: str, block_dim: int) -> Iterator[None]:
 @dataclass(frozen=True)
 class JitOptions:
     arch: str | None = None
-    """None follows the `arch` option."""
+    """The target to compile for. None follows the `arch` option."""
     auto_mutex: bool = True
     auto_sync: bool = False
     """Add the synchronisation that is missing, as `--sync=complete` does."""
@@ -98,7 +98,7 @@ class Kernel:
     def __init__(self, function: FunctionType, options: JitOptions, surroundings: Surroundings) -> None:
         update_wrapper(self, function, updated=())
         self.name = options.name or function.__name__
-        """What the IR and the reports call it."""
+        """The kernel's name in the IR and in reports."""
         self._function, self._options, self._surroundings = function, options, surroundings
         self._signature = inspect.signature(function)
         self._specialisation = Specialisation(
@@ -112,7 +112,7 @@ class Kernel:
         return f"<kernel {self.name} at {definition_line(self._function)}>"
 
     def __reduce__(self) -> str:
-        """By name, as a function is, so that a model that holds a kernel can be copied and pickled."""
+        """Pickle by name, as a function does, so that a model that holds a kernel can be copied and pickled."""
         return str(self._function.__qualname__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> LaunchReport:
@@ -131,7 +131,7 @@ class Kernel:
         return partial(self._launch, stream, int(block_dim), self._specialisation.select(choices))
 
     def to_ir(self, *choices: Mapping[str, Any], shapes: Mapping[str, Sequence[int]] | None = None) -> ModuleOp:
-        """A new module with this kernel, before any pass, under the current options.
+        """Return a new module with this kernel, before any pass, under the current options.
 
         `choices` are the tiling key and datatype dicts of a launch. `shapes` gives, by name, the whole shape of each
         tensor that has STATIC dimensions.
@@ -158,7 +158,7 @@ class Kernel:
         return self._translate(_Specialised(constants, sizes, ()), current_settings())
 
     def launched_ir(self) -> list[ModuleOp]:
-        """As `to_ir`, for each specialisation that has been launched so far."""
+        """Return the IR, as `to_ir` does, of each specialisation that has been launched so far."""
         launched = dict.fromkeys(specialised for specialised, _, _ in self._variants)
         return [self._translate(specialised, current_settings()) for specialised in launched]
 
@@ -168,11 +168,11 @@ class Kernel:
 
     @property
     def constant_names(self) -> list[str]:
-        """Those of its tiling key's fields and its datatypes."""
+        """Return the names of the kernel's tiling-key fields and datatypes."""
         return self._specialisation.names
 
     def sample_specialisations(self) -> Iterator[tuple[Sequence[Mapping[str, Any]], dict[str, list[int]]]]:
-        """Arguments for `to_ir`, where no launch gives them: some keys, FP16 or FP32, and STATIC sizes of 128."""
+        """Yield sample arguments for `to_ir`: some tiling keys, FP16 or FP32, and STATIC sizes of 128."""
         for choices in self._specialisation.samples():
             annotations = self._read(self._specialisation.select(choices))
             tensors = {name: kind for name, kind in annotations.items() if isinstance(kind, Tensor)}
@@ -276,7 +276,7 @@ def record_kernels() -> Iterator[list[Kernel]]:
 
 
 def note_defined(kernel: Any) -> None:
-    """Tell the recorders of a `Kernel`, or of a function of the value-style language, which also has its IR."""
+    """Tell each active `record_kernels` of a new `Kernel` or value-style function."""
     for recorder in _recorders.get():
         recorder.append(kernel)
 

@@ -11,12 +11,12 @@ from pypto_ir.frontend.pro.registry import known_names
 from pypto_ir.frontend.values import Intrinsic
 
 _INTERNAL_MODULES = ("system.kernel", "system.ranks", "vf.registers")
-"""Their enums describe the IR, and are no part of the language."""
+"""The modules whose enums describe the IR, and so are not exported by `pl`."""
 
 
 @cache
 def declared_names(prefix: str) -> dict[str, object]:
-    """The ops whose spelling is `prefix` and one more word; without a prefix, also the dialects' enums."""
+    """Return the ops whose spelling is `prefix` and one more word. With no prefix, add the dialects' enums."""
     words = [name.removeprefix(prefix) for name in known_names() if name.startswith(prefix)]
     found: dict[str, object] = {word: Intrinsic(prefix + word) for word in words if "." not in word}
     if not prefix:

@@ -114,7 +114,7 @@ class _Datatypes:
 
 
 class Specialisation:
-    """What `jit(tiling_key=, datatype=)` declared."""
+    """The tiling key and the datatypes that `jit(tiling_key=, datatype=)` declared."""
 
     def __init__(self, kernel: str, parameters: Collection[str], tiling_key: Any, datatype: Any) -> None:
         self._kernel = kernel
@@ -133,15 +133,15 @@ class Specialisation:
 
     @property
     def needs(self) -> str:
-        """The dictionaries that a launch must give, in words; empty if none."""
+        """Describe the dictionaries that a launch must give, or return "" if it needs none."""
         return " and ".join(f"a {part.TITLE} dict" for part in self._parts)
 
     def samples(self) -> Iterator[tuple[dict[str, Any], ...]]:
-        """Some legal choices."""
+        """Yield some legal choices of tiling key and datatypes."""
         return product(*(islice(part.samples(), _MAX_SAMPLES) for part in self._parts))
 
     def select(self, choices: Sequence[Any]) -> Constants:
-        """The constants for what follows `block_dim` in a launch."""
+        """Return the constants that the dictionaries after `block_dim` in a launch select."""
         given = [choice for choice in choices if choice is not None]
         if len(given) != len(self._parts) or not all(isinstance(choice, Mapping) for choice in given):
             form = ", ".join(["None", "block_dim", *(part.example() for part in self._parts)])

@@ -1,4 +1,4 @@
-"""One compiled form of a kernel, and running it on host memory."""
+"""Compiles one specialisation of a kernel, and launches it on host memory."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Variant:
                     argument.after_launch()
 
     def _stride_doubt(self, position: int, buffer: HostBuffer) -> str | None:
-        """The device gets only an address, which is right only for a kernel that brings its own strides."""
+        """Return a warning for an argument that is not contiguous, or refuse it if the kernel sets no strides."""
         if buffer.contiguous:
             return None
         name = self._names[position]
@@ -68,7 +68,7 @@ class Variant:
         return f"{cause}; unless the kernel sets matching strides, pass {copy}"
 
     def _width_doubt(self, position: int, buffer: HostBuffer) -> str | None:
-        """Some element types take the bytes of any dtype, as on the device. A slip would give wrong numbers."""
+        """Return a warning if the argument's elements have another width than the tensor's, as the device allows."""
         tensor = self._tensors[position]
         if tensor is not None and tensor.dtype.width >= 8 and buffer.itemsize not in (None, tensor.dtype.width // 8):
             cause = (

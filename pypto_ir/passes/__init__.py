@@ -25,14 +25,14 @@ _NAMES = (
 
 
 def load_class(name: str) -> type[ModulePass]:
-    """The pass `split-sections` is the class `SplitSectionsPass` of the module `split_sections`."""
+    """Import a pass by name: `split-sections` is the class `SplitSectionsPass` of the module `split_sections`."""
     module = import_module(f"{__name__}.{name.replace('-', '_')}")
     kind: type[ModulePass] = getattr(module, f"{name.title().replace('-', '')}Pass")
     return kind
 
 
 def get_all_passes() -> dict[str, Callable[[], type[ModulePass]]]:
-    """A loader for each pass, as `xDSLOptMain.register_pass` takes them."""
+    """Return a loader for each pass, as `xDSLOptMain.register_pass` takes them."""
     return {name: partial(load_class, name) for name in _NAMES}
 
 

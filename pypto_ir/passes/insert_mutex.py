@@ -47,7 +47,7 @@ class _Lock(NamedTuple):
 
 
 class _SlotIds:
-    """The id lists of the slots that a tile may be."""
+    """Finds the mutex ids of the slots that a tile may be."""
 
     def __init__(self, core: CoreOp) -> None:
         self._origins = Origins(core)
@@ -87,7 +87,7 @@ class _SlotIds:
 
 
 def _locked_tiles(op: Instruction) -> list[SSAValue]:
-    """Its positional tiles, but for an Acc tile that the phase handshake guards."""
+    """Return an instruction's positional tiles, except an Acc tile that the phase handshake guards."""
     values: list[SSAValue] = []
     for param in op.PARAMS:
         if (

@@ -25,7 +25,7 @@ class LowerKernelPass(ModulePass):
         self.stages()
 
     def stages(self) -> list[ModulePass]:
-        """The passes in order. Each reads a kernel's settings from the IR, and leaves alone what it has done."""
+        """Return the passes in order. Each reads a kernel's settings from the IR, and leaves its own output alone."""
         stages = [*stages_to_final_ids(), VerifySyncPass(inserted_only=True), ConvertToInterpPass()]
         if self.stop_after is None:
             return stages

@@ -21,7 +21,7 @@ from pypto_ir.target import Feature, Pipe, Space
 
 @dataclass(frozen=True)
 class LowerMutexPass(ModulePass):
-    """Where the target has no mutexes, drop a kernel's, and have insert-sync complete its sync."""
+    """On a target with no mutexes, remove the kernel's mutex ops, and have `insert-sync` complete its sync."""
 
     name = "lower-mutex"
 
@@ -57,7 +57,7 @@ def _lower(ctx: Context, kernel: KernelOp) -> None:
 
 
 def _tells_other_cores(op: Operation) -> bool:
-    """With a signal, or with a scalar that they may poll."""
+    """Tell whether an op notifies other cores, with a signal or with a scalar write that they may poll."""
     if isinstance(op, Instruction) and op.pipe() is Pipe.S:
         return any(effect.writes and effect.space is Space.DDR for effect in op.effects())
     return isinstance(op, SetCrossCoreOp)

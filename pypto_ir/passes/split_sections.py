@@ -81,7 +81,7 @@ class _Specializer(RewritePattern):
         patterns = [FoldIntegers(), SelectConstPattern(), *control]
         self._folding = GreedyRewritePatternApplier(patterns, dce_enabled=False)
         self.own_loops: set[Operation] = set()
-        """A shared loop may end only on the other core, so only those in this core's sections are kept."""
+        """The loops in this core's sections, which stay even if empty. A shared loop may end only on the other core."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not (op.regions or op.results):

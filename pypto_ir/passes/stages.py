@@ -16,7 +16,7 @@ from pypto_ir.passes.strip_sync import StripSyncPass
 
 
 def stages_to_final_ids() -> list[ModulePass]:
-    """After these, each core has its own body and all of its sync, on the ids that it will run with."""
+    """Return the passes after which each core has its own body and all of its sync, with the final ids."""
     return [
         LegalizeKernelPass(),
         MultiBufferPass(),

@@ -30,7 +30,7 @@ class DType(StrEnum):
     FP32 = "fp32", 32, "float"
 
     width: int
-    """In bits."""
+    """The width of an element, in bits."""
     _c_name: str
 
     def __new__(cls, spelling: str, width: int = 0, c_name: str = "") -> DType:
@@ -39,7 +39,7 @@ class DType(StrEnum):
         return member
 
     def nbytes(self, count: int = 1) -> int:
-        """The bytes that `count` packed elements occupy."""
+        """Return the bytes that `count` packed elements occupy."""
         return (count * self.width + 7) // 8
 
     def bits(self) -> int:

@@ -12,7 +12,10 @@ SCALE_PAIR = 2
 
 
 class Layout(StrEnum):
-    """For the fractal layouts, the first letter orders the fractals and the second the elements inside one."""
+    """The order of a tile's elements.
+
+    In a fractal layout, the first letter orders the fractals, the second their contents.
+    """
 
     ND = "ND"
     DN = "DN"

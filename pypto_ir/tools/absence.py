@@ -1,4 +1,4 @@
-"""Why the import of a script defined no kernel, as far as its text tells."""
+"""Explains, from a script's text, why importing it defined no kernel."""
 
 import ast
 import warnings

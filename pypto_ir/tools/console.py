@@ -56,7 +56,7 @@ def exit_status(command: Callable[[], int]) -> int:
 
 
 def name_argument(word: str) -> str:
-    """A name in a kernel, from the command line. A locale that cannot decode it has most likely met UTF-8."""
+    """Decode a name from the command line, as UTF-8 if the locale could not decode it."""
     try:
         return word.encode(errors="surrogateescape").decode()
     except UnicodeError:
@@ -70,7 +70,7 @@ def version_text(command: str) -> str:
 
 
 def read_input(path: str, limit: int) -> bytes:
-    """The bytes of a file, or of standard input for `STDIN`. Reading stops just past `limit`."""
+    """Read a file, or standard input for `STDIN`. Reading stops just past `limit`."""
     try:
         if path == STDIN:
             if sys.stdin is None:
@@ -87,7 +87,7 @@ def read_input(path: str, limit: int) -> bytes:
 
 
 def read_ir(path: str, limit: int) -> bytes:
-    """As `read_input`, and keep the lines for findings to quote: a pipe cannot be read again, and a file may change."""
+    """Read IR text, and keep its lines for findings to quote: a pipe cannot be read again, and a file may change."""
     from pypto_ir.dialects.parsing import decode_text
 
     data = decode_text(read_input(path, limit), path).encode()

@@ -14,7 +14,7 @@ _DIRECTIVE = re.compile(_KEYWORD + r"(-re)? *(?:@([+-][0-9]{1,9}|above|below|unk
 class _Expectation(NamedTuple):
     severity: str
     line: int | None
-    """None for a diagnostic that is not on a line of the input."""
+    """The line of the expected diagnostic, or None if it is not on a line of the input."""
     pattern: re.Pattern[str]
     text: str
     written_at: SourceLocation
@@ -53,7 +53,7 @@ def unmet_expectations(source: bytes, path: str, first_line: int, findings: Sequ
 
 
 def _same_file(located: str, path: str) -> bool:
-    """A location holds a path as UTF-8 text, whatever the locale made of it."""
+    """Tell whether a location names `path`. Locations hold UTF-8 text, whatever the locale."""
     first, second = (os.path.abspath(it).encode(errors="surrogateescape") for it in (located, path))
     return first.decode(errors="replace") == second.decode(errors="replace")
 
@@ -74,7 +74,7 @@ def _expectations(source: bytes, path: str, first_line: int) -> Iterator[_Expect
 
 
 def _pattern(text: str, here: SourceLocation) -> re.Pattern[str]:
-    """In a `-re` directive, only what an inner `{{ }}` holds is a regular expression."""
+    """Compile the text of a `-re` directive, in which only what an inner `{{ }}` holds is a regular expression."""
     parts = re.split(r"\{\{(.*?)\}\}(?!\})", text)
     if "{{" in parts[-1]:
         raise invalid("this regular expression is not closed; add `}}`", here)

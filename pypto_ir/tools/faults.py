@@ -1,4 +1,4 @@
-"""Tells a fault of this package from an exception of the user's code, and words it."""
+"""Tells an internal error of this package from an exception in the user's code, and formats it."""
 
 import linecache
 import os
@@ -14,7 +14,7 @@ _RELAYS = tuple(PACKAGE + part + os.sep for part in ("tools", "compat"))
 
 
 def entries_of(error: BaseException) -> list[TracebackType]:
-    """Outermost first."""
+    """Return the entries of an exception's traceback, outermost first."""
     entries = []
     entry = error.__traceback__
     while entry is not None:
@@ -28,14 +28,14 @@ def file_of(entry: TracebackType) -> str:
 
 
 def is_deliberate(error: BaseException) -> bool:
-    """Whether we raised it on purpose, about the caller's line."""
+    """Return whether we raised it on purpose, about the caller's line."""
     last = entries_of(error)[-1]
     is_raised = linecache.getline(file_of(last), last.tb_lineno).lstrip().startswith("raise ")
     return is_raised and file_of(last).startswith(PACKAGE) and not isinstance(error, AssertionError)
 
 
 def is_ours(error: BaseException) -> bool:
-    """Whether an exception that left a script arose in our code, or in a library that our code called."""
+    """Return whether an exception that left a script arose in our code, or in a library that our code called."""
     if is_deliberate(error) or isinstance(error, OSError | Warning) or is_long_integer(error):
         return False
     for entry in reversed(entries_of(error)):
@@ -47,7 +47,7 @@ def is_ours(error: BaseException) -> bool:
 
 
 def _is_library(entry: TracebackType) -> bool:
-    """The simulator's generated code counts as one: it belongs to no module."""
+    """Tell whether a frame is in a library that we use, or in the simulator's generated code."""
     file, root = file_of(entry), str(entry.tb_frame.f_globals.get("__name__", "")).partition(".")[0]
     if root in sys.stdlib_module_names:
         return file.startswith(("<", os.path.dirname(os.__file__)))  # a script may have such a name too
@@ -55,7 +55,7 @@ def _is_library(entry: TracebackType) -> bool:
 
 
 def fault_message(error: Exception) -> str:
-    """One paragraph, at the script's last line if a script was running."""
+    """Format an internal error as one paragraph, at the script's last line if a script was running."""
     entries = entries_of(error)
     theirs = [it for it in entries if not file_of(it).startswith(PACKAGE) and not _is_library(it)]
     place = f"{file_of(theirs[-1])}:{theirs[-1].tb_lineno}: " if theirs else ""

@@ -1,4 +1,4 @@
-"""The kernels of a module: gathering them, and applying `--kernel`, `--arch` and `--sync`."""
+"""Lists the kernels of a module, and applies `--kernel`, `--arch` and `--sync` to them."""
 
 from collections.abc import Iterable, Mapping
 

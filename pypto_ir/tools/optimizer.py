@@ -184,7 +184,7 @@ class Optimizer(xDSLOptMain):
         return output
 
     def _process_or_print(self, text: bytes, first_line: int) -> str:
-        """Without expectations, the flags for diagnostics do what they do in `xdsl-opt`."""
+        """Process an input that has no `expected-` comments. The diagnostics flags then act as in `xdsl-opt`."""
         try:
             return self._process(text, first_line)
         except KernelError as error:
@@ -251,7 +251,7 @@ def _add_plugin_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def _plugin_paths(args: Sequence[str] | None) -> list[str]:
-    """Plug-ins load before the other arguments are read, since those may name their passes and targets."""
+    """Return the plug-in files. They load before the other arguments are parsed, which may name their passes."""
     parser = argparse.ArgumentParser("pypto-opt", _USAGE, add_help=False)
     _add_plugin_argument(parser)
     return list(dict.fromkeys(parser.parse_known_args(args)[0].plugins))
@@ -259,7 +259,7 @@ def _plugin_paths(args: Sequence[str] | None) -> list[str]:
 
 @contextmanager
 def _located_failure(module: ModuleOp, step: Any) -> Iterator[None]:
-    """xDSL's passes and targets turn down IR with any exception. From ours, only a diagnostic is about the input."""
+    """Turn any exception from xDSL's passes and targets, and a diagnostic from ours, into a located error."""
     try:
         yield
     except (KernelError, ShrinkException, BrokenPipeError):
@@ -272,7 +272,7 @@ def _located_failure(module: ModuleOp, step: Any) -> Iterator[None]:
 
 
 def _stages(whole: ModulePass) -> Sequence[ModulePass]:
-    """The passes that a pipeline such as `lower-kernel` stands for."""
+    """Return the passes that a pipeline such as `lower-kernel` stands for."""
     return whole.stages() if hasattr(whole, "stages") else [whole]
 
 

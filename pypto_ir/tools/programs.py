@@ -1,4 +1,4 @@
-"""Launching a kernel from a .mlir file, with arguments from the command line."""
+"""Launches a kernel from a .mlir file, with arguments from the command line."""
 
 from collections.abc import Mapping, Sequence
 from io import BytesIO
@@ -40,7 +40,7 @@ def run_file(
     saves: Sequence[str],
     plugins: Sequence[str] = (),
 ) -> None:
-    """`arguments` and `saves` are `NAME=VALUE` words. The IR may be at any stage of lowering."""
+    """Launch a kernel from IR at any stage of lowering. `arguments` and `saves` are `NAME=VALUE` words."""
     context = make_context(*(universe for file in plugins for universe in load_plugin(file)))
     module = parse_module(read_ir(path, MAX_TEXT_SIZE), path, context)
     verify_module(module)
@@ -144,5 +144,5 @@ def _load(path: str) -> np.ndarray[Any, Any]:
 
 
 def _storable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """A type from outside NumPy is saved as bare bytes, which every reader accepts."""
+    """View an array whose dtype NumPy does not define as bare bytes, which every reader accepts."""
     return array.view(f"V{array.itemsize}") if array.dtype.isbuiltin == 2 else array

@@ -88,7 +88,7 @@ def _argument_parser() -> argparse.ArgumentParser:
 
 
 def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    """What follows a script or a module is its own; what follows IR is ours."""
+    """Parse the command line. The words after a script or a module are passed to it; those after IR are ours."""
     parser = _argument_parser()
     args = parser.parse_args(argv)
     words = args.command[1:] if args.command[:1] == ["--"] else args.command
@@ -149,7 +149,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Like `python`, this takes over the process: its `__main__`, `sys.argv` and `sys.path`."""
+    """Run the command. Like `python`, it takes over the process's `__main__`, `sys.argv` and `sys.path`."""
     return exit_status(lambda: _run(_parse_arguments(argv)))
 
 

@@ -1,4 +1,4 @@
-"""Running users' Python: as the main program for `pypto-run`, or for its kernels for `pypto-opt`."""
+"""Runs users' Python: as the main program for `pypto-run`, or to collect its kernels for `pypto-opt`."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _RUNNERS = (
 
 
 def run_script(path: str, arguments: Sequence[str]) -> None:
-    """As `python path arguments...`."""
+    """Run a script as `python path arguments...` would."""
     code = _compile(path, read_input(path, MAX_SCRIPT_SIZE))
     sys.argv = [path, *arguments]
     compat.install()
@@ -44,7 +44,7 @@ def run_script(path: str, arguments: Sequence[str]) -> None:
 
 
 def run_module(name: str, arguments: Sequence[str]) -> None:
-    """As `python -m name arguments...`."""
+    """Run a module as `python -m name arguments...` would."""
     sys.argv = ["-m", *arguments]
     _search_first(os.getcwd())
     compat.install()
@@ -109,7 +109,7 @@ def import_file(path: str) -> ModuleType:
 
 
 def _import_for_kernels(code: CodeType, name: str) -> KernelError | None:
-    """The error of a launch at the top level, if one fails: a kernel with a race still has IR worth seeing."""
+    """Import a script, and return the error of a top-level launch that fails, as its kernel's IR is still useful."""
     try:
         _execute(code, name)
     except KernelError as error:

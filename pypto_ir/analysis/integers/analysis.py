@@ -39,7 +39,7 @@ _MAX_CONDITIONS = 8
 _MAX_NARROWINGS = 4
 _MAX_NESTING = 12
 _MAX_WORK = 4000
-"""The values that one search for invariants may derive. Each level of loops multiplies that work."""
+"""The most values that one search for invariants may derive. Each level of loops multiplies that work."""
 
 _Updates = Sequence[tuple[SSAValue, Operation]]
 """The values that a variable is given, each with the op that gives it."""
@@ -67,7 +67,7 @@ class IntegerAnalysis:
     """
 
     def __init__(self, given: Mapping[SSAValue, Interval] = {}) -> None:
-        """`given` bounds the arguments of the kernel or function."""
+        """Start an analysis, in which `given` bounds the arguments of the kernel or function."""
         self._solver, self._paths, self._search = Solver(), Paths(), _Search()
         self._arithmetic = Arithmetic(self._solver)
         self._root, self._given = self, given
@@ -405,7 +405,7 @@ class IntegerAnalysis:
 
 
 def _widened(old: Interval, new: Interval) -> Interval:
-    """Give up each end that has moved. Zero is tried first, since much depends on a value's sign."""
+    """Widen each bound that has moved. A lower bound goes to zero first, since much depends on a value's sign."""
     low = old.low if new.low >= old.low else 0 if new.low >= 0 else -inf
     return Interval(low, old.high if new.high <= old.high else inf)
 
@@ -419,6 +419,6 @@ def _is_followed(value: SSAValue) -> bool:
 
 
 def _has_integer_operands(op: Operation) -> bool:
-    """Conditions count only for the bitwise ops, since the others would read a true one as -1."""
+    """Tell whether an op's operands are tracked. `i1` counts only in bitwise ops, as others read true as -1."""
     kind = op.operands[0].type
     return isinstance(op, arith.AndIOp | arith.OrIOp | arith.XOrIOp) if kind == i1 else _is_followed(op.operands[0])

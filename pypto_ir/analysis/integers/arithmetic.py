@@ -1,4 +1,4 @@
-"""The forms of the results of binary ops. What is not a polynomial in the operands becomes a bounded symbol."""
+"""Derives the forms of binary ops' results. A result that is no polynomial becomes a bounded symbol."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ _ON_NATURALS: dict[type[Operation], type[Operation]] = {
     arith.FloorDivSIOp: arith.DivSIOp,
     arith.RemUIOp: arith.RemSIOp,
 }
-"""The op that does the same where neither operand is negative."""
+"""For each op, the op that gives the same result when neither operand is negative."""
 _DIVISIONS = {*_ON_NATURALS, *_ON_NATURALS.values(), arith.CeilDivSIOp}
 BINARY_OPS = frozenset({*_EXACT, *_RANGES, *_ON_NATURALS, arith.CmpiOp})
 
@@ -154,7 +154,7 @@ class Arithmetic:
 
 
 def _is_in_vector_function(op: Operation) -> bool:
-    """There a division by zero is no fault: the quotient is -1, and the remainder is the dividend."""
+    """Tell whether an op is in a vector function, where `x / 0` is -1 and `x % 0` is `x`, with no fault."""
     return any(isinstance(around, FuncOp) for around in ancestors(op))
 
 

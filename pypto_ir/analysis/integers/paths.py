@@ -1,4 +1,4 @@
-"""What control flow alone says: which conditions hold at an op, and which exits pass values to an op."""
+"""Finds the branch conditions that hold at an op, and the exits that pass values to an op."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Paths:
         self._exits: dict[Operation, list[tuple[Operation, bool]]] = {}
 
     def conditions(self, op: Operation | None) -> Conditions:
-        """Return those of the branches around an op, and of the earlier branches that exit on one side."""
+        """Return the conditions that hold at an op, from the branches around it and from earlier early exits."""
         if op is None or (block := op.parent) is None:
             return ()
         if op not in self._conditions:

@@ -17,7 +17,7 @@ Facts = tuple[Polynomial, ...]
 
 _PROOF_STEPS, _RANGE_STEPS, _MAX_DEPTH = 300, 60, 24
 _MAX_BITS = 960
-"""Integers must stay within the range of a float, since they are added to infinities."""
+"""The widest integer in a bound. It must fit a float, since bounds are added to infinities."""
 
 
 class Case(NamedTuple):
@@ -34,7 +34,7 @@ class _Symbol:
     cases: Sequence[Case]
     meaning: Hashable
     support: int
-    """A bit for this symbol and for each older one that its cases and constraints lead to."""
+    """A bit mask of this symbol and the older ones that its cases and constraints depend on."""
     constraints: list[Polynomial] = field(default_factory=list)
 
 
@@ -109,7 +109,7 @@ class Solver:
         return self._answers[key]
 
     def _support(self, forms: Sequence[Polynomial]) -> tuple[int, bool]:
-        """Return the symbols that these depend on, and whether any is reached twice."""
+        """Return a mask of the symbols that these forms depend on, and whether any is reached twice."""
         support, is_related = 0, False
         for number in (number for form in forms for product, _ in form.terms for number in product):
             is_related = is_related or bool(support & self._symbols[number].support)

@@ -19,13 +19,13 @@ class FractalStorage:
         self._strips = torch.zeros(shape, dtype=torch.uint8, device="cpu")
 
     def pack(self, tensor: Any) -> Any:
-        """The bytes that a launch works on."""
+        """Return the bytes that a launch works on."""
         matrices, padded = _as_bytes(tensor), self._matrices()
         padded[:, : matrices.shape[1], : matrices.shape[2]] = matrices
         return self._strips.copy_(padded.unflatten(2, (-1, _ROW_BYTES)).transpose(1, 2))
 
     def unpack(self, tensor: Any) -> None:
-        """Show in the tensor what the launch wrote."""
+        """Copy what the launch wrote back into the tensor."""
         matrices = _as_bytes(tensor)
         matrices.copy_(self._matrices()[:, : matrices.shape[1], : matrices.shape[2]])
 

@@ -1,4 +1,4 @@
-"""What importing torch_npu does to torch: the device name "npu", `torch.npu`, and the ways to put a tensor there."""
+"""Patches torch as torch_npu does, adding the device "npu", `torch.npu` and the ways to put a tensor there."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _register_device() -> None:
 
 
 def _default_device() -> Any:
-    """What `with torch.device(...)` or `torch.set_default_device` chose, if either did."""
+    """Return the device that `with torch.device(...)` or `torch.set_default_device` chose, if any."""
     for depth in range(torch._C._len_torch_function_stack() - 1, -1, -1):
         if isinstance(mode := torch._C._get_function_stack_at(depth), torch.utils._device.DeviceContext):
             return mode.device
@@ -84,7 +84,7 @@ def _factory(original: Callable[..., Any], *, follows_default: bool) -> Callable
 
 
 def _converter(original: Callable[..., Any]) -> Callable[..., Any]:
-    """These share memory with their input where they can, which they cannot across devices."""
+    """Wrap `as_tensor` or `asarray`, which share memory with their input except across devices."""
 
     @wraps(original)
     def converter(data: Any, *args: Any, **kwargs: Any) -> Any:
@@ -140,7 +140,7 @@ def _generator_class(original: Any) -> type:
 
 
 def _on_any_device(assert_close: Callable[..., None]) -> Callable[..., None]:
-    """Tensors that reach the device by a way we do not see, such as a module's parameters, still say "cpu"."""
+    """Make `assert_close` ignore devices, since some device tensors, such as parameters, still say "cpu" here."""
 
     @wraps(assert_close)
     def compare(*args: Any, **kwargs: Any) -> None:

@@ -24,7 +24,7 @@ def is_available() -> bool:
 
 
 def device_count() -> int:
-    """Any index names the one modelled device, so that a script's TILE_FWK_DEVICE_ID needs no change."""
+    """Count devices up to the current one. All indices name one device, so any TILE_FWK_DEVICE_ID works."""
     return _current.index + 1
 
 
@@ -37,7 +37,7 @@ def set_device(device: Any) -> None:
 
 
 def device_index(device: Any) -> int:
-    """The index in 0, "npu:0" or torch.device("npu", 0); the current one for None and "npu"."""
+    """Return the index in 0, "npu:0" or torch.device("npu", 0). None and "npu" mean the current device."""
     if device is None:
         return _current.index
     try:
@@ -77,7 +77,7 @@ def get_device_name(device: Any = None) -> str:
 
 
 class Event:
-    """`elapsed_time` is the host's time spent simulating. A launch's report has the modelled cycles."""
+    """A timing event. `elapsed_time` is the host's time; a launch's report has the modelled cycles."""
 
     def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
         self._seconds: float | None = None
@@ -142,7 +142,7 @@ class _Current:
 
 _current = _Current()
 _streams: ContextVar[tuple[Stream, ...]] = ContextVar("streams", default=())
-"""Those that this thread or task has chosen. The last is the current one."""
+"""The streams that this thread or task has entered. The last is the current one."""
 
 
 def default_stream(device: Any = None) -> Stream:
@@ -182,7 +182,7 @@ def _cores_within(limit: CoreLimit) -> dict[str, int]:
 
 
 def _launch_limit(stream: object) -> CoreLimit:
-    """A raw handle is the same for all streams, so it stands for the current one."""
+    """Return the core limit of a launch on this stream. A raw handle stands for the current stream."""
     return (stream if isinstance(stream, Stream) else current_stream()).core_limit.over(_current.core_limit)
 
 
@@ -225,7 +225,7 @@ take_limits_from(_launch_limit)
 
 
 def manual_seed(seed: int) -> None:
-    """The device draws from the host's generator."""
+    """Seed the host's generator, from which the device draws too."""
     torch.default_generator.manual_seed(int(seed))
 
 
@@ -238,12 +238,12 @@ def set_rng_state(state: Any, device: Any = None) -> None:
 
 
 def get_amp_supported_dtype() -> NoReturn:
-    """torch asks this when a script enters `torch.autocast("npu")`."""
+    """Refuse `torch.autocast("npu")`, which calls this on entry."""
     raise UnsupportedError("autocast on the NPU is not supported; convert the tensors with .half() or .bfloat16()")
 
 
 def _is_in_bad_fork() -> bool:
-    """torch asks this before it seeds a device."""
+    """Answer the check that torch makes before it seeds a device."""
     return False
 
 
@@ -252,7 +252,7 @@ def _nothing_to_do(*_: Any, **__: Any) -> None:
 
 
 class config:
-    """Scripts set these to steer the device's own operators, which torch's CPU operators replace."""
+    """Holds options for the device's own operators. They have no effect, as torch's CPU operators run instead."""
 
     allow_internal_format = False
 

@@ -48,7 +48,7 @@ class NpuTensor(torch.Tensor):  # type: ignore[misc]
         return transfer(self, False, memory_format=memory_format)
 
     def record_stream(self, stream: Any) -> None:
-        """No stream is still using the memory once its launch has returned."""
+        """Do nothing, as no stream still uses the memory once its launch has returned."""
 
     # torch's own versions of the next three treat subclasses differently.
     def __repr__(self) -> str:
@@ -86,7 +86,7 @@ def _tensors_in(value: Any) -> Iterator[Any]:
 
 
 def _adopt(result: Any, inputs: Any) -> Any:
-    """The result of an op on device tensors is on the device, unless it is one of the op's host inputs."""
+    """Mark an op's result as a device tensor, unless it is one of the op's host inputs."""
     if type(result) is not torch.Tensor or any(result is tensor for tensor in _tensors_in(inputs)):
         return result
     if result.layout is torch.strided and not result.is_contiguous():
@@ -98,7 +98,7 @@ def _adopt(result: Any, inputs: Any) -> Any:
 
 
 def place(fresh: Any, *, on_npu: bool) -> Any:
-    """Say where a tensor that nobody else holds is."""
+    """Mark a tensor that nothing else refers to as being on the device or on the host."""
     if type(fresh) in (torch.Tensor, NpuTensor):
         fresh.__class__ = NpuTensor if on_npu else torch.Tensor
     return fresh
@@ -109,7 +109,7 @@ def placed_like(model: Any, fresh: Any) -> Any:
 
 
 def is_npu(device: Any) -> bool:
-    """A bare index means the accelerator, as it does everywhere in torch."""
+    """Tell whether `device` names the NPU. A bare index does, as it means the accelerator everywhere in torch."""
     if isinstance(device, str):
         return device.startswith("npu") and torch.device(device).type == "npu"
     return type(device) is int or (isinstance(device, torch.device) and device.type == "npu")
@@ -118,7 +118,7 @@ def is_npu(device: Any) -> bool:
 def transfer(
     tensor: Any, on_npu: bool, dtype: Any = None, copy: bool = False, memory_format: Any = torch.preserve_format
 ) -> Any:
-    """The tensor on the device or on the host: a copy if it moves, and itself if nothing changes."""
+    """Move a tensor to the device or the host. The result is a copy, or the tensor itself if nothing changes."""
     moves = isinstance(tensor, NpuTensor) != on_npu
     if moves and on_npu and memory_format is torch.preserve_format:
         memory_format = torch.contiguous_format

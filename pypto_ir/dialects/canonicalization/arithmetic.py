@@ -13,7 +13,7 @@ from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.types import INDEX
 
 SIGNED_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-"""In the order of `arith.cmpi`'s predicates."""
+"""The comparison for each signed predicate of `arith.cmpi`, in the order of their numbers."""
 
 
 def truncating_division(lhs: int, rhs: int) -> int:

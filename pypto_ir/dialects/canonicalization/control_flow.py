@@ -15,7 +15,7 @@ from pypto_ir.dialects.system.kernel import KernelOp
 
 
 def inline_body(op: Operation, body: Block, rewriter: PatternRewriter) -> None:
-    """Put one of an op's blocks in its place. If that block jumps elsewhere, what followed the op goes."""
+    """Replace an op by one of its blocks. If the block jumps elsewhere, erase the unreachable ops after it."""
     block, last = op.parent, body.last_op
     leaving = as_exit(last)
     assert block is not None and last is not None and leaving is not None
@@ -29,7 +29,7 @@ def inline_body(op: Operation, body: Block, rewriter: PatternRewriter) -> None:
 
 
 def _decides_kind(op: Operation, dropped: Iterable[Operation]) -> bool:
-    """Until `legalize-kernel` has run, even a section that never runs says which cores its kernel has."""
+    """Tell whether `dropped` holds a section that `legalize-kernel` still needs to decide the kernel's kind."""
     undecided = any(isinstance(around, KernelOp) and around.kind is None for around in ancestors(op))
     return undecided and any(isinstance(inner, SectionOp) for each in dropped for inner in each.walk())
 

@@ -38,7 +38,7 @@ class RemoveDeadValues(RewritePattern):
 
 
 def _shows_without_results(op: Operation) -> bool:
-    """An address reserves space, a section says which cores a kernel has, and a loop may never end."""
+    """Tell whether an op must stay even if unused: a tile with an address, a section or an unbounded loop."""
     if isinstance(op, AllocationOp):
         return op.slot_addresses() is not None
     return isinstance(op, SectionOp) or is_unbounded_loop(op)
@@ -47,7 +47,7 @@ def _shows_without_results(op: Operation) -> bool:
 def remove_dead_values(
     body: Region, keep: Callable[[Operation], bool], rewriter: PatternRewriter | None = None
 ) -> None:
-    """The ops that `keep` accepts stay even if nothing needs them, but may lose results."""
+    """Remove the dead ops and values in a region. Ops that `keep` accepts stay, but may lose results."""
     ops = list(body.walk())
     liveness = _Liveness(body, ops, keep)
     rewriter = rewriter or PatternRewriter(InsertPoint.at_end(body.block))

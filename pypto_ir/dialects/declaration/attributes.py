@@ -31,12 +31,12 @@ _DIALECT_OF_SHARED: dict[type[Enum], str] = {
 
 @lru_cache(maxsize=4096)
 def integer_attr(value: int) -> IntegerAttr:
-    """An `i64`. A wider value becomes an `index`, which xDSL does not bound, so that a verifier can name the fault."""
+    """Return an `i64` attribute. A wider value becomes an unbounded `index`, so that a verifier can report it."""
     return IntegerAttr(value, i64 if -(2**63) <= value < 2**63 else IndexType())
 
 
 def integers_attr(values: Iterable[Any]) -> ArrayAttr[Any]:
-    """An array of integers, or of such arrays."""
+    """Return an array of integers, or of such arrays."""
     return ArrayAttr([integers_attr(it) if isinstance(it, tuple | list) else integer_attr(int(it)) for it in values])
 
 
@@ -45,7 +45,7 @@ def integers_of(array: ArrayAttr[Any]) -> tuple[Any, ...]:
 
 
 def spelling(member: Enum) -> str:
-    """An enum member as IR text writes it: a dtype by its value, and others by their name."""
+    """Return an enum member as IR text writes it: a dtype by its value, and others by their name."""
     return member.value if isinstance(member.value, str) else member.name
 
 
@@ -66,7 +66,7 @@ def _dialect_of(kind: type[Enum]) -> str | None:
 
 @cache
 def enum_attribute(kind: type[Enum]) -> type[Data[Any]] | None:
-    """The attribute class of one of our enums, which prints as in `#tile<RoundMode CAST_RINT>`.
+    """Return the attribute class of one of our enums, which prints as in `#tile<RoundMode CAST_RINT>`.
 
     An enum of another project has none, since no dialect would register it. Its members are kept as strings.
     """
@@ -86,7 +86,7 @@ def enum_attribute(kind: type[Enum]) -> type[Data[Any]] | None:
 
 
 def enum_class(kind: type[Enum]) -> type[Data[Any]]:
-    """As `enum_attribute`, for an enum that is known to be ours."""
+    """Return the attribute class of an enum that is known to be ours."""
     attribute = enum_attribute(kind)
     assert attribute is not None
     return attribute

@@ -37,7 +37,7 @@ def require(condition: object, message: str) -> None:
 
 
 class InlineConstantIndices(RewritePattern):
-    """Move constant index operands into the op's properties, unless that shows a fault that may never be reached."""
+    """Move constant index operands into the op's properties, unless the op would then fail to verify."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         assert isinstance(op, DeclaredOp)
@@ -122,11 +122,11 @@ class DeclaredOp(IRDLOperation, metaclass=OpClass):
         return self.results[0]
 
     def arguments(self) -> dict[str, Any]:
-        """Each parameter's value, in the form that the constructor takes."""
+        """Return each parameter's value, in the form that the constructor takes."""
         return {param.name: getattr(self, param.name) for param in self.PARAMS}
 
     def rebuilt(self, **changes: Any) -> Self:
-        """A detached copy, at the same location, with some arguments changed."""
+        """Return a detached copy, at the same location, with some arguments changed."""
         copy = type(self)(**{**self.arguments(), **changes}, result_types=self.result_types)
         copy.location, copy.attributes = self.location, dict(self.attributes)
         for old, new in zip(self.results, copy.results, strict=True):
@@ -134,7 +134,7 @@ class DeclaredOp(IRDLOperation, metaclass=OpClass):
         return copy
 
     def infer_result_types(self) -> Sequence[Attribute] | None:
-        """The result types that the arguments imply, or None where they must be stated.
+        """Return the result types that the arguments imply, or None where they must be stated.
 
         Only called once `verify_arguments` would pass, or by code that builds a valid op.
         """
@@ -143,7 +143,7 @@ class DeclaredOp(IRDLOperation, metaclass=OpClass):
         return None if self.RESULTS else ()
 
     def check(self) -> None:
-        """Verify, with `require`, what the parameters alone do not say."""
+        """Verify, with `require`, the constraints that the parameters' declarations do not express."""
 
     def verify_arguments(self) -> None:
         """Check the arguments as the IRDL definition does, but in plain words. The op need not have its results yet."""
@@ -241,7 +241,7 @@ def _verify_property(op: DeclaredOp, param: Param, attribute: Attribute) -> None
 
 
 def declare(cls: type[_Declared]) -> type[_Declared]:
-    """Use in place of `irdl_op_definition`."""
+    """Complete the class of a `DeclaredOp`. Use this decorator in place of `irdl_op_definition`."""
     params: dict[str, Param] = {}
     for base in reversed(cls.__mro__):
         if base not in DeclaredOp.__mro__:
@@ -252,7 +252,7 @@ def declare(cls: type[_Declared]) -> type[_Declared]:
 
 
 def declared_ops(*modules: ModuleType) -> list[type[DeclaredOp]]:
-    """The ops that these modules declare, in order."""
+    """Return the ops that these modules declare, in order."""
     return [
         value
         for module in modules
@@ -262,7 +262,7 @@ def declared_ops(*modules: ModuleType) -> list[type[DeclaredOp]]:
 
 
 def enum_attributes(dialect: str, ops: Iterable[type[DeclaredOp]], *more: type[Enum]) -> list[type[Attribute]]:
-    """The attribute classes that `dialect` has to register: for its own enums among the ops' options, and `more`."""
+    """Return the attribute classes to register: for the dialect's own enums among the ops' options and `more`."""
     options = (param.kind for op in ops for param in op.PARAMS if isinstance(param, OptionParam))
     attributes = (enum_attribute(kind) for kind in dict.fromkeys((*more, *options)) if issubclass(kind, Enum))
     return [attribute for attribute in attributes if attribute and attribute.name.startswith(f"{dialect}.")]

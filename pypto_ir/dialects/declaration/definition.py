@@ -35,7 +35,7 @@ _INDEX_OPERANDS = VarOperandDef(BaseAttr(IndexType))
 
 
 class OpClass(ABCMeta):
-    """The class of our op classes. None has virtual subclasses, so `isinstance` can skip the slow search."""
+    """The metaclass of our ops. They have no virtual subclasses, so `isinstance` can skip ABCMeta's slow search."""
 
     __instancecheck__ = type.__instancecheck__
 

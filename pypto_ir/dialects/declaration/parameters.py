@@ -43,7 +43,7 @@ class Param:
     name: str = field(default="", init=False)
     default: Any = REQUIRED
     keyword_only: bool = False
-    """In the `pl.` binding."""
+    """Whether the `pl.` function takes this parameter only by keyword."""
     doc: str = ""
 
     @property
@@ -73,7 +73,7 @@ def _any_of(types: tuple[type[Attribute], ...], restriction: Restriction | None)
 @dataclass(kw_only=True)
 class OperandParam(Param):
     types: tuple[type[Attribute], ...] = ()
-    """The accepted classes of type; empty for any."""
+    """The classes of type that the operand accepts. If it is empty, any type is accepted."""
     role: Role = Role.NONE
     variadic: bool = False
     constraint: Restriction | None = None
@@ -116,7 +116,7 @@ class IndexParam(Param):
         return tuple(entries) if self.is_list else entries[0]
 
     def split(self, value: Any) -> tuple[Attribute, list[SSAValue]]:
-        """The property and the operands that hold `value`."""
+        """Return the property and the operands that hold `value`."""
         entries: Sequence[Index] = value if self.is_list else [value]
         static = [DYNAMIC_ENTRY if isinstance(entry, SSAValue) else integer_attr(int(entry)) for entry in entries]
         return ArrayAttr(static), [entry for entry in entries if isinstance(entry, SSAValue)]
@@ -127,7 +127,7 @@ class OptionParam(Param):
     """A compile-time value, which the op holds as a property."""
 
     kind: type
-    """`bool`, `int`, `float`, `str`, an enum, or `tuple` for integers in possibly nested lists."""
+    """The value's type: `bool`, `int`, `float`, `str`, an enum, or `tuple` for nested lists of integers."""
 
     def __get__(self, op: Operation | None, owner: type | None = None) -> Any:
         if op is None:
@@ -155,7 +155,7 @@ class OptionParam(Param):
         return FloatAttr(float(value), f64) if self.kind is float else integer_attr(int(value))
 
     def decode(self, attribute: Any) -> Any:
-        """Return the value of an attribute that `holds` one."""
+        """Return the Python value of an attribute that `holds` accepts."""
         kind = self.kind
         if kind is int or kind is bool or kind is float:
             return kind(attribute.value.data)

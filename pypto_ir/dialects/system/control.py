@@ -57,7 +57,7 @@ class ExitOp(IRDLOperation, RegionBranchTerminatorOpInterface, metaclass=OpClass
         super().__init__(operands=[values])
 
     def destination(self) -> Operation | None:
-        """The op whose results, or whose next trip, receive the values."""
+        """Return the op whose results, or whose next trip, receive the values."""
         return self.parent_op()
 
     def _innermost(self, *kinds: type[Operation]) -> Operation | None:

@@ -65,7 +65,7 @@ def _check_format(format_str: str, args: Sequence[SSAValue]) -> None:
 
 
 class PrintingOp(Instruction):
-    """Adds to its core's printed text. A launch whose kernel holds one shows even silent cores' headers."""
+    """The base of the ops that print. If a kernel has one, a launch prints a header even for silent cores."""
 
     PIPE: ClassVar[Pipe] = Pipe.S
 

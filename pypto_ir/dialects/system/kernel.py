@@ -1,4 +1,4 @@
-"""Kernels, and the regions that say which core runs what."""
+"""The ops for a kernel and for the program of each kind of core."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ SETTINGS = {
     "multi_buffer": OptionParam(kind=int, default=1, doc="How many buffers multi-buffer gives a tile."),
     "overlapping": OptionParam(kind=tuple, default=(), doc="Lists of the positions of arguments that share memory."),
 }
-"""How a kernel is compiled. They are in the IR so that a printed kernel compiles the same way."""
+"""The attributes that control how a kernel is compiled. They are in the IR, so printed IR compiles the same way."""
 _NOUNS: dict[type, str] = {str: "a string", bool: "true or false", int: "an integer", tuple: "a list"}
 
 
@@ -58,7 +58,7 @@ def is_setting(name: str, attribute: Attribute) -> bool:
 
 
 class EntryOp(IRDLOperation):
-    """What a launch calls: a kernel, or the machine program that it became."""
+    """The base of the ops that can be launched: a kernel, and the machine program that it is lowered to."""
 
     sym_name = prop_def(StringAttr)
     arg_names = prop_def(ArrayAttr[StringAttr])
@@ -91,7 +91,7 @@ class EntryOp(IRDLOperation):
         return TARGETS[self.setting("arch")]
 
     def cores(self) -> list[CoreOp]:
-        """Empty until the sections are split."""
+        """Return the `system.core` ops, of which there are none until the sections are split."""
         return [op for op in self.body.block.ops if isinstance(op, CoreOp)]
 
     def verify_(self) -> None:
@@ -163,7 +163,7 @@ def _parse_arg(parser: Parser) -> tuple[Parser.Argument, str]:
 
 
 def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
-    """A region of one block, which `{}` leaves empty."""
+    """Parse a region of one block. The block is empty for `{}`."""
     region = parser.parse_region(arguments or None)
     if not region.blocks:
         region.add_block(Block())
@@ -174,14 +174,14 @@ def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Reg
 
 @irdl_op_definition
 class KernelOp(EntryOp):
-    """A kernel. Every core of every block runs its body, with its own scalars and descriptors."""
+    """Define a kernel. Every core of every block runs its body, with its own scalars and descriptors."""
 
     name = "system.kernel"
 
 
 @irdl_op_definition
 class CoreOp(IRDLOperation):
-    """The whole program of one kind of core."""
+    """Hold the whole program that the kernel's cube cores, or its vector cores, run."""
 
     name = "system.core"
 
@@ -210,7 +210,7 @@ class CoreOp(IRDLOperation):
 
 
 def kernels(module: Operation) -> Iterator[KernelOp]:
-    """The kernels directly in a module."""
+    """Yield the kernels directly in a module."""
     for region in module.regions:
         yield from [op for block in region.blocks for op in block.ops if isinstance(op, KernelOp)]
 

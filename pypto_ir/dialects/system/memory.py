@@ -27,11 +27,11 @@ class StructField(NamedTuple):
 class StructLayout(NamedTuple):
     fields: tuple[StructField, ...]
     size: int
-    """In bytes, rounded up to the words in which it is copied."""
+    """The size in bytes, rounded up to the words in which a struct is copied."""
 
 
 def struct_layout(text: str) -> StructLayout:
-    """C's layout of fields that are written as in "int64 fp32[4]"."""
+    """Lay out, as C would, the fields of a text such as "int64 fp32[4]"."""
     fields, end, alignment = [], 0, WORD_BYTES
     for word in text.split():
         found = _FIELD.fullmatch(word)

@@ -41,7 +41,7 @@ class SetMaskModeOp(VectorMaskOp):
 
 @declare
 class GetArOp(Instruction):
-    """AR: the bytes that `vf.squeeze` with STORE_REG has kept since `vf.clear_spr`, in the calls before this one."""
+    """Read AR, the count of bytes that `vf.squeeze` with STORE_REG has kept in earlier calls since `vf.clear_spr`."""
 
     name = "system.get_spr"
     SPELLINGS = {"get_spr": {}}
@@ -79,7 +79,7 @@ class ControlBitsOp(ControlOp):
 
 @declare
 class GetCtrlOp(ControlBitsOp):
-    """Some bits of the CTRL register, as an integer."""
+    """Read a range of bits of the CTRL register as an integer."""
 
     name = "system.get_ctrl_spr"
     SPELLINGS = {"get_ctrl_spr": {}}
@@ -108,7 +108,7 @@ class ResetCtrlOp(ControlBitsOp):
 
 @declare
 class GetSaturationOp(ControlOp):
-    """Whether CTRL turns on one kind of saturation."""
+    """Tell whether CTRL turns on one kind of saturation."""
 
     name = "system.get_saturation_flag"
     SPELLINGS = {"get_saturation_flag": {}}

@@ -1,4 +1,4 @@
-"""Work across ranks: devices that run together, and each hold one copy of every window.
+"""Ops that work across ranks. Ranks are devices that run together, and each holds one copy of every window.
 
 An effect names a window, not a rank's copy of it, so passes order an access to a peer's copy as they would a local one.
 """
@@ -68,7 +68,7 @@ def _require_one_per_axis(name: str, given: Sequence[Index], tensor: SSAValue) -
 
 
 class RankOp(Instruction):
-    """An instruction that only a world of ranks can run."""
+    """An instruction that can run only in a launch on several ranks."""
 
     PIPE: ClassVar[Pipe] = Pipe.S
 
@@ -81,7 +81,7 @@ class RankOp(Instruction):
 
 @declare
 class RankIdxOp(RankOp):
-    """This device's rank, from 0."""
+    """Return this device's rank, counted from 0."""
 
     name = "system.rank_idx"
     RESULTS = 1
@@ -90,7 +90,7 @@ class RankIdxOp(RankOp):
 
 @declare
 class RankNumOp(RankOp):
-    """How many ranks run."""
+    """Return the number of ranks."""
 
     name = "system.rank_num"
     RESULTS = 1
@@ -113,7 +113,7 @@ class RendezvousOp(RankOp):
         return [*super().effects(), *self._effects_on_other_cores()]
 
     def _effects_on_other_cores(self) -> list[Effect]:
-        """It holds back only its own core. So that signals extend that to the block, it counts as updating all GM."""
+        """Model the op as updating all GM in a hybrid kernel, so that signals order the block's other cores too."""
         kernel = self.parent_op()
         while kernel is not None and not isinstance(kernel, KernelOp):
             kernel = kernel.parent_op()
@@ -276,7 +276,7 @@ class GetOp(BulkCopyOp):
 
 
 class CollectiveOp(RendezvousOp):
-    """Every rank must call it, as the same one of its collectives. It leaves `signal` as it found it: all zero."""
+    """An op that all ranks must call, in the same order. It leaves `signal` as it found it: all zero."""
 
     PIPE: ClassVar[Pipe] = Pipe.MTE3
     PUSHES_FIRST: ClassVar[bool] = False

@@ -49,7 +49,7 @@ class CoreIdOp(DeclaredOp):
 
 @declare
 class BlockIdxOp(CoreIdOp):
-    """The block's number; on a hybrid kernel's vector core, `block * 2 + subblock`."""
+    """Return the block's number, or `block * 2 + subblock` on a hybrid kernel's vector core."""
 
     name = "system.block_idx"
     SPELLINGS = {"get_block_idx": {}}
@@ -57,14 +57,14 @@ class BlockIdxOp(CoreIdOp):
 
 @declare
 class BlockOp(CoreIdOp):
-    """The block's number on every core. split-sections writes `system.block_idx` in terms of it."""
+    """Return the block's number, on any core. `split-sections` writes `system.block_idx` in terms of it."""
 
     name = "system.block"
 
 
 @declare
 class BlockNumOp(CoreIdOp):
-    """How many blocks run."""
+    """Return the number of blocks that run."""
 
     name = "system.block_num"
     SPELLINGS = {"get_block_num": {}}
@@ -72,7 +72,7 @@ class BlockNumOp(CoreIdOp):
 
 @declare
 class SubblockIdxOp(CoreIdOp):
-    """Which of a hybrid block's vector cores this is; 0 on any other core."""
+    """Return which of a hybrid block's vector cores this is, or 0 on any other core."""
 
     name = "system.subblock_idx"
     SPELLINGS = {"get_subblock_idx": {}}
@@ -80,7 +80,7 @@ class SubblockIdxOp(CoreIdOp):
 
 @declare
 class SubblockNumOp(CoreIdOp):
-    """2 on a hybrid kernel's vector core, else 1."""
+    """Return 2 on a hybrid kernel's vector core, and 1 on any other core."""
 
     name = "system.subblock_num"
     SPELLINGS = {"get_subblock_num": {}}
@@ -122,7 +122,7 @@ class SelectionOp(DeclaredOp, ConditionallySpeculatableInterface):
 
 @declare
 class ChooseOp(SelectionOp, HasFolderInterface):
-    """`values[position]`, for values of one type. A position outside them is a fault."""
+    """Return `values[position]`, for values of one type. A position out of range is a fault."""
 
     name = "system.choose"
 
@@ -145,7 +145,7 @@ class ChooseOp(SelectionOp, HasFolderInterface):
 
 @declare
 class LookupOp(SelectionOp, HasFolderInterface):
-    """`table[position]`, for a table of integers. A position outside it is a fault."""
+    """Return `table[position]`, for a table of integers. A position out of range is a fault."""
 
     name = "system.lookup"
     RESULT_TYPE = INDEX
@@ -209,7 +209,7 @@ def cells_spec(cells: SSAValue) -> CellsSpec:
 
 @declare
 class MakeCellsOp(DeclaredOp):
-    """Fresh cells, all zero."""
+    """Allocate an array of mutable scalars, all zero."""
 
     name = "system.make_cells"
     RESULTS = 1

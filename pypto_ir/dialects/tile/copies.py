@@ -1,4 +1,4 @@
-"""What all copies share: a data path, which gives the pipe, and what FIX can do to data on its way out of Acc."""
+"""The base classes of copies. A copy's data path gives its pipe, and FIX can convert data as it leaves Acc."""
 
 from abc import abstractmethod
 from enum import StrEnum
@@ -57,7 +57,7 @@ def _space(value: SSAValue) -> Space:
 class CopyOp(Instruction):
     @abstractmethod
     def ends(self) -> tuple[SSAValue, SSAValue]:
-        """The source and the destination."""
+        """Return the source and the destination."""
 
     def route(self) -> tuple[Space, Space]:
         source, destination = self.ends()
@@ -89,7 +89,7 @@ class CopyOp(Instruction):
 
 
 class OutboundOp(CopyOp):
-    """A copy whose source may be Acc. Subclasses declare these three parameters, each where upstream has it."""
+    """A copy whose source may be Acc. Subclasses declare these three parameters, in upstream's order."""
 
     relu_pre_mode: ReluPreMode | None
     scale: SSAValue | None

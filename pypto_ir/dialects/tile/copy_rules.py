@@ -43,7 +43,7 @@ def _has_given_address(tile: SSAValue) -> bool:
 
 @dataclass(frozen=True)
 class SameDtype(Rule):
-    """The two ends of a copy have one dtype, and not just one width."""
+    """Requires the source and the destination of a copy to have the same dtype, not just the same width."""
 
     def violation(self, op: Any, target: Target) -> str | None:
         given, wanted = map(dtype_of, op.ends())
@@ -57,7 +57,10 @@ class SameDtype(Rule):
 
 @dataclass(frozen=True)
 class LayoutPairs(Rule):
-    """Which layouts a copy between tiles can make of each layout. A single row or column is the same in ND and DN."""
+    """Lists the destination layouts that a copy allows for each source layout.
+
+    A single row or column is the same in ND and DN.
+    """
 
     allowed: Mapping[Layout, tuple[Layout, ...]]
 
@@ -84,7 +87,7 @@ def window_layout(op: Any) -> Layout:
 
 @dataclass(frozen=True)
 class WindowLayouts(Rule):
-    """Which layouts of a tile go with each layout of a window of GM."""
+    """Lists the tile layouts that go with each layout of a window of GM."""
 
     allowed: Mapping[Layout, tuple[Layout, ...]]
 
@@ -107,7 +110,7 @@ class WindowLayouts(Rule):
 
 @dataclass(frozen=True)
 class WholeLines(Rule):
-    """The rows of a tile, or its columns in DN, are a multiple of `nbytes` long. Fractals of a matrix always are."""
+    """Requires a tile's rows, or its columns in DN, to be a multiple of `nbytes` long. Fractal tiles always are."""
 
     operand: str
     nbytes: int = BLOCK_BYTES
@@ -159,7 +162,7 @@ class MostRows(Rule):
 
 @dataclass(frozen=True)
 class WidthLimits(Rule):
-    """The elements of a tile have from `least` to `most` bits."""
+    """Requires a tile's elements to have from `least` to `most` bits."""
 
     operand: str
     least: int
@@ -176,7 +179,7 @@ class WidthLimits(Rule):
 
 @dataclass(frozen=True)
 class SameDepth(RunTimeRule):
-    """The factors of a product have one K, in their declared or in their valid shapes."""
+    """Requires the factors of a product to agree on K, in their declared or in their valid shapes."""
 
     def run_time_violation(self, tiles: Mapping[str, PlacedTile], target: Target) -> str | None:
         left, right = tiles["lhs_tile"], tiles["rhs_tile"]

@@ -34,7 +34,7 @@ from pypto_ir.target import Layout, Space
 
 
 class _ReservesAddresses(AllocatesResult):
-    """A tile with an address keeps the planner off its bytes even if it is unused, so `dce` must leave it."""
+    """The effect of an allocation. A tile with an address reserves its bytes even if unused, so `dce` must keep it."""
 
     @classmethod
     def get_effects(cls, op: Operation) -> set[EffectInstance]:
@@ -43,7 +43,7 @@ class _ReservesAddresses(AllocatesResult):
 
 
 class AllocationOp(DeclaredOp):
-    """Names on-chip memory: one slot for a tile, several for a group."""
+    """The base of the ops that allocate on-chip memory: one slot for a tile, or several for a group."""
 
     RESULTS = 1
     traits = traits_def(_ReservesAddresses())
@@ -53,7 +53,7 @@ class AllocationOp(DeclaredOp):
 
     @abstractmethod
     def slot_addresses(self) -> tuple[int, ...] | None:
-        """None until memory is planned."""
+        """Return the address of each slot, or None if the addresses are yet to be planned."""
 
     def slot_bytes(self) -> int:
         return tile_spec(self.result).footprint
@@ -69,7 +69,7 @@ class AllocationOp(DeclaredOp):
 
 @declare
 class MakeTileOp(AllocationOp):
-    """A tile at a byte address of its memory."""
+    """Make a tile at a byte address of its memory. Without `addr`, `plan-memory` chooses the address."""
 
     name = "tile.make"
 
@@ -92,7 +92,7 @@ class MakeTileOp(AllocationOp):
 
 @declare
 class MakeGroupOp(AllocationOp):
-    """A ring of tiles of one type. Its cursor starts on the last slot."""
+    """Make a ring of tiles of one type. Its cursor starts on the last slot."""
 
     name = "tile.make_group"
 
@@ -137,7 +137,7 @@ class GroupAccessOp(DeclaredOp):
 
 @declare
 class NextOp(GroupAccessOp):
-    """Advance the cursor, then give its slot."""
+    """Advance the group's cursor, then return the slot under it."""
 
     name = "tile.next"
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
@@ -147,7 +147,7 @@ class NextOp(GroupAccessOp):
 
 @declare
 class CurrentOp(GroupAccessOp):
-    """The slot under the cursor."""
+    """Return the slot under the group's cursor."""
 
     name = "tile.current"
     traits = traits_def(MemoryReadEffect())
@@ -155,7 +155,7 @@ class CurrentOp(GroupAccessOp):
 
 @declare
 class PreviousOp(GroupAccessOp):
-    """The slot before the cursor."""
+    """Return the slot before the group's cursor."""
 
     name = "tile.previous"
     traits = traits_def(MemoryReadEffect())
@@ -163,7 +163,7 @@ class PreviousOp(GroupAccessOp):
 
 @declare
 class SlotOp(GroupAccessOp, SelectionOp):
-    """The slot at `position`, which does not wrap."""
+    """Return the slot at `position`, which does not wrap."""
 
     name = "tile.slot"
 
@@ -189,7 +189,7 @@ class DerivedTileOp(DeclaredOp):
 
 @declare
 class SubviewOp(DerivedTileOp):
-    """The part of an ND or DN Vec tile from `starts` to `stops`, cut to its valid shape, with its pitch."""
+    """View an ND or DN tile in Vec from `starts` to `stops`, cut to its valid shape and with its pitch."""
 
     name = "tile.subview"
 
@@ -208,7 +208,7 @@ class SubviewOp(DerivedTileOp):
 
 @declare
 class SnapshotOp(DerivedTileOp):
-    """A copy of a descriptor: later changes to either's valid shape do not reach the other."""
+    """Copy a tile's descriptor, so that later changes to the valid shape of either do not reach the other."""
 
     name = "tile.snapshot"
 
@@ -218,7 +218,7 @@ class SnapshotOp(DerivedTileOp):
 
 @declare
 class ReinterpretOp(DerivedTileOp):
-    """The same address as another type of tile, with that type's initial valid shape."""
+    """View a tile's address as a tile of another type, with that type's initial valid shape."""
 
     name = "tile.reinterpret"
 
@@ -255,7 +255,7 @@ class AxisQueryOp(DeclaredOp):
 
 @declare
 class ValidDimOp(AxisQueryOp):
-    """A tile's valid rows (axis 0) or columns (axis 1)."""
+    """Return a tile's valid rows (axis 0) or columns (axis 1)."""
 
     name = "tile.valid_dim"
     traits = traits_def(MemoryReadEffect())
@@ -269,7 +269,7 @@ class ValidDimOp(AxisQueryOp):
 
 @declare
 class CursorOp(DeclaredOp):
-    """The position of the slot under a group's cursor."""
+    """Return the position of the slot under a group's cursor."""
 
     name = "tile.cursor"
     RESULTS = 1
@@ -281,7 +281,7 @@ class CursorOp(DeclaredOp):
 
 @declare
 class MutexIdOp(DeclaredOp):
-    """The mutex id at `position` among those of a tile's slot, or -1 if it has fewer."""
+    """Return the mutex id at `position` among those of a tile's slot, or -1 if it has fewer."""
 
     name = "tile.mutex_id"
     RESULTS = 1
@@ -294,7 +294,7 @@ class MutexIdOp(DeclaredOp):
 
 @declare
 class DimOp(AxisQueryOp, HasFolderInterface):
-    """The size of one axis of a tensor."""
+    """Return the size of one axis of a tensor."""
 
     name = "tile.dim"
     traits = traits_def(Pure())
@@ -314,7 +314,7 @@ class DimOp(AxisQueryOp, HasFolderInterface):
 
 @declare
 class MakeTensorOp(DeclaredOp):
-    """A tensor over the memory of a pointer or another tensor. Strides count elements and default to row-major."""
+    """View the memory of a pointer or a tensor as a tensor. Strides count elements and default to row-major."""
 
     name = "tile.make_tensor"
     RESULTS = 1
@@ -361,7 +361,7 @@ class SetStrideOp(DeclaredOp):
 
 @declare
 class MakePointerOp(DeclaredOp):
-    """The address of a tensor or pointer, as a pointer to any dtype."""
+    """Return the address of a tensor or pointer, as a pointer to any dtype."""
 
     name = "tile.make_ptr"
     RESULTS = 1
@@ -375,7 +375,7 @@ class MakePointerOp(DeclaredOp):
 
 @declare
 class AddPointerOp(DeclaredOp):
-    """A pointer moved by `offset` elements."""
+    """Return a pointer moved by `offset` elements."""
 
     name = "tile.addptr"
     SPELLINGS = {"addptr": {}}
@@ -395,7 +395,7 @@ class AddPointerOp(DeclaredOp):
 
 @declare
 class IsNullOp(DeclaredOp):
-    """Whether the launch passed None for a pointer."""
+    """Tell whether the launch passed None for a pointer."""
 
     name = "tile.is_null"
     RESULTS = 1

@@ -46,7 +46,7 @@ class ElementOp(Instruction):
 
 @declare
 class GetValOp(ElementOp):
-    """The element at `offset` of a Vec tile or a tensor."""
+    """Read the element at `offset` of a Vec tile or a tensor."""
 
     name = "tile.getval"
     SPELLINGS = {"getval": {}}

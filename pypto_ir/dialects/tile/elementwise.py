@@ -29,7 +29,7 @@ from pypto_ir.target import DType, Pipe, Space
 
 _BITWISE = of_width(INTEGERS, 8, 16, 32)
 SIGNED = dtypes("fp16 fp32 int16 int32")
-"""What most arithmetic takes on A2/A3."""
+"""The dtypes that most arithmetic ops take on the A2/A3."""
 SIGNED_ON_A2A3 = Dtypes("out", SIGNED, on=ON_A2A3)
 
 
@@ -39,7 +39,7 @@ def streams(*inputs: str) -> tuple[Rule, ...]:
 
 
 def streams_unchecked(*inputs: str) -> tuple[Rule, ...]:
-    """As `streams`, where the device's compiler lets other layouts pass. They work if the tiles are whole."""
+    """Return the rules of `streams`, but only warn of other layouts, which work if the tiles are whole."""
     return RowMajor(("out", *inputs), warns=True), *streams(*inputs)[1:]
 
 
@@ -60,7 +60,7 @@ class ElementwiseOp(Instruction):
     PIPE = Pipe.V
     DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
     IN_PLACE: ClassVar[bool] = True
-    """False keeps the compiler from computing it in place, even where no rule forbids that."""
+    """Whether the compiler may give `out` the address of an input, where no rule forbids that."""
 
     out = tile(Role.WRITE, Space.Vec)
 
@@ -321,4 +321,4 @@ class CastOp(UnaryOp):
     mode = option(RoundMode, RoundMode.CAST_ROUND)
 
     def check(self) -> None:
-        """The pairs of dtypes depend on the target, so they are among the rules."""
+        """Check nothing here: the legal pairs of dtypes depend on the target, so they are in `RULES`."""

@@ -185,7 +185,7 @@ class _OneInputFills(RunTimeRule):
 
 
 class PartialOp(ElementwiseOp):
-    """Within `out`'s valid region, combines the inputs where both are valid, and copies the one that is elsewhere."""
+    """Combines two inputs where both are valid. Where only one is valid, its value is copied to `out`."""
 
     RULES = (
         RowMajor(("out", "src0", "src1"), on=ON_A2A3),
@@ -206,7 +206,7 @@ class PartialOp(ElementwiseOp):
 
 @declare
 class PartAddOp(PartialOp):
-    """`src0 + src1` where both are valid; elsewhere, the one that is."""
+    """`out = src0 + src1` where both are valid. Where only one is valid, `out` gets its value."""
 
     name = "tile.partadd"
     SPELLINGS = {"partadd": {}}
@@ -214,7 +214,7 @@ class PartAddOp(PartialOp):
 
 @declare
 class PartMaxOp(PartialOp):
-    """`max(src0, src1)` where both are valid; elsewhere, the one that is."""
+    """`out = max(src0, src1)` where both are valid. Where only one is valid, `out` gets its value."""
 
     name = "tile.partmax"
     SPELLINGS = {"partmax": {}}
@@ -222,7 +222,7 @@ class PartMaxOp(PartialOp):
 
 @declare
 class PartMinOp(PartialOp):
-    """`min(src0, src1)` where both are valid; elsewhere, the one that is."""
+    """`out = min(src0, src1)` where both are valid. Where only one is valid, `out` gets its value."""
 
     name = "tile.partmin"
     SPELLINGS = {"partmin": {}}
@@ -230,7 +230,7 @@ class PartMinOp(PartialOp):
 
 @declare
 class PartMulOp(PartialOp):
-    """`src0 * src1` where both are valid; elsewhere, the one that is."""
+    """`out = src0 * src1` where both are valid. Where only one is valid, `out` gets its value."""
 
     name = "tile.partmul"
     SPELLINGS = {"partmul": {}}

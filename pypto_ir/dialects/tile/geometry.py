@@ -1,4 +1,4 @@
-"""Where a tile's elements lie, for declarations that bound their effects and for the views that make the accesses."""
+"""Computes where a tile's elements lie in memory, for the ops' effects and the simulator's accesses."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from pypto_ir.target import Layout, Space
 from pypto_ir.target.layouts import FRACTAL_ROWS, round_up
 
 COLUMN_MAJOR = frozenset({Layout.DN, Layout.ZN, Layout.NN})
-"""The layouts that hold a matrix as ND, NZ and ZZ hold its transpose."""
+"""The column-major layouts, which store a matrix as ND, NZ and ZZ store its transpose."""
 
 _CUBE_OPERANDS = frozenset({Space.Left, Space.Right, Space.Acc})
 
 
 class Axis(NamedTuple):
-    """Steps of `inner` elements within a fractal of `size`, and of `outer` elements between fractals."""
+    """The strides of one axis, in elements: `inner` within a fractal of `size`, and `outer` between fractals."""
 
     size: int
     inner: int
@@ -34,7 +34,7 @@ class Axis(NamedTuple):
 
 
 def tile_axes(spec: TileSpec, pitch: int) -> tuple[Axis, Axis]:
-    """The row and column axes. `pitch` stands for R in DN, NZ and NN, and for C in ND, ZN and ZZ."""
+    """Return the row and column axes. `pitch` stands for R in DN, NZ and NN, and for C in ND, ZN and ZZ."""
     height, width = spec.fractal
     match spec.layout:
         case Layout.ND:
@@ -57,7 +57,7 @@ def pitch_axis(spec: TileSpec) -> int:
 
 
 def tile_pitch(spec: TileSpec, valid: tuple[int, int] | None = None) -> int:
-    """The pitch of a tile, unless an instruction imposes its own. Without `valid`, the largest it can be."""
+    """Return a tile's own pitch, which an instruction may override. Without `valid`, return the largest possible."""
     axis = pitch_axis(spec)
     size = spec.shape[axis]
     if spec.space in _CUBE_OPERANDS:
@@ -66,19 +66,19 @@ def tile_pitch(spec: TileSpec, valid: tuple[int, int] | None = None) -> int:
 
 
 def packed_pitch(rows: int) -> int:
-    """The NZ pitch of an instruction that takes none, and so packs the fractals of the rows that it handles."""
+    """Return the NZ pitch of an instruction that has no pitch parameter, and so packs the rows that it handles."""
     return round_up(rows, FRACTAL_ROWS)
 
 
 def transposed(spec: TileSpec) -> TileSpec:
-    """The type that reads the same bytes as the transposed matrix."""
+    """Return the type that reads the same bytes as the transposed matrix."""
     pairs = {Layout.ND: Layout.DN, Layout.NZ: Layout.ZN, Layout.ZZ: Layout.NN}
     layout = (pairs | {second: first for first, second in pairs.items()})[spec.layout]
     return replace(spec, rows=spec.cols, cols=spec.rows, layout=layout, valid=(spec.valid[1], spec.valid[0]))
 
 
 def span(spec: TileSpec, rows: int, cols: int, pitch: int | None = None) -> int:
-    """The bytes from a tile's address to the end of its first `rows` x `cols` elements."""
+    """Return the bytes from a tile's address to the end of its first `rows` x `cols` elements."""
     down, across = tile_axes(spec, tile_pitch(spec) if pitch is None else pitch)
     return spec.dtype.nbytes(down.offset(rows - 1) + across.offset(cols - 1) + 1)
 
@@ -92,10 +92,10 @@ def leaves_tile(name: str, start: int, stop: int, size: int) -> str:
 
 
 def reaching(value: SSAValue, role: Role, nbytes: int) -> Effect:
-    """The effect on a tile of an access that may go `nbytes` from its address, even past its end."""
+    """Return the effect of an access that may reach `nbytes` from a tile's address, even past its end."""
     return Effect(value, role, ByteRange(0, nbytes) if nbytes > tile_spec(value).footprint else None)
 
 
 def covering(value: SSAValue, role: Role, rows: int, cols: int) -> Effect:
-    """The effect on a tile whose extent another operand dictates: the hardware does not stop at a declared shape."""
+    """Return the effect of an access to `rows` x `cols` elements, which may pass the tile's declared shape."""
     return reaching(value, role, span(tile_spec(value), rows, cols))

@@ -37,7 +37,7 @@ def blocks_in_row(cols: int, dtype: DType) -> int:
 
 
 def as_declared(value: SSAValue, role: Role, rows: int | None = None) -> Effect:
-    """The effect of an access that ignores the valid shape, and so passes the end of a slice."""
+    """Return the effect of an access that ignores the valid shape, and so can pass the end of a slice."""
     spec = tile_spec(value)
     return Effect(value, role, ByteRange(0, span(spec, rows or spec.rows, spec.cols)))
 
@@ -57,7 +57,7 @@ _LOWEST_OF_32 = Condition("for the lowest byte of uint32", lambda op: not op.is_
 
 
 def _gather_need(dtype: DType, rows: int, cols: int) -> Need | None:
-    """The indices become byte offsets first. For 32-bit data those fit into `out`."""
+    """Return the scratch for the indices once they are byte offsets. For 32-bit data they fit into `out` instead."""
     return Need(rows, cols, DType.INT32) if dtype.width == 16 else None
 
 
@@ -184,7 +184,7 @@ class GatherBlocksOp(Instruction):
 
 
 def _require_equal_widths(out: SSAValue, src: SSAValue) -> None:
-    """Bits are moved, so the dtypes may differ: that is how indices are taken out of sorted records."""
+    """Require equal widths only. The op moves bits, which is how indices are taken out of sorted records."""
     if dtype_of(out).width != dtype_of(src).width:
         require_same_dtype(out=out, src=src)
 

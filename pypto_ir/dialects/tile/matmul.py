@@ -18,7 +18,7 @@ from pypto_ir.target import DType, Layout, Pipe, Space, Target
 from pypto_ir.target.layouts import FRACTAL_ROWS, SCALE_GROUP, SCALE_PAIR
 
 SCALE_SHIFT = 4
-"""MX scales lie at their operand's address, shifted right by this."""
+"""MX scales lie at their operand's address, shifted right by this many bits."""
 NEVER_COMPACT = "tile.never_compact"
 """The unit attribute of a tile or group that `legalize-kernel` must not make compact: its author wrote `compact=0`."""
 

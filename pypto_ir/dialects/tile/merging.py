@@ -35,7 +35,7 @@ class LoadMergedOp(CopyOp):
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """The outer and the inner of the merged axes, then the last one."""
+        """Return the outer and the inner of the merged axes, then the last axis."""
         return tuple(sorted(self.order))
 
     def ends(self) -> tuple[SSAValue, SSAValue]:

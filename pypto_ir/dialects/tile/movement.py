@@ -99,12 +99,12 @@ class TileCopyOp(OutboundOp):
         return self.src_tile, self.dst_tile
 
     def subblocks(self) -> tuple[int, ...] | None:
-        """Whose UB a copy from Acc to Vec writes."""
+        """Return the vector cores whose UB a copy from Acc to Vec writes, or None for other copies."""
         return (0,) if self.route() == (Space.Acc, Space.Vec) else None
 
     @property
     def written_as(self) -> TileSpec:
-        """The destination as the copy addresses it. MTE3 converts no layout, so L1 receives that of the source."""
+        """Return the destination's type as the copy writes it. MTE3 converts no layout, so L1 gets the source's."""
         source, destination = tile_spec(self.src_tile), tile_spec(self.dst_tile)
         if self.route() != (Space.Vec, Space.Mat) or source.layout is destination.layout:
             return destination
@@ -113,11 +113,11 @@ class TileCopyOp(OutboundOp):
         return replace(destination, layout=source.layout)
 
     def inserted_at(self) -> tuple[Index, ...]:
-        """The row and column of the destination at which the source lands; nothing if it may fill all of it."""
+        """Return the row and column at which the source lands in the destination, or `()` if there is no offset."""
         return self.offset or ()
 
     def imposed_pitch(self, valid_rows: int) -> int | None:
-        """The pitch at which the destination is written, where that is not its own."""
+        """Return the pitch at which the destination is written, or None if that is the tile's own."""
         return None
 
     def check(self) -> None:
@@ -192,7 +192,7 @@ class MoveOp(TileCopyOp):
 
     @property
     def inserts(self) -> bool:
-        """Whether `offset` is a position in the destination."""
+        """Return whether `offset` is a position in the destination."""
         source, destination = tile_spec(self.src_tile), self.written_as
         if self.offset is None or source.space is Space.Mat:
             return False
@@ -205,12 +205,12 @@ class MoveOp(TileCopyOp):
 
     @property
     def split_axis(self) -> int | None:
-        """The axis along which a dual mode halves the source."""
+        """Return the axis along which a dual mode halves the source."""
         return _SPLIT_AXES.get(self.acc_to_vec_mode) if self.acc_to_vec_mode and super().subblocks() else None
 
     @property
     def packs(self) -> bool:
-        """Whether a move to Left or Right copies only the valid fractals, one after the other."""
+        """Return whether a move to Left or Right copies only the valid fractals, one after the other."""
         source, destination = tile_spec(self.src_tile), tile_spec(self.dst_tile)
         transposes = (source.layout in COLUMN_MAJOR) != (destination.layout in COLUMN_MAJOR)
         return destination.compact == 1 or (transposes and source.dtype.width <= 8)
@@ -221,7 +221,7 @@ class MoveOp(TileCopyOp):
 
     @property
     def keeps_declared_pitch(self) -> bool:
-        """Whether it turns ND into a compact NZ tile, whose tail is documented to reach L1 whole."""
+        """Tell whether the move turns ND into a compact NZ tile, whose tail is documented to reach L1 whole."""
         spec = self.written_as
         return self.makes_fractals and spec.compact > 0 and spec.rows % FRACTAL_ROWS == spec.compact - 1
 

@@ -44,7 +44,7 @@ class SingleColumn(Rule):
 
 @dataclass(frozen=True)
 class RowsFit(RunTimeRule):
-    """The rows of `operand` are as long as the valid rows of `leader`. Shorter ones would run into each other."""
+    """Requires the rows of `operand` to be as long as the valid rows of `leader`, so that they do not overlap."""
 
     operand: str
     leader: str
@@ -80,7 +80,7 @@ class Aligned(RunTimeRule):
 
 @dataclass(frozen=True)
 class Spills(Rule):
-    """The instruction may write past the end of `operand`, as far as its effects say. Upstream's examples let it."""
+    """Allows the instruction to write past the end of `operand`, within its effects, as upstream's examples do."""
 
     operand: str
 

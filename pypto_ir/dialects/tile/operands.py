@@ -1,4 +1,4 @@
-"""The vocabulary in which tile instructions declare their operands."""
+"""Helpers with which tile instructions declare and check their operands."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def without(dtypes: Collection[DType], *excluded: DType) -> tuple[DType, ...]:
 
 @dataclass(frozen=True)
 class TileConstraint:
-    """What a tile operand may be. An empty collection allows anything."""
+    """Restricts the memory, dtype and layout of a tile operand. An empty collection allows anything."""
 
     spaces: Collection[Space] = ()
     dtypes: Collection[DType] = ()
@@ -64,7 +64,7 @@ def tile(
     or_scalar: bool = False,
     **details: Any,
 ) -> SSAValue:
-    """A tile operand in one of `spaces`."""
+    """Declare a tile operand in one of `spaces`."""
     types = (TileType, *SCALAR_TYPES) if or_scalar else (TileType,)
     return operand(*types, role=role, constraint=TileConstraint(spaces, tuple(dtypes), tuple(layouts)), **details)
 
@@ -83,7 +83,7 @@ def require_dtype(what: str, value: SSAValue, allowed: Collection[DType]) -> Non
 
 
 def require_same_dtype(**operands: SSAValue) -> None:
-    """Scalars among `operands` are passed over: they convert to the tiles' dtype."""
+    """Require the operands to have one dtype. Scalars are skipped, since they convert to the tiles' dtype."""
     dtypes = {name: dtype_of(value) for name, value in operands.items() if not isinstance(value.type, SCALAR_TYPES)}
     if len(set(dtypes.values())) > 1:
         listed = ", ".join(f"`{name}` is {dtype}" for name, dtype in dtypes.items())
@@ -91,7 +91,7 @@ def require_same_dtype(**operands: SSAValue) -> None:
 
 
 def require_same_width(source: SSAValue, destination: SSAValue) -> None:
-    """For a copy, which moves bits and so may retype them."""
+    """Require a copy's ends to have dtypes of one width. A copy moves bits, so the dtypes may differ."""
     first, second = dtype_of(source), dtype_of(destination)
     require(first.width == second.width, f"a copy cannot turn {first} into {second}; use one dtype, and cast in Vec")
 

@@ -1,4 +1,4 @@
-"""Instructions between a tile and one value for each of its rows (`dim=0`) or columns (`dim=1`)."""
+"""Instructions that reduce or broadcast, with one value for each row (`dim=0`) or column (`dim=1`) of a tile."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ _DIM = "0 for one value per row, 1 for one per column."
 _BY_ROW, _BY_COLUMN = option_is("dim", 0), option_is("dim", 1)
 _ND, _PLAIN = (Layout.ND,), (Layout.ND, Layout.DN)
 REPEAT_BYTES = 256
-"""How much of a row one step of a vector instruction takes."""
+"""The bytes of a row that one step of a vector instruction processes."""
 
 
 def _spellings(name: str) -> dict[str, dict[str, int]]:
@@ -41,7 +41,7 @@ def _spellings(name: str) -> dict[str, dict[str, int]]:
 
 
 def block_columns(spec: TileSpec) -> int:
-    """How many columns make the 32-byte block that an ND tile can hold for each row of an expansion; else 1."""
+    """Return the columns in one 32-byte block if `spec` is an ND tile at least that wide, and otherwise 1."""
     columns = BLOCK_BYTES // spec.dtype.nbytes()
     return columns if spec.layout is Layout.ND and spec.cols >= columns else 1
 
@@ -59,7 +59,7 @@ def _row_extremum_need(dtype: DType, rows: int, cols: int) -> Need | None:
 
 
 def _row_sum_need(dtype: DType, rows: int, cols: int) -> Need | None:
-    """A float sum first adds the row's steps in pairs, and keeps each pair's result."""
+    """Return the scratch of a row sum. A float sum first adds the row's steps in pairs, and keeps each result."""
     need = _row_extremum_need(dtype, rows, cols)
     if need is None or dtype.is_int():
         return need
@@ -67,7 +67,7 @@ def _row_sum_need(dtype: DType, rows: int, cols: int) -> Need | None:
 
 
 def _row_search_need(dtype: DType, rows: int, cols: int) -> Need | None:
-    """Each level of the search keeps a value and a position for each step of the level before."""
+    """Return the scratch of a row search. Each level keeps a value and a position for each step of the last."""
     step, block = REPEAT_BYTES // dtype.nbytes(), BLOCK_BYTES // dtype.nbytes()
     if (first := -(-cols // step)) == 1:
         return None
@@ -78,7 +78,7 @@ def _row_search_need(dtype: DType, rows: int, cols: int) -> Need | None:
 
 
 def _column_search_need(dtype: DType, rows: int, cols: int) -> Need:
-    """It keeps a step of row numbers and one of values. 16-bit data also keeps a step of results."""
+    """Return the scratch of a column search: one step each of row numbers, values and, for 16 bits, results."""
     step = min(round_up(dtype.nbytes(cols), BLOCK_BYTES), REPEAT_BYTES) // dtype.nbytes()
     return Need(1, step * (3 if dtype.width == 16 else 2), dtype)
 
@@ -148,7 +148,7 @@ class ReduceOp(Instruction):
 
 @declare
 class ReduceSumOp(ReduceOp):
-    """The sum of each row or column. Sums of 16-bit floats round at each step, in the target's own order."""
+    """Sum each row or column. Sums of 16-bit floats round at each step, in the target's own order."""
 
     name = "tile.reduce_sum"
     SPELLINGS = _spellings("sum")
@@ -158,7 +158,7 @@ class ReduceSumOp(ReduceOp):
 
 @declare
 class ReduceMaxOp(ReduceOp):
-    """The greatest element of each row or column."""
+    """Find the greatest element of each row or column."""
 
     name = "tile.reduce_max"
     SPELLINGS = {"maximum": {}, "row_max": {"dim": 0}, "col_max": {"dim": 1}}
@@ -171,7 +171,7 @@ class ReduceMaxOp(ReduceOp):
 
 @declare
 class ReduceMinOp(ReduceOp):
-    """The least element of each row or column."""
+    """Find the least element of each row or column."""
 
     name = "tile.reduce_min"
     SPELLINGS = {"minimum": {}, "row_min": {"dim": 0}, "col_min": {"dim": 1}}
@@ -215,7 +215,7 @@ class FindOp(ReduceOp):
 
 @declare
 class ArgMaxOp(FindOp):
-    """The position of the first greatest element of each row or column, in 32 bits. With `dim=1`, 16 will do."""
+    """Find the position of the first maximum of each row or column. `out` has 32 bits, or also 16 with `dim=1`."""
 
     name = "tile.argmax"
     SPELLINGS = _spellings("argmax")
@@ -223,7 +223,7 @@ class ArgMaxOp(FindOp):
 
 @declare
 class ArgMinOp(FindOp):
-    """The position of the first least element of each row or column, in 32 bits. With `dim=1`, 16 will do."""
+    """Find the position of the first minimum of each row or column. `out` has 32 bits, or also 16 with `dim=1`."""
 
     name = "tile.argmin"
     SPELLINGS = _spellings("argmin")
@@ -260,7 +260,7 @@ class BroadcastOp(Instruction):
 
 @dataclass(frozen=True)
 class _ColumnOrBlock(RunTimeRule):
-    """The device takes a whole block from each row of a row-major `scalar`, whatever its valid shape."""
+    """Requires a row-major `scalar` to have 32 valid bytes in each row, as the device always reads a whole block."""
 
     def run_time_violation(self, tiles: Mapping[str, PlacedTile], target: Target) -> str | None:
         scalar = tiles["scalar"]

@@ -59,7 +59,7 @@ def listed(names: Iterable[str], joint: str = "and") -> str:
 
 @dataclass(frozen=True)
 class Missing(Rule):
-    """The target has no such instruction."""
+    """Refuses an instruction that the target does not have."""
 
     fix: str = "compute it with other ops"
 
@@ -135,7 +135,7 @@ class Layouts(Rule):
 
 @dataclass(frozen=True)
 class SameShape(Rule):
-    """The declared shapes agree on `axes`."""
+    """Requires the declared shapes of `operands` to agree on `axes`."""
 
     operands: tuple[str, ...]
     axes: tuple[int, ...] = BOTH
@@ -153,7 +153,7 @@ class SameShape(Rule):
 
 @dataclass(frozen=True)
 class Covers(Rule):
-    """The declared shape of `operand` is at least that of `covered` on `axes`."""
+    """Requires the declared shape of `operand` to be at least that of `covered` on `axes`."""
 
     operand: str
     covered: str
@@ -189,7 +189,7 @@ class SameValidShape(RunTimeRule):
 
 @dataclass(frozen=True)
 class ValidShapeCovers(RunTimeRule):
-    """The valid shape of each of `operands` is at least that of `covered` on `axes`."""
+    """Requires the valid shape of each of `operands` to be at least that of `covered` on `axes`."""
 
     operands: tuple[str, ...]
     covered: str
@@ -247,7 +247,7 @@ def overlap(one: PlacedTile, other: PlacedTile) -> bool:
 
 @dataclass(frozen=True)
 class NotInPlace(RunTimeRule):
-    """`written` shares no byte with any of `others`.
+    """Requires `written` to share no byte with any of `others`.
 
     The compiler refuses one tile in two roles, and two tiles at one constant address.
     Whether other overlaps reach the valid regions shows only in a run.

@@ -1,4 +1,4 @@
-"""What an instruction overwrites of its scratch tile `tmp`, on each target.
+"""Describes how much of its scratch tile `tmp` an instruction overwrites on each target.
 
 An op with no `Scratch` rule for a target leaves `tmp` alone there, so any tile will do.
 """
@@ -24,7 +24,7 @@ from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 
 class Need(NamedTuple):
-    """The top left of a scratch tile, seen as ND in `dtype`. A single row may run on into the tile's next rows."""
+    """The region of `tmp` that an op overwrites, seen as ND in `dtype`. A single row may run on into the next."""
 
     rows: int
     cols: int
@@ -54,7 +54,7 @@ def _fixed_valid_shape(tile: SSAValue) -> tuple[int, int] | None:
 
 @dataclass(frozen=True)
 class Scratch(RunTimeRule):
-    """`tmp` holds what the instruction overwrites, and that part overlaps no operand that is still needed."""
+    """Requires `tmp` to be large enough, and its overwritten part to overlap no operand that is still needed."""
 
     sized_by: str
     """The operand whose dtype and valid shape decide the need."""

@@ -36,7 +36,7 @@ _ORDERS = Condition("with a mode other than EQ and NE", lambda op: op.mode not i
 
 
 def mask_shape(shape: tuple[int, int], dtype: DType) -> tuple[int, int]:
-    """The elements of a mask tile that hold the bits for `shape`."""
+    """Return the elements of a mask tile that hold the bits for `shape`."""
     rows, cols = shape
     return rows, -(-cols // dtype.width)
 

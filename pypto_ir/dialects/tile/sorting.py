@@ -38,7 +38,7 @@ def _floats(role: Role, **details: Any) -> SSAValue:
 
 
 def _tail_need(dtype: DType, rows: int, cols: int, *, counts_bytes: bool) -> Need | None:
-    """A row with a partial last run is padded in a copy: of all of it, or of that run alone if the row is long."""
+    """Return the scratch in which a partial last run is padded: the whole row, or only that run if it is long."""
     if cols % GROUP == 0:
         return None
     length = dtype.nbytes(cols) if counts_bytes else cols

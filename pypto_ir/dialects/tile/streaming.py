@@ -12,7 +12,7 @@ from pypto_ir.dialects.types import TileSpec, tile_spec
 from pypto_ir.target import Layout, Target
 
 AS_ROWS: Final = "columns_as_rows"
-"""The attribute of an op whose `[n, 1]` operands an exporter must pass as `[1, n]` rows."""
+"""The attribute that marks an op whose `[n, 1]` operands an exporter must pass as `[1, n]` rows."""
 
 _ROW_MAJOR: Final = (Layout.ND, Layout.ZN, Layout.ZZ)
 
@@ -40,9 +40,9 @@ class RowMajor(Rule):
 
 @dataclass(frozen=True)
 class SameOrder(RunTimeRule):
-    """The device pairs elements by their place in memory. In two cases that need not be by row and column.
+    """Warns where the device would pair the wrong elements, since it pairs them by their place in memory.
 
-    It ignores fractals. And where the types say that all rows are full, it walks each tile as one long row.
+    The device ignores fractals. And where the types say that all rows are full, it walks each tile as one long row.
     """
 
     leader: str
@@ -70,7 +70,7 @@ class SameOrder(RunTimeRule):
 
 @dataclass(frozen=True)
 class WritesBehindReads(RunTimeRule):
-    """Where `out` lies over an input, no result may land on an element that is still to be read."""
+    """Requires that where `out` overlaps an input, no result lands on an element that is still to be read."""
 
     inputs: tuple[str, ...]
     warns: bool = field(default=True, kw_only=True)

@@ -66,20 +66,23 @@ class TransferOp(CopyOp):
     in_tiles: bool
 
     def sides(self) -> tuple[SSAValue, SSAValue]:
-        """The tile and the tensor."""
+        """Return the tile and the tensor."""
         source, destination = self.ends()
         return (source, destination) if isinstance(source.type, TileType) else (destination, source)
 
     @property
     def paired(self) -> int | None:
-        """For MX scales, the tile's axis that runs along K. The tensor holds it in pairs, on an extra last axis."""
+        """Return the axis of an MX scale tile that runs along K, or None.
+
+        The tensor holds it in pairs, on an extra axis.
+        """
         spec = tile_spec(self.sides()[0])
         is_scale = spec.dtype is DType.FP8E8M0 and spec.space is Space.Mat
         return {Layout.NN: 0, Layout.ZZ: 1}.get(spec.layout) if is_scale else None
 
     @property
     def axes(self) -> tuple[int | None, int | None]:
-        """The tensor axes that the tile's rows and columns run along. A 1-D tensor holds one row, or one column."""
+        """Return the tensor axes that the tile's rows and columns run along. A 1-D tensor has only one of them."""
         if self.order is not None:
             return self.order[0], self.order[1]
         rank = len(self.offsets) - (self.paired is not None)
@@ -89,7 +92,7 @@ class TransferOp(CopyOp):
 
     @property
     def extents(self) -> tuple[int, ...]:
-        """The tile's size along each axis of the tensor."""
+        """Return the tile's size along each axis of the tensor."""
         axes, paired, rank = self.axes, self.paired, len(self.offsets)
         sizes = dict(zip(axes, tile_spec(self.sides()[0]).shape, strict=True))
         if paired is not None:

@@ -7,12 +7,12 @@ Axes = tuple[int | None, int | None]
 
 
 def row_axis(axes: Axes) -> int | None:
-    """The outer of a window's two axes, if the tensor has another axis outside it for the window to run on into."""
+    """Return the outer of a window's two axes, or None unless the tensor has a further axis outside it."""
     return None if axes[0] is None or axes[1] is None else min(axes[0], axes[1]) or None
 
 
 def extents_along(axes: Axes, shape: Sequence[int], rank: int) -> list[int]:
-    """The size of a window on each axis of its tensor."""
+    """Return the size of a window on each axis of its tensor."""
     sizes = dict(zip(axes, shape, strict=True))
     return [sizes.get(axis, 1) for axis in range(rank)]
 
@@ -24,7 +24,7 @@ def stray_axis(
     strides: Sequence[int] = (),
     rows: int | None = None,
 ) -> int | None:
-    """An axis that a window leaves, or None. The axis `rows` continues in the next index of a dense outer axis."""
+    """Return an axis that a window leaves, or None. The axis `rows` may run on into a dense outer axis."""
     for axis, (start, extent, size) in enumerate(zip(offsets, extents, shape, strict=True)):
         room, outer = size - start, axis - 1
         while axis == rows and outer >= 0 and (shape[outer] == 1 or strides[outer] == size * strides[axis]):
@@ -60,7 +60,7 @@ def leaving(
     shape: Sequence[object],
     fix: str = "change the offsets or the valid shape",
 ) -> str:
-    """The message for a window that leaves an axis."""
+    """Return the message for a window that leaves an axis."""
     corner, sizes = (", ".join("?" if each is None else str(each) for each in part) for part in (offsets, shape))
     cause = f"a {window[0]}x{window[1]} window at [{corner}] reaches outside {name} of shape [{sizes}] on axis {axis}"
     return f"{cause}; {fix}"

@@ -42,7 +42,7 @@ class UnaryOp(MaskedOp, _OneSource):
 
 
 class BinaryOp(MaskedOp, _TwoSources):
-    """A scalar `src1` is converted to the register's dtype, and stands in every lane."""
+    """An op on two registers. A scalar `src1` is converted to the register's dtype, and used in every lane."""
 
     KEYWORDS = {"src": "src0", "scalar": "src1", "scaler": "src1", "slope": "src1"}
 
@@ -136,7 +136,7 @@ class AbsSubOp(BinaryOp):
 
 @declare
 class PreluOp(BinaryOp):
-    """`src0`, times the slope `src1` where it is negative."""
+    """`src0` where it is not negative, and `src0` times the slope `src1` elsewhere."""
 
     name = "vf.prelu"
     SPELLINGS = {"vf.prelu": {}, "vf.leaky_relu": {}}

@@ -10,7 +10,7 @@ from pypto_ir.dialects.vf.registers import Cost, Port, RegisterOp
 
 @declare
 class MemBarOp(RegisterOp):
-    """Earlier accesses of one kind finish before later ones of another start.
+    """Make earlier accesses of one kind finish before later accesses of another kind start.
 
     Without it, two accesses to the same bytes are ordered only if they use the same register, or if one stores what
     was computed from the other.

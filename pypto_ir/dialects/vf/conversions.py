@@ -42,7 +42,7 @@ _TARGETS = {
         "fp32": "int16 int32 int64 hf8 fp8e5m2 fp8e4m3fn fp16 bf16",
     }.items()
 }
-"""What the device converts each dtype to."""
+"""The dtypes that the device can convert each dtype to."""
 
 _COMMON_ROUNDING = tuple(VFRoundMode[f"CAST_{mode}"] for mode in ("RINT", "ROUND", "FLOOR", "CEIL", "TRUNC"))
 _ROUNDING = {
@@ -67,7 +67,7 @@ def converts(source: DType, target: DType) -> bool:
 
 
 def can_saturate(source: DType, target: DType) -> bool:
-    """Whether a conversion lets a kernel choose what becomes of numbers that are out of range."""
+    """Return whether a conversion lets a kernel choose what becomes of numbers that are out of range."""
     if not source.is_float():
         return not target.is_float() and target.width < source.width
     if target.is_float():

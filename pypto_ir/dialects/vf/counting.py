@@ -13,7 +13,7 @@ from pypto_ir.target import DType
 
 @declare
 class ArangeOp(PureOp):
-    """`start`, `start + 1` and so on, from the first lane or, in decreasing order, from the last."""
+    """Fill the lanes with `start`, `start + 1` and so on, from the first lane or, in decreasing order, the last."""
 
     name = "vf.arange"
     SPELLINGS = {"vf.arange": {}}
@@ -33,7 +33,7 @@ class ArangeOp(PureOp):
 
 @declare
 class UnsqueezeOp(PureOp):
-    """In each lane, the number of active lanes before it."""
+    """Give each lane the number of active lanes before it."""
 
     name = "vf.unsqueeze"
     SPELLINGS = {"vf.unsqueeze": {}}

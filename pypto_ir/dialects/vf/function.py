@@ -37,7 +37,7 @@ def runs_in_vector_function(op: Operation) -> bool:
 
 @irdl_op_definition
 class FuncOp(IRDLOperation):
-    """Register ops, scalar arithmetic and control flow, over pointers into UB and scalars."""
+    """Define a vector function: register ops, scalar arithmetic and control flow, on UB pointers and scalars."""
 
     name = "vf.func"
 
@@ -98,7 +98,7 @@ class _SymbolParam(OptionParam):
 
 
 def parameter_type(value: SSAValue) -> Attribute:
-    """The type that an operand of a call has inside the function."""
+    """Return the type that an operand of a call has inside the function."""
     return UBPointerType(value.type.dtype) if isinstance(value.type, TileType) else value.type
 
 
@@ -127,7 +127,7 @@ class CallOp(Instruction):
         return found if isinstance(found, FuncOp) else None
 
     def effects(self) -> Sequence[Effect]:
-        """Say only what holds for any function. `analysis.effects` narrows this."""
+        """Return effects that hold for any function: all of UB may be updated. `analysis.effects` narrows them."""
         return [Effect(tile, Role.UPDATE, ByteRange(None, None)) for _, tile in self.memory_operands()]
 
     def check(self) -> None:

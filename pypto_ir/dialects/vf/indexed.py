@@ -87,7 +87,7 @@ class ScatterOp(StoreOp, IndexedAccess):
 
 @declare
 class GatherBlocksOp(LoadOp):
-    """Block k comes from the byte offset in the k-th 32-bit lane of `index`. One with no mask bit set is zero."""
+    """Load block k from the byte offset in the k-th 32-bit lane of `index`. A block with no mask bit set is zero."""
 
     name = "vf.gather_blocks"
     COST = Cost(Port.LOAD, busy=2, latency=12)  # assumed

@@ -28,7 +28,7 @@ def _reach_of_lanes(lanes: float, dtype: DType) -> float:
 
 @declare
 class CreateMaskOp(PureOp):
-    """A fixed pattern over the lanes of `dtype`."""
+    """Make a mask with a fixed pattern over the lanes of `dtype`."""
 
     name = "vf.create_mask"
     SPELLINGS = {"vf.create_mask": {}}
@@ -43,7 +43,7 @@ class CreateMaskOp(PureOp):
 
 @declare
 class UpdateMaskOp(PureOp):
-    """The first `scalar` lanes of `dtype`. The count is an unsigned 32-bit number, so a negative one means all."""
+    """Make a mask of the first `scalar` lanes of `dtype`. The count is a uint32, so a negative one selects all."""
 
     name = "vf.update_mask"
     SPELLINGS = {"vf.update_mask": {}}
@@ -59,7 +59,7 @@ class UpdateMaskOp(PureOp):
 
 @declare
 class MaskFromBitsOp(PureOp):
-    """A mask from part number `offset` of a register's bits. Each bit stands for one lane of the register's width."""
+    """Make a mask from part number `offset` of a register's bits, one bit for each lane of the register's width."""
 
     name = "vf.mask_gen_with_reg_tensor"
     SPELLINGS = {"vf.mask_gen_with_reg_tensor": {}}
@@ -76,7 +76,7 @@ class MaskFromBitsOp(PureOp):
 
 
 class CompareOp(PureOp):
-    """Compares with a register or a scalar. Inactive lanes compare false, and so does NaN, but in `ne`."""
+    """Compares with a register or a scalar. Inactive lanes give false, and so does NaN, except in `ne`."""
 
     RESULT_TYPE = MASK
     DTYPES = NUMBERS
@@ -151,7 +151,7 @@ class GeOp(CompareOp):
 
 @declare
 class SelectOp(PureOp):
-    """`src0` where the mask is set, and `src1` elsewhere. Masks are selected bit by bit."""
+    """Take `src0` where the mask is set, and `src1` elsewhere. Masks are selected bit by bit."""
 
     name = "vf.select"
     SPELLINGS = {"vf.select": {}}

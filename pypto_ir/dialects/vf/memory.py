@@ -39,7 +39,7 @@ MASK_BYTES = REGISTER_BYTES // 8
 
 @declare
 class AddPointerOp(PureOp):
-    """The pointer that is `offset` elements further on."""
+    """Return the pointer that is `offset` elements further on."""
 
     name = "vf.addptr"
     COST = Cost(busy=0, latency=0)
@@ -62,18 +62,18 @@ class AccessOp(RegisterOp):
 
     @property
     def kind(self) -> str:
-        """As `MemBarMode` spells it."""
+        """Return the kind of this access as `MemBarMode` spells it: LD, ST, VLD or VST."""
         return ("" if self.IS_SCALAR else "V") + ("ST" if self.ROLE is Role.WRITE else "LD")
 
     def size(self) -> int:
-        """The bytes that it moves when every lane is active."""
+        """Return the bytes that the access moves when every lane is active."""
         return REGISTER_BYTES
 
     def alignment(self) -> int:
         return min(BLOCK_BYTES, self.size())
 
     def span(self, bound: Callable[[Index], Interval]) -> Interval | None:
-        """A bound on the bytes that it touches, counted from `tile`; None if it touches none."""
+        """Return a bound on the bytes that it touches, counted from `tile`; None if it touches none."""
         return Interval(0, self.size() - 1)
 
 
@@ -102,7 +102,7 @@ class LoadAlignOp(LoadOp):
 
     @property
     def width(self) -> int:
-        """The bytes of the lanes that `dist` moves."""
+        """Return the width in bytes of the lanes that `dist` moves."""
         return self.dist.lane_bytes(lane_bytes(self.dtype or element_of(self.tile)))
 
     def size(self) -> int:
@@ -126,7 +126,7 @@ class StoreAlignOp(StoreOp):
 
     @property
     def width(self) -> int:
-        """The bytes of the lanes that `dist` moves."""
+        """Return the width in bytes of the lanes that `dist` moves."""
         return self.dist.lane_bytes(lane_bytes(element_of(self.src)))
 
     @property

@@ -198,7 +198,7 @@ class MemBarMode(Enum):
     SV_ALL = auto()
 
     def pairs(self) -> list[tuple[str, str]]:
-        """Each (earlier, later) pair of kinds that it orders."""
+        """Return each (earlier, later) pair of kinds that it orders."""
         earlier, later = self.name.split("_")
         if later != "ALL":
             return [(earlier, later)]

@@ -22,7 +22,7 @@ from pypto_ir.target import DType
 
 @declare
 class FullOp(PureOp):
-    """A scalar, or the first or last lane of a register, in every active lane."""
+    """Fill every active lane with a scalar, or with the first or last lane of a register."""
 
     name = "vf.full"
     SPELLINGS = {"vf.full": {}}
@@ -49,7 +49,7 @@ class FullOp(PureOp):
 
 @declare
 class MoveOp(PureOp):
-    """A copy of a register or a mask. In a kernel, a register's inactive lanes merge, and a mask's are cleared."""
+    """Copy a register or a mask. In a kernel, a register's inactive lanes merge, and a mask's are cleared."""
 
     name = "vf.move"
     SPELLINGS = {"vf.move": {}}
@@ -76,7 +76,7 @@ class MoveOp(PureOp):
 
 @declare
 class BitCastOp(PureOp):
-    """The same bytes as lanes of another dtype."""
+    """View a register's bytes as lanes of another dtype."""
 
     name = "vf.bit_cast"
     SPELLINGS = {"vf.bit_cast": {}}

@@ -47,7 +47,7 @@ class WeaveOp(PureOp):
 
 @declare
 class InterleaveOp(WeaveOp):
-    """Lanes of `src0` and `src1` in turn: their lower halves in the first result, and their upper in the second."""
+    """Interleave the lanes of `src0` and `src1`. Their lower halves fill the first result, their upper the second."""
 
     name = "vf.interleave"
     SPELLINGS = {"vf.interleave": {}}
@@ -55,7 +55,7 @@ class InterleaveOp(WeaveOp):
 
 @declare
 class DeInterleaveOp(WeaveOp):
-    """The even lanes of `src0` and then `src1` in the first result, and their odd lanes in the second."""
+    """Put the even lanes of `src0` and then `src1` in the first result, and their odd lanes in the second."""
 
     name = "vf.de_interleave"
     SPELLINGS = {"vf.de_interleave": {}}
@@ -85,7 +85,7 @@ class _ResizeOp(PureOp):
 
 @declare
 class PackOp(_ResizeOp):
-    """The low half of each lane, or the even bits of a mask, in one half of the result. The other half is zero."""
+    """Pack the low half of each lane, or a mask's even bits, into one half of the result. The other half is zero."""
 
     name = "vf.pack"
     SPELLINGS = {"vf.pack": {}}
@@ -95,7 +95,7 @@ class PackOp(_ResizeOp):
 
 @declare
 class UnpackOp(_ResizeOp):
-    """One half of `src` at twice the width. Signed integers keep their sign; a mask's bits go to the even places."""
+    """Double the width of one half of `src`. Signed integers keep their sign; a mask's bits go to the even places."""
 
     name = "vf.unpack"
     SPELLINGS = {"vf.unpack": {}}
@@ -105,7 +105,7 @@ class UnpackOp(_ResizeOp):
 
 @declare
 class SqueezeOp(RegisterOp):
-    """The active lanes side by side, and then zeros. With STORE_REG, the next unaligned store takes just those."""
+    """Move the active lanes to the front and zero the rest. With STORE_REG, the next unaligned store takes them."""
 
     name = "vf.squeeze"
     SPELLINGS = {"vf.squeeze": {}}

@@ -30,7 +30,7 @@ class ReductionOp(PureOp):
 
 @declare
 class ReduceMaxOp(ReductionOp):
-    """The maximum in lane 0 and, as an integer in lane 1, where it first occurs. NaN wins.
+    """Put the maximum in lane 0, and the position where it first occurs in lane 1, as an integer. NaN wins.
 
     With no active lane the maximum is the dtype's lowest value. With `datablock` there are no positions.
     """
@@ -42,7 +42,7 @@ class ReduceMaxOp(ReductionOp):
 
 @declare
 class ReduceMinOp(ReductionOp):
-    """The minimum in lane 0 and, as an integer in lane 1, where it first occurs. NaN wins.
+    """Put the minimum in lane 0, and the position where it first occurs in lane 1, as an integer. NaN wins.
 
     With no active lane the minimum is the dtype's highest value. With `datablock` there are no positions.
     """
@@ -54,7 +54,7 @@ class ReduceMinOp(ReductionOp):
 
 @declare
 class ReduceSumOp(ReductionOp):
-    """The sum in lane 0, adding neighbours level by level. fp16 is summed in fp32, and rounded at the end.
+    """Put the sum in lane 0, adding neighbours level by level. fp16 is summed in fp32, and rounded at the end.
 
     A sum of 16-bit integers has 32 bits, so it takes two lanes. A kernel sees it whole with a 32-bit `dtype`, or where
     it uses it with a 32-bit tile, register or mask.
@@ -68,7 +68,7 @@ class ReduceSumOp(ReductionOp):
 
 @declare
 class PairReduceSumOp(PureOp):
-    """The sums of lanes 0 and 1, 2 and 3, and so on, in the lower half. An inactive lane counts as zero."""
+    """Put the sums of lanes 0 and 1, 2 and 3, and so on, in the lower half. An inactive lane counts as zero."""
 
     name = "vf.pair_reduce_sum"
     SPELLINGS = {"vf.pair_reduce_sum": {}}

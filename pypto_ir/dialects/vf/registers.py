@@ -1,4 +1,4 @@
-"""Registers, masks and pointers, and the bases on which the families declare their ops."""
+"""The types of registers, masks and pointers, and the base classes of the register ops."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ WIDE_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.width >= 16)
 
 
 def lane_bytes(dtype: DType) -> int:
-    """Two 4-bit elements share a lane."""
+    """Return the width of a lane in bytes. Two 4-bit elements share a one-byte lane."""
     return dtype.nbytes()
 
 
@@ -38,7 +38,7 @@ def lane_count(dtype: DType) -> int:
 
 @irdl_attr_definition(init=False)
 class RegisterType(OfElements):
-    """256 bytes, seen as lanes of one dtype."""
+    """A vector register of 256 bytes, seen as lanes of one dtype."""
 
     name = "vf.reg"
     NOUN: ClassVar[str] = "register"
@@ -54,7 +54,7 @@ class UBPointerType(OfElements):
 
 @irdl_attr_definition
 class MaskType(ParametrizedAttribute, TypeAttribute):
-    """256 bits, one for each byte of a register. A lane of any width sets and obeys only the bit of its first byte."""
+    """A mask of 256 bits, one for each byte of a register. A lane sets and obeys only the bit of its first byte."""
 
     name = "vf.mask"
     NOUN: ClassVar[str] = "mask"
@@ -69,7 +69,7 @@ def element_of(value: SSAValue) -> DType:
 
 
 def seen_as(value: SSAValue, dtype: DType | None) -> Attribute:
-    """The type of a register's bytes as lanes of `dtype`, if that is given. A mask stays a mask."""
+    """Return the type of a register that is seen as lanes of `dtype`, if that is given. A mask stays a mask."""
     return value.type if dtype is None or value.type == MASK else RegisterType(dtype)
 
 
@@ -117,9 +117,9 @@ class RegisterOp(DeclaredOp):
     DEFINED_FOR: ClassVar[tuple[DType, ...]] = NUMBERS
     """The dtypes for which the op has a meaning, and so verifies. The device may have fewer."""
     DTYPES: ClassVar[tuple[DType, ...]] = ()
-    """The dtypes that the device has, if the op does not take all."""
+    """The dtypes for which the device has the op. Empty means all."""
     SCALAR_FORM_LACKS: ClassVar[tuple[DType, ...]] = ()
-    """Those of `DTYPES` that are documented only with a register in place of the scalar."""
+    """The members of `DTYPES` that are documented for a register operand, but not for a scalar one."""
     TOLERATED: ClassVar[tuple[DType, ...]] = ()
     """Undocumented dtypes that draw only a warning, since the device is known to handle lanes like them."""
     MERGES: ClassVar[bool] = False
@@ -140,7 +140,7 @@ class RegisterOp(DeclaredOp):
         super().verify_()
 
     def lane_dtype(self) -> DType | None:
-        """The dtype that selects the device's instruction. An op on masks has none."""
+        """Return the dtype that selects the device's instruction, or None for an op on masks."""
         registers = [value for value in (*self.operands, *self.results) if isinstance(value.type, RegisterType)]
         return getattr(self, "dtype", None) or element_of(registers[0]) if registers else None
 
@@ -158,7 +158,7 @@ class RegisterOp(DeclaredOp):
             yield Violation(f"{self.name} has no documented merging form; {fix}", warns=True)
 
     def mask_reach(self, bound: Callable[[Index], Interval]) -> float:
-        """For an op that makes a mask: a bound on its highest set bit, plus one. `bound` gives that of a mask too."""
+        """Bound the highest set bit of the mask that this op makes, plus one. `bound` does that for operand masks."""
         return REGISTER_BYTES
 
     def require_zeroing(self, mode: MergeMode) -> None:
@@ -169,7 +169,7 @@ class RegisterOp(DeclaredOp):
         require(len(kinds) == 1, "one source is a mask and one a register; give two of a kind")
 
     def require_one_dtype(self, *names: str) -> None:
-        """These parameters, where they are registers, must share a dtype that the op has."""
+        """Require the registers among these parameters to share one dtype that the op supports."""
         values = {name: getattr(self, name) for name in names}
         dtypes = {
             name: element_of(v) for name, v in values.items() if v is not None and isinstance(v.type, RegisterType)

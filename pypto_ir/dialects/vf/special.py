@@ -20,7 +20,7 @@ class ClearArOp(RegisterOp):
 
 @declare
 class GetVectorMaskOp(PureOp):
-    """The mask that `pl.set_vec_mask` set before the call, with one of its bits for each lane of `width`."""
+    """Return the mask that `pl.set_vec_mask` set before the call, with one of its bits for each lane of `width`."""
 
     name = "vf.get_mask_spr"
     SPELLINGS = {"vf.get_mask_spr": {}}

@@ -1,4 +1,4 @@
-"""Accesses at any element's address.
+"""Loads and stores at addresses that need not be aligned.
 
 The device passes such data through a 32-byte staging register. Here each op moves its bytes at once, and names its
 staging register by a number, so that a misuse of it can be found.
@@ -29,7 +29,7 @@ from pypto_ir.interval import Interval
 from pypto_ir.target import DType
 
 STAGING_REGISTERS = 4
-"""The device has this many for loads, and as many for stores."""
+"""The number of staging registers that the device has for loads. It has as many again for stores."""
 
 
 class UnalignedAccess(AccessOp):
@@ -106,7 +106,7 @@ class StoreUnalignPostOp(RegisterOp):
 
 
 def mask_lane_bytes(dtype: DType) -> int:
-    """The lanes whose bits an unaligned store of a mask to a tile of `dtype` keeps."""
+    """Return the lane width for which an unaligned store of a mask to a tile of `dtype` keeps one bit."""
     return 2 if lane_bytes(dtype) == 2 else 4
 
 

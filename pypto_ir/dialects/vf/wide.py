@@ -59,7 +59,7 @@ class _Zeroing(_TwoWords):
 
 @declare
 class MullOp(_Zeroing):
-    """The low and the high 32 bits of `src0 * src1`."""
+    """Return the low and the high 32 bits of `src0 * src1`."""
 
     name = "vf.mull"
     SPELLINGS = {"vf.mull": {}}
@@ -80,7 +80,7 @@ class CarryOp(_Zeroing, _WithCarry):
 
 @declare
 class AddcOp(CarryOp):
-    """The carry out of `src0 + src1 + carry_src`, as a mask, and the sum."""
+    """Return the carry out of `src0 + src1 + carry_src`, as a mask, and the sum."""
 
     name = "vf.addc"
     SPELLINGS = {"vf.addc": {}}
@@ -88,7 +88,7 @@ class AddcOp(CarryOp):
 
 @declare
 class SubcOp(CarryOp):
-    """The carry out of `src0 + ~src1 + carry_src`, as a mask, and the sum. A set bit means that nothing is borrowed."""
+    """Return the carry out of `src0 + ~src1 + carry_src`, as a mask, and the sum. A set bit means no borrow."""
 
     name = "vf.subc"
     SPELLINGS = {"vf.subc": {}}

@@ -1,4 +1,4 @@
-"""What a kernel's author states about a pipeline, and what the translation notes of it."""
+"""The options of `jit(pipeline=)`, and the stages and signals that the translation records for it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class PipelineConfig:
     preload: int | Sequence[int] = 2
     """How many trips a stage runs behind its core's previous one; 0 is serial. A list has one for each loop."""
     sync_only: bool = False
-    """As `preload=0`."""
+    """If true, the stages get their signals but stay serial, as with `preload=0`."""
 
     def __post_init__(self) -> None:
         for count in self.preload if isinstance(self.preload, list | tuple) else (self.preload,):
@@ -32,7 +32,7 @@ class PipelineConfig:
 
 
 def stage(function: _Function) -> _Function:
-    """Without `jit(pipeline=)`, a stage is an ordinary inlined function."""
+    """Mark a function as a pipeline stage. Without `jit(pipeline=)`, it is an ordinary inlined function."""
     if not inspect.isfunction(plain := inspect.unwrap(function)):
         raise KernelTypeError("pl.pipeline.stage takes a function; put it above a `def`")
     _STAGES.add(plain)
@@ -50,7 +50,7 @@ class SignalIds(NamedTuple):
 
 @dataclass
 class StageMarks:
-    """It may also hold blocks and ops that the translation has taken back."""
+    """The stages and shared groups that the translation found. Some may be in code that was rolled back."""
 
     config: PipelineConfig
     stages: dict[Block, str] = field(default_factory=dict)

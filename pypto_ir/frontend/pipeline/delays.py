@@ -1,4 +1,4 @@
-"""Runs each stage some trips late, on the values of its own trip, and drains the rest after the loop."""
+"""Delays each stage by some trips, passing it the values of its own trip, and drains the pipeline after the loop."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,12 +17,12 @@ Delays = Mapping[SectionOp, int]
 
 
 def stage_delays(stages: Sequence[SectionOp], preload: int) -> dict[SectionOp, int]:
-    """Each core's first stage is one trip after the other's, and its later ones are `preload` apart."""
+    """Return each stage's delay in trips. The cores' first stages are one apart, and a core's own `preload` apart."""
     return {stage: place % 2 + place // 2 * preload for place, stage in enumerate(stages)}
 
 
 def obstacle(loop: ForOp, delays: Delays) -> str | None:
-    """Why the stages have to stay in their own trips, if they do."""
+    """Return why the stages cannot be delayed, or None if they can."""
     stages = list(delays)
     if any(result.first_use is not None for stage in stages for result in stage.results):
         return "a stage's section assigns a name that is read later"
@@ -61,7 +61,7 @@ def _stages_reached(op: Operation, loop: ForOp, stages: Sequence[SectionOp]) -> 
 
 
 def carry(loop: ForOp, stages: Sequence[SectionOp], states: Sequence[tuple[SSAValue, SSAValue, SSAValue]]) -> ForOp:
-    """A loop that also carries each (initial value, new block argument, value after a trip that ran the stages)."""
+    """Add carried values to a loop, each as (initial value, block argument, value after a trip that ran the stages)."""
     for op in loop.body.walk():
         if isinstance(op, ExitOp) and op.destination() is loop:
             ran = _stages_reached(op, loop, stages)
@@ -73,7 +73,7 @@ def carry(loop: ForOp, stages: Sequence[SectionOp], states: Sequence[tuple[SSAVa
 
 
 def _read_structs_on_time(loop: ForOp, stage: SectionOp) -> None:
-    """Move the reads of fields that the rest of the loop assigns ahead of the stage, where they are plain values."""
+    """Hoist a stage's reads of struct fields that the loop assigns, so that they are delayed like plain values."""
     written = {op.cells for op in loop.body.walk() if isinstance(op, SetCellOp) and not stage.is_ancestor(op)}
     written |= {op.cells for op in stage.walk() if isinstance(op, GetCellOp) and _varies(op.cells, loop, stage)}
     written -= {op.cells for op in stage.walk() if isinstance(op, SetCellOp)}
@@ -94,7 +94,7 @@ def _read_structs_on_time(loop: ForOp, stage: SectionOp) -> None:
 
 
 def _varies(value: SSAValue, loop: ForOp, stage: SectionOp) -> bool:
-    """Whether the loop computes the value on each trip, outside the stage."""
+    """Return whether the loop computes the value on each trip, outside the stage."""
     return loop.body.is_ancestor(value.owner) and not stage.body.is_ancestor(value.owner)
 
 
@@ -106,7 +106,7 @@ def _copy(stage: SectionOp, values: dict[SSAValue, SSAValue]) -> SectionOp:
 
 
 def delay(loop: ForOp, delays: Delays, trip: SSAValue, next_trip: SSAValue, zero: SSAValue) -> None:
-    """`trip` is the last argument of the loop's body, and not yet carried."""
+    """Apply the delays to a loop's stages. `trip` is the last argument of the loop's body, and not yet carried."""
     body, late = loop.body.block, {stage: count for stage, count in delays.items() if count}
     inputs: dict[SectionOp, list[SSAValue]] = {}
     depths: dict[SSAValue, int] = {}

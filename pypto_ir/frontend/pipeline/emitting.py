@@ -1,4 +1,4 @@
-"""The few scalar ops and regions that the transform adds."""
+"""A builder for the few scalar ops and regions that the transform adds."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -16,7 +16,7 @@ _Op = TypeVar("_Op", bound=Operation)
 
 
 class Before:
-    """Inserts ops ahead of `anchor`, with the location of `source`. Without an anchor, they end its block."""
+    """Inserts ops before `anchor`, with the location of `source`. With no anchor, it collects them in a block."""
 
     def __init__(self, anchor: Operation | None, source: Operation) -> None:
         block = (anchor or source).parent
@@ -24,7 +24,7 @@ class Before:
         self._block, self._anchor, self._source = block, anchor, source
 
     def place(self, op: _Op) -> _Op:
-        """For an op that has a location already."""
+        """Insert an op that has a location already."""
         if self._anchor is None:
             self._block.add_op(op)
         else:
@@ -44,7 +44,7 @@ class Before:
         return self.value(arith.AddiOp(value, self.index(number))) if number else value
 
     def body(self, arguments: Sequence[SSAValue] = ()) -> tuple[Region, "Before"]:
-        """A new region with arguments of those values' types, and its inside."""
+        """Return a new region with arguments of these values' types, and a builder that inserts into it."""
         end = located(YieldOp(), self._source)
         return Region(Block([end], arg_types=[it.type for it in arguments])), Before(end, self._source)
 

@@ -1,4 +1,4 @@
-"""The signals between the stages of one loop."""
+"""Inserts the signals between the stages of one loop."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -42,11 +42,11 @@ class Handshakes:
         }
 
     def reuses_addresses(self) -> bool:
-        """Whether a shared group's bytes also go by another name, which the group's own signals do not guard."""
+        """Return whether a shared group's bytes also go by another name, which the group's own signals do not guard."""
         return any(group is not other and _overlap(group, other) for group, other in product(self._shared, self._pipes))
 
     def insert(self, trip: SSAValue, ahead: Before, behind: Before) -> None:
-        """`trip` counts the loop's trips from 0. `ahead` and `behind` are outside the loop."""
+        """Insert each shared group's signals. `trip` counts from 0, and `ahead` and `behind` are outside the loop."""
         for group, ids in self._shared.items():
             users = self._pipes[group]
             if len({stage.core for stage in users}) < 2:
@@ -96,7 +96,7 @@ def _rotating(at: Before, numbers: Sequence[int], trip: SSAValue) -> int | SSAVa
 
 
 def _wait(at: Before, pipes: set[Pipe], number: int | SSAValue) -> None:
-    """A signal has one wait, so for several pipes it stalls the scalar unit, which issues to them all."""
+    """Emit one wait for a signal. For several pipes it stalls the scalar unit, which issues to them all."""
     at.emit(WaitCrossCoreOp(pipe=next(iter(pipes)) if len(pipes) == 1 else Pipe.S, event_id=number))
 
 

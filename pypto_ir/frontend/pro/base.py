@@ -1,4 +1,4 @@
-"""The part of PyPTO Pro's translator that the built-ins which make storage need."""
+"""The base of PyPTO Pro's translator, with the state that the built-ins in `storage` need."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from pypto_ir.target import Core, Target
 
 class ProBase(Translator):
     marks: StageMarks | None = None
-    """For a kernel with `jit(pipeline=)`."""
+    """The stages found so far, or None unless the kernel has `jit(pipeline=)`."""
 
     def __init__(
         self, builder: Builder, *, constants: Mapping[str, Any], target: Target, cores: Sequence[Core] = ()
@@ -21,4 +21,4 @@ class ProBase(Translator):
         super().__init__(builder, constants=constants, cores=cores)
         self.target = target
         self.automatic_groups: set[Operation] = set()
-        """Those made with `mutex_ids="auto"`."""
+        """The groups that were made with `mutex_ids="auto"`."""

@@ -1,4 +1,4 @@
-"""What a kernel or its host may ask about the target."""
+"""`pl.memory_capacity`, with which a kernel or its host asks for the size of a memory."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ def _capacity(target: Target, space: object) -> int | None:
 
 @builtin("memory_capacity")
 def _in_kernel(tr: ProTranslator, space: Value) -> int:
-    """The bytes that one core has of a `MemorySpace` on the kernel's target, as a constant; 0 if it has none."""
+    """Return the bytes that one core has of a `MemorySpace` on the kernel's target, or 0 if it has none."""
     if (capacity := _capacity(tr.target, space)) is None:
         raise Refusal(_NOT_ON_CHIP)
     return capacity
 
 
 class _MemoryCapacity:
-    """One core's bytes of a `MemorySpace`: on the host under the `arch` option, in a kernel on its target."""
+    """Gives one core's bytes of a `MemorySpace`: for the `arch` option on the host, for the target in a kernel."""
 
     def __call__(self, space: Space) -> int:
         if (capacity := _capacity(TARGETS[current_settings().arch], space)) is None:

@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 
 @builtin("section_vector")
 def section_vector(tr: ProTranslator) -> Section:
-    """In a `with` statement: code that only the vector cores run."""
+    """Use this in a `with` statement to mark code that only the vector cores run."""
     return Section(Core.vector)
 
 
 @builtin("section_cube")
 def section_cube(tr: ProTranslator) -> Section:
-    """In a `with` statement: code that only the cube core runs."""
+    """Use this in a `with` statement to mark code that only the cube core runs."""
     return Section(Core.cube)
 
 
@@ -48,7 +48,7 @@ def _truncated(tr: ProTranslator, bound: Value) -> Value:
 
 @builtin("range")
 def counted_range(tr: ProTranslator, *bounds: Value) -> Range:
-    """What a `for` loops over: `(stop)`, `(start, stop)` or `(start, stop, step)`. The bounds may be run-time."""
+    """Give a `for` its bounds: `(stop)`, `(start, stop)` or `(start, stop, step)`. They may be run-time values."""
     given = range_bounds(bounds)
     start, stop, step = (_truncated(tr, bound) for bound in given)
     if stop is not given[1]:
@@ -74,18 +74,18 @@ def _dtype(dtype: Value) -> DType:
 
 @builtin("const")
 def const(tr: ProTranslator, value: Value, dtype: Value) -> Value:
-    """A constant as a scalar of `dtype`."""
+    """Return a constant as a scalar of `dtype`."""
     return scalars.convert(tr.builder, constant(value, "the value"), _dtype(dtype))
 
 
 @builtin("astype")
 def astype(tr: ProTranslator, x: Value, dtype: Value) -> Value:
-    """A scalar converted to `dtype`, as C would convert it."""
+    """Convert a scalar to `dtype`, as C would."""
     return scalars.convert(tr.builder, x, _dtype(dtype))
 
 
 def _extreme(which: str, tr: ProTranslator, lhs: Value, rhs: Value, *more: Value) -> Value:
-    """The least (`min`) or the greatest (`max`) of two or more scalars."""
+    """Return the least (`min`) or the greatest (`max`) of two or more scalars."""
     for value in (lhs, rhs, *more):
         if not scalars.is_number(value):
             raise Refusal(f"{describe(value)} is not a scalar; use pl.{which}imum for tiles")
@@ -120,9 +120,9 @@ builtin("system.mutex_unlock", "mutex.mutex_unlock")(partial(_mutex, pipes.Mutex
 
 @builtin("system.sync_all")
 def sync_all(tr: ProTranslator, workspaces: Value = None, *, core_type: Value = None, mode: Value = None) -> None:
-    """A barrier across the cores of all blocks.
+    """Wait at a barrier across the cores of all blocks.
 
-    The workspaces of a SOFT barrier are the device's means, not part of its meaning.
+    The device implements a SOFT barrier with its workspaces. The simulator leaves them untouched.
     """
     given = () if workspaces is None else tr.unpack(workspaces)
     if bool(given) != (mode is pipes.SyncAllMode.SOFT):

@@ -1,4 +1,4 @@
-"""Where a call of a copy says more than its declaration does."""
+"""The built-ins for copies whose calls need more handling than their declarations give."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def _copy(spelling: str, tr: ProTranslator, /, *args: Value, **keywords: Value) -> None:
-    """A `scale` that is an integer constant is the factor itself; only a run-time integer is a bit pattern."""
+    """Copy data. A `scale` that is an integer constant is the factor itself; a run-time integer is a bit pattern."""
     ((op, fixed),) = spellings()[spelling]
     if fixed.get("in_tiles") and "tile_offsets" in keywords:
         if "offsets" in keywords:
@@ -38,7 +38,7 @@ for _spelling in ("load_tile", "store", "store_tile", "move", "insert"):
 
 @builtin("load")
 def load(tr: ProTranslator, /, *args: Value, **keywords: Value) -> None:
-    """With three axes in `order`, it is `tile.load_merged`."""
+    """Load a tile with `tile.load`, or with `tile.load_merged` if `order` has three axes."""
     order = keywords.get("order", args[3] if len(args) > 3 else None)
     op = LoadMergedOp if isinstance(order, tuple) and len(order) == 3 else LoadOp
     create(tr.builder, op, **bind_arguments(tr.builder, op, {}, tr.current_call))
@@ -46,7 +46,7 @@ def load(tr: ProTranslator, /, *args: Value, **keywords: Value) -> None:
 
 @builtin("init_output")
 def init_output(tr: ProTranslator, tensor: Value, *, offset: Value = 0, size: Value, value: Value = 0) -> None:
-    """Outside a section, the cube core of a hybrid kernel skips it."""
+    """Fill part of a tensor with a value. Outside a section, the cube core of a hybrid kernel skips the call."""
     call = tr.current_call._replace(args=(tensor,), kwargs={"offset": offset, "size": size, "value": value})
     arguments = bind_arguments(tr.builder, InitOutputOp, {}, call)
     dtype = dtype_of(arguments["tensor"])

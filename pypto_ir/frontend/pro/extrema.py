@@ -24,7 +24,7 @@ def _extremum(
     rhs: Value,
     dim: Value = None,
 ) -> None:
-    """With no `dim`, elementwise. With one, a reduction of `lhs` that has `rhs` as its scratch tile."""
+    """Compute elementwise if there is no `dim`. With one, reduce `lhs`, using `rhs` as the scratch tile."""
     if dim is None:
         create_from(tr.builder, pairwise, out=out, lhs=lhs, rhs=rhs)
     else:

@@ -28,7 +28,7 @@ def gather(
     offset: Value = 0,
     idx: Value = None,
 ) -> None:
-    """With three or four tiles, `tile.gather`; with five and `cmp_mode`, `tile.gather_matches`.
+    """Call `tile.gather` with three or four tiles, or `tile.gather_matches` with five and `cmp_mode`.
 
     `idx` is the older name of the third tile. Only `tile.gather_matches` uses `offset`.
     """

@@ -63,7 +63,7 @@ def _keep_stated_layout(made: descriptors.AllocationOp, tile_type: TileType) -> 
 
 
 def _typed(value: Value, kind: type, name: str) -> Any:
-    """A constant of that class, or None."""
+    """Return `value` as a constant of class `kind`, or None if it is None. Anything else is refused."""
     value = constant(value, f"`{name}`")
     if value is not None and not isinstance(value, kind):
         raise Refusal(f"`{name}` is {describe(value)}; pass a constant {kind.__name__}")
@@ -80,7 +80,7 @@ def _integers(value: Value, name: str) -> tuple[int, ...]:
 
 @builtin("make_tile")
 def make_tile(tr: ProBase, tile_type: Value, *, addr: Value = None, size: Value = None) -> Value:
-    """A tile of a `TileType`, at byte `addr` of its memory. Without `addr` the compiler places it."""
+    """Make a tile of a `TileType` at byte `addr` of its memory. Without `addr` the compiler places it."""
     kind = BufferType(_spec(tr, tile_type))
     addr, size = _typed(addr, int, "addr"), _typed(size, int, "size")
     made = create(tr.builder, descriptors.MakeTileOp, addr, size, result_types=[kind])
@@ -98,7 +98,7 @@ def make_tile_group(
     fwd_ids: Value = None,
     bwd_ids: Value = None,
 ) -> Value:
-    """Tiles of one type to rotate through with `next()`, `current()` and `previous()`, or to index.
+    """Make a group of tiles of one type, to index or to rotate through with `next()`, `current()` and `previous()`.
 
     `mutex_ids="auto"` chooses one id for each tile. From one base address, a 4-bit element takes a whole byte of room.
     `fwd_ids` and `bwd_ids` mean nothing without the pipeline transform.
@@ -133,7 +133,7 @@ def make_tile_group(
 
 
 def _room(spec: TileSpec) -> int:
-    """The bytes that the language reserves for a tile: at least one for each element."""
+    """Return the bytes that the language reserves for a tile: at least one for each element."""
     return max(spec.nbytes, spec.rows * spec.cols)
 
 
@@ -147,7 +147,7 @@ def _signal_ids(tr: ProBase, given: Value, name: str, depth: int) -> tuple[int, 
 
 
 def _reserved_bytes(tile: SSAValue) -> int:
-    """Of the buffer under a tile or a group's slot, which an earlier `reinterpret` may show only in part."""
+    """Return the size of the buffer under a tile or a slot, of which an earlier `reinterpret` may show only part."""
     while isinstance(tile.owner, descriptors.ReinterpretOp):
         tile = tile.owner.source
     stated = tile.owner.size if isinstance(tile.owner, descriptors.MakeTileOp) else None
@@ -156,7 +156,7 @@ def _reserved_bytes(tile: SSAValue) -> int:
 
 @builtin("reinterpret")
 def reinterpret(tr: ProBase, tile: Value, dtype: Value = None, shape: Value = None, layout: Value = None) -> Value:
-    """The bytes of a tile or of a group's tiles as another dtype, shape or layout, with the same mutex ids."""
+    """View a tile, or a group's tiles, with another dtype, shape or layout, and the same mutex ids."""
     source = tile.parts[0] if isinstance(tile, GroupView) else tile
     if not has_type(source, BufferType, GroupType):
         raise Refusal(f"{describe(tile)} cannot be reinterpreted; pass a tile or a tile group")
@@ -198,7 +198,7 @@ def _element_type(source: Value, dtype: Value) -> DType:
 
 @builtin("make_ptr")
 def make_ptr(tr: ProBase, ptr: Value, dtype: Value = None) -> Value:
-    """A pointer to the same GM address, optionally to another dtype."""
+    """Return a pointer to the same GM address, optionally with another dtype."""
     kind = PointerType(_element_type(ptr, dtype))
     return ptr if ptr.type == kind else create(tr.builder, descriptors.MakePointerOp, ptr, result_types=[kind]).result
 
@@ -207,7 +207,7 @@ def make_ptr(tr: ProBase, ptr: Value, dtype: Value = None) -> Value:
 def make_tensor(
     tr: ProBase, ptr: Value, shape: Value, stride: Value = None, dtype: Value = None, layout: Value = None
 ) -> Value:
-    """A tensor at the address of a pointer or of another tensor. Its shape and strides may be run-time."""
+    """Make a tensor at the address of a pointer or of another tensor. Its shape and strides may be run-time values."""
     element = _element_type(ptr, dtype)
     sizes = [scalars.to_index(tr.builder, size) for size in tr.unpack(shape)]
     strides = None if stride is None else [scalars.to_index(tr.builder, step) for step in tr.unpack(stride)]

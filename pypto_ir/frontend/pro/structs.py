@@ -26,7 +26,7 @@ class Field(NamedTuple):
     name: str
     dtype: DType
     length: int | None
-    """None for a scalar."""
+    """The length of an array field, or None for a scalar."""
 
 
 def cells_type(dtype: DType, length: int) -> CellsType:
@@ -55,7 +55,7 @@ def _store(tr: Translator, cells: SSAValue, position: Value, dtype: DType, value
 
 
 class Array(Compound):
-    """`form` is the dtype and the length; `parts` are the cells, and the position of the first element."""
+    """An array field. `form` is its dtype and length; `parts` are its cells and the position of its first element."""
 
     NOUN = "field array"
 
@@ -70,7 +70,7 @@ class Array(Compound):
 
 
 class Struct(Compound):
-    """`form` is the fields; `parts` are the cells of each, then the struct's position in its array."""
+    """A struct. `form` is its fields; `parts` are the cells of each field, then the struct's position in its array."""
 
     NOUN = "struct"
 
@@ -99,7 +99,7 @@ class Struct(Compound):
 
 
 class StructArray(Compound):
-    """`form` is the fields and the length; `parts` are the cells of each field."""
+    """An array of structs. `form` is its fields and length; `parts` are the cells of each field."""
 
     NOUN = "struct array"
 
@@ -136,7 +136,7 @@ def _is_zero(value: Value) -> bool:
 
 @builtin("struct_array")
 def struct_array(tr: Translator, size: Value, name: Value, /, **initial: Value) -> StructArray:
-    """`size` structs, which a run-time index chooses among. The keywords give the fields and their first values."""
+    """Make an array of `size` structs for a run-time index. The keywords give the fields and their first values."""
     length = constant(size, "the size")
     if type(length) is not int or length < 1:
         raise Refusal(f"the size is {describe(length)}; give a positive integer")
@@ -173,13 +173,13 @@ def _initialise(tr: Translator, array: StructArray, initial: dict[str, Value]) -
 
 @builtin("struct")
 def struct(tr: Translator, name: Value, /, **initial: Value) -> Struct:
-    """A mutable record of scalars, whose fields the keywords give. Assigning it makes an alias, not a copy."""
+    """Make a mutable record of scalars, whose fields the keywords give. Assigning it makes an alias, not a copy."""
     return struct_array(tr, 1, name, **initial).get(tr, 0)
 
 
 @builtin("make_tuple")
 def make_tuple(tr: Translator, /, **fields: Value) -> Record:
-    """An immutable tuple whose items also have names."""
+    """Make an immutable tuple whose items also have names."""
     if not fields:
         raise Refusal("there are no fields; give at least one, as in make_tuple(first=x)")
     return Record(tuple(fields), tuple(fields.values()))

@@ -21,7 +21,7 @@ _LAYOUTS = {
     Space.ScaleLeft: (Layout.ZZ,),
     Space.ScaleRight: (Layout.NN,),
 }
-"""For the memories that restrict them."""
+"""The layouts that a tile may have, for the memories that restrict them."""
 _FRACTAL_BYTES = (32, 512, 1024)
 
 
@@ -37,7 +37,7 @@ def _two_integers(sizes: Any, name: str) -> list[int]:
 
 @dataclass
 class TileType:
-    """What a tile is. It reserves no memory; `make_tile` and `make_tile_group` place it."""
+    """The description of a tile. It reserves no memory; `make_tile` and `make_tile_group` do that."""
 
     shape: Sequence[int]
     dtype: DType
@@ -45,7 +45,7 @@ class TileType:
     valid_shape: Sequence[int] | None = None
     layout: Layout | None = None
     fractal: int | None = None
-    """Only checked: the memory, the layout and the dtype decide the fractal."""
+    """The fractal's size in bytes. It is only checked: the memory, the layout and the dtype decide the fractal."""
     pad: TilePad | int | None = None
     compact: int | None = None
 

@@ -48,7 +48,7 @@ _CONVERSIONS: dict[object, DType] = {int: DType.INT64, float: DType.FP32, bool: 
 
 
 class SimtFunction:
-    """Refused where a kernel uses it, so that a script's other kernels still run."""
+    """A SIMT function. It is refused only where a kernel calls it, so that a script's other kernels still run."""
 
     def translate_call(self, *_: object) -> NoReturn:
         raise Refusal(SIMT_REFUSAL)
@@ -83,7 +83,7 @@ class ProTranslator(ProBase):
     ) -> None:
         super().__init__(builder, constants=constants, target=target, cores=cores)
         self.symbols = symbols
-        """What the module holds before the kernel."""
+        """The ops that go before the kernel in its module, such as its vector functions."""
         self._struct_merges: list[tuple[Operation, set[SSAValue]]] = []
         self._allocations: list[descriptors.AllocationOp] = []
         self._tile_count = 0
@@ -124,7 +124,7 @@ class ProTranslator(ProBase):
         return super().statement_If(node)
 
     def _share_header(self, node: ast.stmt, header: ast.expr) -> None:
-        """Stages need one loop for both cores, so a scalar that each has computed for itself must not split it."""
+        """Merge the per-core scalars in a loop's or branch's header, since stages need one loop for both cores."""
         if self.marks is None or self.core is not None or not any(isinstance(it, ast.With) for it in ast.walk(node)):
             return
         for name in [part.id for part in ast.walk(header) if isinstance(part, ast.Name)]:
@@ -135,7 +135,7 @@ class ProTranslator(ProBase):
                     self.env[name] = self._on_both_cores(value)
 
     def _on_both_cores(self, value: PerCore) -> Value:
-        """Each core writes its private copy of one struct, and reads that back."""
+        """Turn a per-core scalar into one value: each core writes its private copy of a struct, and reads it back."""
         first, second = scalars.dtype_of(value.cube), scalars.dtype_of(value.vector)
         zero = scalars.convert(self.builder, 0, first if first is second else scalars.promote(first, second))
         holder: Struct = struct(self, "Shared", value=zero)
@@ -152,7 +152,7 @@ class ProTranslator(ProBase):
     # Calls
 
     def callee(self, node: ast.expr) -> Value:
-        """An op is found by its spelling where its first dotted part is `vf`, unbound, or one of our modules."""
+        """Resolve a callee. A dotted name is an op if it starts with `vf`, an unbound name or one of our modules."""
         path: list[str] = []
         root = node
         while isinstance(root, ast.Attribute):
@@ -231,7 +231,7 @@ class ProTranslator(ProBase):
         return Scalar(ssa, DType.UINT64) if dtype_of(container) is DType.UINT64 else scalars.wrap_result(ssa)
 
     def call_python(self, callee: Any, call: Call) -> Value:
-        """Some of Python's built-ins also work on run-time values."""
+        """Call a Python function. Some built-ins, such as `min` and `len`, also take run-time values."""
         if call.kwargs or is_constant(call.args):
             return super().call_python(callee, call)
         first, alone = call.args[0], len(call.args) == 1

@@ -19,7 +19,7 @@ _Sources = dict[SSAValue, list[SSAValue]]
 
 
 def check_sums(tiles: Tiles) -> None:
-    """Refuse a read of what a sum has replaced, and have each sum padded that could spoil rows of its accumulator."""
+    """Refuse a read of a replaced accumulator, and request padding for each sum that could spoil its extra rows."""
     if not tiles.sums:
         return
     entry, sources = tiles.builder.entry, defaultdict[SSAValue, list[SSAValue]](list)

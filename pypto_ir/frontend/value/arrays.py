@@ -1,4 +1,4 @@
-"""A tensor as a translation knows it, and the checks of the arguments that describe one."""
+"""The value-style front end's description of a tensor, and checks of shape, dtype and window arguments."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from pypto_ir.target import DType
 
 @dataclass(frozen=True)
 class Array:
-    """A tensor, as either kind of translation knows it. It is a constant, so that rebinding it carries nothing."""
+    """A tensor, in a kernel or in orchestration. It counts as a constant, so loops do not carry it."""
 
     shape: tuple[int, ...]
     dtype: DType
     is_window: bool
     strides: tuple[int, ...]
-    """In elements."""
+    """The strides, in elements."""
 
     @property
     def description(self) -> str:

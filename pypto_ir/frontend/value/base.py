@@ -1,4 +1,4 @@
-"""The translator that the three levels build on."""
+"""The base translator for host, orchestration and InCore functions."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class ValueTranslator(Translator):
         self.outputs: dict[str, Array] = {}
         """The `Out` and `InOut` parameters, by name."""
         self.rebound: dict[Array, KernelError] = {}
-        """For an output whose name was given to something else, the error in case nothing writes it."""
+        """For each output whose name was rebound, the error to raise if nothing writes that output."""
 
     def call_builtin(self, builtin: Builtin, call: Call) -> Value:
         keywords = {_KEYWORDS.get(name, name): value for name, value in call.kwargs.items()}
@@ -79,7 +79,7 @@ class ValueTranslator(Translator):
         return super().attribute(value, name)
 
     def region(self, index: Value, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[Value, ...]]:
-        """The shape and the offsets that the subscript being translated selects."""
+        """Return the shape and the offsets that the subscript being translated selects."""
         parts = index if isinstance(index, tuple) else (index,)
         if len(parts) > len(shape):
             raise Refusal(f"there are {len(parts)} indices for {len(shape)} axes; give at most one for each")

@@ -21,7 +21,7 @@ _FLOATS = {
 
 
 def _reach(dtype: DType) -> tuple[int, ...]:
-    """Return its precision, its range, whether it has a sign, and whether it has fractions."""
+    """Return a dtype's precision, its range, whether it is signed, and whether it has fractions."""
     bits = dtype.width - dtype.is_signed()
     is_signed = not dtype.is_unsigned() and dtype is not DType.FP8E8M0
     return *_FLOATS.get(dtype, (bits, bits)), is_signed, dtype.is_float()

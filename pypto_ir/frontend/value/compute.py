@@ -31,7 +31,7 @@ _ROUNDINGS = {mode.removeprefix("CAST_").lower(): mode for mode in RoundMode}
 
 
 def _scratch(tr: InCoreTranslator, op: _Op, tmp: Value, data: SSAValue, **options: object) -> SSAValue:
-    """The author's `tmp` is not used, since what an op needs of it differs by target."""
+    """Allocate an op's scratch tile. The author's `tmp` is ignored, since the size needed differs by target."""
     if tmp is not None:
         shape_of(tmp)
     spec = scratch_type(op, tr.tiles.target, tile_spec(data), **options)
@@ -45,7 +45,7 @@ def _is_column(tile: Value) -> bool:
 
 
 def _unary(op: _Op, tr: InCoreTranslator, tile: Value, tmp: Value = None, *, high_precision: Value = False) -> Value:
-    """The simulator has one precision, the higher one, so neither way of asking for it changes anything."""
+    """Emit a unary op. `tmp` and `high_precision` change nothing, as the simulator is always precise."""
     src = tr.tiles.in_vec(tile)
     return tr.tiles.emit(op, out=tr.tiles.like(src), src=src).out
 
@@ -62,7 +62,7 @@ def _binary(op: _Op, tr: InCoreTranslator, lhs: Value, rhs: Value, tmp: Value = 
 
 
 def _partial(op: _Op, tr: InCoreTranslator, src0: Value, src1: Value) -> Value:
-    """The result is valid as far as either operand is."""
+    """Emit a `part_` op, whose result is valid as far as either operand is."""
     src0, src1 = tr.tiles.in_vec(src0), tr.tiles.in_vec(src1)
     if shape_of(src0) != shape_of(src1):
         shapes = f"{list(shape_of(src0))} and {list(shape_of(src1))}"
@@ -108,7 +108,7 @@ def _expand_exp(dim: int, tr: InCoreTranslator, tile: Value, vector: Value) -> V
 
 
 def _broadcast(dim: int, tr: InCoreTranslator, target: Value, vector: Value = None) -> Value:
-    """`target` gives only the shape. Alone, it also gives the first column or row."""
+    """Broadcast `vector` to the shape of `target`. With no `vector`, broadcast its first column or row."""
     shape, line = shape_of(target), tr.tiles.in_vec(target) if vector is None else _line(tr, vector, target, dim)
     if _is_column(target):
         first = line if dim or _is_column(line) else slice_of(tr, line, shape, (0, 0))
@@ -118,7 +118,7 @@ def _broadcast(dim: int, tr: InCoreTranslator, target: Value, vector: Value = No
 
 
 def _register_families() -> None:
-    """A declared op joins the language by its family, under the name that it has in the dialect."""
+    """Register the elementwise, reduction and fused ops as built-ins, under their names in the dialect."""
     for op in declared_ops(elementwise, reduction, fused):
         name = op.name.removeprefix("tile.")
         keyword = name + "_" * (name in ("and", "or", "not"))

@@ -49,7 +49,7 @@ def _position(block: Block, op: Operation) -> int:
 
 
 def _is_unshared(loop: ForOp, slot: int, assumed: set[tuple[ForOp, int]]) -> bool:
-    """Whether each tile that enters this slot can be reached through it alone."""
+    """Tell whether each tile that enters this carried value of the loop has no other reference."""
     if (loop, slot) in assumed:
         return True
     assumed.add((loop, slot))
@@ -62,7 +62,7 @@ def _is_unshared(loop: ForOp, slot: int, assumed: set[tuple[ForOp, int]]) -> boo
 
 
 def _is_handed(tile: SSAValue, taker: Operation, assumed: set[tuple[ForOp, int]]) -> bool:
-    """Whether `taker` gets the only reference to the tile: it has no views, and all else is done with it."""
+    """Tell whether `taker` gets the only reference to the tile, which has no views and no later users."""
     block = tile.block if isinstance(tile, BlockArgument) else tile.owner.parent
     others = [use.operation for use in tile.uses if use.operation is not taker]
     if not isinstance(block, Block) or block is not taker.parent or list(taker.operands).count(tile) != 1:

@@ -155,7 +155,7 @@ class InCoreTranslator(ValueTranslator):
         return super().attribute(value, name)
 
     def distance(self, start: Value, stop: Value) -> Value:
-        """As in `x[i * 16 : i * 16 + 16]`, the bounds may be run-time as long as their difference is not."""
+        """Return a slice's length. Its bounds may be run-time values if their difference is constant."""
         integers = IntegerAnalysis()
         first, last = (integers.form(constant(bound) if is_constant(bound) else bound.ssa) for bound in (start, stop))
         return super().distance(start, stop) if (length := (last - first).constant) is None else length

@@ -67,7 +67,7 @@ def _require_valid_shape(valid: Value, rank: int) -> None:
 def destination(
     tr: InCoreTranslator, tensor: Operand, offsets: Value, shape: Value, valid: Value, space: Space = Space.Vec
 ) -> SSAValue:
-    """The tile that a load from `tensor` fills."""
+    """Make the tile that a load from `tensor` fills."""
     shape = sizes(shape)
     _require_valid_shape(valid, len(shape))
     require_inside(offsets, valid or shape, tensor.shape)
@@ -102,7 +102,7 @@ def load(
 
 
 def stored(tr: InCoreTranslator, tile: Value, offsets: Value, tensor: Operand, *, from_acc: bool = False) -> SSAValue:
-    """The tile, in a memory that can be stored to `tensor`."""
+    """Return the tile in a memory from which it can be stored to `tensor`, copying it if needed."""
     shape_of(tile)
     in_acc = from_acc and not isinstance(tile, Part) and tile_spec(tile).space is Space.Acc
     source = tr.tiles.in_space(tile, Space.Acc if in_acc else Space.Vec)
@@ -200,7 +200,7 @@ def _joined_region(tr: InCoreTranslator, whole: SSAValue, part: SSAValue, offset
 
 
 def _require_box(tr: InCoreTranslator, flaw: Value, op: str, problem: str) -> None:
-    """Refuse a positive `flaw`, or have the launch check it."""
+    """Refuse the op if `flaw` is a positive constant. For a run-time `flaw`, emit an assertion."""
     if type(flaw) is not int:
         holds = tr.compare(ast.LtE, flaw, 0)
         tr.tiles.emit(AssertOp, condition=holds, text=f"{op} keeps the valid cells", format_str=problem)
@@ -209,7 +209,7 @@ def _require_box(tr: InCoreTranslator, flaw: Value, op: str, problem: str) -> No
 
 
 def _clear_blanks(tr: InCoreTranslator, carried: SSAValue) -> None:
-    """A loop that assembles a created tile piece by piece copies it on the first trip, which must not be a finding."""
+    """Zero the created tiles that a loop may carry, so that copying one on the first trip reads no undefined bytes."""
     for blank in [it for it in tr.tiles.blanks if it.type == carried.type and tr.builder.can_see(it)]:
         made = blank.owner
         assert isinstance(made, descriptors.MakeTileOp)

@@ -1,4 +1,4 @@
-"""Follows `@pl.jit.host` and `@pl.jit` bodies. All their values are known, so each loop is run, and leaves tasks."""
+"""Interprets `@pl.jit.host` and `@pl.jit` bodies at compile time, running each loop and recording the tasks."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _Kind = DType | Index
 
 
 class Scope(NamedTuple):
-    """What `pl.at` gives."""
+    """The value of a `pl.at(...)` call, which a `with` turns into a task."""
 
     name: str
     deps: Sequence[TaskId] = ()
@@ -47,7 +47,7 @@ class Expired:
 
 
 class _Jump(Exception):
-    """A `break`, or a `continue`."""
+    """Raised to carry out a `break` or a `continue`."""
 
 
 class Orchestrator(ValueTranslator):
@@ -59,7 +59,7 @@ class Orchestrator(ValueTranslator):
         self._varying: dict[str, _Kind] = {}
         """The scalars that a `pl.at` takes as arguments, so that all the trips of a loop share one kernel."""
         self.stated_kinds: dict[ast.expr, _Kind] = {}
-        """The type that each `pl.cast` last named, which its number does not show."""
+        """The type that each `pl.cast` call last named, since its result is a plain Python number."""
         self._trips = 0
         self._order, self._last_task = TaskOrder(), TaskId(0)
         self._write_only: dict[str, View] = {}
@@ -225,12 +225,12 @@ class Orchestrator(ValueTranslator):
         body: Body,
         notes: Mapping[str, Tensor],
     ) -> Value:
-        """`notes` has the directions that the author declared. The others are as the kernel needs them."""
+        """Add a task that runs `body`. `notes` has the directions that the author declared; the rest are inferred."""
         passed: dict[str, Value] = {}
         parameters: list[tuple[str, Array | _Kind]] = []
 
         def parameter(key: str, value: Value) -> Value:
-            """Make each tensor a parameter, also one in a list, and leave the name of that in its place."""
+            """Make each tensor in `value` a parameter of the kernel, and replace it by that parameter's name."""
             if type(value) is tuple:
                 return tuple(parameter(f"{key}.{place}", part) for place, part in enumerate(value))
             if isinstance(value, View):
@@ -406,7 +406,7 @@ def _substituted(value: Value, made: Mapping[str, Value]) -> Value:
 
 
 def _outside(value: Value, arguments: list[Value]) -> Value:
-    """What a kernel's value is to its caller."""
+    """Translate a value that a kernel returns into the caller's terms."""
     if type(value) is tuple:
         return tuple(_outside(part, arguments) for part in value)
     if isinstance(value, Operand):

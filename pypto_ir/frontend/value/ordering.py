@@ -17,10 +17,10 @@ from pypto_ir.frontend.value.plan import Memory, View
 
 @dataclass(frozen=True)
 class TaskId:
-    """What `with pl.at(...) as name` gives."""
+    """The id that `with pl.at(...) as name` binds."""
 
     follows: int = field(repr=False)
-    """One bit for the task itself, and one for each task that ends before it starts."""
+    """A bit mask of this task and of each task that ends before it starts."""
 
     description = "a task's id"
 
@@ -40,7 +40,7 @@ class _HiddenWrite(NamedTuple):
 
 
 class TaskOrder:
-    """Tensors are tracked whole, which orders at least as much as a device does. So no warning is needless."""
+    """Tracks the order of tasks. It treats tensors whole, so it finds at least the order that a device enforces."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -70,7 +70,7 @@ class TaskOrder:
         return TaskId(follows), warnings
 
     def _race(self, read: Access, follows: int, place: SourceLocation) -> Finding | None:
-        """Tasks may write separate parts of one view, so a read has to follow only one of them."""
+        """Return a warning if a read follows none of the writes that overlap it. Each may cover only a part."""
         last = None
         for write in reversed(self._hidden[read.view.memory]):
             if write.access.view.overlaps(read.view):

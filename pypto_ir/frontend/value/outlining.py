@@ -38,33 +38,33 @@ Body = Callable[[InCoreTranslator, dict[str, Value]], Value]
 
 
 class Signature(NamedTuple):
-    """All that a kernel is specialised for, besides its source and its constants."""
+    """Everything that a kernel is specialised for, besides its source and its constants."""
 
     parameters: tuple[tuple[str, Array | DType | Index], ...]
     outputs: tuple[str, ...]
     overlapping: tuple[tuple[int, ...], ...]
     arch: str
     rank_count: int
-    """0 where it is not known."""
+    """The number of ranks, or 0 if it is not known."""
     dimensions: tuple[tuple[Dynamic, int], ...]
 
 
 @dataclass(eq=False)
 class Outlined:
     module: ModuleOp
-    """Before any pass."""
+    """The kernel's module, before any pass."""
     result: Value
-    """What the body gave."""
+    """The value that the body returned."""
     scratch: list[TensorSpec]
     """The further tensors that a launch has to pass."""
     written: set[int]
-    """The positions of the arguments that it may write."""
+    """The positions of the arguments that the kernel may write."""
     loaded: dict[int, SourceLocation]
-    """For each argument that it reads before it can have written it, the first such read."""
+    """For each argument that the kernel reads before it can have written it, the first such read."""
     rebound: dict[int, KernelError]
     warnings: list[Finding] = field(default_factory=list)
     with_copies: Callable[[], Outlined] | None = None
-    """Translates it again for a planner that finds a tile still in use when a loop makes it anew."""
+    """Translates the kernel again with aliases copied, for when a loop remakes a tile that is still in use."""
 
 
 def outline(

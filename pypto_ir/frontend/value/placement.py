@@ -38,15 +38,15 @@ FED_BY_MAT = (*FACTORS, Space.Bias)
 
 
 class Revised(Exception):
-    """The choices have changed, so the translation so far is void."""
+    """Raised when the `Choices` have changed, so that the kernel is translated again."""
 
 
 @dataclass
 class Choices:
     spaces: dict[LocationAttr, Space] = field(default_factory=dict)
-    """For the calls whose tile belongs elsewhere than they say or imply."""
+    """The memory chosen for each call whose tile belongs elsewhere than the call says or implies."""
     vec_names: set[tuple[object, str]] = field(default_factory=set)
-    """The variables, by function, whose tiles would be in different memories where paths meet, and so all go to Vec."""
+    """The variables, by function, that are kept in Vec because their tiles' memories differ where paths meet."""
     has_partial_tiles: bool = False
     """Whether results have to take over the valid shapes of their operands."""
     defers_moves: bool = False
@@ -68,7 +68,7 @@ class Sum(NamedTuple):
 
 
 class Part(Compound):
-    """A slice of a tile in Mat, which the move out of it extracts. `form` is its shape; `parts` tile, row, column."""
+    """A slice of a tile in Mat, which a later move extracts. `form` is its shape; `parts` are tile, row and column."""
 
     NOUN = "slice of a tile"
 
@@ -111,7 +111,7 @@ class Tiles:
         self.scratch: dict[tuple[LocationAttr, TensorSpec], SSAValue] = {}
         """The hidden tensor arguments through which tiles pass between the cube core and a vector core."""
         self.blanks: set[SSAValue] = set()
-        """Those that were created with no contents."""
+        """The tiles that were created with no contents."""
         self.sums: dict[SSAValue, Sum] = {}
         """The results of `matmul_acc`."""
         self.transposed: dict[SSAValue, SSAValue] = {}
@@ -201,7 +201,7 @@ class Tiles:
             self.builder.emit(YieldOp())
 
     def defer_moves(self) -> None:
-        """Keep every tile that the kernel holds in Left or Right whole, by keeping them all in Mat instead."""
+        """Retranslate with moves to Left and Right deferred, so that those tiles stay whole in Mat."""
         if not self.choices.defers_moves:
             self.choices.defers_moves = True
             raise Revised
@@ -238,7 +238,7 @@ class Tiles:
         return self.in_space(value, Space.Vec)
 
     def staged(self, value: Value, space: Space) -> Value:
-        """Return `value` in `space`, which Mat feeds, or else in Mat."""
+        """Return `value` if it is in `space`, a memory that is filled from Mat, and otherwise bring it to Mat."""
         if space_of(value) in FED_BY_MAT and space_of(value) is not space:
             self._no_way(space_of(value), space)
         return value if space_of(value) in (space, Space.Mat) else self.in_space(value, Space.Mat)
@@ -288,7 +288,7 @@ class Tiles:
         return copy
 
     def _out_of_acc(self, tile: SSAValue, space: Space) -> SSAValue:
-        """A move finds the fractals of Acc by the number of rows that it copies, so it has to take them all."""
+        """Copy a tile out of Acc. The move takes all declared rows, since their number decides where fractals lie."""
         copy = self.like(tile, space=space)
         rows, cols = self.valid_of(copy)
         ends = [self.with_valid(it, (shape_of(tile)[0], cols)) for it in (copy, tile)]

@@ -1,4 +1,4 @@
-"""What a call of an entry comes to: its memory, and its tasks in order."""
+"""The plan of one call of an entry function: its memory, and its tasks in order."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from pypto_ir.target import DType
 
 @dataclass(eq=False)
 class Memory:
-    """An argument of the entry, a created tensor, or a window buffer, whose copies the ranks hold."""
+    """The storage of an entry's argument, a created tensor, or a window buffer of which each rank has a copy."""
 
     name: str
     nbytes: int
     data: NDArray[np.uint8] | None
-    """None for a window buffer."""
+    """The bytes, or None for a window buffer."""
     is_written: bool = False
     is_tracked: bool = True
     """Whether a device orders the tasks that share it, which `manual_dep=True` turns off."""
@@ -41,7 +41,7 @@ class Memory:
 class View(Array):
     memory: Memory
     offset: int = 0
-    """In bytes."""
+    """The offset into the memory, in bytes."""
 
     @staticmethod
     def of(memory: Memory, shape: tuple[int, ...], dtype: DType) -> View:
@@ -49,7 +49,7 @@ class View(Array):
 
     @property
     def nbytes(self) -> int:
-        """From its first element to the end of its last."""
+        """Return the bytes from the view's first element to the end of its last."""
         return self.dtype.nbytes(sum(map(mul, self.strides, (size - 1 for size in self.shape))) + 1)
 
     def bytes(self) -> NDArray[np.uint8]:
@@ -67,7 +67,7 @@ class View(Array):
 
 
 def overlapping(values: Sequence[Value]) -> tuple[tuple[int, ...], ...]:
-    """The positions of the views that share memory, directly or through another, in groups."""
+    """Group the positions of the views that share memory, directly or through another view."""
     groups: list[set[int]] = []
     for position, value in enumerate(values):
         if isinstance(value, View):
@@ -81,11 +81,11 @@ class Task(NamedTuple):
     kernel: Outlined
     arguments: Sequence[View | int | float]
     warnings: Sequence[Finding] = ()
-    """Those about its order among the tasks."""
+    """The warnings about this task's order among the others."""
 
 
 class Collective(NamedTuple):
-    """One that the host runs on every rank."""
+    """A collective that the host runs on every rank."""
 
     op: type[CollectiveOp]
     location: LocationAttr
@@ -97,7 +97,7 @@ class Plan:
     arch: str
     rank_count: int
     kernels: dict[Hashable, Outlined]
-    """A cache, which outlives the plan."""
+    """The cache of translated kernels, which outlives the plan."""
     steps: list[Task | Collective] = field(default_factory=list)
     windows: list[Memory] = field(default_factory=list)
     created: list[NDArray[np.uint8]] = field(default_factory=list)
@@ -106,7 +106,7 @@ class Plan:
 
 
 def admitted(name: str, annotation: Annotation, value: Value, dimensions: dict[Dynamic, int]) -> Value:
-    """`value` as the parameter takes it. Each dynamic dimension that it decides is added to `dimensions`."""
+    """Check `value` against a parameter's annotation, and return it. Record the dynamic sizes that it decides."""
     if isinstance(annotation, Scalar):
         return _scalar(name, annotation.dtype, value)
     if annotation is None:

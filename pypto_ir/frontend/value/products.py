@@ -100,7 +100,7 @@ def matmul_acc(
     b_trans: Value = False,
     init_cond: Value = False,
 ) -> Value:
-    """The sum shares the buffer of `acc`. Where `init_cond` holds, the product replaces its data and valid shape."""
+    """Add a product to `acc`, in its buffer. Where `init_cond` holds, the product replaces its data and valid shape."""
     (lhs, rhs), total = _staged(tr, lhs, rhs, a_trans, b_trans), tr.tiles.in_space(acc, Space.Acc)
     if shape_of(total) != (shape := (shape_of(lhs)[0], shape_of(rhs)[1])):
         raise Refusal(f"the accumulator is {list(shape_of(total))} and the product {list(shape)}; give them one shape")

@@ -102,7 +102,7 @@ def _bulk_copy(name: str, op: type[ranks.BulkCopyOp], remote_side: str) -> None:
         chunk_cols: Value = 0,
         pipeline: Value = False,
     ) -> None:
-        """The chunks size the device's staging tile, which is not modelled."""
+        """Emit the copy. The chunk options size the device's staging tile, which is not modelled."""
         ends = {"dst": tensor_from(dst, "dst"), "src": tensor_from(src, "src")}
         window(ends[remote_side], remote_side)
         chunks = constant((chunk_rows, chunk_cols), "each chunk size")
@@ -122,7 +122,7 @@ _Form = Callable[..., dict[str, Value]]
 
 
 def _collective(name: str, op: type[ranks.CollectiveOp]) -> Callable[[_Form], _Form]:
-    """The decorated function turns a call's arguments into the op's."""
+    """Register a collective. The decorated function turns a call's arguments into the op's."""
 
     def register(form: _Form) -> _Form:
         @wraps(form)

@@ -33,7 +33,7 @@ def assign_cores(builder: Builder) -> KernelKind:
 
 
 def _runs(block: Block) -> list[tuple[Core, list[Operation]]]:
-    """Stretches of instructions for one core, last first. The scalars and fresh descriptors among them may go ahead."""
+    """List the runs of instructions for one core, last first. Scalars and new descriptors do not end a run."""
     runs: list[tuple[Core, list[Operation]]] = []
     is_open = False
     for op in block.ops:

@@ -1,4 +1,4 @@
-"""The names of `@pl.jit` and `@pl.jit.host` bodies: scopes, tensors, their views, and windows."""
+"""The built-ins of `@pl.jit` and `@pl.jit.host` bodies: scopes, tensors, their views, and windows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What scripts name besides ops: annotations, enums, and the functions that the decorators make."""
+"""The names of the value-style language other than ops: annotations, enums and decorated functions."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from pypto_ir.frontend.values import (
 )
 
 ANYWHERE, INCORE, CONTROL, HOST = BuiltinTable(), BuiltinTable(), BuiltinTable(), BuiltinTable()
-"""`CONTROL` serves `@pl.jit` and `@pl.jit.host` bodies, and `HOST` only the latter."""
+"""The built-ins by where they are legal. `CONTROL` serves `@pl.jit` and `@pl.jit.host`, `HOST` only the latter."""
 
 
 def spelled(name: str) -> str:

@@ -25,7 +25,7 @@ UNSTATED_STEP = "no source says how far `post_update` moves a load with no strid
 
 
 class AddressRegister(Compound):
-    """An offset in elements. `form` is their dtype, and the call that made the register."""
+    """An address register, which holds an offset in elements. `form` is their dtype, and the call that made it."""
 
     NOUN = "address register"
 
@@ -37,7 +37,7 @@ def as_pointer(tile: Value) -> Pointer:
 
 
 def addressed(tr: VectorTranslator, tile: Value, offset: Value, post_update: Value) -> Pointer:
-    """Where an access goes. With `post_update`, that is the pointer's cursor, which then moves on by `offset`."""
+    """Return an access's address. With `post_update` that is the pointer's cursor, which then moves by `offset`."""
     pointer, offset = as_pointer(tile), 0 if offset is None else offset
     if isinstance(offset, AddressRegister):
         _note_use(tr, offset)
@@ -92,7 +92,7 @@ def cursor_key(tr: VectorTranslator, pointer: Pointer) -> object:
 
 
 def _expression(tr: VectorTranslator, pointer: Pointer) -> object:
-    """What tells one cursor from another: the tile if it is passed as it is, or else how the pointer is written."""
+    """Return the key of a pointer's cursor: the argument for a plain tile, and otherwise the pointer's expression."""
     ssa, node = pointer.parts[0], tr.current_call.node
     if isinstance(ssa, BlockArgument) and ssa.block is tr.builder.entry:
         return ssa.index
@@ -142,7 +142,7 @@ def emit_access(tr: VectorTranslator, op: type[DeclaredOp], pointer: Pointer, **
 
 @builtin("vf.create_addr_reg")
 def create_addr_reg(tr: VectorTranslator, *numbers: Value, dtype: Value = None, **named: Value) -> Value:
-    """An offset for `vf.load_align` and `vf.store_align`, in elements of `dtype`.
+    """Make an offset for `vf.load_align` and `vf.store_align`, in elements of `dtype`.
 
     It takes up to four pairs of a loop's counter and a stride, and is the sum of their products. Given strides alone,
     it applies them to the trips of the enclosing loops, the last stride to the innermost.

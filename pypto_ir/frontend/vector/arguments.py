@@ -1,4 +1,4 @@
-"""The ways of writing a register op's arguments that the language's versions allow, reduced to one."""
+"""Normalises the ways in which the language's versions let a kernel write a register op's arguments."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from pypto_ir.target import DType
 
 
 class MaskDtypes:
-    """A mask has no dtype in the IR, but its register has one: that of its first assignment."""
+    """Tracks the dtype of each mask register, which its first assignment decides. In the IR a mask has none."""
 
     def __init__(self) -> None:
         self._declared: dict[object, DType] = {}
@@ -71,9 +71,9 @@ def normalised(op: type[RegisterOp], call: Call, masks: MaskDtypes, variables: M
 def with_sources_alike(
     op: type[RegisterOp], call: Call, dtype: Value, retyped: Callable[[SSAValue, RegisterType], SSAValue]
 ) -> Call:
-    """An instruction has one dtype and registers are only bytes, so its sources are seen as `dtype`, or as the first.
+    """Reinterpret an op's source registers as `dtype`, or as the first one's, since an instruction has one dtype.
 
-    A float beside another dtype is left to be refused, for that is a missing conversion, unless the op only selects.
+    A float beside another dtype is a missing conversion, and is left for the verifier, unless the op only selects.
     """
     names = [param.name for param in op.PARAMS[:2] if param.name != "target"]
     given = [*call.args[:2], *map(call.kwargs.get, names)]

@@ -1,4 +1,4 @@
-"""A decorated function, and how a call of it becomes a `vf.func` and a `vf.call`."""
+"""`@pl.vector_function`, and the translation of a call of one into a `vf.func` and a `vf.call`."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class VectorFunction:
         return None
 
     def _specialisation(self, translator: ProTranslator, body: Region) -> _Specialisation:
-        """Calls whose constants lead to the same body share one function."""
+        """Return the `vf.func` for this body. Calls whose constants lead to the same body share one."""
         known = _SPECIALISATIONS.setdefault(translator, [])
         # A loop's body may be translated more than once, and the earlier attempts' calls are taken back.
         for unused in [it for it in known if all(call.parent is None for call in it.calls)]:

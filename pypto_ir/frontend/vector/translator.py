@@ -1,4 +1,4 @@
-"""The rules of a vector function's body.
+"""Translates the body of a vector function.
 
 A name is a mutable register. It is bound to a `Register`, which is the key of a hidden variable that holds the
 register's present SSA value. So aliases share one variable, and loops and branches merge it like any other.
@@ -70,7 +70,7 @@ class VectorTranslator(ProTranslator):
         self.counters: list[tuple[Value, Value, Value]] = []
         """The counter, start and step of each enclosing `for`, outermost first."""
         self.doubts: dict[tuple[str, str, SourceLocation], None] = {}
-        """The kind, message and line of each warning. A loop's body may be translated twice, so they wait here."""
+        """The kind, message and line of each pending warning. They are collected, as a loop may be translated twice."""
         self.guessed_cursors: set[object] = set()
         """The cursors that have moved by a step which no source states."""
         self.staging_numbers: dict[object, int] = {}
@@ -81,7 +81,7 @@ class VectorTranslator(ProTranslator):
         self._held_by: dict[SSAValue, Register] = {}
         """The register that each value was last read from."""
         self._copied: set[object] = set()
-        """The registers of the names that enclosing loops and branches assign other registers to."""
+        """The registers that are copied, not aliased, since an enclosing loop or branch reassigns their names."""
         self._kernel = kernel
         self._masks = MaskDtypes()
         self._assigning: tuple[ast.Call, ast.expr] | None = None
@@ -89,7 +89,7 @@ class VectorTranslator(ProTranslator):
     # What comes from the kernel
 
     def imported(self, value: Value) -> Value:
-        """A value of the kernel, as the function sees it. Constants stay so, and specialise the function."""
+        """Turn a value of the kernel into an argument of the function. A constant specialises the function instead."""
         if isinstance(value, tuple) and not is_constant(value):
             return tuple(map(self.imported, value))
         if isinstance(value, Record):
@@ -191,7 +191,7 @@ class VectorTranslator(ProTranslator):
         return super().ternary(condition, lambda: self.contents(then()), lambda: self.contents(otherwise()))
 
     def trip(self, counter: Value, start: Value, step: Value) -> Value:
-        """How many trips of a loop are over."""
+        """Return the number of trips that a loop has completed."""
         return (
             counter
             if (start, step) == (0, 1)
@@ -206,9 +206,9 @@ class VectorTranslator(ProTranslator):
 
     @contextmanager
     def _copying_aliases(self, node: ast.stmt) -> Iterator[None]:
-        """Which register a name means cannot depend on the path taken, so `prev = cur` copies in a loop or branch.
+        """Make `prev = cur` a copy inside a loop or branch, since a name's register cannot depend on the path.
 
-        That spares a name that is new in a loop: there it means the same register on every trip.
+        A name that is new in a loop stays an alias, since it means the same register on every trip.
         """
         outer = self._copied
         self._copied = set(outer)
@@ -225,7 +225,7 @@ class VectorTranslator(ProTranslator):
             self._copied = outer
 
     def _copy_if_needed(self, target: ast.expr, value: Value) -> Value:
-        """`value`, with the contents of each register that `target` has to copy."""
+        """Return `value`, with each register that `target` has to copy replaced by its contents."""
         if isinstance(target, ast.Tuple | ast.List) and type(value) is tuple and len(value) == len(target.elts):
             return tuple(map(self._copy_if_needed, target.elts, value))
         if not isinstance(target, ast.Name) or not isinstance(value, Register):
@@ -254,7 +254,7 @@ class VectorTranslator(ProTranslator):
     # Registers
 
     def contents(self, value: Value) -> Value:
-        """What an op takes for an argument: a register's present value, or else the argument itself."""
+        """Return a register's present SSA value. Any other value is returned as it is."""
         if not isinstance(value, Register):
             return value
         held = usable(self.env[value.form], f"`{value.form[1]}`")
@@ -262,7 +262,7 @@ class VectorTranslator(ProTranslator):
         return held
 
     def numbers_of_sources(self, *values: Value) -> tuple[int, ...]:
-        """A number for each register that one of these arguments came from."""
+        """Return a number for each register that one of these arguments was read from."""
         return self._numbered([self._held_by[it] for it in values if isinstance(it, SSAValue) and it in self._held_by])
 
     def numbers_of_targets(self, call: Call) -> tuple[int, ...]:
@@ -275,7 +275,7 @@ class VectorTranslator(ProTranslator):
         return tuple(self._numbers.setdefault(register.form, len(self._numbers)) for register in registers)
 
     def targets(self, call: Call) -> Sequence[Value]:
-        """What the names that receive this call's results hold now; None for one that is not a register yet."""
+        """Return the present values of the names that receive this call's results, or None for a new name."""
         if self._assigning is None or self._assigning[0] is not call.node:
             return [None]
         target = self._assigning[1]
@@ -368,7 +368,7 @@ class VectorTranslator(ProTranslator):
         return Call(call.node, tuple(map(seen, call.args)), {key: seen(it) for key, it in call.kwargs.items()})
 
     def _register_op(self, name: str, call: Call) -> Value:
-        """Any op takes `dtype=`, which says how to see its registers and converts nothing."""
+        """Emit a register op. Any op takes `dtype=`, which reinterprets its registers and converts nothing."""
         op = spellings()[name][0].op
         assert issubclass(op, RegisterOp)
         call, params = normalised(op, call, self._masks, self.env), {param.name: param for param in op.PARAMS}
@@ -413,7 +413,7 @@ def computed_from(value: SSAValue) -> Iterator[SSAValue]:
 
 
 def _realiased(node: ast.stmt) -> list[str]:
-    """The names that `node` assigns from anything but a call."""
+    """Return the names that `node` assigns from anything but a call."""
     plain = [it for it in ast.walk(node) if isinstance(it, ast.Assign) and not isinstance(it.value, ast.Call)]
     return sorted({name.id for it in plain for name in ast.walk(it.targets[0]) if _is_assigned(name)})
 

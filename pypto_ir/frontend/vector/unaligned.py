@@ -19,7 +19,7 @@ from pypto_ir.frontend.vector.translator import VectorTranslator
 
 
 class StagingRegister(Compound):
-    """`form` is the call that made it."""
+    """A staging register for unaligned accesses. `form` is the call that made it."""
 
     NOUN = "staging register"
 
@@ -38,7 +38,7 @@ def _lanes(tile: Value) -> int:
 
 @builtin("vf.load_unalign_init", "vf.unalign_reg_for_store")
 def staging_register(tr: VectorTranslator, dtype: Value = None) -> Value:
-    """The register in which the device keeps the partial block between two unaligned accesses."""
+    """Make the register in which the device keeps the partial block between two unaligned accesses."""
     return StagingRegister((tr.frame.caller, tr.current_call.node), ())
 
 

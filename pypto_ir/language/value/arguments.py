@@ -1,4 +1,4 @@
-"""Between a script's arrays and the views that an entry works on."""
+"""Converts between a script's arrays and the views that an entry function works on."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _view(name: str, value: Any) -> View:
 
 
 def placeholders(function: Function) -> dict[str, Value]:
-    """Arguments with no contents, as the annotations describe them."""
+    """Make arguments with no contents from the function's annotations."""
     arguments: dict[str, Value] = {}
     for name, note in function.annotations.items():
         if isinstance(note, Scalar):
@@ -76,7 +76,7 @@ def placeholders(function: Function) -> dict[str, Value]:
 
 
 def returned(value: Value, given: Mapping[str, Any]) -> Any:
-    """What an entry returns: the caller's own arrays, or copies of the other tensors, of the caller's kind."""
+    """Convert an entry's result: to the caller's own array where it is one, and otherwise to a copy of that kind."""
     if type(value) is tuple:
         return tuple(returned(part, given) for part in value)
     if not isinstance(value, View):

@@ -23,11 +23,11 @@ from pypto_ir.sim.launch import run
 class Lowered(NamedTuple):
     program: ProgramOp
     warnings: Sequence[Finding]
-    """Those from translating and lowering the kernel, which each launch of it reports."""
+    """The warnings from translating and lowering the kernel, which each launch of it reports."""
 
 
 def _in_upstream_words(finding: Finding) -> Finding:
-    """Users search for the device compiler's phrase when tiles do not fit."""
+    """Add the device compiler's phrase, which users search for, to the error for tiles that do not fit."""
     if finding.topic is not Topic.memory_overflow:
         return finding
     return replace(finding, message=f"the buffer usage of this kernel exceeds platform limit: {finding.message}")
@@ -61,7 +61,7 @@ def _fill_created(plan: Plan) -> None:
 
 
 def run_on_device(plan: Plan, programs: Mapping[Outlined, Lowered]) -> None:
-    """Each task is a launch of its own."""
+    """Run a plan on one device, with each task as a launch of its own."""
     _fill_created(plan)
     for task in plan.steps:
         assert isinstance(task, Task)
@@ -70,7 +70,7 @@ def run_on_device(plan: Plan, programs: Mapping[Outlined, Lowered]) -> None:
 
 
 def run_on_ranks(name: str, plan: Plan, programs: Mapping[Outlined, Lowered]) -> None:
-    """All the tasks are one launch."""
+    """Run a plan on several ranks, with all its tasks as one launch."""
     from pypto_ir.sim.ranks.host_collectives import submit_collective
     from pypto_ir.sim.ranks.world import World
 

@@ -52,7 +52,7 @@ def _joined(modules: list[ModuleOp]) -> ModuleOp:
 
 
 class JitFunction(Function):
-    """Its kernels are translated when a call first needs them, once for each set of argument types."""
+    """A value-style function. Its kernels are translated on first use, once for each set of argument types."""
 
     __name__: str
 
@@ -77,16 +77,16 @@ class JitFunction(Function):
         return self._compiled.setdefault((platform, ranks, *kernels), CompiledProgram(self, platform, ranks, kernels))
 
     def lower(self, /, *args: Any, config: RunConfig | None = None, **kwargs: Any) -> ModuleOp:
-        """The machine programs of its kernels, for arguments like these."""
+        """Return the machine programs of the function's kernels, for arguments like these."""
         plan = self._compile(self._bind(args, kwargs), *self._machine(config), only_lowers=True)
         return _joined([ModuleOp([self._programs[kernel].program.clone()]) for kernel in _kernels_of(plan)])
 
     def launched_ir(self) -> list[ModuleOp]:
-        """The kernels that calls of it have needed so far, before any pass."""
+        """Return the kernels that calls of this function have needed so far, before any pass."""
         return [kernel.module.clone() for kernel in self._kernels.values()]
 
     def to_ir(self) -> ModuleOp:
-        """Its kernels before any pass, for the shapes that its annotations state and the current `arch` option."""
+        """Return the function's kernels before any pass, for its annotated shapes and the current `arch` option."""
         plan = Plan(current_settings().arch, 0, {})
         Orchestrator(plan).run(self, placeholders(self))
         return _joined([kernel.module for kernel in _kernels_of(plan)])
@@ -150,12 +150,12 @@ class CompiledProgram:
 
     @property
     def program(self) -> ModuleOp:
-        """Its kernels, before any pass."""
+        """Return the program's kernels, before any pass."""
         return _joined([kernel.module for kernel in self._kernels])
 
     @cached_property
     def output_dir(self) -> Path:
-        """A new folder with `kernels.mlir`, which is written when this is first read."""
+        """Return a folder with `kernels.mlir`. The first use creates it."""
         base = Path(os.environ.get("PYPTO_PROG_BUILD_DIR") or "build_output")
         try:
             base.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ _IR_BUILDING = ("program", "function", "FunctionType")
 class Namespace:
     title: str
     prefix: str = ""
-    """That of its ops in the tables."""
+    """The prefix of this namespace's ops in the front end's tables."""
     aliases: Mapping[str, str] = field(default_factory=dict)
 
     def __dir__(self) -> list[str]:

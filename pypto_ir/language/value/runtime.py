@@ -25,7 +25,7 @@ def _remark_unused(title: str, options: dict[str, Any]) -> None:
 
 
 class DistributedConfig:
-    """Rank r runs on `device_ids[r]`. All modelled devices are alike, so only their number matters."""
+    """The devices of a distributed run, one for each rank. Only their number matters, as all are alike here."""
 
     def __init__(self, device_ids: Sequence[int] = (0,), num_sub_workers: int = 0, **unused: Any) -> None:
         ids = list(device_ids) if isinstance(device_ids, Sequence) else []

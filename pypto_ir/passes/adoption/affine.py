@@ -65,7 +65,7 @@ def _expand(emit: ScalarBuilder, term: AffineExpr, dims: Sequence[SSAValue], sym
 
 
 def _replace_yields(op: Operation) -> None:
-    """xDSL's verifier leaves the regions of `affine.for` and `affine.if` unchecked."""
+    """Replace `affine.yield` by `scf.yield`, and check the regions, which xDSL's verifier does not."""
     for region in op.regions:
         for block in region.blocks:
             last = block.last_op

@@ -45,7 +45,7 @@ def _expansion(op: Operation) -> SSAValue | None:
 
 
 def _float_power(emit: ScalarBuilder, base: SSAValue, exponent: SSAValue) -> SSAValue:
-    """A float may round an odd exponent to an even one, so the integer decides the sign."""
+    """Raise a float to an integer power. The integer decides the sign, as a float may round it to an even one."""
     kind, wide = (f64 if base.type == f64 else f32), base
     if base.type in (f16, bf16):
         wide = emit(arith.ExtFOp(base, kind))

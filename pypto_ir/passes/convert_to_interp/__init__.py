@@ -38,7 +38,7 @@ class ConvertToInterpPass(ModulePass):
 
 
 def _lacks_its_sync(kernel: KernelOp) -> bool:
-    """Only a kernel with no sync at all is checked, so that `lower-kernel` does not prove a large one twice."""
+    """Tell whether a kernel needs automatic sync and has none. One with any is skipped, to avoid a second proof."""
     if kernel.setting("sync") is SyncMode.keep:
         return False
     if any(isinstance(op, FlagOp | MutexOp | BarrierOp) for op in kernel.walk()):

@@ -44,7 +44,7 @@ class _Converter:
         self._state = State(self._emitter)
         self._descriptors = Descriptors(self._plan, self._emitter, self._state)
         self._new_results: dict[Operation, list[SSAValue]] = {}
-        """Placeholders for the results that ops gain. The plan knows the old ops, so they are replaced last."""
+        """Placeholders for the results that ops gain. Those ops are replaced last, since the plan refers to them."""
 
     def run(self) -> None:
         for argument, name in zip(self._kernel.body.block.args, self._kernel.arg_names, strict=True):

@@ -37,7 +37,7 @@ class Emitter:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """What is emitted inside is not shared with what comes after."""
+        """Open a scope, whose values are not reused by the code after it."""
         count = len(self._in_scope)
         yield
         while len(self._in_scope) > count:
@@ -65,7 +65,7 @@ class Emitter:
     def pure(
         self, kind: type[DeclaredOp], result: Attribute, *arguments: Any, label: str = "", **options: Hashable
     ) -> SSAValue:
-        """The result of a pure op, reused if an equal one dominates. Lists among `arguments` are tuples."""
+        """Return the result of a pure op, reusing an equal one that dominates. Pass lists in `arguments` as tuples."""
         key = (kind, result, arguments, label, *options.items())
         if (found := self._in_scope.get(key) or self._in_prologue.get(key)) is None:
             op = kind(*arguments, result_types=[result], **options, **({"label": label} if label else {}))
@@ -92,7 +92,7 @@ class Emitter:
         return self.binary(arith.MuliOp, left, right)
 
     def pick(self, values: Sequence[Index], position: Index, *, checked: bool = False) -> Index:
-        """`values[position]`. If `checked`, a position outside them faults even where they are all equal."""
+        """Emit `values[position]`. If `checked`, a position out of range faults even if the values are all equal."""
         if isinstance(position, int) and 0 <= position < len(values):
             return values[position]
         if not checked and len(set(values)) == 1:

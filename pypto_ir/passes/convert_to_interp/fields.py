@@ -1,4 +1,4 @@
-"""What each descriptor op does, in terms of the fields that `Plan` describes."""
+"""Lowers each descriptor op to operations on the integer fields that `Plan` describes."""
 
 from collections.abc import Sequence
 from functools import singledispatchmethod
@@ -35,7 +35,7 @@ class Descriptors:
         self._operands: dict[SSAValue, SSAValue] = {}
 
     def bind(self, value: SSAValue, fields: Sequence[Index], source: SSAValue | None = None) -> None:
-        """Give a value its fields. One that nothing changes gets its operand here, outside the loops that use it."""
+        """Record a value's fields. If they never change, build its operand here, outside the loops that use it."""
         family = self._plan.family(value)
         self.fields[value] = fields
         self._labels.setdefault(value, value.name_hint or (family.label if source is None else self._labels[source]))
@@ -57,7 +57,7 @@ class Descriptors:
         self._define_tensor(argument, address, shape, None)
 
     def operand(self, value: SSAValue) -> SSAValue:
-        """What an instruction that is issued here captures for a tile, a tensor or a pointer."""
+        """Return the operand with which an instruction issued here refers to a tile, a tensor or a pointer."""
         if value in self._operands:
             return self._operands[value]
         address, label = self.fields[value][0], from_hint(self._labels[value])
@@ -90,7 +90,7 @@ class Descriptors:
             self._state.write(table, handle, [folded(entry) for entry in row])
 
     def _bind_nothing(self, value: SSAValue) -> None:
-        """A value that is undefined on this path lies outside its memory, so that using it faults."""
+        """Give an undefined value an address outside its memory, so that using it faults."""
         first, *others = self._plan.fixed_fields(value)
         if first is None:
             first = -BLOCK_BYTES if isinstance(value.type, TileType) else 0
@@ -105,7 +105,7 @@ class Descriptors:
         return self._emitter.multiply(elements, dtype.nbytes())
 
     def _free_handle(self, value: SSAValue) -> Index:
-        """One of the value's handles that nothing from an earlier trip of a loop still holds."""
+        """Return one of the value's handles that nothing from an earlier trip of a loop still holds."""
         emitter, first = self._emitter, self._plan.handles[value]
         held = [
             self.fields[it][0 if isinstance(it.type, GroupType) else 1] for it in self._plan.survivors.get(value, ())
@@ -129,7 +129,7 @@ class Descriptors:
         inherited: Sequence[Index],
         source: SSAValue | None,
     ) -> None:
-        """`inherited` holds the fields from the extent on."""
+        """Record the fields of a new tile. `inherited` holds its extent and its mutex ids."""
         handle = self._free_handle(tile)
         self._change(tile, handle, valid)
         self.bind(tile, [address, handle, *valid, *inherited], source)
@@ -141,7 +141,7 @@ class Descriptors:
         self._define_tile(op.result, add(source[0], shift), valid, inherited, op.source)
 
     def _undefine(self, value: SSAValue, allocation: Index, addresses: Sequence[Index]) -> None:
-        """A shared tile is left as it is, since the other core may be a life ahead or behind."""
+        """Mark planned tiles as undefined, unless they are shared: the other core may still be using the contents."""
         if allocation != UNPLANNED[0] and not self._plan.family(value).shared:
             self._emitter.emit(interp.UndefineOp(allocation, tuple(addresses)))
 

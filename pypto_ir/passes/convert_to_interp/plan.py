@@ -25,14 +25,14 @@ EXTENT = slice(4, 7)
 
 @dataclass(eq=False)
 class Family:
-    """Each descriptor that a family's values may refer to has a handle: its place in these lists."""
+    """The descriptors that a family of values may refer to. A descriptor's *handle* is its index in these lists."""
 
     label: str = ""
     addresses: list[int | None] = field(default_factory=list)
-    """None where only the run tells."""
+    """The address of each descriptor, or None where it is known only at run time."""
     mutex_ids: list[tuple[int, ...]] = field(default_factory=list)
     extents: list[Extent | None] = field(default_factory=list)
-    """None for a view, which takes it from its source."""
+    """The extent of each descriptor, or None for a view, which takes its source's."""
     fixed_extent: list[int | None] = field(default_factory=list)
     """The parts of the extent that all members agree on, and None for the others."""
     shared: bool = False
@@ -40,11 +40,11 @@ class Family:
     inherits_shape: bool = False
     """Whether a member takes its valid shape from another tile, not from its type."""
     changing: Table | None = None
-    """The valid shapes or the steps, if anything sets them."""
+    """The table of valid shapes or of tensor steps, if any op sets them."""
     fixed_steps: list[int | None] = field(default_factory=list)
     """The steps that every `set_stride` of the family agrees on, and None for the others."""
     cursors: Table | None = None
-    """By the handle of a group's first slot, if anything advances them."""
+    """The table of cursors, by the handle of a group's first slot, if any op advances them."""
 
 
 class Plan:
@@ -63,7 +63,7 @@ class Plan:
         self._families = Families(ops, list(merges(core)))
         self._by_head: defaultdict[SSAValue, Family] = defaultdict(Family)
         self.handles: dict[SSAValue, int] = {}
-        """Of each value that defines descriptors; for a group, of its first slot."""
+        """The handle of each value that defines descriptors. A group has that of its first slot."""
         self.survivors: dict[SSAValue, list[SSAValue]] = {}
         """For a value made in a loop, the carried values that may still hold what an earlier trip made there.
 
@@ -72,7 +72,7 @@ class Plan:
         self.written_in: defaultdict[Operation, set[Table]] = defaultdict(set)
         """The tables that the regions of an op may write."""
         self.extents: dict[SSAValue, Extent] = {}
-        """Of each allocation."""
+        """The extent of each allocation."""
         self.mutex_count = max((op.position + 1 for op in ops if isinstance(op, descriptors.MutexIdOp)), default=0)
         for argument in arguments:
             if isinstance(argument.type, TensorType):
@@ -91,7 +91,7 @@ class Plan:
         return self._by_head[self._families.head(value)]
 
     def fixed_fields(self, value: SSAValue) -> list[int | None]:
-        """The fields that are the same throughout the value's family; None for the others."""
+        """Return the fields that are constant throughout the value's family, with None for the others."""
         family = self.family(value)
         if isinstance(value.type, PointerType):
             return [None]
@@ -115,7 +115,7 @@ class Plan:
         family.extents.extend([self.extents.get(value)] * len(addresses))
 
     def _fix_extents(self, views: Sequence[descriptors.DerivedTileOp]) -> None:
-        """Find the parts that need not travel as scalars. A view's family may be its own source, through a loop."""
+        """Find the constant parts of each family's extent. This iterates, as views can form a cycle in a loop."""
 
         def join(family: Family, extent: Sequence[int | None]) -> bool:
             old = family.fixed_extent

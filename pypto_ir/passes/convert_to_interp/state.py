@@ -1,4 +1,4 @@
-"""Descriptor state that changes at run time: it lives in cells, and is forwarded wherever it is known."""
+"""Keeps descriptor state that changes at run time in cells, and forwards stored values to later reads."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from pypto_ir.passes.convert_to_interp.emitter import Emitter
 
 @dataclass(eq=False)
 class Table:
-    """One row of integers for each handle. Each column is a cell array."""
+    """A table with one row of integers for each handle. Each column is a cell array."""
 
     columns: Sequence[str]
     rows: int = 1
@@ -61,7 +61,7 @@ class State:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """What is learnt inside does not hold after it."""
+        """Open a scope, after which the values learnt inside it are forgotten."""
         outer = dict(self._known)
         yield
         self._known = outer

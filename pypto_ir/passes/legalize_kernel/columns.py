@@ -1,4 +1,4 @@
-"""Lets an elementwise op take `[n, 1]` columns that have no address, which their author could not see as rows."""
+"""Lets an elementwise op take `[n, 1]` columns with no address, which an author cannot redeclare as rows."""
 
 from xdsl.dialects.builtin import UnitAttr
 
@@ -11,7 +11,7 @@ from pypto_ir.passes.support.editing import program_ops
 
 
 def mark_columns(kernel: KernelOp) -> None:
-    """A mark, unlike a view, leaves the planner its exact knowledge of what each op reads and writes."""
+    """Mark the ops whose columns are to be read as rows. A view would hide their exact effects from the planner."""
     ops = [op for op in program_ops(kernel) if isinstance(op, ElementwiseOp) and op.takes_columns()]
     if not ops:
         return

@@ -1,4 +1,4 @@
-"""Give `compact` to the cube unit's tiles that need it, where the compiler owns them."""
+"""Makes the cube unit's tiles `compact` where they need it and the author has left that open."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -24,7 +24,7 @@ from pypto_ir.target.layouts import round_up
 
 
 def compact_tails(kernel: KernelOp) -> None:
-    """A product packs the fractals of its valid shape, so the copies to and from its tiles have to do the same."""
+    """Make tiles with a possible tail compact. A product packs its valid fractals, so its copies must too."""
     ops = program_ops(kernel)
     products = [op for op in ops if isinstance(op, ProductOp)]
     staging = [op for op in ops if isinstance(op, MoveOp) and op.keeps_declared_pitch]
@@ -70,7 +70,7 @@ class _Tiles:
         return self._members[self.head(tile)]
 
     def may_have_tail(self, tile: SSAValue, axis: int) -> bool:
-        """Tell whether its valid shape may fill fewer fractals along `axis` than its declared shape."""
+        """Tell whether a tile's valid shape may fill fewer fractals along `axis` than its declared shape."""
         spec = tile_spec(tile)
         sizes = (constant_of(shape[axis]) for shape in (spec.initial_valid, *self._shapes[self.head(tile)]))
         return any(size is None or 0 < round_up(size, spec.fractal[axis]) < spec.shape[axis] for size in sizes)

@@ -1,4 +1,4 @@
-"""What one target has and another lacks: features and dtypes."""
+"""Checks a kernel against the features and dtypes of its target, and adapts it where they differ."""
 
 from collections.abc import Sequence
 
@@ -69,7 +69,7 @@ def adapt_to_target(kernel: KernelOp) -> None:
 
 
 def _warn_of_spent_sources(ops: Sequence[Operation]) -> None:
-    """On the A2/A3 pto-isa quantises in `src`. Warn if the next access to that tile in the text is a read."""
+    """Warn if the `src` of a `quant` is read again, since pto-isa overwrites it on the A2/A3."""
     for place, op in enumerate(ops):
         if not isinstance(op, QuantOp):
             continue

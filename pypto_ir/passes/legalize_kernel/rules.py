@@ -1,4 +1,4 @@
-"""What a target's cores can run."""
+"""Checks that a target's cores can run each op of a kernel."""
 
 from collections.abc import Iterable
 from functools import cache, partial
@@ -45,7 +45,7 @@ def check_kernel(kernel: KernelOp, kind: KernelKind) -> None:
 
 
 def _filled_from_acc(kernel: KernelOp) -> set[TileSpec]:
-    """The types in L1 that FIX writes. It alone can leave a matrix there in ND or DN."""
+    """Return the types of the L1 tiles that FIX writes. Only FIX can leave a matrix there in ND or DN."""
     copies = (op for op in program_ops(kernel) if isinstance(op, Instruction) and op.route() == (Space.Acc, Space.Mat))
     return {tile_spec(value) for op in copies for param, value in op.memory_operands() if param.role is Role.WRITE}
 
@@ -200,7 +200,7 @@ def _other(core: Core) -> Core:
 
 
 def _check_pitch(op: Instruction, spec: TileSpec) -> None:
-    """A copy to or from GM moves whole blocks of UB. A lone row or column vector lies the same way in ND and DN."""
+    """Require the lines of a tile that is copied to or from GM to be whole 32-byte blocks, or single elements."""
     if spec.layout.is_fractal:
         return
     line, length = ("row", spec.cols) if spec.layout is Layout.ND else ("column", spec.rows)

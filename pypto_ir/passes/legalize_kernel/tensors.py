@@ -32,7 +32,7 @@ def check_tensors(kernel: KernelOp) -> None:
 
 
 def _warn_of_packed_sizes(ops: Sequence[Operation]) -> None:
-    """With no `set_stride`, a kernel follows upstream's later edition, which does not say what this size counts."""
+    """Warn of a use of the dynamic last size of a 4-bit tensor, whose unit upstream's later edition leaves open."""
     for op in ops:
         if isinstance(op, DimOp) and op.result.first_use is not None:
             shape, dtype, layout = tensor_spec(op.tensor)
@@ -43,7 +43,7 @@ def _warn_of_packed_sizes(ops: Sequence[Operation]) -> None:
 
 
 def _warn_of_staging(ops: Sequence[Operation]) -> None:
-    """`init_output` stages its value at an unpublished address of UB, so the next write to UB has to wait for MTE3."""
+    """Warn of a write to UB that does not wait for `init_output`, which stages data at an unpublished address."""
     staged: InitOutputOp | None = None
     waited: set[Pipe] = set()
     for op in ops:

@@ -1,4 +1,4 @@
-"""The forms of register op that the device has, and its limit on staging registers."""
+"""Checks that the device has each form of register op, and enough staging registers."""
 
 from collections.abc import Iterable
 

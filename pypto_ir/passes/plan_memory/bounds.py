@@ -53,7 +53,7 @@ def _planned_bytes(tile: SSAValue, origins: Origins) -> int | None:
 
 
 def _least_bytes(tile: SSAValue, extent: Extent | None) -> int:
-    """A compact tile is left to the simulator, as its pitch follows its valid shape."""
+    """Return a lower bound on the bytes that `extent` spans. It is 0 for a compact tile, whose pitch varies."""
     rows, cols = extent or (0, 0)
     spec = tile_spec(tile)
     if isinstance(rows, int) and isinstance(cols, int) and min(rows, cols) > 0 and not spec.compact:

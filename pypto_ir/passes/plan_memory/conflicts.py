@@ -1,4 +1,4 @@
-"""Which tiles may share bytes, and what that would cost."""
+"""Finds which tiles may share bytes, and what sharing would cost."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from pypto_ir.dialects.tile.descriptors import AllocationOp
 from pypto_ir.passes.support.editing import decided_kind
 
 _SYNC, _STALL = 2.0, 100.0
-"""The costs of a flag or barrier, and of one pipe waiting for another, where mere sharing costs 1."""
+"""The costs of a flag or barrier, and of a pipe stall, in units of the cost of sharing bytes at all."""
 _TRIPS = 16
-"""How often a loop is taken to repeat."""
+"""The assumed trip count of a loop."""
 
 
 class Conflicts:
@@ -58,7 +58,7 @@ class Conflicts:
         return one in self._apart[other] or other in self._apart[one]
 
     def meet_in_place(self, one: AllocationOp, other: AllocationOp) -> bool:
-        """Whether one is computed from the other, so that they can share all of their bytes but not some."""
+        """Return whether one is computed from the other, so that they can share all of their bytes but not some."""
         return one in self._in_place[other] or other in self._in_place[one]
 
     def cost(self, one: AllocationOp, other: AllocationOp, adds_sync: bool) -> float:
@@ -74,7 +74,7 @@ class Conflicts:
         return sharing + _SYNC + stalls if adds_sync else inf
 
     def _stalls(self, earlier: AllocationOp, later: AllocationOp) -> Iterator[float]:
-        """The later tile's first instruction waits for the earlier's last: the more so, the closer the two are."""
+        """Yield the cost of the later tile's first use waiting for the earlier's last. It grows as they get closer."""
         last, first = self._steps[earlier][-1], self._steps[later][0]
         loops = [loop for loop in last.body.loops if loop in first.body.loops]
         distance = first.number - last.number

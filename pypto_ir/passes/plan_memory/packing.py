@@ -15,11 +15,11 @@ _IMPROVING_ROUNDS = 4
 _FEW_BLOCKS = 64
 
 Addresses = dict[int, int]
-"""By the number of the block."""
+"""The address of each block, by the block's number."""
 
 
 def pack_apart(sizes: Sequence[int], free: Sequence[range], alignment: int) -> Addresses | None:
-    """With no two blocks overlapping: in their own order if that fits, and else the largest first."""
+    """Place the blocks with no overlap: in their own order if that fits, and otherwise the largest first."""
     blocks = range(len(sizes))
     for order in (blocks, sorted(blocks, key=lambda block: -sizes[block])):
         tops, placed = [round_up(gap.start, alignment) for gap in free], Addresses()
@@ -35,13 +35,13 @@ def pack_apart(sizes: Sequence[int], free: Sequence[range], alignment: int) -> A
 
 @dataclass
 class Packing:
-    """A heuristic: greedy placement in a few orders, then single moves for as long as they lower the cost."""
+    """Packs blocks that may overlap: greedily in a few orders, then by single moves while they lower the cost."""
 
     sizes: Sequence[int]
     free: Sequence[range]
     alignment: int
     cost: Callable[[int, int, bool], float]
-    """Of two blocks overlapping, given whether they start at one address. Infinite if they must not."""
+    """The cost of overlapping two blocks, given whether they start at one address. It is infinite if forbidden."""
 
     def first(self) -> Addresses | None:
         return next(self._attempts(), None)
@@ -72,7 +72,7 @@ class Packing:
         return placed
 
     def _options(self, block: int, placed: Addresses) -> Iterator[tuple[float, int]]:
-        """The cost of each address worth trying, lowest address first."""
+        """Yield the cost and the address of each placement worth trying, lowest address first."""
         size, unit = self.sizes[block], self.alignment
         edges = {gap.start for gap in self.free} | {at + self.sizes[other] for other, at in placed.items()}
         starts = {round_up(edge, unit) for edge in edges} | {(gap.stop - size) // unit * unit for gap in self.free}

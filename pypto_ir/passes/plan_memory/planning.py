@@ -1,4 +1,4 @@
-"""The addresses for one kernel, memory by memory."""
+"""Chooses the addresses for one kernel, memory by memory."""
 
 from __future__ import annotations
 
@@ -32,14 +32,14 @@ def space_of(tile: AllocationOp) -> Space:
 
 
 class Plan:
-    """It leaves the kernel as it is. Unless it `optimises`, it takes the first layout that fits."""
+    """Chooses addresses without editing the kernel. Unless it `optimises`, it takes the first layout that fits."""
 
     def __init__(self, kernel: KernelOp, optimises: bool = True) -> None:
         self.kernel, self._origins, self._optimises = kernel, Origins(kernel), optimises
         self.adds_sync = kernel.setting("sync") is not SyncMode.keep
         ops = program_ops(kernel)
         self.sizes = {op: op.reserved_bytes() for op in ops if isinstance(op, AllocationOp)}
-        """The bytes of one slot, in the order of the text."""
+        """The bytes of one slot of each allocation, in program order."""
         for op in ops:
             for tile in allocations_of(op.source, self._origins) if isinstance(op, ReinterpretOp) else ():
                 self.sizes[tile] = max(self.sizes[tile], tile_spec(op.results[0]).footprint)

@@ -1,4 +1,4 @@
-"""A tile that is made in a loop is a new one on each trip. While an older one is in use, the two need a ring."""
+"""Turns a tile that is made in a loop into a ring, if the tile of an earlier trip may still be in use."""
 
 from functools import partial
 
@@ -24,7 +24,7 @@ from pypto_ir.passes.support.editing import block_of, decided_kind, insert_befor
 
 _MAX_AGE = 8
 _Ages = dict[SSAValue, int]
-"""How often the op that made a value's tile may have run since."""
+"""For each value, how often the op that made its tile may have run again since."""
 
 
 def unplaced_tiles(kernel: KernelOp) -> list[AllocationOp]:
@@ -37,12 +37,12 @@ def unplaced_tiles(kernel: KernelOp) -> list[AllocationOp]:
 
 
 def can_be_ring(tile: AllocationOp) -> bool:
-    """A group's slots reserve no more than their type needs."""
+    """Tell whether a tile can become a group, whose slots reserve no more than their type needs."""
     return isinstance(tile, MakeTileOp) and tile.reserved_bytes() == tile.slot_bytes()
 
 
 def group_for(kernel: KernelOp, tile: AllocationOp, depth: int) -> SSAValue:
-    """A group of such tiles, made once, where all of the tile's users can see it."""
+    """Make a group of `depth` such tiles at the kernel's top level, where all of the tile's users can see it."""
     anchor: Operation = tile
     while (parent := anchor.parent_op()) is not kernel and parent is not None:
         anchor = parent
@@ -53,7 +53,7 @@ def group_for(kernel: KernelOp, tile: AllocationOp, depth: int) -> SSAValue:
 
 
 def take_from_ring(kernel: KernelOp, tile: AllocationOp, depth: int, is_reshaped: bool) -> None:
-    """In the place of making the tile, take the next of a group."""
+    """Replace the making of a tile by taking the next slot of a new group."""
     slot = insert_before(tile, NextOp(group_for(kernel, tile, depth), fresh=True)).result
     replace(tile, [insert_before(tile, SnapshotOp(slot)).result if is_reshaped else slot])
 

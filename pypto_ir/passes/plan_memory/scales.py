@@ -1,4 +1,4 @@
-"""The MX scale tiles, whose addresses follow from those of their operands."""
+"""Pairs MX scale tiles with their operands, whose addresses decide theirs."""
 
 from xdsl.ir import Operation
 
@@ -12,7 +12,7 @@ FIX = "give each operand one scale tile, or a group of as many, or give them all
 
 
 def operands_of_scales(ops: list[Operation], origins: Origins) -> dict[AllocationOp, AllocationOp]:
-    """For the pairs of which at least one has no address. Groups pair slot by slot."""
+    """Map each scale tile to its operand, where either has no address. Groups pair slot by slot."""
     found: dict[AllocationOp, AllocationOp] = {}
     for op in ops:
         for pair in op.scaled_operands() if isinstance(op, Instruction) else ():

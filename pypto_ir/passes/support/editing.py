@@ -17,14 +17,14 @@ _Op = TypeVar("_Op", bound=Operation)
 
 
 def bodies(op: Operation) -> list[Block]:
-    """The blocks that the scalar unit runs inside `op`. What an instruction holds is its own affair."""
+    """Return the blocks that the scalar unit runs inside `op`. An instruction's regions are left out."""
     if not op.regions or isinstance(op, Instruction):
         return []
     return [block for region in op.regions for block in region.blocks]
 
 
 def program_ops(root: Operation) -> list[Operation]:
-    """The ops under `root` in program order, each before those that it holds."""
+    """Return the ops under `root` in program order, each before those that it holds."""
     found: list[Operation] = []
 
     def collect(parent: Operation) -> None:

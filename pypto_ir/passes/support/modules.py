@@ -1,4 +1,4 @@
-"""Joining modules."""
+"""Joins several modules into one."""
 
 from collections.abc import Iterable
 from itertools import chain, count
@@ -11,7 +11,7 @@ from pypto_ir.dialects.system.kernel import EntryOp
 
 
 def combine(modules: Iterable[ModuleOp]) -> list[Operation]:
-    """The ops of all the modules. Where kernels or vector functions share a name, the later ones get `_2`, `_3`."""
+    """Return the ops of all the modules. Later kernels or vector functions with a taken name get `_2`, `_3`."""
     from pypto_ir.dialects.vf.function import CallOp, FuncOp
 
     ops: list[Operation] = []
