@@ -24,7 +24,7 @@ def inputs(length):
 
 
 def speed(length=2048, repeats=7):
-    """NumPy and the launch take turns, so they meet the same noise."""
+    """Time NumPy and the launch in turns, so that both see the same noise."""
     q, k, v, out = inputs(length)
     launch = build(auto_sync=False)[None, BLOCKS]
     first = cpu_seconds(lambda: launch(q, k, v, out))
@@ -49,7 +49,7 @@ def cycles(length=2048):
 
 
 def memory(length=8192):
-    """The peak is that of the whole process, read before the reference is computed."""
+    """Print the peak memory of the whole process, read before the reference is computed."""
     q, k, v, out = inputs(length)
     build(auto_sync=False)[None, BLOCKS](q, k, v, out)
     seconds, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -1,4 +1,4 @@
-"""Random kernels under automatic sync: wrong values, findings, proofs, and pairs that could go."""
+"""Runs random kernels under automatic sync, and counts wrong values, findings, proofs and redundant flags."""
 
 import argparse
 import sys

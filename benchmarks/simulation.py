@@ -87,7 +87,7 @@ def matmul_workload(rng):
 
 
 def example(name):
-    """The globals of one of the examples."""
+    """Load one of the examples, and return its globals."""
     pypto_ir.compat.install()
     return runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
 
@@ -109,7 +109,7 @@ def cpu_seconds(call):
 
 
 def measure(workload, repeats):
-    """The medians for NumPy, a checked launch and an unchecked one. They take turns, so they meet the same noise."""
+    """Return the median times of NumPy, a checked launch and an unchecked one, which run in turns."""
     launch, reference, out = workload(np.random.default_rng(0))
 
     def unchecked():

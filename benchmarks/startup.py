@@ -1,4 +1,4 @@
-"""The time to a small script's first result, against importing only what it cannot do without."""
+"""Compares the time to a small script's first result with that of importing xDSL and NumPy alone."""
 
 import argparse
 import os

@@ -79,7 +79,7 @@ def free_slots(act):
 
 
 def multiply(acc, turn, rings, a, b, row, column):
-    """The `turn`-th block of the product. The rings go on rotating from one block to the next."""
+    """Compute the `turn`-th block of the product. The rings go on rotating from one block to the next."""
     a_slots, b_slots, lefts, rights = rings
     depth = a.shape[1] // T
     take(Pipe.FIX, Pipe.M, turn % 2)
@@ -206,7 +206,7 @@ CASES = {
 
 
 def cycles(name, sync, plain=False, arch="ascend950"):
-    """Of one block, after checking its result against NumPy and its sync under `strict`."""
+    """Return the cycles of one block, after checking its result against NumPy and its sync under `strict`."""
     kernel, dtype, *shapes, formula = CASES[name]
     rng = np.random.default_rng(0)
     inputs = [rng.integers(-3, 4, shape).astype(dtype) for shape in shapes]

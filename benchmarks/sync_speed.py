@@ -18,7 +18,7 @@ TILES, TILE_BYTES, RUN = 12, 4096, 25
 LOOPS = (range(25), range(5, 20), range(10, 15))
 """The ops of a run that each loop holds."""
 SOLVER_OPS = 1_000
-"""The solver takes minutes on more."""
+"""The most ops that the solver is given. It takes minutes on more."""
 
 
 class Op(NamedTuple):
@@ -26,7 +26,7 @@ class Op(NamedTuple):
     tiles: list[int]
     depth: int
     opened: int
-    """How many loops start just before it."""
+    """How many loops start just before this op."""
 
 
 def program(shape, count):
@@ -82,7 +82,7 @@ def as_hivm(ops):
 
 
 def measure(command, output):
-    """The CPU seconds of the whole process, its peak megabytes, and what it printed."""
+    """Run a process, and return its CPU seconds, its peak megabytes and what it printed."""
     process = subprocess.Popen([*command, "-o", output])
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)

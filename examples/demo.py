@@ -35,7 +35,7 @@ def add_relu(x: Matrix, y: Matrix, out: Matrix):
 
 
 def show_schedule(op: Operation, indent: str = "") -> None:
-    """Each loop and instruction as its source line, with the sync around it."""
+    """Show each loop and instruction as its source line, with the sync around it."""
     if isinstance(op, pipe.SyncOp):
         print(f"  + {indent}{op!s}")
     elif isinstance(op, Instruction):

@@ -50,7 +50,7 @@ def quantised_matmul(
 
 
 def packed(scales, zero_points):
-    """What `torch_npu.npu_trans_quant_param` makes: the scale's bits, the zero point, and a sign flag."""
+    """Pack the scale's bits, the zero point and a sign flag, as `torch_npu.npu_trans_quant_param` does."""
     return scales.view(np.uint32) | (zero_points & 0x1FF) << 37 | 1 << 46
 
 

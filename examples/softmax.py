@@ -12,7 +12,7 @@ ROW = pl.TileType(shape=[1, ROWS], dtype=pl.DT_FP32, target_memory=VEC)
 
 
 def per_row(address):
-    """One value for each row. Reductions need it as a column, and elementwise ops as a row."""
+    """Make a tile of one value for each row. Reductions need it as a column, and elementwise ops as a row."""
     return pl.make_tuple(column=pl.make_tile(COLUMN, addr=address), row=pl.make_tile(ROW, addr=address))
 
 

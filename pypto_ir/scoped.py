@@ -23,7 +23,7 @@ class Scoped(Generic[_Value]):
 
     @contextmanager
     def set(self, value: _Value) -> Iterator[_Value]:
-        # A token would not do: an asynchronous fixture may leave the block in another task than it entered it.
+        # A reset token would fail: an asynchronous fixture may leave the block in a different task.
         previous = self._own.get()
         self._own.set(value)
         try:

@@ -40,7 +40,7 @@ _CALLS = {
 
 
 def prepare(workload, inputs, races=False):
-    """A call that returns the result, compiled beforehand."""
+    """Compile a workload, and return a function that computes its result."""
     kernel, grid, in_specs, out_specs = _CALLS[workload]
     mode = tpu.InterpretParams(detect_races=True) if races else True
     shape = jax.ShapeDtypeStruct(inputs[0].shape, jnp.float32)

@@ -38,7 +38,7 @@ def _softmax(x, out, width: tl.constexpr):
 
 
 def prepare(workload, inputs):
-    """A call that returns the result."""
+    """Return a function that computes a workload's result."""
     kernel, tile = {"add": (_add, (64, 128)), "matmul": (_matmul, (128, 128)), "softmax": (_softmax, (8, 1024))}[
         workload
     ]

@@ -110,7 +110,7 @@ class BusyTimes:
 
 
 def predict(case):
-    """Microseconds, under the keys of `case.measured`."""
+    """Return the predicted microseconds, under the keys of `case.measured`."""
     busy = BusyTimes()
     observed = patch("pypto_ir.language.variant.run", partial(run, observer=busy))
     with pypto_ir.options(checks="off", arch=case.arch), observed, collect_remarks():

@@ -30,7 +30,7 @@ def each_free_flag(action):
 
 
 def multiply(acc, a, b, row, column):
-    """One tile of the product. FIX may read it next, and must then signal M."""
+    """Compute one tile of the product. FIX may read it next, and must then signal M."""
     rows = acc.shape[0]
     a_l1 = double_buffer([rows, CHUNK], Space.Mat)
     b_l1 = double_buffer([CHUNK, BASE_N], Space.Mat, 256 * 1024, pl.ZN)
@@ -58,7 +58,7 @@ def multiply(acc, a, b, row, column):
 
 
 def own_tiles(out, rows, block):
-    """The start and stop of a block's run of output tiles."""
+    """Return the start and stop of a block's run of output tiles."""
     tiles, blocks = out.shape[0] // rows * (out.shape[1] // BASE_N), pl.get_block_num()
     return tiles * block // blocks, tiles * (block + 1) // blocks
 

@@ -43,7 +43,7 @@ def check_page(page: str, folder: Path) -> Iterator[Result]:
             continue
         path = folder / f"block_{block.line}.py"
         path.write_text(block.text, encoding="utf-8")
-        # With no time, so that it is not compared with code that is compiled a statement at a time.
+        # No modification time, so that the front end does not compare it with code compiled statement by statement.
         linecache.cache[str(path)] = (len(block.text), None, [f"{it}\n" for it in block.text.split("\n")], str(path))
         names["__file__"], sys.argv = str(path), [str(path)]
         yield from _check_block(block, tree, names)

@@ -73,7 +73,7 @@ def gap_in(node: ast.AST, names: Mapping[str, Any], known: frozenset[str] = froz
             operands = part.args if isinstance(part, ast.Call) else [part.value]
             if any(isinstance(it, ast.Constant) and it.value is ... for it in operands):
                 return "it leaves out code with `...`"
-    # A kernel's constants look undefined, and its own verdict covers its body.
+    # Skip kernels' bodies: their constants look undefined, and each kernel is checked separately.
     running = ast.Module([_declared(it) for it in node.body], []) if isinstance(node, ast.Module) else node
     for name in sorted(_free_names(running) - known - {"vf", *vars(builtins)}):
         if name not in names:

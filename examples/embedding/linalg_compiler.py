@@ -48,7 +48,7 @@ def tile_loop(start: int, stop: int) -> Iterator[SSAValue]:
 
 
 class Lowering:
-    """Of one linalg op. What it builds keeps that op's line, so findings point into the user's program."""
+    """Lowers one linalg op. What it builds keeps that op's line, so findings point into the user's program."""
 
     def __init__(self, op: Operation, tensors: dict[SSAValue, SSAValue]) -> None:
         self.op = op
@@ -88,7 +88,7 @@ class Lowering:
             self.emit("tile.store", self.out, total, [row, col], atomic="AtomicAdd")
 
     def factors(self, row: SSAValue, depth: SSAValue | int, col: SSAValue) -> list[SSAValue]:
-        """One tile of each input, brought through L1 to the cube unit."""
+        """Bring one tile of each input through L1 to the cube unit."""
         factors = [self.tile("Left", "NZ"), self.tile("Right", "ZN")]
         for factor, tensor, corner in zip(factors, (self.lhs, self.rhs), ([row, depth], [depth, col]), strict=True):
             staged = self.tile("Mat", "NZ")

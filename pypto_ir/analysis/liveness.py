@@ -100,10 +100,10 @@ class Liveness:
 
     def _needs_across(self, edge: Edge) -> _Needs:
         needs = self._needs[edge.target]
-        if edge.repeats:  # a run-time size is another number on the trip before
+        if edge.repeats:  # a run-time size may have had another value on the previous trip
             return frozenset((tile, _widened(tile, extent)) for tile, extent in needs)
         if edge.skipped is not None and edge.skipped in self._steady:
-            # If it makes no trip now it never does, and what only it writes holds nothing.
+            # A loop with fixed bounds that is skipped once is always skipped, so tiles that only it writes are dead.
             return frozenset(need for need in needs if not all(map(edge.skipped.holds, self._writers[need[0]])))
         return needs
 

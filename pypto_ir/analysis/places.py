@@ -85,7 +85,7 @@ class Places:
             sources = self.of(op.source)
             self._deriving.remove(origin)
             return [self.derive(op, place) for place in sources]
-        # A tile from outside, or a view of itself around a loop, can be anywhere.
+        # A tile of unknown origin, or a loop-carried view of itself, can be anywhere.
         return [Place(0, _ANYWHERE, _ANYWHERE)]
 
     def derive(self, op: DerivedTileOp, source: Place) -> Place:

@@ -111,7 +111,7 @@ class Windows:
         first, second = _box(earlier.part, then), _box(later.part, now)
         if type(earlier.part) is not type(later.part):
             if isinstance(op := earlier.tensor.owner, MakeTensorOp) and op.stride is not None:
-                return [], []  # an element's offset counts memory, not the shape
+                return [], []  # an element's offset is flat, and ignores the shape
             merged = max(len(first), len(second)) - 1
         sizes = [now.size(earlier.tensor, axis) for axis in range(1, merged + 1)]
         return _merged(first, sizes), _merged(second, sizes)

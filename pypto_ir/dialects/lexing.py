@@ -26,7 +26,7 @@ _KINDS = list(_COMMON_TOKENS)
 _NEXT_COMMON = re.compile(rf"(?:\s++|//[^\n]*+)*+(?:{'|'.join(f'({it})' for it in _COMMON_TOKENS.values())})", re.ASCII)
 _NEXT_STRAY = re.compile(r"(?:\s++|//[^\n]*+)*+[%@^!#]?([^\s!-~])", re.ASCII)
 _NEXT_BARE_PREFIX = re.compile(r"(?:\s++|//[^\n]*+)*+([%^!#])(?![a-zA-Z0-9$._-])", re.ASCII)
-# Possessive: xDSL's own pattern takes exponential time to reject a string that is not closed.
+# The quantifiers are possessive. xDSL's own pattern takes exponential time to reject a string that is not closed.
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
 

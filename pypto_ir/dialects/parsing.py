@@ -158,7 +158,7 @@ class _Parser(Parser):
         return module
 
     def _parse_alias_def(self) -> None:
-        # Aliases share their parts, so reading them is quick. Whatever prints, hashes or compares one is not.
+        # Aliases share their parts, so one that parses quickly can still be very slow to print, hash or compare.
         name, met = self._current_token, list[tuple[int, int]]()
         self._aliases_met = met
         super()._parse_alias_def()  # type: ignore[no-untyped-call]

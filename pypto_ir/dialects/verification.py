@@ -37,7 +37,7 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
             message = f"{message.rstrip('.')}; {origin_of(value)}, so convert that value or use another"
         raise refuse(op, message if message.startswith(op.name) else f"{op.name}: {message}") from None
     except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-        # The generic syntax can give an op parts that its verifier takes for granted.
+        # The generic syntax can leave out parts of an op that its verifier assumes to exist.
         raise refuse(op, f"{op.name} is malformed ({error!r}); write it in its custom syntax") from error
 
 

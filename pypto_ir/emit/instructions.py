@@ -129,7 +129,7 @@ def _argument(out: Writer, op: Instruction, given: Any) -> str:
     if isinstance(given, tuple):
         return ", ".join(out[item].text for item in given)
     if isinstance(given, SSAValue) and not isinstance(given.type, TileType):
-        # A scalar takes the dtype of the data that it meets.
+        # A scalar is cast to the dtype of the op's tiles.
         data = next(getattr(op, name) for name in ("lhs", "src", "out") if hasattr(op, name))
         kind = c_element(op, dtype_of(data))
         return out[given].text if (kind, str(given.type)) == ("float", "f32") else cast(kind, out[given]).text

@@ -106,7 +106,7 @@ def _arithmetic(out: Writer, op: Operation) -> Expression | None:
         return _infix(operands[0], _LOGICAL[sign], operands[1]) if sign in _LOGICAL else None
     if sign is not None:
         left, right = operands
-        # A literal is only an `int`.
+        # A C++ literal has the type `int`, so widen it.
         if constant_of(op.operands[0]) is not None and (sign in ("<<", ">>") or right.text.lstrip("-").isdigit()):
             left = cast(kind, left)
         value = _infix(left, sign, right)

@@ -70,7 +70,7 @@ class LowerBound:
         if isinstance(node, ast.Call):
             parts = node.args
             callee = self._outer(node.func, function)
-            # A vector function has steps of its own, and Python may run a helper that has other statements.
+            # Skip vector functions, which count their steps separately, and helpers that Python may run instead.
             if isinstance(callee, FunctionType) and unwrap(callee) is callee and not _may_run_in_python(callee):
                 cost = limits.STEPS_OF_A_CALL * self._per_step + self.of_function(callee, core)
             elif getattr(node.func, "attr", "") == "make_tile":

@@ -122,7 +122,7 @@ def _join_slots(first: Slot | None, second: Slot | None) -> Slot | None:
 
 def _part(value: Value, place: int) -> Value:
     parts = _parts(value)
-    return value if parts is None else parts[place % len(parts)]  # beside a TileTable, plain tiles are their own copies
+    return value if parts is None else parts[place % len(parts)]  # plain tiles serve as a TileTable's copies too
 
 
 def pairs(template: Value, value: Value) -> Iterator[tuple[Slot, Value]]:

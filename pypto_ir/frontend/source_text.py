@@ -41,7 +41,7 @@ def source_text(function: FunctionType) -> str:
     versions = _versions.get(file)
     if not versions or file in _SHARED_NAMES:
         return _typed_text(function)
-    # A notebook's cell has no time. pytest rewrites a function that asserts, so that no text compiles to it.
+    # A notebook's cell has no file time. A function whose asserts pytest has rewritten matches no source text.
     is_rewritten = "@pytest_ar" in code.co_names
     if len(versions) == 1 and (is_rewritten or (versions[0][1] or 0) < _TRUSTED_UNTIL):
         return "".join(versions[0][2])

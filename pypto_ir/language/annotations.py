@@ -54,7 +54,7 @@ def read_annotations(function: Callable[..., Any], names: Mapping[str, Any]) -> 
 
 
 def _evaluate(annotation: Any, function: Callable[..., Any], names: Mapping[str, Any]) -> Any:
-    for _ in range(2):  # a quoted annotation in a module that postpones them is quoted twice
+    for _ in range(2):  # `from __future__ import annotations` quotes a string annotation again
         if type(annotation) is str:
             annotation = eval(annotation, function.__globals__, dict(names))
     return annotation

@@ -59,7 +59,7 @@ def host_buffer(name: str, value: Any) -> HostBuffer:
         return _from_numpy(name, value)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
-        # A subclass's hooks, such as the one that makes a tensor claim to be on an NPU, must not answer for the memory.
+        # A subclass's hooks, such as the one that makes a tensor claim to be on an NPU, must not hide its real storage.
         with torch._C.DisableTorchFunction():
             return _from_torch(name, value, torch)
     raise KernelTypeError(f"argument `{name}` is of type {type(value).__name__}; pass a torch tensor or a NumPy array")

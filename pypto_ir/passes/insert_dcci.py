@@ -46,7 +46,7 @@ def _insert(kernel: KernelOp) -> None:
     def memories(effect: Effect) -> frozenset[SSAValue]:
         return windows.memories(effect.value) if isinstance(effect.value, SSAValue) else frozenset()
 
-    # Cores that never meet cannot hand data over, with or without dcci.
+    # Cores that never synchronise cannot hand data over, with or without dcci.
     cores_meet = any(isinstance(op, SignalOp | SyncAllOp) for op in ops)
     outside = [effect for op, effect in effects if cores_meet or op.pipe() is not Pipe.S]
     accessed = {memory for effect in outside for memory in memories(effect)}

@@ -11,7 +11,7 @@ from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.diagnostics.files import file_error
 
 STDIN = "<stdin>"
-# As a shell reports SIGINT and SIGPIPE.
+# The exit statuses that a shell reports for SIGINT and SIGPIPE.
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 

@@ -33,7 +33,7 @@ def unmet_expectations(source: bytes, path: str, first_line: int, findings: Sequ
     def meet(severity: str, place: SourceLocation | None, message: str) -> bool:
         line = place.line if place and place.line and _same_file(place.file, path) else None
         met = [it for it in expected if (it.severity, it.line) == (severity, line) and it.pattern.search(message)]
-        # One finding meets one expectation, and one that is met already may be met again.
+        # A finding matches at most one expectation, which may be one that is already matched.
         unmet.discard(next((it for it in met if it in unmet), None))
         return bool(met)
 

@@ -60,6 +60,6 @@ class Bench:
         agent.end()
 
     def found(self):
-        """Each finding as its kind, then its lines."""
+        """Return each finding as its kind, then its lines."""
         self.checker.finish()
         return [(finding.kind, *(place.line for place in finding.locations)) for finding in self.findings]

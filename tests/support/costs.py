@@ -8,7 +8,7 @@ from pypto_ir.target.costs import CopyCost, MemoryLevel, VectorCost
 
 
 def change_costs(monkeypatch, **changes):
-    """A kernel that has already run keeps the old times of its instructions, so define it after this call."""
+    """Change the timing figures. Define the kernel after this call, as one that has run keeps its old times."""
     monkeypatch.setitem(vars(ASCEND950), "costs", dataclasses.replace(ASCEND950.costs, **changes))
 
 

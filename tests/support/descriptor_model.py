@@ -70,7 +70,7 @@ class Model:
         return self.issued
 
     def region(self, region, arguments, *caught):
-        """How the block ended: the exit's name and its values."""
+        """Run a region, and return how it ended: the exit's name and its values."""
         if arguments is not None:
             self.values.update(zip(region.block.args, arguments, strict=True))
         try:
@@ -126,7 +126,7 @@ class Model:
         self.issued.append((op.name, captured, self.held.union(*(tile.ids for tile in tiles))))
 
     def remake(self, op, fresh):
-        """Running a make again resets the descriptor that it gave before."""
+        """Make a descriptor. Running the same op again resets the one that it gave before."""
         old = self.values.setdefault(op.result, fresh)
         if isinstance(old, Group):
             old.cursor = fresh.cursor

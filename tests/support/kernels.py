@@ -34,7 +34,7 @@ def fetch(target, tensor):
 
 
 def sample(shape, dtype, seed=0):
-    """Values with no zeros; integers span their whole range."""
+    """Return random values with no zeros. Integers span their whole range."""
     rng, kind = np.random.default_rng(seed), numpy_dtype(dtype)
     if dtype.is_int():
         values = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, shape, kind, endpoint=True)
@@ -43,7 +43,7 @@ def sample(shape, dtype, seed=0):
 
 
 def refused(kernel, *arguments, match, kind="invalid"):
-    """The launch fails with a located finding."""
+    """Assert that the launch fails with a located finding."""
     with pytest.raises(pypto_ir.KernelError, match=match) as caught:
         kernel(*arguments)
     finding = caught.value.findings[0]

@@ -1,4 +1,4 @@
-"""Launches below the Python front end."""
+"""Helpers that launch IR directly, without the Python front end."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def host_array(array):
 
 
 def report_of(launch):
-    """Of the one launch that calling `launch` makes, which must fail exactly when a finding is an error."""
+    """Return the report of the one launch that `launch` makes, which must fail exactly when a finding is an error."""
     failed = False
     with record_launches() as reports:
         try:

@@ -4,13 +4,13 @@ import re
 
 
 def marks_of(text):
-    """The names, by line number."""
+    """Return the name of each marked line, by its number."""
     lines = enumerate(text.split("\n"), 1)
     return {number: mark[1] for number, line in lines if (mark := re.search(r"(?:#|//) @(\w+)", line))}
 
 
 def describe(finding, marks):
-    """Its kind and the sorted names of its lines, as in "race load store". An unnamed line takes its caller's name."""
+    """Summarise a finding as in "race load store", its lines sorted. An unnamed line takes its caller's name."""
 
     def name(place):
         return next((marks[it.line] for it in (place, *place.callers) if it.line in marks), "?")

@@ -9,7 +9,7 @@ BENCHMARKS, DOCS, EXAMPLES, TESTS = (ROOT / name for name in ("benchmarks", "doc
 
 
 def load_script(path):
-    """What a script defines, without running its main part."""
+    """Return the names that a script defines, without running its main part."""
     return SimpleNamespace(**runpy.run_path(str(path)))
 
 

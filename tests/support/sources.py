@@ -15,7 +15,7 @@ def define(source, /, **names):
 
 
 def define_as(file, text, names):
-    """The same, under a file name that findings will show."""
+    """Run source as a module, under a file name that findings will show."""
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     module = {"pl": pl, **names}
     exec(compile(text, file, "exec"), module)

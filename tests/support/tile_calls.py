@@ -42,7 +42,7 @@ def call(statement, *, arch="a5", checks="strict", **operands):
 
 
 def warned_call(statement, match, kind="unsettled", **operands):
-    """The call runs to its end under the default checks, with one warning."""
+    """Assert that the call runs to its end under the default checks, with one warning."""
     (finding,) = call(statement, checks="default", **operands).findings
     assert (finding.kind, finding.severity) == (kind, "warning")
     assert re.search(match, finding.message)

@@ -133,7 +133,7 @@ def random_masks(rng, registers=24):
 
 
 def lanes_of(masks, dtype):
-    """Which lanes of `dtype` the masks make active."""
+    """Return which lanes of `dtype` the masks make active."""
     return masks[..., :: host(dtype).itemsize]
 
 
@@ -175,7 +175,7 @@ def apply(body, dtype, sources, masks, result=None, scalar=0, processor=None):
 
 
 def assert_same_bits(actual, expected):
-    """Any NaN matches any other."""
+    """Assert that the values are the same, where any NaN matches any other."""
     assert actual.dtype == expected.dtype
     with np.errstate(invalid="ignore"):
         both_nan = (actual != actual) & (expected != expected)

@@ -32,7 +32,7 @@ _KERNEL = """system.kernel @task(%x: !tile.tensor<?x64xfp32>, %y: !tile.tensor<?
 
 @cache
 def task(body):
-    """The program, and the marks of its lines."""
+    """Return the program, and the marks of its lines."""
     text = _KERNEL.format(body=body)
     module = parse_module(text, "test.mlir")
     verify_module(module)

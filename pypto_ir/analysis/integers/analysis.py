@@ -273,7 +273,7 @@ class IntegerAnalysis:
         outer = len(self._paths.conditions(op))
         choices: list[tuple[Index | Polynomial, Conditions]] = []
         for value, leaving in self._paths.passed(op, place):
-            if not as_branch(op) and any(map(as_loop, ancestors(leaving, op))):  # a trip means nothing after its loop
+            if not as_branch(op) and any(map(as_loop, ancestors(leaving, op))):  # a trip number is local to its loop
                 choices.append((self._within(self.range(value, leaving)), ()))
             else:
                 choices.append((value, self._paths.conditions(leaving)[outer:]))

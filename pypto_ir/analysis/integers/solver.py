@@ -65,7 +65,7 @@ class Solver:
     def constrain(self, unknown: Polynomial, *facts: Polynomial) -> Polynomial:
         """State facts about the symbol that was just made, and return it."""
         symbol = self._symbols[max(unknown.symbols)]
-        symbol.constraints += [fact for fact in facts if len(fact.symbols) > 1]  # its interval says the rest
+        symbol.constraints += [fact for fact in facts if len(fact.symbols) > 1]  # the interval covers the others
         symbol.support |= self._support(facts)[0]
         return unknown
 

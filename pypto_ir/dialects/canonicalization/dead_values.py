@@ -51,7 +51,7 @@ def remove_dead_values(
     ops = list(body.walk())
     liveness = _Liveness(body, ops, keep)
     rewriter = rewriter or PatternRewriter(InsertPoint.at_end(body.block))
-    # Backwards, so that a value's users go before it does.
+    # Go backwards, so that a value's users are erased before it is.
     for op in reversed(ops):
         liveness.sweep(op, rewriter)
 
@@ -80,7 +80,7 @@ class _Liveness:
                 self._writers[self._families.head(op.operands[0])].append(op)
             return not (is_mutator or only_computes(op))
         if loop := as_loop(op):
-            # A carried value and its result can only go together.
+            # A carried value and its result can only be removed together.
             for carried, result in zip(loop.carried, op.results, strict=True):
                 self._needs[carried].append(result)
                 self._needs[result].append(carried)

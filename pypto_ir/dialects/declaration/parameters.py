@@ -188,7 +188,7 @@ def _option_constraint(kind: type) -> AttrConstraint:
     return AttrSetConstraint.get(*map(StringAttr, kind.__members__)) if attribute is None else BaseAttr(attribute)
 
 
-# Like xDSL's `operand_def`, these are typed as what the field reads as on an op.
+# Like xDSL's `operand_def`, these are annotated with the type that the field has on an op.
 
 
 def operand(*types: type[Attribute], **details: Any) -> SSAValue:

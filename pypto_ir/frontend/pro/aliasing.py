@@ -62,7 +62,7 @@ def check_merged_structs(body: Block, merges: Sequence[tuple[Operation, Collecti
     """
     order = {op: place for place, op in enumerate(body.walk())} if merges else {}
     for merge, cells in merges:
-        if merge not in order:  # its translation was taken back
+        if merge not in order:  # its translation was rolled back
             continue
         start = _with_loops(merge)
         carried = [argument for region in merge.regions for argument in region.block.args]

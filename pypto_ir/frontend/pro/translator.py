@@ -210,7 +210,7 @@ class ProTranslator(ProBase):
         self._allocations.append(op)
         self._tile_count += slot_count(op)
         if self._tile_count > MAX_TILES:
-            # The ops of a translation that was taken back, as a loop's first may be, have no parent.
+            # The ops of a translation that was rolled back, such as a loop's first attempt, have no parent.
             self._allocations = [it for it in self._allocations if it.parent is not None]
             self._tile_count = sum(map(slot_count, self._allocations))
             if self._tile_count > MAX_TILES:

@@ -51,7 +51,7 @@ def _may_be_narrower(tiles: Tiles, sources: _Sources, result: SSAValue) -> bool:
 
     for tile in _closure([total], earlier):
         if isinstance(tile, BlockArgument) and isinstance(rows, Scalar) and tile.block.is_ancestor(rows.ssa.owner):
-            return True  # `rows` was another number on the trip before
+            return True  # `rows` may have differed on the previous trip
         if (before := tiles.sums.get(tile)) is not None:
             held = before.rows if before.starts is not False or before.total in tiles.blanks else 0
         else:

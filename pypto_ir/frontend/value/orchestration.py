@@ -80,7 +80,7 @@ class Orchestrator(ValueTranslator):
     def call(self, callee: Value, call: Call) -> Value:
         if not isinstance(callee, Function | FunctionType):
             return super().call(callee, call)
-        # The callee's names are its own, so one varies there only if the call passes it on.
+        # The callee has its own names, so one of them varies only if the call passes it a varying scalar.
         outer, passed = self._varying, names_in(call.node)[0]
         self._varying = {name: kind for name, kind in outer.items() if name in passed}
         try:

@@ -139,7 +139,7 @@ class Tiles:
 
     def _count_tile(self) -> None:
         """Refuse too many tiles now, since `legalize-kernel` would see them only after the whole translation."""
-        if self._count == MAX_TILES:  # some may be of a translation that was taken back
+        if self._count == MAX_TILES:  # some may have been rolled back, so count again
             self._count = sum(isinstance(op, descriptors.MakeTileOp) for op in self.builder.entry.walk())
         if self._count >= MAX_TILES:
             raise Refusal(TOO_MANY_TILES)

@@ -42,7 +42,7 @@ def _peer(tr: InCoreTranslator, peer: Value) -> Value:
     difference = remainder.lhs.owner if isinstance(remainder, arith.RemSIOp) else None
     if not isinstance(difference, arith.SubiOp) or not isinstance(difference.lhs.owner, ranks.RankIdxOp):
         return peer
-    # Under a branch, rank 0 may never get here.
+    # Inside a branch, rank 0 may never reach this op.
     if (constant_of(difference.rhs) or 0) > 0 and tr.rank_count > 2 and tr.builder.block is tr.builder.entry:
         raise Refusal(
             "on rank 0 this peer is negative, since a remainder keeps the sign of its dividend; "

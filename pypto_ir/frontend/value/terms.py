@@ -139,7 +139,7 @@ class Function:
                 raise KernelTypeError(f"`{name}` takes any number of arguments; name each one", self.line_of())
             written = parameter.annotation
             try:
-                for _ in range(2):  # a quoted annotation in a module that postpones them is quoted twice
+                for _ in range(2):  # `from __future__ import annotations` quotes a string annotation again
                     if type(written) is str:
                         written = eval(written, self.function.__globals__, dict(self.enclosing))
             except MisuseError as error:

@@ -65,7 +65,7 @@ class VectorFunction:
     def _specialisation(self, translator: ProTranslator, body: Region) -> _Specialisation:
         """Return the `vf.func` for this body. Calls whose constants lead to the same body share one."""
         known = _SPECIALISATIONS.setdefault(translator, [])
-        # A loop's body may be translated more than once, and the earlier attempts' calls are taken back.
+        # A loop's body may be translated more than once, and the earlier attempts' calls are rolled back.
         for unused in [it for it in known if all(call.parent is None for call in it.calls)]:
             known.remove(unused)
             translator.symbols.remove(unused.op)

@@ -52,7 +52,7 @@ def adopt_while(op: scf.WhileOp) -> None:
     after, body = op.after_region.block, take_body(op)
     test, repeat = body.block.last_op, after.last_op
     assert isinstance(test, scf.ConditionOp) and isinstance(repeat, scf.YieldOp)
-    # A system.loop gives what it carries, so results of other types travel in places of their own.
+    # A system.loop returns its carried values, so results of other types are carried as extra values.
     alike = op.operand_types == op.result_types
     no_results = [] if alike else undefined_before(op, op.result_types)
     unchanged = [] if alike else list(body.block.args)

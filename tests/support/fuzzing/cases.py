@@ -151,7 +151,7 @@ def _scopes(pattern):
 
 
 def _mutated(program, rng):
-    """Only a body changes. `signature_case` changes the rest."""
+    """Make a case by mutating a kernel's body. `signature_case` mutates the rest."""
     victim, texts = rng.choice(program.functions), []
     for function in program.functions:
         whole = ast.unparse(function)

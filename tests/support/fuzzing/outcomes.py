@@ -1,4 +1,4 @@
-"""Takes one input through the whole toolkit, and judges what comes of it."""
+"""Takes one input through the whole toolkit, and classifies the outcome."""
 
 import io
 import math
@@ -23,12 +23,12 @@ from pypto_ir.tools.kernels import entries
 
 CPU_SECONDS = 5
 _TRIPS = 300
-"""Many mutants loop for ever, and should learn so soon."""
+"""A small budget of loop trips, since many mutants loop for ever."""
 _MOST_ELEMENTS = 1 << 20
 
 
 class Hang(BaseException):
-    """Not an `Exception`, so that no handler in the toolkit turns it into a located error."""
+    """Raised on a timeout. It is no `Exception`, so that no handler in the toolkit turns it into a located error."""
 
 
 def _interrupt(*_):

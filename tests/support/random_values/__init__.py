@@ -78,7 +78,7 @@ class Statements(Expressions):
         return [f"for {counter} in pl.range({self.pick('2', '3', 'n % 3 + 1', *['m % 3'] * (not lines))}):", *body]
 
     def some_of(self, kind):
-        """The kind itself, or one with other valid sizes."""
+        """Return this kind of tile, or one with other valid sizes."""
         rows, cols = self.size(kind.rows, "m"), self.size(kind.cols, "n")
         return self.pick(kind, kind, kind._replace(valid_rows=rows), kind._replace(valid_rows=rows, valid_cols=cols))
 
