@@ -16,7 +16,7 @@ _Op = TypeVar("_Op", bound=Operation)
 
 
 class Before:
-    """Inserts ops before `anchor`, with the location of `source`. With no anchor, it collects them in a block."""
+    """Inserts ops before `anchor`, with the location of `source`. With no anchor, they end `source`'s block."""
 
     def __init__(self, anchor: Operation | None, source: Operation) -> None:
         block = (anchor or source).parent
