@@ -7,12 +7,14 @@ themselves, and state that is written but never read.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects import scf
+from xdsl.dialects import arith
 from xdsl.ir import Operation, OpResult, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from pypto_ir.dialects.declaration import DeclaredOp
 from pypto_ir.dialects.effects import only_computes
+from pypto_ir.dialects.interp import IssueOp
 from pypto_ir.dialects.references import MUTATORS, REFERENCE_TYPES, Families
 from pypto_ir.dialects.structure import (
     Exit,
@@ -25,6 +27,7 @@ from pypto_ir.dialects.structure import (
     with_results,
 )
 from pypto_ir.dialects.system.control import SectionOp
+from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
 
 
@@ -32,9 +35,16 @@ class RemoveDeadValues(RewritePattern):
     """Remove the dead ops, results and carried values in the body of a kernel, a core or a vector function."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        # The values of `scf.while` and the like flow in ways that `value_flows` does not know.
-        if all(is_structure(inner.parent_op()) for inner in op.walk() if isinstance(inner, scf.YieldOp)):
+        if not any(map(_hides_flow, op.regions[0].walk())):
             remove_dead_values(op.regions[0], _shows_without_results, rewriter)
+
+
+def _hides_flow(op: Operation) -> bool:
+    """Tell whether an op may pass values on in a way that the sweep cannot see, as `affine.for` and `func.call` do."""
+    if op.regions:
+        return not (is_structure(op) or isinstance(op, CoreOp | IssueOp))
+    gives_reference = any(isinstance(kind, REFERENCE_TYPES) for kind in op.result_types)
+    return gives_reference and not isinstance(op, DeclaredOp | arith.SelectOp)
 
 
 def _shows_without_results(op: Operation) -> bool:

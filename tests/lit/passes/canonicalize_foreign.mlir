@@ -1,0 +1,27 @@
+// RUN: pypto-opt %s -p canonicalize | filecheck %s
+
+// CHECK-LABEL: @carried_by_affine
+// CHECK: %next = arith.addi
+// CHECK-NEXT: affine.yield{{.*}}%next
+system.kernel @carried_by_affine(%x: !tile.tensor<32x64xfp32>, %first: index) {
+  %t = tile.make : !tile.buf<8x64xfp32, Vec, ND>
+  %last = "affine.for"(%first) <{lowerBoundMap = affine_map<() -> (0)>, upperBoundMap = affine_map<() -> (4)>, step = 1 : index, operandSegmentSizes = array<i32: 0, 0, 1>}> ({
+  ^bb0(%i: index, %row: index):
+    tile.load %t, %x, [%row, 0]
+    %next = arith.addi %row, %i : index
+    "affine.yield"(%next) : (index) -> ()
+  }) : (index) -> index
+}
+
+func.func private @same(%t: !tile.buf<8x64xfp32, Vec, ND>) -> !tile.buf<8x64xfp32, Vec, ND> {
+  func.return %t : !tile.buf<8x64xfp32, Vec, ND>
+}
+
+// CHECK-LABEL: @aliased_by_a_call
+// CHECK: tile.set_validshape %alias
+system.kernel @aliased_by_a_call(%x: !tile.tensor<32x64xfp32>) {
+  %t = tile.make : !tile.buf<8x64xfp32, Vec, ND>
+  %alias = func.call @same(%t) : (!tile.buf<8x64xfp32, Vec, ND>) -> !tile.buf<8x64xfp32, Vec, ND>
+  tile.set_validshape %alias, [4, 64]
+  tile.load %t, %x, [0, 0]
+}
