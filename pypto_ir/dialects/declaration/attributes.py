@@ -45,15 +45,17 @@ def integers_of(array: ArrayAttr[Any]) -> tuple[Any, ...]:
 
 
 def spelling(member: Enum) -> str:
-    """Return an enum member as IR text writes it: a dtype by its value, and others by their name."""
-    return member.value if isinstance(member.value, str) else member.name
+    """Return an enum member as IR text writes it: by its value if that is a word, and otherwise by its name."""
+    return member.value if isinstance(member.value, str) and member.value.isidentifier() else member.name
 
 
 def parse_enum(parser: AttrParser, kind: type[_Enum]) -> _Enum:
     start, word = parser.pos, parser.parse_optional_identifier()
     for member in kind:
-        if word in (member.name, member.value):
+        if word == spelling(member):
             return member
+    if word in kind.__members__:
+        return kind[word]
     parser.raise_error(f"expected one of {', '.join(map(spelling, kind))}", at_position=start)
 
 

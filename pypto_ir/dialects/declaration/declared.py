@@ -91,15 +91,14 @@ class DeclaredOp(IRDLOperation, metaclass=OpClass):
         properties: dict[str, Attribute] = {}
         for param in self.PARAMS:
             value = given.pop(param.name) if param.required else given.pop(param.name, param.default)
-            stated = param.required or (value is not None and value != param.default)
             if isinstance(param, OperandParam):
                 segments.append(_segment(param, value))
             elif isinstance(param, IndexParam):
                 dynamic: list[SSAValue] = []
-                if stated:
+                if param.needs_stating(value):
                     properties[param.name], dynamic = param.split(value)
                 segments.append(dynamic)
-            elif isinstance(param, OptionParam) and stated:
+            elif isinstance(param, OptionParam) and param.needs_stating(value):
                 properties[param.name] = param.encode(value)
         if given or len(args) > len(self.PARAMS):
             raise TypeError(f"{self.name} takes only {', '.join(param.name for param in self.PARAMS)}")

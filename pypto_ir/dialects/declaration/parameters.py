@@ -50,6 +50,12 @@ class Param:
     def required(self) -> bool:
         return self.default is REQUIRED
 
+    def needs_stating(self, value: object) -> bool:
+        """Tell whether an op has to hold and print this value, which it need not do for a default."""
+        if isinstance(value, float):  # -0.0 equals 0.0
+            return repr(value) != repr(self.default)
+        return self.required or (value is not None and value != self.default)
+
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 

@@ -50,7 +50,7 @@ def print_arguments(printer: Printer, op: Operation, params: Sequence[Param]) ->
     separator = " "
     for param in _in_printed_order(params):
         value = getattr(op, param.name)
-        if param.required or (value is not None and value != param.default):
+        if param.needs_stating(value):
             printer.print_string(separator if param.required else f"{separator}{param.name} = ")
             print_value(printer, value)
             separator = ", "
