@@ -8,18 +8,18 @@ import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from io import StringIO
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
-from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from pypto_ir.diagnostics import KernelError, SourceLocation, invalid
 from pypto_ir.dialects.lexing import Lexer
@@ -112,6 +112,40 @@ class _Scopes(dict[str, tuple[SSAValue, ...]]):
         return self
 
 
+class _Aliases(dict[str, Attribute]):
+    """Limits what aliases stand for. They share their parts, so they are quick to read but not to print or compare."""
+
+    def __init__(self, parser: _Parser, text_size: int) -> None:
+        self._parser, self._text_size, self._written_out = parser, text_size, text_size
+        self._sizes: dict[str, tuple[int, int]] = {}
+        """The length of each alias when it is written out, and how deep the aliases in it nest."""
+        self._parts: list[tuple[int, int]] = []
+        self.start: int | None = 0
+        """Where the present definition starts, or None inside an op."""
+
+    def __getitem__(self, name: str) -> Attribute:
+        if self.start is not None:
+            self._parts.append(self._sizes[name])
+        else:
+            self._written_out += self._sizes[name][0]
+        if self._written_out > MAX_TEXT_SIZE:
+            cause = f"with its aliases written out, the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB"
+            self._parser.raise_error(f"{cause}; use smaller ones, or split it", self._parser.op_start)
+        return super().__getitem__(name)
+
+    def __setitem__(self, name: str, value: Attribute) -> None:
+        start, end = self.start or 0, self._parser.pos
+        length = end - start + sum(length for length, _ in self._parts)
+        depth = 1 + max((depth for _, depth in self._parts), default=0)
+        if length > self._text_size + MAX_ALIAS_GROWTH:
+            cause = f"written out, {name} is over {MAX_ALIAS_GROWTH >> 20} MiB longer than the whole input"
+            self._parser.raise_error(f"{cause}; repeat fewer aliases inside others", start)
+        if depth > MAX_NESTING:
+            self._parser.raise_error(f"aliases are nested more than {MAX_NESTING} deep; flatten them", start)
+        self._sizes[name], self._parts, self.start = (length, depth), [], end
+        super().__setitem__(name, value)
+
+
 class _Parser(Parser):
     def __init__(self, context: Context, text: str, filename: str, first_line: int) -> None:
         super().__init__(context, "", filename)
@@ -125,11 +159,7 @@ class _Parser(Parser):
         self._last_written: LocationAttr | None = None
         self._stated_unknown: set[Operation] = set()
         self._first_uses: dict[str, Span] = {}
-        self._aliases: dict[str, tuple[int, int]] = {}
-        """For each alias, its length when written out, and how deeply the aliases in it nest."""
-        self._written_out = len(text)
-        self._aliases_met: list[tuple[int, int]] | None = None
-        """The same figures for the aliases used in the alias being defined, or None outside a definition."""
+        self.attribute_aliases = self._aliases = _Aliases(self, len(text))
 
     def place(self, position: int) -> tuple[int, int]:
         row = bisect_right(self._line_starts, position) - 1
@@ -139,17 +169,15 @@ class _Parser(Parser):
         return file_location(self._input.name, *self.place(position))
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
-        # The first token is read only here, since reading it can fail.
+        # xDSL has no public way to choose the lexer. It reads the first token at once, which can fail.
         self._parser_state = ParserState(Lexer(self._input))
-        empty = self._current_token.kind is MLIRTokenKind.EOF
+        self._aliases.start = self.pos
         try:
-            module = ModuleOp([]) if empty and implicit_module else self.parse_module(implicit_module)
+            module = ModuleOp([]) if self._is_at_end() and implicit_module else self.parse_module(implicit_module)
         except ParseError as error:
-            if error.msg.startswith("values used but not defined"):
-                name = next(iter(self.forward_ssa_references))
-                self.raise_error(f"%{name} is used but not defined; define it before", self._first_uses[name])
+            self._reword(error)
             raise
-        if self._current_token.kind is not MLIRTokenKind.EOF:
+        if not self._is_at_end():
             self.raise_error("there is text after the module; move it inside")
         if isinstance(module.location, UnknownLoc) and module not in self._stated_unknown:
             module.location = self._location(0)
@@ -157,32 +185,22 @@ class _Parser(Parser):
             migrate_strides(module)
         return module
 
-    def _parse_alias_def(self) -> None:
-        # Aliases share their parts, so one that parses quickly can still be very slow to print, hash or compare.
-        name, met = self._current_token, list[tuple[int, int]]()
-        self._aliases_met = met
-        super()._parse_alias_def()  # type: ignore[no-untyped-call]
-        self._aliases_met = None
-        length = self.pos - name.span.end + sum(length for length, _ in met)
-        depth = 1 + max((depth for _, depth in met), default=0)
-        if length > len(self._input.content) + MAX_ALIAS_GROWTH:
-            cause = f"written out, {name.text} is over {MAX_ALIAS_GROWTH >> 20} MiB longer than the whole input"
-            self.raise_error(f"{cause}; repeat fewer aliases inside others", name.span)
-        if depth > MAX_NESTING:
-            self.raise_error(f"aliases are nested more than {MAX_NESTING} deep; flatten them", name.span)
-        self._aliases[name.text] = length, depth
+    def _is_at_end(self) -> bool:
+        return self.pos >= len(self._input.content)
 
-    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: Any) -> Any:
-        alias = self._aliases.get(("!" if is_type else "#") + attr_or_dialect_name)
-        if alias is not None and self._current_token.kind is not MLIRTokenKind.LESS:
-            if self._aliases_met is not None:
-                self._aliases_met.append(alias)
-            else:
-                self._written_out += alias[0]
-            if self._written_out > MAX_TEXT_SIZE:
-                cause = f"with its aliases written out, the input is over the limit of {MAX_TEXT_SIZE >> 20} MiB"
-                self.raise_error(f"{cause}; use smaller ones, or split it", self.op_start)
-        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
+    def _reword(self, error: ParseError) -> None:
+        """Raise a more helpful error in the place of some of xDSL's."""
+        if error.msg.startswith("values used but not defined"):
+            name = next(iter(self.forward_ssa_references))
+            self.raise_error(f"%{name} is used but not defined; define it before", self._first_uses[name])
+        if unknown := re.fullmatch("Operation (.*) is not registered", error.msg):
+            close = get_close_matches(unknown[1], [known.name for known in self.ctx.loaded_ops], 1, 0.8)
+            fix = f"did you mean {close[0]}?" if close else "check its name and dialect"
+            self.raise_error(f"{error.msg}; {fix}", self.op_start)
+        if error.msg.endswith("in block definition"):
+            if self._is_at_end():
+                self.raise_error("the input ends inside this op's region; add the closing `}`", self.op_start)
+            self.raise_error(f"expected an op or `}}`, not `{error.span.text}`")
 
     def parse_optional_location(self) -> LocationAttr | None:
         self._last_written = super().parse_optional_location()
@@ -190,7 +208,9 @@ class _Parser(Parser):
 
     def parse_operation(self) -> Operation:
         outer, self.op_start = self.op_start, self.pos
+        is_outermost, self._aliases.start = self._aliases.start is not None, None
         op = super().parse_operation()
+        self._aliases.start = self.pos if is_outermost else None
         if isinstance(op, scf.IndexSwitchOp) and not op.results:  # MLIR leaves these yields out; xDSL needs them
             for region in op.regions:
                 terminated(region, scf.YieldOp)
@@ -211,7 +231,7 @@ class _Parser(Parser):
         return op
 
     def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
-        if self._depth >= MAX_NESTING and self._current_token.kind is MLIRTokenKind.L_BRACE:
+        if self._depth >= MAX_NESTING and self._input.content.startswith("{", self.pos):
             self.raise_error(f"regions are nested too deeply; the limit is {MAX_NESTING} levels")
         outside = len(self.ssa_values)
         self._depth += 1
@@ -220,23 +240,6 @@ class _Parser(Parser):
         for _ in range(len(self.ssa_values) - outside):
             self.ssa_values.popitem()
         return region
-
-    def _parse_block(self) -> Block:
-        if self._current_token.kind is MLIRTokenKind.EOF:
-            self.raise_error("the input ends inside this op's region; add the closing `}`", self.op_start)
-        if self._current_token.kind is not MLIRTokenKind.CARET_IDENT:
-            self.raise_error(f"expected an op or `}}`, not `{self._current_token.text}`")
-        return super()._parse_block()
-
-    def _get_op_by_name(self, name: str) -> type[Operation]:
-        kind = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
-        if kind is None:
-            from difflib import get_close_matches
-
-            close = get_close_matches(name, [known.name for known in self.ctx.loaded_ops], 1, 0.8)
-            fix = f"did you mean {close[0]}?" if close else "check its name and dialect"
-            self.raise_error(f"Operation {name} is not registered; {fix}", self.op_start)
-        return kind
 
     def parse_argument(self, *, expect_type: bool = True) -> Any:
         # xDSL prints a block argument with its location, but does not read that back.

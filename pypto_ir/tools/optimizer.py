@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
@@ -82,7 +82,8 @@ class Optimizer(xDSLOptMain):
         self._arguments = arg_parser
         arg_parser.prog, arg_parser.usage, arg_parser.epilog = "pypto-opt", _USAGE, _EPILOG
         arg_parser.formatter_class = argparse.RawDescriptionHelpFormatter
-        super().register_all_arguments(arg_parser)
+        inherited = _Recorder(arg_parser)
+        super().register_all_arguments(cast(argparse.ArgumentParser, inherited))
         arg_parser.add_argument("--kernel", type=name_argument, metavar="NAME", help="Keep only this kernel")
         arg_parser.add_argument("--arch", choices=CHOICES["arch"], help="Set each kernel's architecture")
         arg_parser.add_argument("--sync", choices=CHOICES["sync"], help="Set each kernel's sync mode")
@@ -92,7 +93,6 @@ class Optimizer(xDSLOptMain):
             flag = dest.replace("_", "-")
             arg_parser.add_argument(f"--mlir-{flag}", dest=dest, action="store_true", help=f"The same as --{flag}")
         instrumentation.add_arguments(arg_parser)
-        inherited: dict[str, Any] = {action.dest: action for action in arg_parser._actions}
         inherited["input_file"].help = "IR, a Python script, or - for IR on standard input (the default)"
         inherited["passes"].help = f"Passes to run, separated by commas: {', '.join(get_all_passes())}, or xDSL's"
         inherited["verify_diagnostics"].help = "Check diagnostics against the input's expected-error comments"
@@ -274,6 +274,17 @@ def _located_failure(module: ModuleOp, step: Any) -> Iterator[None]:
 def _stages(whole: ModulePass) -> Sequence[ModulePass]:
     """Return the passes that a pipeline such as `lower-kernel` stands for."""
     return whole.stages() if hasattr(whole, "stages") else [whole]
+
+
+class _Recorder(dict[str, Any]):
+    """Adds arguments to a parser and keeps them by destination, so that xDSL's can be reworded."""
+
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        self._parser = parser
+
+    def add_argument(self, *flags: str, **details: Any) -> None:
+        action = self._parser.add_argument(*flags, **details)
+        self[action.dest] = action
 
 
 class _Version:
