@@ -36,6 +36,7 @@ from pypto_ir.dialects.tile.conversions import rounding, saturates
 from pypto_ir.dialects.tile.copies import OutboundOp, STPhase
 from pypto_ir.dialects.tile.scratch import scratch_rule
 from pypto_ir.dialects.types import TileType, dtype_of, tile_spec
+from pypto_ir.dialects.vf.function import CallOp
 from pypto_ir.emit.extents import agreeing_tiles
 from pypto_ir.emit.operands import layout_of, write_window
 from pypto_ir.emit.printing import write_printf
@@ -340,7 +341,7 @@ def write_instruction(out: Writer, op: Instruction) -> None:
         _write(out, op, _BY_RHS[kind][not isinstance(given["rhs"].type, TileType)])
     elif kind in _BY_DIM:
         _write(out, op, _BY_DIM[kind][given["dim"]], "dim", "tmp")
-    elif op.dialect_name() == "vf":
+    elif isinstance(op, CallOp):
         raise uncovered(op, f"vector functions ({op.name})", "compute with tile ops")
     else:
         raise uncovered(op, op.name)

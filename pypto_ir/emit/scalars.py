@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32, f64, i1
+from xdsl.dialects.math import Math
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.dialects import interp
@@ -186,7 +187,7 @@ def write_scalar(out: Writer, op: Operation) -> None:
             out.declare(op.result, f"{condition} ? {then} : {otherwise}", "chosen")
         case arith.CmpiOp() | arith.CmpfOp():
             out.define(op.result, _comparison(out, op), "holds")
-        case _ if op.dialect_name() == "math":
+        case _ if type(op) in Math.operations:
             out.define(op.results[0], _math(out, op))
         case _:
             value = _arithmetic(out, op) if is_arith(op) else None

@@ -25,7 +25,7 @@ from pypto_ir.dialects.system.kernel import parse_body
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp, UndefinedOp
 from pypto_ir.dialects.tile.operands import TileConstraint
 from pypto_ir.dialects.types import SCALAR_TYPES, TileType
-from pypto_ir.dialects.vf.registers import RegisterOp, UBPointerType
+from pypto_ir.dialects.vf.registers import HoldsRegisterOps, RegisterOp, UBPointerType
 from pypto_ir.target import Feature, Pipe, Space
 
 
@@ -44,7 +44,7 @@ class FuncOp(IRDLOperation):
     sym_name = prop_def(StringAttr)
     body = region_def("single_block")
 
-    traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
+    traits = traits_def(HoldsRegisterOps(), IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
 
     def __init__(self, name: str, body: Region) -> None:
         super().__init__(properties={"sym_name": StringAttr(name)}, regions=[body])

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, traits_def
-from xdsl.traits import IsolatedFromAbove, Pure
+from xdsl.traits import IsolatedFromAbove, OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from pypto_ir.dialects.declaration import DeclaredOp, Index, operand, option, optional_operand, require
@@ -106,6 +106,10 @@ class Violation(NamedTuple):
     """Whether the device may run the op all the same."""
 
 
+class HoldsRegisterOps(OpTrait):
+    """Marks the op in whose body register ops may be."""
+
+
 class RegisterOp(DeclaredOp):
     """An op in the body of a vector function.
 
@@ -135,7 +139,7 @@ class RegisterOp(DeclaredOp):
         holder = self.parent_op()
         while holder is not None and not holder.has_trait(IsolatedFromAbove):
             holder = holder.parent_op()
-        is_inside = holder is None or holder.dialect_name() == self.dialect_name()
+        is_inside = holder is None or holder.has_trait(HoldsRegisterOps)
         require(is_inside, f"{self.name} works on registers; move it into a vf.func")
         super().verify_()
 

@@ -3,13 +3,18 @@
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 
+from pypto_ir.dialects.declaration import DeclaredOp
+from pypto_ir.dialects.effects import is_arith
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.system.kernel import SETTINGS, KernelOp, kernels, unknown_settings
+from pypto_ir.dialects.system.control import ExitOp, RegionOp
+from pypto_ir.dialects.system.kernel import SETTINGS, CoreOp, KernelOp, kernels, unknown_settings
 from pypto_ir.passes.adoption.control import adopt_switch, adopt_while
 from pypto_ir.passes.adoption.functions import adopt_functions
 from pypto_ir.passes.support.editing import program_ops
 
 __all__ = ["adopt_functions", "adopted_kernels"]
+
+_NATIVE = (DeclaredOp, RegionOp, ExitOp, CoreOp, scf.ForOp, scf.IfOp, scf.YieldOp)
 
 
 def adopted_kernels(module: ModuleOp) -> list[KernelOp]:
@@ -25,20 +30,16 @@ def adopted_kernels(module: ModuleOp) -> list[KernelOp]:
 
 def _adopt_body(kernel: KernelOp) -> None:
     ops = program_ops(kernel)
-    kinds = {type(op) for op in ops}
+    if all(isinstance(op, _NATIVE) or is_arith(op) for op in {type(op): op for op in ops}.values()):
+        return
     # Few kernels use these two dialects, and importing them takes longer than compiling a small kernel.
-    dialects = {kind.dialect_name() for kind in kinds}
-    if "affine" in dialects:
-        from pypto_ir.passes.adoption.affine import lower_affine
+    from pypto_ir.passes.adoption.affine import lower_affine
+    from pypto_ir.passes.adoption.math import expand_math
 
-        lower_affine(ops)
-    if "math" in dialects:
-        from pypto_ir.passes.adoption.math import expand_math
-
-        expand_math(ops)
-    if kinds & {scf.WhileOp, scf.IndexSwitchOp}:
-        for op in ops:
-            if isinstance(op, scf.WhileOp):
-                adopt_while(op)
-            elif isinstance(op, scf.IndexSwitchOp):
-                adopt_switch(op)
+    lower_affine(ops)
+    expand_math(ops)
+    for op in ops:
+        if isinstance(op, scf.WhileOp):
+            adopt_while(op)
+        elif isinstance(op, scf.IndexSwitchOp):
+            adopt_switch(op)

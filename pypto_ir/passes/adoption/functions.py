@@ -1,8 +1,9 @@
 """Sort a module's `func.func` ops into kernels, helpers and host functions, and convert the kernels."""
 
 from collections.abc import Mapping
+from functools import cache
 
-from xdsl.dialects import func
+from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.traits import NoMemoryEffect
@@ -16,8 +17,6 @@ from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import SCALAR_TYPES, PointerType, SpecType, TensorType
 from pypto_ir.passes.adoption.inlining import calls_in, inline_calls
 from pypto_ir.passes.support.editing import discard, substitute, take_body
-
-_SCALAR_DIALECTS = ("arith", "math", "affine", "scf")
 
 
 def adopt_functions(module: ModuleOp) -> None:
@@ -103,7 +102,16 @@ def _is_launchable(function: func.FuncOp) -> bool:
 
 def _is_scalar_code(op: Operation) -> bool:
     harmless = op.has_trait(NoMemoryEffect, value_if_unregistered=False)
-    return harmless or isinstance(op, func.ReturnOp) or op.dialect_name() in _SCALAR_DIALECTS
+    return harmless or isinstance(op, func.ReturnOp) or type(op) in _scalar_ops()
+
+
+@cache
+def _scalar_ops() -> set[type[Operation]]:
+    from xdsl.dialects import math
+
+    from pypto_ir.dialects import affine
+
+    return {kind for dialect in (arith.Arith, scf.Scf, math.Math, affine.dialect()) for kind in dialect.operations}
 
 
 def _convert(function: func.FuncOp) -> None:

@@ -11,12 +11,13 @@ from pypto_ir.dialects.types import INDEX, SCALAR_TYPES
 from pypto_ir.passes.adoption.scalars import ScalarBuilder
 from pypto_ir.passes.support.editing import insert_before, replace
 
+_MATH = frozenset(math.Math.operations)
 _Step = Callable[[ScalarBuilder, SSAValue, Sequence[SSAValue]], Sequence[SSAValue]]
 
 
 def expand_math(ops: Sequence[Operation]) -> None:
     for op in ops:
-        if op.dialect_name() == "math":
+        if type(op) in _MATH:
             if not all(isinstance(kind, SCALAR_TYPES) for kind in op.operand_types):
                 raise refuse(op, f"a kernel runs {op.name} only on scalars; use a tile op")
             if (value := _expansion(op)) is not None:
