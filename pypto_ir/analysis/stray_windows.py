@@ -136,6 +136,8 @@ class _Finder:
 
     def _ends(self, offset: Index) -> tuple[int, int] | None:
         """Return the extremes of an offset that is linear in the trips of constant loops, and so attains them."""
+        if isinstance(offset, int):
+            return offset, offset
         form = self._integers.form(offset)
         for product, _ in form.terms:
             for op in map(self._integers.meaning, product):

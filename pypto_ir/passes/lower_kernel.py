@@ -26,7 +26,7 @@ class LowerKernelPass(ModulePass):
 
     def stages(self) -> list[ModulePass]:
         """Return the passes in order. Each reads a kernel's settings from the IR, and leaves its own output alone."""
-        stages = [*stages_to_final_ids(), VerifySyncPass(inserted_only=True), ConvertToInterpPass()]
+        stages = [*stages_to_final_ids(), VerifySyncPass(inserted_only=True), ConvertToInterpPass(check_sync=False)]
         if self.stop_after is None:
             return stages
         names = [stage.name for stage in stages]

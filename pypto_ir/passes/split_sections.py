@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriter, RewritePattern
 from xdsl.transforms.canonicalization_patterns.arith import SelectConstPattern
 
+from pypto_ir.diagnostics import collect_remarks, collect_warnings
 from pypto_ir.dialects.canonicalization.arithmetic import FoldIntegers, integer_constant
 from pypto_ir.dialects.canonicalization.control_flow import (
     EraseLoopWithoutTrips,
@@ -18,12 +19,14 @@ from pypto_ir.dialects.canonicalization.control_flow import (
     inline_body,
 )
 from pypto_ir.dialects.canonicalization.dead_values import remove_dead_values
-from pypto_ir.dialects.locations import located
+from pypto_ir.dialects.locations import located, refuse
+from pypto_ir.dialects.pipe import SignalOp
 from pypto_ir.dialects.structure import is_unbounded_loop
 from pypto_ir.dialects.system.control import ReturnOp, SectionOp
-from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
+from pypto_ir.dialects.system.kernel import CoreOp, KernelOp, SyncMode, kernels
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, ChooseOp, SubblockIdxOp, SubblockNumOp, UndefinedOp
 from pypto_ir.passes.adoption import adopted_kernels
+from pypto_ir.passes.insert_cross_sync import InsertCrossSyncPass
 from pypto_ir.passes.support.editing import decided_kind, discard, take_ops
 from pypto_ir.passes.support.rewriting import apply_patterns
 from pypto_ir.target import Core, KernelKind
@@ -35,10 +38,29 @@ class SplitSectionsPass(ModulePass):
 
     name = "split-sections"
 
+    check_signals: bool = True
+    """Refuse a kernel that still needs `insert-cross-sync`, which cannot work on a split one."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in adopted_kernels(op):
-            if not kernel.cores():
-                _split(kernel)
+        whole = [kernel for kernel in adopted_kernels(op) if not kernel.cores()]
+        if self.check_signals and any(kernel.setting("sync") is not SyncMode.keep for kernel in whole):
+            _require_signals(ctx, op)
+        for kernel in whole:
+            _split(kernel)
+
+
+def _require_signals(ctx: Context, module: ModuleOp) -> None:
+    """A kernel may need no signal, so only a trial on a copy shows whether the pass has run."""
+    trial = module.clone()
+    with collect_remarks(), collect_warnings():
+        InsertCrossSyncPass().apply(ctx, trial)
+    for kernel, synchronised in zip(kernels(module), kernels(trial), strict=True):
+        if _count_signals(synchronised) > _count_signals(kernel):
+            raise refuse(kernel, "the kernel's cores need signals, and have none yet; run insert-cross-sync first")
+
+
+def _count_signals(kernel: KernelOp) -> int:
+    return sum(isinstance(op, SignalOp) for op in kernel.walk())
 
 
 def _split(kernel: KernelOp) -> None:

@@ -24,7 +24,7 @@ def stages_to_final_ids() -> list[ModulePass]:
         StripSyncPass(),
         InsertCrossSyncPass(),
         LowerMutexPass(),
-        SplitSectionsPass(),
+        SplitSectionsPass(check_signals=False),
         InsertMutexPass(),
         InsertSyncPass(),
         InsertDcciPass(),

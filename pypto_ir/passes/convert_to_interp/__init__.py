@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, MutexOp
+from pypto_ir.dialects.pipe import EventOp
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.convert_to_interp.core import convert_core
@@ -22,15 +22,18 @@ class ConvertToInterpPass(ModulePass):
 
     name = "convert-to-interp"
 
+    check_sync: bool = True
+    """Refuse a kernel whose automatic sync is incomplete. `lower-kernel` leaves that to `verify-sync`."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in adopted_kernels(op):
             cores = split_cores(kernel, self.name)
             if kernel.setting("auto_mutex"):
                 raise refuse(kernel, "the kernel's auto_mutex locks are not placed yet; run insert-mutex first")
-            if _lacks_its_sync(kernel):
-                raise refuse(kernel, "the kernel asks for automatic sync, but has none yet; run insert-sync first")
             if any(isinstance(inner, EventOp) for inner in kernel.walk()):
                 raise refuse(kernel, "the kernel's events have no ids yet; run assign-event-ids first")
+            if self.check_sync and _lacks_its_sync(kernel):
+                raise refuse(kernel, "the kernel asks for automatic sync, but lacks some; run insert-sync first")
             for core in cores:
                 convert_core(kernel, core)
             names = [name.data for name in kernel.arg_names]
@@ -38,9 +41,6 @@ class ConvertToInterpPass(ModulePass):
 
 
 def _lacks_its_sync(kernel: KernelOp) -> bool:
-    """Tell whether a kernel needs automatic sync and has none. One with any is skipped, to avoid a second proof."""
     if kernel.setting("sync") is SyncMode.keep:
-        return False
-    if any(isinstance(op, FlagOp | MutexOp | BarrierOp) for op in kernel.walk()):
         return False
     return any(finding.severity == "error" for finding in check_inserted(kernel))

@@ -48,7 +48,7 @@ def record_relays(ctx: Context, kernel: KernelOp) -> tuple[Operation, ...]:
             op.attributes[_ORIGINAL] = ArrayAttr([IntegerAttr(place, i64)])
     module = ModuleOp([copy])
     PlanMemoryPass().apply(ctx, module)
-    SplitSectionsPass().apply(ctx, module)
+    SplitSectionsPass(check_signals=False).apply(ctx, module)
     InsertMutexPass().apply(ctx, module)
 
     def original(op: Operation) -> Operation:
