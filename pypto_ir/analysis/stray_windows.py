@@ -15,7 +15,7 @@ from pypto_ir.analysis.valid_shapes import NearestShapes
 from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.hints import from_hint
-from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.instruction import Instruction, Window
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, as_loop, constant_of, constant_trips
 from pypto_ir.dialects.system.control import SectionOp
@@ -23,7 +23,7 @@ from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import SetStrideOp
 from pypto_ir.dialects.tile.transfer import TransferOp
 from pypto_ir.dialects.tile.windows import extents_along, is_known_idiom, leaving, row_axis, stray_axis
-from pypto_ir.dialects.types import tensor_spec, tile_spec
+from pypto_ir.dialects.types import tensor_spec
 from pypto_ir.target import Layout
 
 _ANY_SIZE = 1 << 63
@@ -93,8 +93,10 @@ class _Finder:
         shape, dtype, layout = tensor_spec(tensor)
         if layout is Layout.NZ or dtype.width < 8 or op.paired is not None or not any(shape):
             return None
-        corner = self._corner(op, is_certain)
-        if _stray_axis(op, corner, tile_spec(tile).shape) is None:
+        window = op.window()
+        corner = self._corner(window, row_axis(op.axes) or 0, is_certain)
+        sides = zip(corner, window.extents, shape, strict=True)
+        if all(0 <= (start or 0) <= (size or _ANY_SIZE) - extent for start, extent, size in sides):
             return None
         valid = [constant_of(size) or 0 for size in self._shapes.before(op, tile) or (0, 0)]
         if min(valid) <= 0 or not self._restrided.isdisjoint(self._origins.of(tensor)):
@@ -119,14 +121,13 @@ class _Finder:
         label = next((name.data for value, name in names.items() if value is tensor), from_hint(tensor.name_hint or ""))
         return f"tensor `{label}`" if label else "the tensor"
 
-    def _corner(self, op: TransferOp, is_highest: bool) -> list[int | None]:
+    def _corner(self, window: Window, rows: int, is_highest: bool) -> list[int | None]:
         """Return the window's highest or lowest start on each axis, or None where constants do not give it.
 
         Rows that run on are bounded together with the outer axes, whose extremes may come on other trips.
         """
-        rows = row_axis(op.axes) or 0
         corner: list[int | None] = []
-        for axis, (offset, scale) in enumerate(zip(op.offsets, op.window().scales, strict=True)):
+        for axis, (offset, scale) in enumerate(zip(window.offsets, window.scales, strict=True)):
             if (ends := self._ends(offset)) is None:
                 corner.append(None)
             else:

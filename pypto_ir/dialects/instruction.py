@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -15,6 +16,7 @@ from pypto_ir.dialects.rules import Rule
 from pypto_ir.dialects.types import TensorType, TileType
 from pypto_ir.target import Core, Feature, Pipe, Space, Target
 
+_IN_MEMORY = (TileType, TensorType)
 _ONLY_CORE = {
     Pipe.V: Core.vector,
     Pipe.MTE3: Core.vector,
@@ -132,7 +134,7 @@ class Instruction(DeclaredOp):
         """Return the kinds of core that can run this instruction."""
         if (core := _ONLY_CORE.get(self.pipe())) is not None:
             return (core,)
-        spaces = {effect.space for effect in self.effects()} - {Space.DDR, Space.SSBuf}
+        spaces = set(self.route() or (effect.space for effect in self.effects())) - {Space.DDR, Space.SSBuf}
         if not spaces:
             return tuple(Core)
         return (Core.vector,) if Space.Vec in spaces else (Core.cube,)
@@ -181,8 +183,14 @@ class Instruction(DeclaredOp):
     def memory_operands(self) -> list[tuple[OperandParam, SSAValue]]:
         """Return the tiles and tensors whose data it accesses, each with its declaration."""
         found: list[tuple[OperandParam, SSAValue]] = []
-        for param in self.PARAMS:
-            if isinstance(param, OperandParam) and param.role and (given := getattr(self, param.name)) is not None:
-                values = given if param.variadic else (given,)
-                found.extend((param, value) for value in values if isinstance(value.type, TileType | TensorType))
+        for param in _params_with_roles(type(self)):
+            if (given := getattr(self, param.name)) is not None:
+                for value in given if param.variadic else (given,):
+                    if isinstance(value.type, _IN_MEMORY):
+                        found.append((param, value))
         return found
+
+
+@cache
+def _params_with_roles(kind: type[Instruction]) -> list[OperandParam]:
+    return [param for param in kind.PARAMS if isinstance(param, OperandParam) and param.role]
