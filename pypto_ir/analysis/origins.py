@@ -3,21 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
+from pypto_ir.dialects.references import choices
 from pypto_ir.dialects.structure import as_branch, as_loop, value_flows
 from pypto_ir.dialects.system.control import RegionOp
-from pypto_ir.dialects.system.scalars import ChooseOp, UndefinedOp
+from pypto_ir.dialects.system.scalars import UndefinedOp
 
 
 def merges(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Yield each (source, merged) pair under `root` where control flow or a run-time choice passes a value on."""
     yield from value_flows(root)
-    for op in root.walk():
-        if type(op) in (ChooseOp, arith.SelectOp):
-            for value in op.values if isinstance(op, ChooseOp) else op.operands[1:]:
-                yield value, op.results[0]
+    yield from choices(root.walk())
 
 
 def _defines(value: SSAValue) -> bool:

@@ -1,5 +1,7 @@
 """Identifies the values that refer to mutable state, and groups those that may share it."""
 
+from collections.abc import Iterable, Iterator
+
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.disjoint_set import DisjointSet
@@ -16,20 +18,22 @@ MUTATORS = (SetValidShapeOp, SetStrideOp, NextOp, SetCellOp)
 """The ops whose only effect is on the state behind their first operand."""
 
 
+def choices(ops: Iterable[Operation]) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Yield each value that a run-time choice may give, with the result of that choice."""
+    for op in ops:
+        if type(op) in (ChooseOp, arith.SelectOp):
+            for value in op.values if isinstance(op, ChooseOp) else op.operands[1:]:
+                yield value, op.results[0]
+
+
 class Families:
     """Groups references into families: two are in one family if they ever merge, or one is a slot of the other."""
 
     def __init__(self, ops: list[Operation], flows: list[tuple[SSAValue, SSAValue]]) -> None:
-        pairs = list(flows)
+        pairs = [*flows, *choices(ops)]
         for op in ops:
-            if not op.results:
-                continue
             if isinstance(op, GroupAccessOp):
                 pairs.append((op.group, op.result))
-            elif isinstance(op, ChooseOp | arith.SelectOp):
-                pairs.extend(
-                    (value, op.result) for value in (op.values if isinstance(op, ChooseOp) else op.operands[1:])
-                )
             elif op.regions and (loop := as_loop(op)):
                 pairs.extend(zip(loop.carried, op.results, strict=True))
         pairs = [pair for pair in pairs if isinstance(pair[0].type, REFERENCE_TYPES)]

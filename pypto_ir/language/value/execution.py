@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from xdsl.context import Context
 
-from pypto_ir.diagnostics import Finding, KernelError, Topic, collect_warnings
-from pypto_ir.diagnostics.remarks import collect_remarks, remark
+from pypto_ir.diagnostics import Finding, KernelError, Topic, collect_remarks, collect_warnings, remark
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.frontend.value.outlining import Outlined
 from pypto_ir.frontend.value.plan import Plan, Task, View
