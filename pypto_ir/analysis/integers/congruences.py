@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
 from math import gcd
 from typing import NamedTuple
 
@@ -11,7 +9,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 
-from pypto_ir.dialects.canonicalization.arithmetic import SIGNED_COMPARISONS, truncating_division
+from pypto_ir.dialects.canonicalization.arithmetic import INTEGER_OPS, SIGNED_COMPARISONS, truncating_division
 
 
 class Congruence(NamedTuple):
@@ -42,15 +40,7 @@ def _congruence(value: int, modulus: int) -> Congruence:
     return Congruence(value % modulus, modulus) if modulus else Congruence(value)
 
 
-_EXACT: dict[type[Operation], Callable[[int, int], int]] = {
-    arith.AndIOp: operator.and_,
-    arith.OrIOp: operator.or_,
-    arith.XOrIOp: operator.xor,
-    arith.MinSIOp: min,
-    arith.MaxSIOp: max,
-}
-_CONGRUENT = (arith.AddiOp, arith.SubiOp, arith.MuliOp, arith.DivSIOp, arith.RemSIOp)
-FOLDABLE: tuple[type[Operation], ...] = (*_EXACT, *_CONGRUENT, arith.CmpiOp)
+FOLDABLE: tuple[type[Operation], ...] = (*INTEGER_OPS, arith.CmpiOp)
 
 
 def low_bits_modulus(mask: int | None) -> int | None:
@@ -82,7 +72,7 @@ def _fold_total(op: Operation, lhs: Congruence, rhs: Congruence) -> Congruence:
         predicate = op.predicate.value.data
         is_modelled = predicate < 2 or (predicate < len(SIGNED_COMPARISONS) and op.lhs.type != i1)
         return Congruence(int(SIGNED_COMPARISONS[predicate](lhs.value, rhs.value))) if is_modelled else UNKNOWN
-    return Congruence(_EXACT[type(op)](lhs.value, rhs.value))
+    return Congruence(INTEGER_OPS[type(op)](lhs.value, rhs.value))
 
 
 def _divide(is_remainder: bool, lhs: Congruence, rhs: Congruence, natural: bool) -> list[Congruence]:

@@ -16,11 +16,16 @@ SIGNED_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operat
 """The comparison for each signed predicate of `arith.cmpi`, in the order of their numbers."""
 
 
+def wrapped(value: int) -> int:
+    """Return the signed 64-bit integer with the same low bits. xDSL does not bound an `index` constant."""
+    return (value + 2**63) % 2**64 - 2**63
+
+
 def truncating_division(lhs: int, rhs: int) -> int:
     return abs(lhs) // abs(rhs) * (1 if (lhs < 0) == (rhs < 0) else -1)
 
 
-_ARITHMETIC: dict[type[Operation], Callable[[int, int], int]] = {
+INTEGER_OPS: dict[type[Operation], Callable[[int, int], int]] = {
     arith.AddiOp: operator.add,
     arith.SubiOp: operator.sub,
     arith.MuliOp: operator.mul,
@@ -42,13 +47,17 @@ def integer_constant(value: int, kind: Attribute = INDEX) -> arith.ConstantOp:
     return arith.ConstantOp.create(result_types=[kind], properties={"value": attribute})
 
 
+def _signed(value: Index) -> int | None:
+    return None if (constant := constant_of(value)) is None else wrapped(constant)
+
+
 def fold_binary(kind: type[Operation], left: Index, right: Index) -> Index | None:
     """Return the result of a 64-bit arith op, if it needs no op at run time."""
-    first, second = constant_of(left), constant_of(right)
+    first, second = _signed(left), _signed(right)
     if second == 0 and kind in (arith.DivSIOp, arith.RemSIOp):
         return None
     if first is not None and second is not None:
-        return (_ARITHMETIC[kind](first, second) + 2**63) % 2**64 - 2**63
+        return wrapped(INTEGER_OPS[kind](first, second))
     if 0 in (first, second) and kind in (arith.MuliOp, arith.AndIOp):
         return 0
     if second is not None and _RIGHT_UNITS.get(kind) == second:
@@ -61,12 +70,12 @@ class FoldIntegers(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         kind, value = type(op), None
-        if kind in _ARITHMETIC:
+        if kind in INTEGER_OPS:
             result_type = op.results[0].type
             if result_type in (INDEX, i64) or (result_type == i1 and kind in _LOGIC):
                 value = fold_binary(kind, *op.operands)
         elif isinstance(op, arith.CmpiOp):
-            left, right, predicate = constant_of(op.lhs), constant_of(op.rhs), op.predicate.value.data
+            left, right, predicate = _signed(op.lhs), _signed(op.rhs), op.predicate.value.data
             if left is not None and right is not None and predicate < len(SIGNED_COMPARISONS):
                 value = int(SIGNED_COMPARISONS[predicate](left, right))
         if isinstance(value, SSAValue):

@@ -54,7 +54,7 @@ def parse_enum(parser: AttrParser, kind: type[_Enum]) -> _Enum:
     for member in kind:
         if word == spelling(member):
             return member
-    if word in kind.__members__:
+    if word is not None and word in kind.__members__:
         return kind[word]
     parser.raise_error(f"expected one of {', '.join(map(spelling, kind))}", at_position=start)
 

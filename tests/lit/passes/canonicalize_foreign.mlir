@@ -25,3 +25,20 @@ system.kernel @aliased_by_a_call(%x: !tile.tensor<32x64xfp32>) {
   tile.set_validshape %alias, [4, 64]
   tile.load %t, %x, [0, 0]
 }
+
+// An index has 64 bits, so the first constant is -1.
+// CHECK-LABEL: @unsigned_spelling
+// CHECK: tile.getval %x, 0
+// CHECK: tile.getval %x, 10
+system.kernel @unsigned_spelling(%x: !tile.tensor<32xint32>) {
+  %ones = arith.constant 18446744073709551615 : index
+  %largest = arith.constant 9223372036854775807 : index
+  %c1 = arith.constant 1 : index
+  %c9 = arith.constant 9 : index
+  %low = arith.minsi %ones, %c9 : index
+  %high = arith.minsi %largest, %c9 : index
+  %first = arith.addi %low, %c1 : index
+  %second = arith.addi %high, %c1 : index
+  %a = tile.getval %x, %first
+  %b = tile.getval %x, %second
+}
