@@ -25,6 +25,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "cores": {"metavar": "N", "type": int, "help": "cube cores, each with two vector cores"},
     "fill": {"metavar": "FILL", "help": "what fresh on-chip memory holds: zero or poison"},
     "budget": {"metavar": "N", "type": int, "help": "loop trips that one launch may take"},
+    "threads": {"metavar": "N", "type": int, "help": "host threads that move data"},
     "profile": {"action": "store_true", "help": "print each launch's pipe use and costliest waits"},
     "report": {"metavar": "FILE", "help": "write each launch's cycles and findings as JSON"},
     "trace": {"metavar": "FILE", "help": "write the timeline, as .html or .json; each xdist worker writes its own"},

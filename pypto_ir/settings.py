@@ -26,13 +26,15 @@ class Settings:
     fill: str = "poison"
     budget: int = 10_000_000
     """How many loop trips the cores of one launch may make in all, before it counts as never ending."""
+    threads: int | None = None
+    """How many host threads move data. None for one on each processor, up to eight."""
     profile: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use one of {', '.join(choices)}")
-        for name in ("budget",) if self.cores is None else ("cores", "budget"):
+        for name in ("budget", *(name for name in ("cores", "threads") if getattr(self, name) is not None)):
             if type(getattr(self, name)) is not int or getattr(self, name) < 1:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not valid; use a positive integer")
         if (self.cores or 0) > MAX_CORES:

@@ -2,3 +2,10 @@ import os
 
 # Otherwise the commands turn a fault of ours into one line and status 1, which a test could take for a refusal.
 os.environ["PYPTO_IR_TRACEBACK"] = "1"
+
+
+def pytest_sessionstart():
+    """Compile the engine now if the cache lacks it, so that its notice lands in no test's output."""
+    from pypto_ir.sim.engine import library
+
+    library.load()

@@ -15,7 +15,7 @@ from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.sim.chip.global_memory import address_of
-from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, conversion_to, width_of
+from pypto_ir.sim.scalar.arithmetic import FLOATS, to_word, width_of
 
 
 class HostArray(NamedTuple):
@@ -26,32 +26,32 @@ class HostArray(NamedTuple):
     shape: tuple[int, ...]
 
 
-def _scalar_value(kind: Attribute, given: Any, position: int) -> Any:
+def _words(kind: Attribute, given: Any, position: int) -> list[int]:
     """An argument as the scalar unit holds it. Raises TypeError if `given` is not of its kind."""
     if isinstance(kind, TensorType | PointerType) and isinstance(given, HostArray | None):
         address = 0 if given is None else address_of(position)
         if isinstance(kind, PointerType):
-            return address
+            return [address]
         shape = tuple(size or 0 for size in kind.data.shape) if given is None else tuple(given.shape)
         if len(shape) == len(kind.data.shape):
-            return address, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+            return [address, *shape, *(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))]
     elif isinstance(kind, CellsType) and isinstance(given, Sequence) and len(given) == kind.data.length:
-        return [_scalar_value(kind.data.element, item, position) for item in given]
+        return [word for item in given for word in _words(kind.data.element, item, position)]
     elif isinstance(given, int | np.integer | np.bool_) and width_of(kind):
-        return conversion_to(kind)(int(given))
-    elif isinstance(given, int | float | np.number) and kind in ROUNDINGS:
-        return conversion_to(kind)(float(given))
+        return [to_word(kind, int(given))]
+    elif isinstance(given, int | float | np.number) and kind in FLOATS:
+        return [to_word(kind, float(given))]
     raise TypeError
 
 
-def scalar_values(program: ProgramOp, arguments: Sequence[object]) -> list[Any]:
+def argument_words(program: ProgramOp, arguments: Sequence[object]) -> list[list[int]]:
     parameters = program.body.block.args
     if len(arguments) != len(parameters):
         raise refuse(program, f"the kernel takes {len(parameters)} arguments, not {len(arguments)}; pass one for each")
     values = []
     for position, (parameter, name) in enumerate(zip(parameters, program.arg_names, strict=True)):
         try:
-            values.append(_scalar_value(parameter.type, arguments[position], position))
+            values.append(_words(parameter.type, arguments[position], position))
         except TypeError:
             raise refuse(program, f"the value of `{name.data}` is no {parameter.type}; pass one that is") from None
     return values

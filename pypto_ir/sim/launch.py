@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any, NamedTuple
-
-import numpy as np
 
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import Finding, KernelError
@@ -17,100 +12,36 @@ from pypto_ir.diagnostics.files import write_text
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.system.debug import PrintingOp
-from pypto_ir.dialects.system.ranks import WaitOp
 from pypto_ir.dialects.system.scalars import BlockNumOp, BlockOp
 from pypto_ir.settings import Settings
-from pypto_ir.sim.arguments import HostArray, scalar_values
-from pypto_ir.sim.checks import Checker, checker_class
+from pypto_ir.sim.arguments import HostArray, argument_words
 from pypto_ir.sim.chip.cores import Chip, places
 from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.chip.lanes import Observer
-from pypto_ir.sim.deadlock import report_deadlock
-from pypto_ir.sim.execution import Binding
-from pypto_ir.sim.numerics.blas import one_blas_thread
 from pypto_ir.sim.report import FindingLog, LaunchReport, record
-from pypto_ir.sim.scalar.codegen import CoreProgram, compile_core
-from pypto_ir.sim.scalar.unit import Budget, ScalarUnit
-from pypto_ir.sim.scheduler import Scheduler, Thread
-from pypto_ir.sim.sync.signals import Switchboard
+from pypto_ir.sim.running.deadlock import report_deadlock
+from pypto_ir.sim.running.jobs import Request, compile_program
+from pypto_ir.sim.running.simulation import Simulation
 from pypto_ir.sim.trace.outputs import finish_recording, start_recording
 from pypto_ir.sim.trace.profile import Profile
-from pypto_ir.sim.trace.progress import progress_bar
-from pypto_ir.target import Core, KernelKind
+from pypto_ir.target import KernelKind
 
 
-class Compiled(NamedTuple):
-    cores: dict[Core, CoreProgram]
-    prints: bool
-    waits_for_ranks: bool
-
-
-@lru_cache(maxsize=256)
-def _compile(program: ProgramOp) -> Compiled:
-    cores = {op.core: compile_core(program, op) for op in program.cores()}
-    prints, waits = (any(isinstance(op, kind) for op in program.walk()) for kind in (PrintingOp, WaitOp))
-    return Compiled(cores, prints, waits)
-
-
-def _build_chip(
-    program: ProgramOp, arguments: Sequence[object], block_num: int, settings: Settings, observer: Observer | None
-) -> tuple[Chip, Checker]:
-    assert program.kind is not None
+def _global_memory(program: ProgramOp, arguments: Sequence[object]) -> GlobalMemory:
     named = enumerate(zip(program.arg_names, arguments, strict=True))
-    memory = GlobalMemory({at: (name.data, given.data) for at, (name, given) in named if isinstance(given, HostArray)})
-    chip = Chip(program.target, memory, FindingLog(settings.checks), settings.fill, observer)
-    cores = places(program.kind, block_num, program.target)
-    checker = checker_class(settings.checks)(chip.target, [place[:3] for place in cores], chip.log.add)
-    for place in cores:
-        chip.add_core(place, checker)
-    return chip, checker
+    return GlobalMemory({at: (name.data, given.data) for at, (name, given) in named if isinstance(given, HostArray)})
 
 
-class Job:
-    """One program under way on the cores of a chip."""
-
-    def __init__(self, chip: Chip, compiled: Compiled, values: Sequence[Any], block_num: int, budget: int) -> None:
-        self._switchboard, trips = Switchboard(chip), Budget(budget)
-        bindings: dict[Core, dict[object, Binding]] = {kind: {} for kind in Core}
-        self.units = [ScalarUnit(core, block_num, self._switchboard, trips, bindings[core.core]) for core in chip.cores]
-        self.threads: list[Thread] = []
-        for unit in self.units:
-            code = compiled.cores[unit.core.core]
-            private = [value.copy() if isinstance(value, list) else value for value in values]
-            self.threads.append(Thread(unit, code, code.start(unit, *private)))
-
-    def report_leftovers(self) -> None:
-        for unit in self.units:
-            unit.report_leftovers()
-        self._switchboard.report_leftovers()
-
-
-def drive(scheduler: Scheduler, chip: Chip, report: LaunchReport, revive: Callable[[], bool] = lambda: False) -> bool:
-    """Run until no lane can go on and `revive` wakes none. False if a fault stopped the run."""
-    try:
-        with np.errstate(all="ignore"), one_blas_thread(), progress_bar(report.kernel, chip):
-            scheduler.run()
-            while revive():
-                scheduler.run()
-    except KernelError as error:
-        chip.log.findings += error.findings
-        return False
-    finally:
-        report.cycles = math.ceil(scheduler.cycles)
-    return True
-
-
-def _simulate(chip: Chip, job: Job, report: LaunchReport) -> None:
-    scheduler = Scheduler(chip)
-    scheduler.start(job.threads)
-    if not drive(scheduler, chip, report):
+def _simulate(chip: Chip, request: Request, memory: GlobalMemory, report: LaunchReport) -> None:
+    simulation = Simulation(chip)
+    job = simulation.start(request, chip.cores, memory, chip.bus)
+    if not simulation.drive(report):
         return
     if all(core.ended for core in chip.cores):
-        job.report_leftovers()
+        simulation.reporter.report_leftovers(job)
         report.completed = True
     else:
-        report_deadlock(job.units, chip.log)
+        report_deadlock(chip.cores, chip.log)
 
 
 def block_count(program: ProgramOp, block_dim: int, settings: Settings) -> int:
@@ -134,11 +65,12 @@ def _check_cut(program: ProgramOp, block_dim: int, block_num: int, log: FindingL
         log.at_ops("invalid", message, program)
 
 
-def prepare_launch(program: ProgramOp, arguments: Sequence[object], block_dim: int) -> tuple[Compiled, list[Any]]:
-    """The cores' programs, and the arguments as they hold them."""
+def prepare_launch(program: ProgramOp, arguments: Sequence[object], block_dim: int, block_num: int) -> Request:
     if block_dim < 1:
         raise refuse(program, f"block_dim is {block_dim}; launch at least one block")
-    return _compile(program), scalar_values(program, arguments)
+    assert program.kind is not None
+    cores = places(program.kind, block_num, program.target)
+    return Request(compile_program(program), argument_words(program, arguments), block_num, cores)
 
 
 @contextmanager
@@ -190,18 +122,18 @@ def run(
     )
     record(report)
     try:
-        compiled, values = prepare_launch(program, arguments, block_dim)
+        request = prepare_launch(program, arguments, block_dim, report.block_num)
     except KernelError as error:
         report.findings = error.findings
         record(report, ended=True)
         raise
     recording = None if observer else start_recording(settings.profile)
-    chip, checker = _build_chip(program, arguments, report.block_num, settings, observer or recording)
+    chip = Chip(program.target, request.places, settings, observer or recording)
     report.findings = chip.log.findings
     for warning in warnings:
         chip.log.add(warning.kind, warning.message, warning.locations, warning.severity)
     _check_cut(program, block_dim, report.block_num, chip.log)
-    with concluding(chip, report, recording, settings, compiled.prints):
-        _simulate(chip, Job(chip, compiled, values, report.block_num, settings.budget), report)
-        checker.finish()
+    with concluding(chip, report, recording, settings, request.compiled.prints):
+        _simulate(chip, request, _global_memory(program, arguments), report)
+        chip.checker.finish()
     return report

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,20 +26,35 @@ class Packing(NamedTuple):
     shape: tuple[int, int]
 
 
-@dataclass(eq=False, slots=True)
+class Packings(Protocol):
+    """The matrices that an on-chip buffer holds in fractals. No two of them overlap."""
+
+    def at(self, address: int) -> Packing | None: ...
+
+    def note(self, packing: Packing) -> None: ...
+
+
 class Buffer:
     """One core's on-chip memory, or one stretch of GM. Arguments that overlap share a buffer."""
 
-    space: Space
-    title: str
-    """What findings call it: "UB of Vec 3", "GM"."""
-    data: NDArray[np.uint8]
-    history: Any = None
-    """The race detector's record of accesses."""
-    address: int | None = None
-    """Where `data` is, once native code has found that it can work there."""
-    packings: dict[int, Packing] = field(default_factory=dict)
-    """The matrices that it holds in fractals, by address. No two of them overlap."""
+    packings: Packings
+
+    def __init__(self, space: Space, title: str, data: NDArray[np.uint8]) -> None:
+        self.space, self.data = space, data
+        self.title = title
+        """What findings call it: "UB of Vec 3", "GM"."""
+
+    @cached_property
+    def address(self) -> int:
+        """Where `data` is in the host's memory."""
+        return self.data.ctypes.data
+
+    def view(self, shape: tuple[int, ...], dtype: np.dtype[Any], start: int, strides: tuple[int, ...]) -> NDArray[Any]:
+        return np.ndarray(shape, dtype, self.data, start, strides)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Return a new array that a `view` can be copied into."""
+        return np.empty(shape, dtype)
 
 
 class Region(NamedTuple):
@@ -81,7 +96,3 @@ class Region(NamedTuple):
         for count, _ in self.steps:
             total *= count
         return total
-
-
-Touch = tuple[Buffer, Region, str, bool]
-"""An access that an instruction has announced: with its label, and whether it writes."""

@@ -83,8 +83,12 @@ class FindingLog:
         self.checks = checks
         self.findings: list[Finding] = []
         self._seen: set[object] = set()
+        self.catch_up: Callable[[], None] = lambda: None
+        """Logs the findings of earlier instructions whose data has yet to move."""
 
     def _is_new(self, key: object) -> bool:
+        if key not in self._seen:
+            self.catch_up()
         new = key not in self._seen
         self._seen.add(key)
         return new

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.rules import RunTimeRule
-from pypto_ir.sim.chip.registers import Registers
+from pypto_ir.sim.data_cache import DataCache
 from pypto_ir.sim.memory import Buffer, Region
-from pypto_ir.sim.numerics import Array
+from pypto_ir.sim.registers import Registers
 from pypto_ir.sim.registry import OpRegistry
 from pypto_ir.target import Core, Space, Target
-
-if TYPE_CHECKING:
-    from pypto_ir.sim.chip.data_cache import DataCache
-    from pypto_ir.sim.sync.rank import Rank
-    from pypto_ir.sim.views import Area
 
 
 class Fault(Exception):
@@ -26,35 +21,6 @@ class Fault(Exception):
     def __init__(self, kind: str, message: str, where: Any = None) -> None:
         super().__init__(message)
         self.kind, self.message, self.where = kind, message, where
-
-
-class Slide(NamedTuple):
-    """A window of GM, wherever an instruction's offsets put it."""
-
-    place: int
-    """Which argument holds the offsets."""
-    steps: tuple[int, ...]
-    """The bytes that each offset moves the window by."""
-    origin: int
-    """The position in `windows` at offsets of zero."""
-    first: int
-    """The lowest byte of `windows[0]`."""
-    windows: Array
-    """All that are within the argument's memory, each a byte after the last."""
-    last_offsets: tuple[int, ...]
-    """The highest offsets at which the window lies within each axis."""
-
-
-Move = Callable[..., object]
-"""Moves an instruction's data, unannounced. It takes nothing, or a window of a `Slide`."""
-
-
-class Offer(NamedTuple):
-    """What was given to `Machine.repeat`."""
-
-    make: Callable[..., Move]
-    areas: tuple[Area, ...]
-    slide: Slide | None
 
 
 class Machine(Protocol):
@@ -66,20 +32,11 @@ class Machine(Protocol):
     order: int
     """The instruction's place among those that this core has issued."""
     registers: Registers
-    data_cache: DataCache
-    rank: Rank | None
-    """None in a launch on one device."""
+    rank: object
+    """For `Rank.of`. None in a launch on one device."""
 
-    recurs: bool
-    """Whether the instruction comes again with the same tiles and tensors, so that `repeat` is worthwhile."""
-
-    def repeat(self, make: Callable[..., Move], *areas: Area, slide: Slide | None = None) -> None:
-        """Promise the same accesses and time for the same arguments, on any core and whatever the data and registers.
-
-        `make` takes that core's counterparts of `areas`, which are all the on-chip ones. With a `slide`, that window is
-        the one access to GM, and no scalar but its offsets may matter. Without, there must be none.
-        The promise covers the whole instruction, so semantics that make it must not be called from another op's.
-        """
+    @property
+    def data_cache(self) -> DataCache: ...
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         """The memory that this core means by `space`. `subblock` picks the UB for a cube core."""
@@ -117,9 +74,26 @@ _F = TypeVar("_F", bound=Semantics)
 _REGISTRY = OpRegistry[Instruction]("pypto_ir.sim.ops")
 
 
-def implements(*kinds: type[Instruction]) -> Callable[[_F], _F]:
-    """Register the semantics of instructions, or of a base class of them."""
+_VARYING: dict[type[Instruction], tuple[str, ...]] = {}
+
+
+def implements(*kinds: type[Instruction], varying: tuple[str, ...] = ()) -> Callable[[_F], _F]:
+    """Register the semantics of instructions, or of a base class of them.
+
+    `varying` names the parameters that differ in most executions. One plan then serves all their values, and all
+    addresses of the op's tensor, if the semantics only pass them on to one `window`, `flat` or `DataCache.store`.
+    """
+    _VARYING.update(dict.fromkeys(kinds, varying))
     return _REGISTRY.register(*kinds)
+
+
+def varying_parameters(kind: type[Instruction]) -> tuple[str, ...]:
+    return next((_VARYING[base] for base in kind.__mro__ if base in _VARYING), ())
+
+
+def is_built_in(kind: type[Instruction]) -> bool:
+    """Tell whether its semantics are the simulator's own. Others may keep state, so they run every time."""
+    return getattr(_REGISTRY.find(kind), "__module__", "").startswith("pypto_ir.sim.ops.")
 
 
 def semantics_of(kind: type[Instruction]) -> Semantics | None:

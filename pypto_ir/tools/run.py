@@ -42,6 +42,7 @@ _COUNT_HELP = {
     + ", ".join(f"{target.blocks} on {name}" for name, target in TARGETS.items())
     + ")",
     "budget": "loop trips that one launch may take before it counts as endless",
+    "threads": "host threads that move data (default: one for each processor, up to 8)",
 }
 _IR_OPTIONS = ("block_dim", "arg", "save", "kernel", "load_dialect_plugin")
 

@@ -7,7 +7,7 @@ from xdsl.irdl import irdl_op_definition
 from pypto_ir.diagnostics import Finding
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import file_location, located
-from pypto_ir.sim.checks import Checker
+from pypto_ir.sim.checks.checker import Checker
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.target import TARGETS, Core, Pipe, Space
 
@@ -28,9 +28,9 @@ class _Statement(Instruction):
 
 
 class Bench:
-    def __init__(self, cores=TWO_BLOCKS, size=1024, checker=Checker):
+    def __init__(self, cores=TWO_BLOCKS, size=1024, judges=True):
         self.findings = []
-        self.checker = checker(TARGETS["ascend950"], cores, self._report)
+        self.checker = Checker(TARGETS["ascend950"], cores, self._report, judges)
         self.gm = Buffer(Space.DDR, "GM", np.zeros(size, np.uint8))
         self.ub = Buffer(Space.Vec, "UB of Vec 0", np.zeros(size, np.uint8))
         self._ops = {}

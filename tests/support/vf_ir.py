@@ -12,10 +12,10 @@ from pypto_ir.dialects.parsing import parse_module
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.dialects.vf.function import CallOp, FuncOp
 from pypto_ir.interval import ANY, Interval, exactly
-from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer
 from pypto_ir.sim.native.function import NativeFunction
 from pypto_ir.sim.numerics import numpy_dtype
+from pypto_ir.sim.registers import Registers
 from pypto_ir.target import TARGETS, DType, Space
 
 CAPACITY = TARGETS["ascend950"].memories[Space.Vec].capacity

@@ -1,7 +1,4 @@
-"""Race detection by happens-before: what is found depends on the kernel's synchronisation, not on its timing."""
+"""Race detection by happens-before: what is found depends on the kernel's synchronisation, not on its timing.
 
-from pypto_ir.sim.checks.agent import Agent, Footprint
-from pypto_ir.sim.checks.checker import Checker, NullChecker, checker_class
-from pypto_ir.sim.checks.clocks import Clock, Stamp
-
-__all__ = ["Agent", "Checker", "Clock", "Footprint", "NullChecker", "Stamp", "checker_class"]
+`sim.engine.history` finds the accesses that nothing orders. This package classifies them and words the findings.
+"""

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
-from pypto_ir.sim.checks.accesses import READ, Access, Party
+from pypto_ir.sim.checks.accesses import Access, Party
 from pypto_ir.sim.checks.clocks import PipeClock, Stamp
 from pypto_ir.sim.checks.geometry import Runs
 from pypto_ir.sim.checks.judge import Judge
+from pypto_ir.sim.engine.history import READ
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.target import Pipe
 

@@ -53,7 +53,7 @@ class EqualWrites:
 
 def _stands_in(equal: Access, write: Access, read: Access, read_is_past: bool) -> bool:
     writer, reader = equal.party.agent, read.party.agent
-    follows = writer is reader or reader.known[writer.weak_slot] >= equal.time
+    follows = writer is reader or reader.known(writer.weak_slot) >= equal.time
     if read_is_past:
         # Records keep no clocks. It is enough that the write's line ran before the read's did, and that the two are
         # ordered by now or share a core: a race between them is reported by itself.

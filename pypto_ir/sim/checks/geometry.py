@@ -40,26 +40,6 @@ class Runs(NamedTuple):
         )
 
 
-def overlap(a: Region, b: Region) -> bool:
-    """Whether two regions, neither of them empty, share a byte."""
-    if a.start == b.start:
-        return True
-    if len(a.steps) < len(b.steps):
-        a, b = b, a
-    if not a.steps:
-        return a.start < b.start + b.run and b.start < a.start + a.run
-    if len(a.steps) == 1:
-        count, stride = a.steps[0]
-        other_count, other_stride = b.steps[0] if b.steps else (1, stride)
-        if stride == other_stride:
-            # Run i of a meets run j of b when -a.run < (i - j) * stride - shift < b.run.
-            shift = b.start - a.start
-            return max((shift - a.run) // stride + 1, 1 - other_count) <= min((shift + b.run - 1) // stride, count - 1)
-    if a.start >= b.stop or b.start >= a.stop:
-        return False
-    return len((Runs.of(a) & Runs.of(b)).starts) > 0
-
-
 def covers(cover: Region, a: Region, b: Region) -> bool:
     """Whether `cover` holds every byte that `a` and `b` share."""
     if cover in (a, b):

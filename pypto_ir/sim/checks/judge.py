@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import count
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.ranks import CollectiveOp
 from pypto_ir.sim.checks import wording
-from pypto_ir.sim.checks.accesses import ADD, READ, WRITE, Access, Party
-from pypto_ir.sim.checks.clocks import ORDER_SHIFT
+from pypto_ir.sim.checks.accesses import Access, Party
 from pypto_ir.sim.checks.equal_writes import EqualWrites
 from pypto_ir.sim.checks.geometry import any_within, bytes_in
-from pypto_ir.sim.checks.history import Site, accesses_of, has_writes
 from pypto_ir.sim.checks.sources import Sources, sources_of
+from pypto_ir.sim.engine.clocks import ORDER_SHIFT
+from pypto_ir.sim.engine.history import (
+    PIPE_OVERLAP,
+    RACE,
+    READ,
+    SCALAR_ORDER,
+    UNWRITTEN,
+    WRITE,
+    Detector,
+    History,
+    bytes_may_excuse,
+)
 from pypto_ir.sim.memory import Buffer
-from pypto_ir.target import Pipe, Space, Target
+from pypto_ir.target import Pipe, Target
 
-_UB = Space.Vec  # an enum's attribute is slow to look up
+_KINDS = {"race": RACE, "pipe-overlap": PIPE_OVERLAP, "scalar-order": SCALAR_ORDER}
 
 
 class Report(Protocol):
@@ -33,32 +42,9 @@ class Report(Protocol):
         """Record a finding. Without `severity`, it has that of its kind."""
 
 
-class OpFacts(NamedTuple):
-    op: Instruction
-    """Held, so that its id stays its own."""
-    source: SourceLocation
-    line: int
-    follows: bool
-
-
-class Contest(NamedTuple):
-    """A write that is unordered with other cores' accesses, and harmless only if it turns out to change nothing."""
-
-    buffer: Buffer
-    write: Access
-    before: NDArray[np.uint8]
-    rivals: list[Access]
-    first_write: bool
-
-
 class Judge:
-    def __init__(self, target: Target, report: Report) -> None:
-        self.serials = count()
-        self.watched: list[Buffer] = []
-        """The buffers that have a history."""
-        self._target, self._report = target, report
-        self._facts: dict[int, OpFacts] = {}
-        self._lines: dict[tuple[str, int], int] = {}
+    def __init__(self, target: Target, report: Report, detector: Detector) -> None:
+        self._target, self._report, self._detector = target, report, detector
         self._reported: set[tuple[str, int, int]] = set()
         self._equals = EqualWrites()
         self._uninitialised: dict[int, tuple[Buffer, Access]] = {}
@@ -67,46 +53,31 @@ class Judge:
         self._coincidences: dict[frozenset[int], tuple[Buffer, Access, Access]] = {}
         """For each pair of lines, writes that were equal only by the luck of the input."""
 
-    def describe(self, op: Instruction) -> OpFacts:
-        facts = self._facts.get(id(op))
-        if facts is None:
-            source = source_of(op)
-            line = self._lines.setdefault((source.file, source.line), len(self._lines))
-            facts = self._facts[id(op)] = OpFacts(op, source, line, op.follows_in_pipe(self._target))
-        return facts
-
-    def examine(self, buffer: Buffer, site: Site, access: Access, suspects: Iterable[Party]) -> Contest | None:
-        """Report what `access` conflicts with. What depends on the bytes that it writes is left for `settle`."""
-        party, region, time = access
-        agent = party.agent
-        known = agent.known
+    def examine(self, buffer: Buffer, history: History, access: Access, pasts: Iterable[Access]) -> list[Access]:
+        """Report the unordered `pasts` that `access` conflicts with. Return those for which its bytes decide."""
+        party, agent = access.party, access.party.agent
         rivals: list[Access] = []
-        for other in suspects:
-            strong, weak = known[other.slot], known[other.agent.weak_slot]
-            if weak > strong and self._is_new("scalar-order", party, other):
-                issued = (past for past in accesses_of(other, strong, site, region) if past.time <= weak)
-                if past := next(issued, None):
-                    self._conflict("scalar-order", buffer, past, access)
-            if other.agent.time <= weak:
+        for past in sorted(pasts, key=partial(_relevance, access)):
+            other = past.party
+            if past.time <= agent.known(other.agent.weak_slot):
+                self._conflict("scalar-order", buffer, past, access)
                 continue
-            excusable = _bytes_may_excuse(buffer, party, other)
-            kind = "pipe-overlap" if other.agent is agent else "race"
+            excusable = bytes_may_excuse(history, party.native, other.native)
             if excusable and party.mode == WRITE:
-                # Equal writes matter to later readers, even once these two lines have been reported.
-                if other.mode == WRITE or self._is_new(kind, party, other):
-                    rivals += accesses_of(other, weak, site, region)
-            elif self._is_new(kind, party, other):
-                for past in accesses_of(other, weak, site, region):
-                    itself = other.agent is agent and past.time == time
-                    if not (itself or (excusable and self._equals.excuse(buffer, access, past, read_is_past=False))):
-                        self._conflict(kind, buffer, past, access)
-                        break
-        if not rivals:
-            return None
-        return Contest(buffer, access, bytes_in(buffer.data, access.region).copy(), rivals, not has_writes(site))
+                rivals.append(past)
+            elif self._is_new(kind := "pipe-overlap" if other.agent is agent else "race", party, other) and not (
+                excusable and self._equals.excuse(buffer, access, past, read_is_past=False)
+            ):
+                self._conflict(kind, buffer, past, access)
+        return rivals
 
-    def settle(self, contest: Contest) -> None:
-        buffer, write, before, rivals, first_write = contest
+    def contest(self, buffer: Buffer, write: Access, rivals: list[Access], first_write: bool) -> Callable[[], None]:
+        """Call this before a write that is harmless only if it changes nothing, and the result after it."""
+        return partial(self._settle, buffer, write, bytes_in(buffer.data, write.region).copy(), rivals, first_write)
+
+    def _settle(
+        self, buffer: Buffer, write: Access, before: NDArray[np.uint8], rivals: list[Access], first_write: bool
+    ) -> None:
         changed = bytes_in(buffer.data, write.region) != before
         any_changed = changed.any()
         equals: list[Access] = []
@@ -151,8 +122,8 @@ class Judge:
         return True
 
     def note_unwritten(self, buffer: Buffer, read: Access) -> None:
-        if read.party.fed_at != read.time:  # a tile may be read as several regions
-            self._uninitialised.setdefault(read.party.line, (buffer, read))
+        self._uninitialised.setdefault(read.party.line, (buffer, read))
+        self._detector.silence(UNWRITTEN, read.party.line, read.party.line)
 
     def finish(self) -> None:
         for buffer, first, second in self._coincidences.values():
@@ -163,16 +134,15 @@ class Judge:
             if line not in self._racing_reads:
                 self._report("uninitialised", *wording.uninitialised(buffer, read))
         self._uninitialised.clear()
-        while self.watched:  # freed here in one pass, where the cycle collector would take several
-            self.watched.pop().history = None
 
     def _is_new(self, kind: str, a: Party, b: Party) -> bool:
         return (kind, a.line, b.line) not in self._reported
 
     def _claim(self, kind: str, a: Party, b: Party) -> bool:
         """Whether this pair of lines is still to be reported. It no longer is afterwards."""
-        new = self._is_new(kind, a, b)
-        self._reported.update(((kind, a.line, b.line), (kind, b.line, a.line)))
+        if new := self._is_new(kind, a, b):
+            self._reported.update(((kind, a.line, b.line), (kind, b.line, a.line)))
+            self._detector.silence(_KINDS[kind], a.line, b.line)
         return new
 
     def _conflict(self, kind: str, buffer: Buffer, first: Access, second: Access) -> None:
@@ -191,12 +161,10 @@ class Judge:
             self._report(kind, *text)
 
 
-def _bytes_may_excuse(buffer: Buffer, a: Party, b: Party) -> bool:
-    """Whether the two would be harmless if the write changed nothing."""
-    if a.agent.core is b.agent.core or a.mode == ADD or b.mode == ADD:
-        return False
-    # A vector function announces its writes to UB only after it has made them, too late to see what they changed.
-    return buffer.space is not _UB or not any(it.mode == WRITE and it.agent.pipe is Pipe.V for it in (a, b))
+def _relevance(access: Access, past: Access) -> tuple[int, bool, bool, int, int]:
+    """A finding names the first past access in this order: reads, then those to the same bytes, then larger ones."""
+    is_smaller = past.region.nbytes < access.region.nbytes
+    return past.party.mode, is_smaller, past.region != access.region, past.party.serial, past.region.start
 
 
 def _pushes_early(a: Party, b: Party) -> bool:

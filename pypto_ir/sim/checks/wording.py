@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.structure import ancestors, as_loop
-from pypto_ir.sim.checks.accesses import READ, WRITE, Access, Party
+from pypto_ir.sim.checks.accesses import Access, Party
 from pypto_ir.sim.checks.geometry import Runs
+from pypto_ir.sim.engine.history import READ, WRITE
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.target import Core, Pipe, Space, Target
 

@@ -1,34 +1,52 @@
-"""A core's memories and lanes, and the `Machine` that its instructions see."""
+"""The chip of a launch, and the `Machine` that the instructions of each core see."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.ir import Operation
 
-from pypto_ir.sim.chip.backlog import MOVES_PER_CORE, Backlog
-from pypto_ir.sim.chip.data_cache import DataCache
+from pypto_ir.settings import Settings
+from pypto_ir.sim.checks.checker import Agent, Checker
 from pypto_ir.sim.chip.global_memory import GlobalMemory
-from pypto_ir.sim.chip.lanes import Lane, Observer
-from pypto_ir.sim.chip.operands import Operands
-from pypto_ir.sim.chip.pool import fresh_memories
-from pypto_ir.sim.chip.registers import Registers
-from pypto_ir.sim.chip.timing import Bus
-from pypto_ir.sim.memory import Buffer, Region, Touch
+from pypto_ir.sim.chip.lanes import Lane, Observer, Step
+from pypto_ir.sim.chip.operands import Description, Operands
+from pypto_ir.sim.chip.packings import BufferPackings, KnownPackings
+from pypto_ir.sim.chip.pool import FILL_BYTES, fresh_memories
+from pypto_ir.sim.chip.timing import Announced, Bus
+from pypto_ir.sim.data_cache import DataCache
+from pypto_ir.sim.engine import setup, state
+from pypto_ir.sim.engine.history import ADD, READ, WRITE
+from pypto_ir.sim.engine.steps import SCRATCH
+from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.registers import Registers
 from pypto_ir.sim.report import FindingLog
-from pypto_ir.sim.semantics import Fault, Move, Offer, Slide
+from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Core, KernelKind, Pipe, Space, Target
 
-if TYPE_CHECKING:
-    from pypto_ir.sim.checks import Agent, Checker
-    from pypto_ir.sim.sync.rank import Rank
-    from pypto_ir.sim.views import Area
+PIPES, SPACES = list(Pipe), list(Space)
+KINDS = {Core.cube: state.CUBE, Core.vector: state.VECTOR}
+_SUBBLOCKS = 2
 
-_GM = Space.DDR  # an enum's attribute is slow to look up
+ISSUES_BEFORE_PLANNING = 2
+"""A trace costs more than one execution, so an instruction gets a plan only when its operands recur."""
+MOST_WORK = 1 << 30
+"""The bytes that waiting data steps may touch. They take a fraction of a second, which Ctrl-C has to wait for."""
+
+
+def base_of(space: Space, subblock: int = 0) -> int:
+    """Return the number by which plans name the memory that `Machine.buffer` gives."""
+    return SCRATCH + 1 + _SUBBLOCKS * SPACES.index(space) + subblock
+
+
+def space_of(base: int) -> tuple[Space, int]:
+    place, subblock = divmod(base - SCRATCH - 1, _SUBBLOCKS)
+    return SPACES[place], subblock
 
 
 class Place(NamedTuple):
@@ -36,10 +54,11 @@ class Place(NamedTuple):
     core: Core
     block: int
     subblock: int
+    rank: int = 0
 
 
 def places(kind: KernelKind, block_num: int, target: Target) -> list[Place]:
-    """The cores of a launch: block by block, the cube core first."""
+    """Return the cores of a launch: block by block, the cube core first."""
     halves = target.vector_cores_per_block if kind is KernelKind.hybrid else 1
     found = []
     for block in range(block_num):
@@ -50,88 +69,124 @@ def places(kind: KernelKind, block_num: int, target: Target) -> list[Place]:
     return found
 
 
-@dataclass
 class Chip:
-    """What the cores of one launch share."""
+    """What the cores of one launch share. With many ranks, it holds the cores of them all."""
 
-    target: Target
+    def __init__(self, target: Target, cores: Sequence[Place], settings: Settings, observer: Observer | None) -> None:
+        self.target, self.settings, self.observer, self.log = target, settings, observer, FindingLog(settings.checks)
+        infos = [(*place[:3], place.rank) for place in cores]
+        self.checker = Checker(target, infos, self.log.add, judges=settings.checks != "off")
+        self.arena = arena = self.checker.arena
+        self.engine = setup.new_engine(arena.heap, self._limits(), self.checker.native)
+        self.bus, self.packings = Bus(target.costs, arena), KnownPackings(arena)
+        self.ops: dict[int, Any] = {}
+        """By `id`, which is how the engine names them."""
+        self.steps: dict[int, Step] = {}
+        self.worklists = len(cores)
+        """There are at most this many: one for each block."""
+        kinds = {kind: self._kind(kind) for kind in Core}
+        self.cores = [
+            CoreState(self, it, at, setup.add_core(self.engine, kinds[it.core])) for at, it in enumerate(cores)
+        ]
+        self._queues = [(core, pipe) for core in self.cores for pipe in self.checker.pipes[core.core]]
+        self.register_states: dict[object, int] = {Registers().state(): 0, None: -2}
+
+    def _limits(self) -> state.Limits:
+        target, settings = self.target, self.settings
+        copied = "event_ids mutex_ids signal_ids signal_count_limit vector_cores_per_block unit_flag_bytes"
+        return self.arena.struct(
+            state.Limits,
+            **{name: getattr(target, name) for name in (*copied.split(), "cache_line_bytes")},
+            sync_cycles=float(target.costs.sync),
+            issue_cycles=float(target.costs.issue),
+            acc_bytes=target.memories[Space.Acc].capacity,
+            fill_byte=FILL_BYTES[settings.fill],
+            is_strict=settings.checks == "strict",
+            is_observed=self.observer is not None,
+            issues_before_planning=ISSUES_BEFORE_PLANNING,
+            most_work=MOST_WORK,
+        )
+
+    def _kind(self, kind: Core) -> setup.CoreKind:
+        pipes, depths = self.checker.pipes[kind], self.target.queue_depths[kind]
+        numbers, own_depths = [PIPES.index(pipe) for pipe in pipes], [depths.get(pipe, 1) for pipe in pipes]
+        return self.arena.struct(setup.CoreKind, kind=KINDS[kind], count=len(pipes), pipes=numbers, depths=own_depths)
+
+    def lane(self, number: int) -> Lane:
+        core, pipe = self._queues[number]
+        return core.lane(pipe)
+
+    @property
+    def cycles(self) -> float:
+        return setup.cycles(self.engine)
+
+    def report_stale(self, op: Operation, label: str, region: Region, fetch_op: int) -> None:
+        message = (
+            f"this read of `{label}` can return a stale value, as bytes [{region.start}, {region.stop}) of GM have "
+            "changed since this core cached their line; add dcci before it"
+        )
+        self.log.at_ops("scalar-order", message, *dict.fromkeys((op, self.ops[fetch_op])))
+
+
+@dataclass(eq=False)
+class Seat:
+    """What the cores that run one program share."""
+
     memory: GlobalMemory
-    log: FindingLog
-    fill: str
-    observer: Observer | None
-    ready: deque[Lane] = field(default_factory=deque)
-    """The lanes that may be able to go on."""
-    cores: list[CoreState] = field(default_factory=list)
+    bus: Bus
+    descriptions: Mapping[int, Description]
     blocks: dict[int, list[CoreState]] = field(default_factory=dict)
-    backlog: Backlog = field(default_factory=Backlog)
-    bus: Bus = field(init=False)
-    _unused: dict[tuple[Space, int], list[NDArray[np.uint8]]] = field(init=False, default_factory=dict)
+    _unused: dict[tuple[Space, int], list[NDArray[np.uint8]]] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.bus = Bus(self.target.costs)
-
-    def add_core(self, place: Place, checker: Checker) -> None:
-        core = CoreState(self, place, position := len(self.cores))
-        if self.log.checks != "off":  # or else nothing shows which moves may wait
-            self.backlog.limit = position * MOVES_PER_CORE
-        # A flag may name a pipe that the core has no queue for.
-        flagged = sorted(pipe for pair in self.target.flag_pairs[place.core] for pipe in pair)
-        for number, pipe in enumerate(dict.fromkeys((*self.target.pipes(place.core), *flagged))):
-            agent = checker.agent(position, pipe)
-            core.lanes[pipe] = Lane(core, pipe, position * len(Pipe) + number, agent, self.ready)
-        self.seat(core, place)
-
-    def fresh_memory(self, space: Space, capacity: int) -> NDArray[np.uint8]:
+    def fresh_memory(self, space: Space, owner: Core | None, capacity: int, fill: str) -> NDArray[np.uint8]:
         if not (unused := self._unused.get((space, capacity))):
-            owner = self.target.memories[space].owner
-            count = sum(core.core is owner for core in self.cores) or len(self.blocks)
-            unused = self._unused[space, capacity] = fresh_memories(count, capacity, self.fill)
+            count = sum(core.core is owner for block in self.blocks.values() for core in block) or len(self.blocks)
+            unused = self._unused[space, capacity] = fresh_memories(count, capacity, fill)
         return unused.pop()
-
-    def seat(self, core: CoreState, place: Place) -> None:
-        """Make a core ready to run a program on this chip. Only its lanes and its printed text outlast the last."""
-        core.chip, core.block, core.subblock, core.finished = self, place.block, place.subblock, False
-        core.operands, core.registers = Operands(core, self.memory), Registers()
-        core.data_cache, core.rank = DataCache(core), None
-        core.buffers.clear()
-        for lane in core.lanes.values():
-            lane.executed = 0
-        self.cores.append(core)
-        self.blocks.setdefault(place.block, []).append(core)
 
 
 class CoreState:
-    def __init__(self, chip: Chip, place: Place, number: int) -> None:
-        self.chip, self.target, self.observer, self.number = chip, chip.target, chip.observer, number
-        self.title, self.core, self.block, self.subblock = place
-        self.lanes: dict[Pipe, Lane] = {}
+    seat: Seat
+    # The instruction that is executing, and what it has announced.
+    op: Any
+    order: int
+    agent: Agent
+    cycles: float | None
+    accesses: list[Announced]
+
+    def __init__(self, chip: Chip, place: Place, number: int, native: state.Core) -> None:
+        self.chip, self.target, self.number, self.native = chip, chip.target, number, native
+        self.title, self.core, self.block, self.subblock, _ = self.place = place
         self.printed: list[str] = []
-        self.finished = False
-        """Whether the scalar unit has come to the end of its program."""
+        self._lanes: dict[Pipe, Lane] = {}
+
+    def take_seat(self, seat: Seat, place: Place) -> None:
+        """Get ready to run a program. Only the lanes and the printed text outlast the last one."""
+        self.seat, self.block, self.subblock = seat, place.block, place.subblock
         self.buffers: dict[tuple[Space, int], Buffer] = {}
+        self.operands, self.registers = Operands(self, seat.memory, seat.descriptions), Registers()
+        self.rank: object = None
+        vars(self).pop("data_cache", None)
+        seat.blocks.setdefault(place.block, []).append(self)
 
-        # These last for one program.
-        self.operands: Operands
-        self.registers: Registers
-        self.data_cache: DataCache
-        self.rank: Rank | None
+    @cached_property
+    def data_cache(self) -> DataCache:
+        return DataCache(self.native.cache, self.chip.report_stale)
 
-        # The instruction that is executing, and what it has announced.
-        self.op: Any = None
-        self.order = 0
-        self.agent: Agent
-        self.result: Any = None
-        self.cycles: float | None = None
-        self.bytes_written = self.largest_read = 0
-        self.gm_accesses: list[tuple[Buffer, Region, bool]] = []
-        self.recurs = False
-        self.touches: list[Touch] = []
-        """Kept only while it `recurs`."""
-        self.offer: Offer | None = None
+    def lane(self, pipe: Pipe) -> Lane:
+        if (lane := self._lanes.get(pipe)) is None:
+            native = self.native.queues[PIPES.index(pipe)]
+            assert native is not None
+            lane = self._lanes[pipe] = Lane(self, pipe, native, self.chip.checker.agent(self.number, pipe))
+        return lane
+
+    @cached_property
+    def lanes(self) -> dict[Pipe, Lane]:
+        return {pipe: self.lane(pipe) for pipe in self.chip.checker.pipes[self.core]}
 
     @property
     def ended(self) -> bool:
-        return self.finished and not any(lane.queue or lane.active for lane in self.lanes.values())
+        return setup.has_ended(self.native)
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         buffer = self.buffers.get((space, subblock))
@@ -141,7 +196,7 @@ class CoreState:
 
     def _find_buffer(self, space: Space, subblock: int) -> Buffer:
         memory = self.target.memories[space]
-        owners = [core for core in self.chip.blocks[self.block] if memory.owner in (None, core.core)]
+        owners = [core for core in self.seat.blocks[self.block] if memory.owner in (None, core.core)]
         place = subblock if memory.owner is Core.vector else 0
         if memory.owner is not self.core and place >= len(owners):
             raise Fault("invalid", f"{memory.title} needs a {memory.owner} core; add a {memory.owner} section")
@@ -151,31 +206,28 @@ class CoreState:
         capacity = memory.capacity
         if memory.owner is None and len(owners) == 1:  # a core that runs alone gets only its own share
             capacity //= 1 + self.target.vector_cores_per_block
-        data = self.chip.fresh_memory(space, capacity)
-        return Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)
+        data = self.seat.fresh_memory(space, memory.owner, capacity, self.chip.settings.fill)
+        buffer = Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)
+        buffer.packings = BufferPackings(self.chip.packings)
+        return buffer
+
+    def show_memory(self, base: int) -> None:
+        """Tell the engine where one of the core's memories is."""
+        buffer, chip = self.buffer(*space_of(base)), self.chip
+        assert isinstance(buffer.packings, BufferPackings)
+        history, packings = chip.checker.history(buffer), buffer.packings.native
+        memory = chip.arena.struct(state.Memory, size=len(buffer.data), history=history, packings=packings)
+        setup.set_memory(self.native, base, memory, buffer.address)
 
     def reading(self, buffer: Buffer, region: Region, label: str) -> None:
-        if buffer.space is _GM:
-            self.gm_accesses.append((buffer, region, False))
-        elif (nbytes := region.nbytes if region.steps else region.run) > self.largest_read:
-            self.largest_read = nbytes
-        if self.recurs:
-            self.touches.append((buffer, region, label, False))
+        self.accesses.append(Announced(buffer, region, label, READ))
         self.agent.reading(buffer, region, label)
 
     def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
-        if buffer.space is _GM:
-            if buffer in self.chip.memory.guarded:
-                self.chip.memory.check_writable(buffer, region)
-            self.gm_accesses.append((buffer, region, True))
-        else:
-            self.bytes_written += region.nbytes if region.steps else region.run
-        if self.recurs:
-            self.touches.append((buffer, region, label, True))
+        if buffer in self.seat.memory.guarded:
+            self.seat.memory.check_writable(buffer, region)
+        self.accesses.append(Announced(buffer, region, label, ADD if atomic else WRITE))
         self.agent.writing(buffer, region, label, atomic)
-
-    def repeat(self, make: Callable[..., Move], *areas: Area, slide: Slide | None = None) -> None:
-        self.offer = Offer(make, areas, slide)
 
     def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
         self.agent.clean_cache(buffer, region)

@@ -15,6 +15,8 @@ from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Space
 
 _SPACING = 1 << 48
+ALLOCATION_BITS = -_SPACING // 2
+"""Addresses that agree in these bits belong to the same argument."""
 
 
 class Allocation(NamedTuple):

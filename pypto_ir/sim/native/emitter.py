@@ -18,14 +18,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from pypto_ir.dialects.structure import Jump, Loop, as_branch, as_exit, as_loop
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
-from pypto_ir.sim.chip.registers import Saturation
+from pypto_ir.sim.llvm.builder import F64, I1, I64, PTR, Value, zero
 from pypto_ir.sim.native import timing
-from pypto_ir.sim.native.builder import F64, I1, I64, PTR, Value, zero
 from pypto_ir.sim.native.log import AccessLog
 from pypto_ir.sim.native.lowering import Lowering, Unsupported, lowering_of, native_type
-from pypto_ir.sim.native.memory import LIST_RUNS, LIST_RUNS_DECLARES, POINTER, Access, UnifiedBuffer
+from pypto_ir.sim.native.memory import LIST_RUNS, LIST_RUNS_DECLARES, POINTER, Access, Part, UnifiedBuffer
 from pypto_ir.sim.native.staging import Staging
 from pypto_ir.sim.native.surplus import Surplus
+from pypto_ir.sim.registers import Saturation
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target.costs import Costs
 
@@ -76,7 +76,14 @@ class _Join(NamedTuple):
 
 class Emitter(Lowering):
     def __init__(
-        self, function: FuncOp, capacity: int, costs: Costs, has_half: bool, saturation: Saturation, has_extents: bool
+        self,
+        function: FuncOp,
+        capacity: int,
+        costs: Costs,
+        has_half: bool,
+        saturation: Saturation,
+        has_extents: bool,
+        part: Part,
     ) -> None:
         run = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [PTR] * 5), "run")
         for parameter in run.args:
@@ -103,7 +110,9 @@ class Emitter(Lowering):
             pointers = self._read_arguments(function.body.block.args)
             extents = self._word(self._tail) if has_extents else None
             self._tail += 2 * pointers * has_extents
-            self.ub = UnifiedBuffer(self, data, bitmaps, capacity, pointers, self._fail_access, self._log, extents)
+            self.ub = UnifiedBuffer(
+                self, data, bitmaps, capacity, pointers, self._fail_access, self._log, extents, part
+            )
             self._emit_block(function.body.block)
         except Unsupported as error:
             raise Fault(
@@ -114,6 +123,8 @@ class Emitter(Lowering):
         self._finish(runs)
 
     def text(self) -> str:
+        if Part.ACCESSES not in self.ub.part:
+            return str(self.module)
         lines = str(self.module).splitlines()
         return "\n".join(line for line in lines if not line.startswith(LIST_RUNS_DECLARES)) + LIST_RUNS
 
@@ -136,8 +147,13 @@ class Emitter(Lowering):
     def _finish(self, runs: Value) -> None:
         self.position_at_end(self._exit)
         self.staging.finish()
-        for place, noticed in enumerate(self._noticed):
+        for place, noticed in enumerate(self._noticed if Part.DATA in self.ub.part else ()):
             self.write(self.offset(self._word(self._tail), place), self.resize(self.load(noticed), 8))
+        if Part.ACCESSES in self.ub.part:
+            self._write_records(runs)
+        self.ret_void()
+
+    def _write_records(self, runs: Value) -> None:
         busiest = I64(0)
         for port, count in self._port_counts.items():
             cycles = self.op("udiv", self.op("add", self.load(self._port_use[port]), count - 1), count)
@@ -148,7 +164,6 @@ class Emitter(Lowering):
             self.write(self._word(place), self.load(variable))
         end = self.ub.list_runs(runs)
         self.write(self._word(Frame.RUNS_BYTES), self.sub(self.ptrtoint(end, I64), self.ptrtoint(runs, I64)))
-        self.ret_void()
 
     def vector_mask(self) -> Value:
         self.uses_vector_mask = True

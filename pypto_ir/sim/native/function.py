@@ -5,7 +5,9 @@ from __future__ import annotations
 import struct
 import threading
 from collections.abc import Sequence
-from ctypes import addressof, c_char, string_at
+from ctypes import CFUNCTYPE, addressof, c_char, c_void_p, string_at
+from functools import cache, partial
+from hashlib import sha256
 from itertools import compress
 from typing import Any
 
@@ -15,20 +17,23 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
-from pypto_ir.sim.chip.registers import NO_SATURATION, Saturation
+from pypto_ir.sim.llvm.jit import Processor, host, machine_code
 from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
-from pypto_ir.sim.native.emitter import Check, Emitter, Frame
-from pypto_ir.sim.native.jit import Processor, compile_module, host
+from pypto_ir.sim.native.emitter import Check, Emitter, Frame, Notice
 from pypto_ir.sim.native.log import LOG_BYTES
-from pypto_ir.sim.native.memory import WRITE, bitmap_bytes
+from pypto_ir.sim.native.memory import WRITE, Part, bitmap_bytes
 from pypto_ir.sim.native.ordering import Ordering, Overlap
 from pypto_ir.sim.native.runs import Touch, touches
 from pypto_ir.sim.native.timing import fixed_cycles
+from pypto_ir.sim.numerics.deferred import DeferredArray, NoPlan
+from pypto_ir.sim.registers import NO_SATURATION, Saturation
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.target import Space
 from pypto_ir.target.costs import Costs
 
 _RESULTS = struct.Struct(f"{Frame.VECTOR_MASK:d}q16x")
+_SIGNATURE = CFUNCTYPE(None, *[c_void_p] * 5)
+_BYTES_PER_CYCLE = 512
 _WORD_MASK = 2**64 - 1
 _REMEMBERED_LOGS = 4096
 _UB = Space.Vec  # an enum's attribute is slow to look up
@@ -55,12 +60,22 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
+@cache
+def _blank(capacity: int) -> NDArray[np.uint8]:
+    """Return a UB for code that never writes it."""
+    return np.zeros(capacity + SLACK_BYTES, np.uint8)[:capacity]
+
+
 def _address_with_slack(data: NDArray[np.uint8]) -> int | None:
     whole = data.base
     if not isinstance(whole, np.ndarray):
         return None
     address = _address(data)
     return address if address + len(data) + SLACK_BYTES <= _address(whole) + whole.nbytes else None
+
+
+def _give(notice: Notice, machine: Machine) -> None:
+    (machine.warn if notice.warns else machine.report)(notice.kind, notice.message, notice.op)
 
 
 class NativeFunction:
@@ -72,11 +87,17 @@ class NativeFunction:
         processor: Processor | None = None,
         saturation: Saturation = NO_SATURATION,
         has_extents: bool = False,
+        part: Part = Part.BOTH,
     ) -> None:
         """`capacity` is that of UB. With `has_extents`, the code also keeps each access within its planned tile."""
         processor = processor or host()
-        emitter = Emitter(function, capacity, costs, processor.has_half, saturation, has_extents)
-        self._code = compile_module(emitter.text(), processor)
+        emitter = Emitter(function, capacity, costs, processor.has_half, saturation, has_extents, part)
+        if emitter.uses_ar and part is not Part.BOTH:
+            raise NoPlan
+        # The text holds no names or lines, so functions of equal structure are compiled once.
+        text, self._part = emitter.text(), part
+        self.address = machine_code(sha256(text.encode()).hexdigest(), lambda: text, processor).address()
+        self._code = _SIGNATURE(self.address)
         self._checks, self._notices, self._capacity = emitter.checks, emitter.notices, capacity
         self._bitmaps_bytes = emitter.ub.maps * bitmap_bytes(capacity)
         self._uses_ar, self._ordering = emitter.uses_ar, Ordering(function, emitter.ub.log.sites)
@@ -92,8 +113,7 @@ class NativeFunction:
         self._frame = struct.Struct(f"{_RESULTS.size}x{''.join(codes)}{len(self._notices)}x")
         self._first_notice = self._frame.size - len(self._notices)
 
-    def __call__(self, machine: Machine, arguments: Sequence[Any]) -> None:
-        """Run on the core's UB. Each tile among `arguments` has an `address`, a `label` and an `extent`."""
+    def _new_frame(self, machine: Machine, arguments: Sequence[Any]) -> bytearray:
         words = list(arguments)
         for place in self._pointers:
             words[place] = words[place].address & _WORD_MASK
@@ -107,7 +127,15 @@ class NativeFunction:
             struct.pack_into("q", frame, 8 * Frame.AR, machine.registers.ar)
         if self._uses_vector_mask:
             struct.pack_into("16s", frame, 8 * Frame.VECTOR_MASK, machine.registers.vector_mask.to_bytes(16, "little"))
-        buffer = machine.buffer(_UB)
+        return frame
+
+    def defer(self, machine: Machine, arguments: Sequence[Any], ub: DeferredArray, cycles: int) -> None:
+        notices = [(place, partial(_give, it)) for place, it in enumerate(self._notices, self._first_notice)]
+        ub.pass_to(self.address, bytes(self._new_frame(machine, arguments)), notices, cycles * _BYTES_PER_CYCLE)
+
+    def __call__(self, machine: Machine, arguments: Sequence[Any]) -> int:
+        """Run on the core's UB, and return the cycles. Each tile has an `address`, a `label` and an `extent`."""
+        frame, buffer = self._new_frame(machine, arguments), machine.buffer(_UB)
         runs, log = self._run(addressof(c_char.from_buffer(frame)), buffer)
         failed, number, pointer, busy_cycles, runs_bytes, log_words, log_hash, ar = _RESULTS.unpack_from(frame)
         if failed:
@@ -118,7 +146,7 @@ class NativeFunction:
             machine.registers.ar = ar
         if frame.find(1, self._first_notice) >= 0:
             for notice in compress(self._notices, frame[self._first_notice :]):
-                (machine.warn if notice.warns else machine.report)(notice.kind, notice.message, notice.op)
+                _give(notice, machine)
         listing = string_at(runs, runs_bytes)
         # A kernel repeats a few patterns of access, so the log is rarely read.
         if (review := self._reviews.get((log_hash, listing))) is None:
@@ -131,7 +159,8 @@ class NativeFunction:
             machine.report("pipe-overlap", overlap.message(), overlap.later, overlap.earlier)
         for writes, pointer, region in touched:
             (machine.writing if writes else machine.reading)(buffer, region, arguments[self._pointers[pointer]].label)
-        machine.spend(self._fixed_cycles + busy_cycles)
+        machine.spend(cycles := self._fixed_cycles + int(busy_cycles))
+        return cycles
 
     def _review(self, listing: bytes, log: bytes) -> tuple[list[Overlap], list[Touch]]:
         review, touched = self._ordering.review(log), list(touches(listing, self._capacity))
@@ -142,15 +171,14 @@ class NativeFunction:
 
     def _run(self, frame: int, buffer: Buffer) -> tuple[int, int]:
         """Returns the addresses of the listing and of the log."""
-        data = buffer.data
+        data = buffer.data if Part.DATA in self._part else _blank(self._capacity)
         assert len(data) == self._capacity
         bitmaps, runs, log = _scratch.addresses(self._bitmaps_bytes)
-        buffer.address = buffer.address or _address_with_slack(data)
-        if buffer.address:
-            self._code.run(frame, buffer.address, bitmaps, runs, log)
+        if address := _address_with_slack(data):
+            self._code(frame, address, bitmaps, runs, log)
         else:
             padded = np.concatenate([data, np.zeros(SLACK_BYTES, np.uint8)])
-            self._code.run(frame, _address(padded), bitmaps, runs, log)
+            self._code(frame, _address(padded), bitmaps, runs, log)
             data[:] = padded[: len(data)]
         return runs, log
 

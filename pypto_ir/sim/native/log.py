@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from pypto_ir.sim.native.builder import I64, Builder, Value
+from pypto_ir.sim.llvm.builder import I64, Builder, Value
 
 LOG_WORDS = 1 << 20
 """Entries past this many words are dropped."""

@@ -2,7 +2,7 @@
 
 import math
 
-from pypto_ir.sim.native.builder import F32, F64, I32, I64, Builder, Value, constant, like
+from pypto_ir.sim.llvm.builder import F32, F64, I32, I64, Builder, Value, constant, like
 
 _FRACTION_BITS = 52
 _SQRT_HALF_BITS = 0x3FE6_A09E_667F_3BCD

@@ -15,15 +15,13 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskType, RegisterType, UBPointerType, lane_bytes, lane_count
-from pypto_ir.sim.chip.registers import Saturation
-from pypto_ir.sim.native import numerics
-from pypto_ir.sim.native.builder import (
+from pypto_ir.sim.llvm import arithmetic
+from pypto_ir.sim.llvm.builder import (
     F32,
     F64,
     I1,
     I8,
     I64,
-    Builder,
     Type,
     Value,
     constant,
@@ -33,6 +31,8 @@ from pypto_ir.sim.native.builder import (
     zero,
 )
 from pypto_ir.sim.native.memory import POINTER, UnifiedBuffer
+from pypto_ir.sim.numerics.lanes import NumberBuilder
+from pypto_ir.sim.registers import Saturation
 from pypto_ir.sim.registry import OpRegistry
 from pypto_ir.target import DType
 
@@ -44,7 +44,7 @@ MASK = vector(I8, REGISTER_BYTES)
 SCALAR_FLOATS: dict[Attribute, DType] = {f16: DType.FP16, bf16: DType.BF16, f32: DType.FP32}
 
 
-class Unsupported(Exception):
+class Unsupported(NotImplementedError):
     """Its text is what has no native form."""
 
 
@@ -62,7 +62,7 @@ def native_type(kind: Attribute) -> Type:
     raise Unsupported(f"a value of type {kind}")
 
 
-class Lowering(Builder, ABC):
+class Lowering(NumberBuilder, ABC):
     """The builder that lowerings are given. `e[value]` is the native form of an operand or an index parameter."""
 
     ub: UnifiedBuffer
@@ -71,8 +71,7 @@ class Lowering(Builder, ABC):
     surplus: Surplus
 
     def __init__(self, block: Any, has_half: bool) -> None:
-        super().__init__(block)
-        self.has_half = has_half
+        super().__init__(block, has_half)
         self.values: dict[SSAValue, Value] = {}
         self._ar, self._squeeze_start, self._squeeze_bytes = (self.variable(I64, I64(0)) for _ in range(3))
         self.has_squeezed = self.variable(I1, I1(0))
@@ -127,13 +126,6 @@ class Lowering(Builder, ABC):
         self.set_ar(self.add(start, nbytes))
         return start, nbytes
 
-    def decode(self, bits: Value, dtype: DType) -> Value:
-        """Lanes as numbers to compute with: fp32 for every float dtype."""
-        return numerics.widen(self, bits, dtype, self.has_half) if dtype.is_float() else bits
-
-    def encode(self, numbers: Value, dtype: DType) -> Value:
-        return numerics.narrow(self, numbers, dtype, self.has_half) if dtype.is_float() else numbers
-
     def rounded(self, numbers: Value, dtype: DType) -> Value:
         return self.decode(self.encode(numbers, dtype), dtype)
 
@@ -156,7 +148,7 @@ class Lowering(Builder, ABC):
             above = self.compare(self.op("fsub", whole, low), ">", -1.0)
             fits = self.and_(above, self.compare(whole, "<", low + 2.0**dtype.width))
             self.unsettled_if(self.not_(fits), f"the scalar does not fit {dtype}, so its lanes are undefined; clamp it")
-            return numerics.to_integer(self, scalar, dtype.width, dtype.is_signed())
+            return arithmetic.to_integer(self, scalar, dtype.width, dtype.is_signed())
         wide = self.resize(scalar, 64, signed=scalar.type.width > 1)
         return self.sitofp(wide, F32) if dtype.is_float() else self.resize(wide, dtype.width)
 

@@ -7,13 +7,13 @@ When the function ends, their runs of set bits are listed and the bitmaps are cl
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Flag, auto
 from typing import NamedTuple
 
 from llvmlite import ir
 
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES
-from pypto_ir.sim.memory import SLACK_BYTES
-from pypto_ir.sim.native.builder import (
+from pypto_ir.sim.llvm.builder import (
     I1,
     I8,
     I64,
@@ -26,6 +26,7 @@ from pypto_ir.sim.native.builder import (
     integer,
     vector,
 )
+from pypto_ir.sim.memory import SLACK_BYTES
 from pypto_ir.sim.native.log import AccessLog
 
 POINTER = ir.LiteralStructType([I64, I64])
@@ -91,6 +92,16 @@ def bitmap_bytes(capacity: int) -> int:
     return (capacity + SLACK_BYTES) // 512 * 64
 
 
+class Part(Flag):
+    """What the code of a vector function does."""
+
+    ACCESSES = auto()
+    """It records them, and counts cycles."""
+    DATA = auto()
+    """It writes UB, and notices what is doubtful about values."""
+    BOTH = ACCESSES | DATA
+
+
 class Access(NamedTuple):
     """What a failed check needs to explain itself."""
 
@@ -117,8 +128,9 @@ class UnifiedBuffer:
         fail_if: Callable[[Value, Access, Value], None],
         log: AccessLog,
         extents: Value | None,
+        part: Part,
     ) -> None:
-        self.log, self._extents = log, extents
+        self.log, self._extents, self.part = log, extents, part
         self._b, self._data, self._bitmaps, self._capacity, self._fail_if = builder, data, bitmaps, capacity, fail_if
         self.maps = 2 * max(1, pointers)
         table = ir.ArrayType(I64, self.maps)
@@ -203,8 +215,9 @@ class UnifiedBuffer:
         address = self._checked(pointer, access, extent, enabled)
         self._check_extent(pointer, access, first, extent, enabled)
         self._record(pointer, address, access, bits, active is not None)
-        place = b.offset(self._data, address)
-        b.write(place, lanes if active is None else b.select(active, lanes, b.read(place, lanes.type)))
+        if Part.DATA in self.part:
+            place = b.offset(self._data, address)
+            b.write(place, lanes if active is None else b.select(active, lanes, b.read(place, lanes.type)))
 
     def _accessed(self, size: int, active: Value | None) -> tuple[Value, Value | None]:
         """A bit for each byte that is accessed, and whether any is."""
@@ -225,6 +238,8 @@ class UnifiedBuffer:
         return address if enabled is None else b.where(wrong, 0, address)
 
     def _record(self, pointer: Value, address: Value, access: Access, bits: Value, masked: bool) -> None:
+        if Part.ACCESSES not in self.part:
+            return
         b = self._b
         self.log.access(b.extract_value(pointer, 1), address, access.size, bits if masked else None)
         reads = b.op("mul", b.extract_value(pointer, 1), 2)

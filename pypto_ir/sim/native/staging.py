@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES
 from pypto_ir.dialects.vf.unaligned import UnalignedAccess
-from pypto_ir.sim.native.builder import I64, Value
+from pypto_ir.sim.llvm.builder import I64, Value
 from pypto_ir.sim.native.lowering import Lowering
 from pypto_ir.target.layouts import BLOCK_BYTES
 

@@ -19,7 +19,7 @@ from pypto_ir.dialects.vf.masks import SelectOp
 from pypto_ir.dialects.vf.modes import CastLayout, MergeMode
 from pypto_ir.dialects.vf.moves import BitCastOp, MoveOp
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskedOp, RegisterType
-from pypto_ir.sim.native.builder import Value, zero
+from pypto_ir.sim.llvm.builder import Value, zero
 from pypto_ir.sim.native.lowering import MASK, Lowering
 
 _CAUSE = "lanes that were loaded from outside their tile"

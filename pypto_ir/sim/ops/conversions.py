@@ -4,9 +4,9 @@ import numpy as np
 
 from pypto_ir.dialects.rules import ON_A2A3
 from pypto_ir.dialects.tile.conversions import RoundMode, rounding, saturates
-from pypto_ir.sim.chip.registers import CTRL_AT_LAUNCH
 from pypto_ir.sim.numerics import Array, convert, round_to_whole, widen
 from pypto_ir.sim.numerics.formats import FLOAT_FORMATS
+from pypto_ir.sim.registers import CTRL_AT_LAUNCH
 from pypto_ir.sim.semantics import Machine
 from pypto_ir.sim.views import TileView
 from pypto_ir.target import DType

@@ -1,7 +1,6 @@
 """Semantics of `dialects.tile.transfer`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from operator import mul
 
 import numpy as np
@@ -13,15 +12,13 @@ from pypto_ir.sim.numerics import Array, stored_scalar
 from pypto_ir.sim.ops.filling import pad_element
 from pypto_ir.sim.ops.fixpipe import Scale, on_the_way
 from pypto_ir.sim.ops.packing import checked_pitch
-from pypto_ir.sim.semantics import Machine, Move, implements
+from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import Area, TensorView, TileView
 from pypto_ir.target import Layout, Space
 from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
 _ATOMIC_ADD = AtomicType.AtomicAdd  # an enum's attribute is slow to look up
 _NO_PAD = TilePad.null
-_OFFSETS = 2
-"""Their place among the arguments of a load or a store."""
 _ACC = Space.Acc
 
 
@@ -36,26 +33,18 @@ def window_of(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: 
     return tensor.paired_window(offsets, op.axes, tile.valid, op.paired)
 
 
-def _offer_slide(op: TransferOp, tensor: TensorView, tile: TileView, make: Callable[[Area], Move]) -> None:
-    units = op.extents if op.in_tiles else (1,) * len(tensor.strides)
-    if op.paired is None and (slide := tensor.slide(_OFFSETS, units, op.axes, tile.valid)):
-        tile.machine.repeat(make, tile.valid_area, slide=slide)
-
-
-@implements(LoadOp)
+@implements(LoadOp, varying=("offsets",))
 def load(machine: Machine, op: TransferOp, dst: TileView, src: TensorView, offsets: Sequence[int]) -> None:
     dst.valid_area.write(window_of(op, src, offsets, dst).read())
-    if dst.spec.pad is not _NO_PAD and _pad_lines(dst):
-        return
-    if machine.recurs:
-        _offer_slide(op, src, dst, lambda tile: tile.poke)
+    if dst.spec.pad is not _NO_PAD:
+        _pad_lines(dst)
 
 
-def _pad_lines(tile: TileView) -> bool:
-    """A load writes whole blocks of UB, and fills the last one of each line with the pad. False if none has room."""
+def _pad_lines(tile: TileView) -> None:
+    """A load writes whole blocks of UB, and fills the last one of each line with the pad."""
     spec, (rows, cols) = tile.spec, tile.valid
     if spec.space is not Space.Vec or spec.layout.is_fractal or spec.dtype.width < 8:
-        return False
+        return
     block = BLOCK_BYTES // spec.dtype.nbytes()
     if spec.layout is Layout.ND and spec.cols > 1:
         corner, shape = (0, cols), (rows, min(round_up(cols, block), spec.cols) - cols)
@@ -63,22 +52,14 @@ def _pad_lines(tile: TileView) -> bool:
         corner, shape = (rows, 0), (min(round_up(rows, block), spec.rows) - rows, cols)
     if all(shape):
         tile.area(*shape, *corner).write(np.tile(pad_element(spec.pad, spec.dtype), shape))
-    return all(shape)
 
 
-@implements(StoreOp)
+@implements(StoreOp, varying=("offsets",))
 def store(machine: Machine, op: StoreOp, dst: TensorView, src: TileView, offsets: Sequence[int], scale: Scale) -> None:
-    if leaves_acc := src.spec.space is _ACC:
+    if src.spec.space is _ACC:
         checked_pitch(machine, src, src.valid, tile_pitch(src.spec, src.valid))
     values = on_the_way(op, src.read(), src.dtype, dst.dtype, scale)
     deposit(window_of(op, dst, offsets, src), values, op.atomic)
-    if machine.recurs and not leaves_acc and op.atomic is not _ATOMIC_ADD:
-        _offer_slide(op, dst, src, lambda tile: partial(_store_again, tile))
-
-
-def _store_again(source: Area, window: Array) -> None:
-    values = source.peek()
-    window[...] = values if values.dtype is window.dtype else values.view(window.dtype)
 
 
 def deposit(window: Area, values: Array, atomic: AtomicType) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from pypto_ir.dialects.tile import filling as ops
 from pypto_ir.dialects.types import TilePad
 from pypto_ir.sim.numerics import Array, narrow, numpy_dtype, stored_scalar
-from pypto_ir.sim.numerics.formats import value_table
+from pypto_ir.sim.numerics.conversion import value_table
 from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import TileView

@@ -14,8 +14,7 @@ from pypto_ir.dialects.tile.matmul import (
     MatmulOp,
 )
 from pypto_ir.sim.numerics import Array, narrow, widen
-from pypto_ir.sim.ops.factors import read_factor
-from pypto_ir.sim.ops.packing import checked_pitch, factor_area, note, packing_of
+from pypto_ir.sim.ops.packing import checked_pitch, factor_area, packing_of
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target.layouts import FRACTAL_ROWS, SCALE_GROUP, SCALE_PAIR, round_up
@@ -39,8 +38,12 @@ def _factors(machine: Machine, lhs: TileView, rhs: TileView) -> tuple[Area, Area
     return left, right
 
 
+def _widened(factor: Area) -> Array:
+    return widen(factor.read(), factor.dtype)
+
+
 def _product(machine: Machine, lhs: TileView, rhs: TileView) -> Array:
-    left, right = map(read_factor, _factors(machine, lhs, rhs))
+    left, right = map(_widened, _factors(machine, lhs, rhs))
     k = lhs.valid_cols
     is_int = left.dtype.kind != "f"
     carrier = np.float64 if is_int and k > _EXACT_DEPTH else np.float32  # BLAS has no integers
@@ -64,8 +67,8 @@ def _scaled_product(machine: Machine, lhs: TileView, rhs: TileView, scale_a: Til
     factors = scale_a.read_widened((m, groups)), scale_b.read_widened((groups, n))
     mild = all(((each <= _MILD_SCALE) & (each >= 1 / _MILD_SCALE)).all() for each in factors)
     down, across = factors if mild else (each.astype(np.float64) for each in factors)
-    left = read_factor(left_area) * down.repeat(SCALE_GROUP, 1)[:, :k]
-    right = read_factor(right_area) * across.repeat(SCALE_GROUP, 0)[:k]
+    left = _widened(left_area) * down.repeat(SCALE_GROUP, 1)[:, :k]
+    right = _widened(right_area) * across.repeat(SCALE_GROUP, 0)[:k]
     product: Array = (left @ right).astype(np.float32, copy=False)
     return product
 
@@ -83,7 +86,7 @@ def _write_result(dst: TileView, total: Array) -> None:
     area = dst.area(m, n, pitch=packed_pitch(m))
     area.write(narrow(total, dst.dtype))
     if m and n:
-        note(area.buffer, packing_of(dst, m, n, packed_pitch(m)))
+        area.buffer.packings.note(packing_of(dst, m, n, packed_pitch(m)))
 
 
 def _start(machine: Machine, dst: TileView, lhs: TileView, total: Array) -> None:

@@ -2,7 +2,7 @@
 
 from pypto_ir.dialects.system import modes as ops
 from pypto_ir.dialects.system.modes import SaturationFlagMode
-from pypto_ir.sim.chip.registers import (
+from pypto_ir.sim.registers import (
     ARITHMETIC_SATURATES,
     CTRL_AT_LAUNCH,
     FLOATS_OVERFLOW,

@@ -1,16 +1,14 @@
 """Semantics of `dialects.tile.movement`."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from pypto_ir.dialects.tile.copies import STPhase
 from pypto_ir.dialects.tile.copy_rules import misalignment
 from pypto_ir.dialects.tile.geometry import packed_pitch, tile_pitch
 from pypto_ir.dialects.tile.movement import SPLIT_UNITS, AccToVecMode, InsertOp, MoveOp, TileCopyOp
-from pypto_ir.sim.memory import Packing
 from pypto_ir.sim.numerics import Array
 from pypto_ir.sim.ops.fixpipe import Scale, on_the_way
-from pypto_ir.sim.ops.packing import checked_pitch, last_packing, note, packing_of
+from pypto_ir.sim.ops.packing import checked_pitch, last_packing, packing_of
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target import DType, Layout, Space
@@ -107,15 +105,9 @@ def move(
     origin = _source_area(op, src, rows, cols, row, col)
     origin.announce_read()
     area.announce_write()
-    _copy(area, origin, packing)
-    if machine.recurs:
-        machine.repeat(lambda target, source: partial(_copy, target, source, packing), area, origin)
-
-
-def _copy(target: Area, source: Area, packing: Packing | None) -> None:
-    target.poke_from(source)
+    area.poke_from(origin)
     if packing:
-        note(target.buffer, packing)
+        area.buffer.packings.note(packing)
 
 
 def _check_factor_source(machine: Machine, src: TileView, row: int, col: int) -> None:

@@ -5,7 +5,7 @@ shape unless the tile is `compact`. So each write notes its pitch, and a read at
 """
 
 from pypto_ir.dialects.tile.geometry import pitch_axis, span
-from pypto_ir.sim.memory import Buffer, Packing
+from pypto_ir.sim.memory import Packing
 from pypto_ir.sim.semantics import Machine
 from pypto_ir.sim.views import Area, TileView
 from pypto_ir.target import Layout, Space
@@ -21,15 +21,9 @@ def packing_of(tile: TileView, rows: int, cols: int, pitch: int) -> Packing:
     return Packing(tile.address, stop, spec.shape[pitch_axis(spec)], pitch, (rows, cols))
 
 
-def note(buffer: Buffer, packing: Packing) -> None:
-    if buffer.packings.get(packing.start) != packing:
-        kept = {at: it for at, it in buffer.packings.items() if it.stop <= packing.start or packing.stop <= at}
-        buffer.packings = kept | {packing.start: packing}
-
-
 def last_packing(machine: Machine, tile: TileView) -> Packing | None:
     """Return how the tile was last written. An alias of another size may read the bytes as its author likes."""
-    packing = machine.buffer(tile.spec.space).packings.get(tile.address)
+    packing = machine.buffer(tile.spec.space).packings.at(tile.address)
     return packing if packing and packing.declared == tile.spec.shape[pitch_axis(tile.spec)] else None
 
 

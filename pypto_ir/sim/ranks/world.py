@@ -20,7 +20,6 @@ from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.types import TensorType
 from pypto_ir.settings import Settings
 from pypto_ir.sim.arguments import HostArray
-from pypto_ir.sim.chip.cores import places
 from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.launch import block_count, concluding, prepare_launch
 from pypto_ir.sim.ranks.tasks import Dispatcher, Task
@@ -118,13 +117,10 @@ class World:
                 self._copy_of(argument, rank, program, position) if isinstance(argument, WindowView) else argument
                 for position, argument in enumerate(arguments)
             ]
-            compiled, values = prepare_launch(program, given, block_dim)
-        assert program.kind is not None
-        block_num = block_count(program, block_dim, self.settings)
-        cores = places(program.kind, block_num, program.target)
-        if self.rank_count > 1:
-            cores = [place._replace(title=f"{place.title} on rank {rank}") for place in cores]
-        task = Task(rank, program, compiled, values, block_num, cores, {})
+            request = prepare_launch(program, given, block_dim, block_count(program, block_dim, self.settings))
+        suffix = f" on rank {rank}" if self.rank_count > 1 else ""
+        cores = [place._replace(title=place.title + suffix, rank=rank) for place in request.places]
+        task = Task(rank, program, request._replace(places=cores), {})
         if previous := next((other for other in reversed(self._tasks) if other.rank == rank), None):
             task.after.append(previous)
         for position, (name, argument) in enumerate(zip(program.arg_names, given, strict=True)):
@@ -168,7 +164,7 @@ class World:
     @collector_paused()
     def run(self) -> LaunchReport:
         """Raises `KernelError` if any finding is an error. `block_num` is the most that a task has."""
-        report = LaunchReport(self._name, max((task.block_num for task in self._tasks), default=0))
+        report = LaunchReport(self._name, max((task.request.block_num for task in self._tasks), default=0))
         record(report)
         if not self._tasks:
             report.completed = True
@@ -191,7 +187,7 @@ class World:
             for data, original in saved:
                 data[...] = original
         with concluding(dispatcher.chip, report, recording, settings):
-            dispatcher.checker.finish()
+            dispatcher.chip.checker.finish()
             if links.notifications.is_revised:
                 message = "too many waits can be satisfied in several ways to find every race; give each peer a cell"
                 dispatcher.chip.log.at_ops("race", message, self._tasks[0].program, severity="warning")
@@ -200,7 +196,7 @@ class World:
 
     def _snapshot(self) -> list[tuple[Bytes, Bytes]]:
         """What a run may change, if it may have to be repeated."""
-        if self.settings.checks == "off" or not any(task.compiled.waits_for_ranks for task in self._tasks):
+        if self.settings.checks == "off" or not any(task.request.compiled.waits_for_ranks for task in self._tasks):
             return []
         arrays = [*self._writable.values(), *(data for window in self._windows for data in window.copies)]
         return [(data, data.copy()) for data in arrays]

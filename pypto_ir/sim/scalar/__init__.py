@@ -1,1 +1,1 @@
-"""The scalar unit: it runs a core's program, compiled to Python, and issues instructions to the lanes."""
+"""Assembles the program of each kind of core for the engine's scalar unit."""

@@ -1,1 +1,1 @@
-"""The machine's means of synchronisation. Each pairs its waits with its sets as the scalar unit issues them."""
+"""The sync between ranks, which is rare enough to stay in Python. `sim.engine` has that within one device."""

@@ -40,10 +40,10 @@ class _Attendance(Step):
     def attempt(self, lane: Lane, op: Operation) -> bool:
         calls, count = self._calls, self._meetings.rank_count
         if self._rank not in calls:
-            token = Token(None, lane, op).fire()
+            token = Token.fired(lane, op, lane.core.target.costs.link.start)
             if not self._orders:
                 token.clock = {}
-            calls[self._rank] = _Call(self._facts, token.at(token.time + lane.core.target.costs.link.start))
+            calls[self._rank] = _Call(self._facts, token)
             if len(calls) == count:
                 for call in calls.values():
                     call.token.lane.wake()

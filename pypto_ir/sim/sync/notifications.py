@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.ranks import NotifyMode, NotifyOp, WaitCmp, WaitOp
-from pypto_ir.sim.checks import Clock, Stamp
+from pypto_ir.sim.checks.clocks import Stamp
 from pypto_ir.sim.chip.lanes import Lane, Stall, Step, Token
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.views import Area
@@ -68,10 +68,6 @@ class _Cell:
     @property
     def value(self) -> int:
         return int(self.area.peek()[0, 0])
-
-
-def _times(clock: Clock) -> Times:
-    return clock if isinstance(clock, dict) else {int(slot): int(clock[slot]) for slot in np.flatnonzero(clock)}
 
 
 class _Wait(Step):
@@ -156,8 +152,8 @@ class Notifications:
         before = cell.value
         area.announce_write(atomic=True)
         area.peek()[...] = np.int64(value if sets else before + value).astype(np.int32)
-        stamp, token = lane.agent.mark(), Token(None, lane, op).fire()
-        arrival = _Arrival(token.at(token.time + latency), stamp, _times(token.clock), sets, value, before, cell.value)
+        stamp, token = lane.agent.mark(), Token.fired(lane, op, latency)
+        arrival = _Arrival(token, stamp, token.clock, sets, value, before, cell.value)
         for other in cell.latest.values():
             if (sets or other.sets) and not lane.agent.knows(other.stamp):
                 self._overwritten(cell, title, other, arrival)
@@ -224,13 +220,11 @@ class Notifications:
         guaranteed = wait.guaranteed()
         limit = self.limits.get(wait.key, {})
         learnt = {slot: min(time, limit.get(slot, time)) for slot, time in guaranteed.items()}
-        wait.learnt = {slot: time for slot, time in learnt.items() if time > agent.known[slot]}
+        wait.learnt = {slot: time for slot, time in learnt.items() if time > agent.known(slot)}
         self._explain(wait, is_partial=learnt != guaranteed)
         agent.acquire(wait.learnt)
         if (token := self._satisfier(wait)) is not None:
-            start, lane.free = lane.free, max(lane.free, token.time)
-            if observer := lane.core.observer:
-                observer.wait(lane, wait.op, start, lane.free, token)
+            lane.stall_until(wait.op, token)
         wait.stamp = agent.mark()
         waiter.passed.append(wait)
         lane.wake()

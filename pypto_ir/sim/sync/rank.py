@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from operator import mul
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.system import ranks
-from pypto_ir.sim.chip.lanes import STEP, Lane, Step
+from pypto_ir.sim.chip.cores import CoreState
+from pypto_ir.sim.chip.lanes import Lane, Step
+from pypto_ir.sim.engine.barriers import drain, resume_pipes
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.sync.meetings import Facts, Meetings
 from pypto_ir.sim.sync.notifications import Notifications
 from pypto_ir.sim.views import Area, TensorView
-
-if TYPE_CHECKING:
-    from pypto_ir.sim.scalar.unit import ScalarUnit
+from pypto_ir.target import Pipe
 
 
 @dataclass
@@ -44,16 +44,16 @@ class WriteBack(Step):
 
 
 class Rank:
-    def __init__(self, number: int, links: Links, unit: ScalarUnit) -> None:
+    def __init__(self, number: int, links: Links, core: CoreState) -> None:
         self.number, self.count = number, links.meetings.rank_count
-        self.block = unit.core.block
-        self._links, self._unit = links, unit
-        unit.core.rank = self
+        self.block = core.block
+        self._links, self._lane = links, core.lane(Pipe.S)
 
     @staticmethod
     def of(machine: Machine) -> Rank:
         if machine.rank is None:
             raise Fault("invalid", "this op needs ranks, and the launch has one device; call it from a host function")
+        assert isinstance(machine.rank, Rank)
         return machine.rank
 
     def _window(self, view: TensorView) -> tuple[str, list[Buffer]]:
@@ -80,33 +80,29 @@ class Rank:
         return area, f"`{signal.label}`{list(offsets)}"
 
     def notify(self, op: ranks.NotifyOp, signal: TensorView, peer: int, offsets: Sequence[int], value: int) -> None:
-        lane, (area, title) = self._unit.lane, self._cell(peer, signal, offsets)
+        lane, (area, title) = self._lane, self._cell(peer, signal, offsets)
         latency = 0 if peer == self.number else lane.core.target.costs.link.start
         self._links.notifications.notify(lane, op, area, f"{title} of rank {peer}", value, latency)
 
     def approach(self, op: ranks.RendezvousOp, arguments: Sequence[Any]) -> None:
         """Stall the scalar unit until the instruction may start."""
-        unit = self._unit
+        lane, core = self._lane, self._lane.core.native
         if op.PUBLISHES:
-            unit.drain(op)
-            unit.put(unit.lane, STEP, WriteBack(), op)
+            drain(core, id(op))
+            lane.put(WriteBack(), op)
         if isinstance(op, ranks.WaitOp):
             signal, offsets, expected = arguments
-            wait = self._links.notifications.wait(unit.lane, op, *self._cell(self.number, signal, offsets), expected)
-            unit.put(unit.lane, STEP, wait, op)
+            lane.put(self._links.notifications.wait(lane, op, *self._cell(self.number, signal, offsets), expected), op)
         elif isinstance(op, ranks.CollectiveOp):
             facts = self._facts(op, arguments)
-            unit.put(
-                unit.lane, STEP, self._links.meetings.attend(self.number, unit.lane, facts, not op.PUSHES_FIRST), op
-            )
+            lane.put(self._links.meetings.attend(self.number, lane, facts, not op.PUSHES_FIRST), op)
         if op.PUBLISHES:
-            unit.resume_pipes(op)
+            resume_pipes(core, id(op))
 
     def leave(self, op: ranks.CollectiveOp) -> None:
         """Stall the scalar unit until every rank has done its share."""
-        unit = self._unit
-        unit.drain(op)
-        unit.put(unit.lane, STEP, self._links.meetings.attend(self.number, unit.lane, {"": _title(op)}), op)
+        drain(self._lane.core.native, id(op))
+        self._lane.put(self._links.meetings.attend(self.number, self._lane, {"": _title(op)}), op)
 
     def _facts(self, op: ranks.CollectiveOp, arguments: Sequence[Any]) -> Facts:
         facts: dict[str, object] = {"": _title(op)}

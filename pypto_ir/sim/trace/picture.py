@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.chip.cores import Chip
-from pypto_ir.sim.chip.lanes import AWAIT, STEP, Lane
+from pypto_ir.sim.chip.lanes import Lane
 from pypto_ir.sim.report import LaunchReport
 from pypto_ir.sim.trace.critical_path import critical_path
 from pypto_ir.sim.trace.profile import bottleneck, fills_queue
@@ -77,14 +77,14 @@ def _memories(timeline: Timeline, chip: Chip) -> list[dict[str, Any]]:
 def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bool) -> Picture:
     costs, sources = chip.target.costs, _Sources()
     every = [lane for core in chip.cores for lane in core.lanes.values()]
-    stuck = [lane for lane in every if lane.queue and not lane.active and lane.queue[0][0] in (AWAIT, STEP)]
+    stuck = {lane: op for lane in every if (op := lane.stuck_at) is not None}
     shown = {*stuck, *(event.lane for event in timeline.events)}
     shown.update(event.setter for event in timeline.events if isinstance(event, Wait))
     lanes = {lane: number for number, lane in enumerate(lane for lane in every if lane in shown)}
     events = [_row(event, lanes, sources) for event in timeline.events]
-    for lane in stuck:
+    for lane, op in stuck.items():
         start = round(lane.free, 2)
-        events.append([STUCK, lanes[lane], sources.site(lane.queue[0][2]), start, max(start, report.cycles)])
+        events.append([STUCK, lanes[lane], sources.site(op), start, max(start, report.cycles)])
 
     stalled: defaultdict[Operation, float] = defaultdict(float)
     for (_, op, _, _), (cycles, _) in timeline.stalls.items():

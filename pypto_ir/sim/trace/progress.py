@@ -22,11 +22,10 @@ def _line(kernel: str, chip: Chip, frame: int) -> str:
     """Nothing says how many trips a loop has left, so a runner sweeps the share of the cores that still work."""
     cores = chip.cores
     done = sum(core.ended for core in cores)
-    cycles = max(lane.free for core in cores for lane in core.lanes.values())
     filled = "#" * (_BAR_WIDTH * done // len(cores))
     bar = (filled + " " * (frame % max(1, _BAR_WIDTH - len(filled))) + _RUNNER)[:_BAR_WIDTH]
     name = "".join(filter(str.isprintable, kernel))
-    return f"[{bar:<{_BAR_WIDTH}}] {cycles:,.0f} cycles, {done} of {len(cores)} cores done: {name}"
+    return f"[{bar:<{_BAR_WIDTH}}] {chip.cycles:,.0f} cycles, {done} of {len(cores)} cores done: {name}"
 
 
 def _draw(kernel: str, chip: Chip, terminal: TextIO, ended: threading.Event) -> None:

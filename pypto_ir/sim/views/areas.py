@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from pypto_ir.sim.memory import Buffer, Region
@@ -23,7 +21,7 @@ class Area:
 
     __slots__ = (
         *("_array", "_base", "_pieces", "_placement", "_skew"),
-        *("buffer", "dtype", "label", "machine", "reader", "regions", "transposed"),
+        *("buffer", "dtype", "label", "machine", "regions", "transposed"),
     )
 
     def __init__(
@@ -45,26 +43,14 @@ class Area:
             self.regions += (_new_tuple(Region, (base + start, run, steps)),)
         if placement.grid:
             corner, shape, strides = placement.grid
-            array = np.ndarray(shape, numpy_dtype(dtype), buffer.data, base + corner, strides)
+            array = buffer.view(shape, numpy_dtype(dtype), base + corner, strides)
             self._array: Array | None = array.T if transposed else array
         else:
             self._array = None
-            self.reader: Callable[[], Array] | None = None
-            """Native code that reads `runs`, kept here by whoever makes it."""
             self._pieces = [
-                ((rows, cols), np.ndarray(shape, run, buffer.data, base + start, strides))
+                ((rows, cols), buffer.view(shape, run, base + start, strides))
                 for rows, cols, start, shape, strides, run in placement.pieces
             ]
-
-    @property
-    def runs(self) -> Array | None:
-        """Its fractals' rows, if they make one strided array: by fractal down, row within it, and fractal across."""
-        return self._pieces[0][1] if self._array is None and len(self._pieces) == 1 else None
-
-    def on(self, machine: Machine) -> Area:
-        """The same on-chip rectangle, on another core."""
-        buffer = machine.buffer(self.buffer.space)
-        return Area(machine, buffer, self._base, self._placement, self.dtype, self.label, self.transposed, self._skew)
 
     @property
     def array(self) -> Array | None:
@@ -127,7 +113,7 @@ class Area:
         )
 
     def _gather(self) -> Array:
-        values = np.empty((len(self._placement.rows), len(self._placement.cols)), numpy_dtype(self.dtype))
+        values = self.buffer.empty((len(self._placement.rows), len(self._placement.cols)), numpy_dtype(self.dtype))
         if self.dtype.width < 8:
             nibbles = self._nibbles()
             values.view(np.uint8)[...] = (self.buffer.data[nibbles >> 1] >> (nibbles & 1) * 4) & 0xF

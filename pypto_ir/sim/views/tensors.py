@@ -7,18 +7,24 @@ from math import prod
 from operator import gt, mul
 from typing import NamedTuple
 
-import numpy as np
-
 from pypto_ir.dialects.tile.geometry import Axis
 from pypto_ir.dialects.tile.windows import Axes, extents_along, is_known_idiom, leaving, row_axis, stray_axis
 from pypto_ir.dialects.types import TensorSpec
 from pypto_ir.sim.memory import Buffer
-from pypto_ir.sim.numerics import numpy_dtype
-from pypto_ir.sim.semantics import Fault, Machine, Slide
+from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.views.areas import Area
 from pypto_ir.sim.views.placement import Placement, place
 from pypto_ir.target import Layout
 from pypto_ir.target.layouts import BLOCK_BYTES, FRACTAL_ROWS, SCALE_PAIR, round_up
+
+
+class Slide(NamedTuple):
+    """A window keeps its form, and stays within an axis, for offsets from 0 to `last` that are `unit` apart."""
+
+    last: int
+    unit: int
+    step: int
+    """The bytes that it moves by for each `unit`."""
 
 
 class _Frame(NamedTuple):
@@ -111,19 +117,17 @@ class TensorView:
                 self._warn_of_unit(offsets, axes, shape)
         return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, False, skew)
 
-    def slide(self, place: int, units: Sequence[int], axes: Axes, shape: tuple[int, int]) -> Slide | None:
-        """Every tile's `window` like one just taken, for offsets in these `units`. None unless each is strided."""
-        frame = self._frames.get((axes, shape, 0, True))
-        if frame is None or frame.placement.grid is None:
-            return None
-        placement, lowest, highest, last_offsets = frame
-        _, shape, strides = frame.placement.grid
-        windows = np.ndarray(
-            (highest - lowest + 1, *shape), numpy_dtype(self.dtype), self.buffer.data, lowest, (1, *strides)
-        )
-        steps = tuple(unit * stride * self._width // 8 for unit, stride in zip(units, self.strides, strict=True))
-        last_offsets = tuple(last // unit for last, unit in zip(last_offsets, units, strict=True))
-        return Slide(place, steps, self.offset - lowest, lowest + placement.start, windows, last_offsets)
+    def slides(self, axes: Axes, shape: tuple[int, int]) -> list[Slide]:
+        """Return how each offset moves a tile's `window` like one just taken, if elements are whole bytes."""
+        size = self.dtype.nbytes()
+        if not self._is_fractal:
+            last_offsets = self._frames[axes, shape, 0, True].last_offsets
+            return [Slide(last, 1, stride * size) for last, stride in zip(last_offsets, self.strides, strict=True)]
+        *batches, rows, cols = self.shape
+        width = BLOCK_BYTES // size
+        rows, cols = round_up(rows, FRACTAL_ROWS), round_up(cols, width)
+        outer = [Slide(count - 1, 1, prod(batches[at + 1 :]) * rows * cols * size) for at, count in enumerate(batches)]
+        return [*outer, Slide(rows - shape[0], 1, BLOCK_BYTES), Slide(cols - shape[1], width, rows * BLOCK_BYTES)]
 
     def paired_window(self, offsets: Sequence[int], axes: Axes, shape: tuple[int, int], paired: int) -> Area:
         """As `window`, for MX scales: the matrix's axis `paired` runs through the pairs of the tensor's last axis."""

@@ -108,7 +108,7 @@ def run(events):
         if event.what in ("release", "issue"):
             clocks[event] = agent.release() if event.what == "release" else agent.issued()
         elif event.what == "acquire":
-            (agent.inherit if event.source.what == "issue" else agent.acquire)(clocks[event.source])
+            agent.acquire(clocks[event.source])
         elif event.what == "barrier":
             agent.barrier()
         elif event.what == "read":

@@ -6,7 +6,6 @@ from itertools import permutations
 import pytest
 from support.checks import Bench
 
-from pypto_ir.sim.checks import NullChecker
 from pypto_ir.sim.memory import Region
 
 TILE = Region(0, 256)
@@ -78,20 +77,12 @@ def test_issue_order_is_weak_through_any_chain(bench, flag):
     scalar, mte3, reader = bench.agent(VEC0, "S"), bench.agent(VEC0, "MTE3"), bench.agent(VEC2, "MTE2")
     bench.write(scalar, 1, bench.gm, Region(8, 4))
     scalar.clean_cache(None, None)
-    mte3.inherit(scalar.issued())
+    mte3.acquire(scalar.issued())
     if flag:
         mte3.acquire(scalar.release())
     reader.acquire(mte3.release())
     bench.read(reader, 2, bench.gm, TILE)
     assert bench.found() == ([] if flag else [("scalar-order", 1, 2)])
-
-
-def test_issued_is_one_object_until_the_scalar_unit_moves_on(bench):
-    scalar = bench.agent(VEC0, "S")
-    first = scalar.issued()
-    assert scalar.issued() is first
-    scalar.acquire(bench.agent(VEC0, "V").release())
-    assert scalar.issued() is not first
 
 
 def test_a_mark_travels_only_with_later_releases(bench):
@@ -103,10 +94,10 @@ def test_a_mark_travels_only_with_later_releases(bench):
     assert not mte2.knows(stamp)
     mte2.acquire(v.release())
     assert mte2.knows(stamp)
-    v.inherit(scalar.issued())
+    v.acquire(scalar.issued())
     stamp = scalar.mark()
     assert not v.knows(stamp)
-    v.inherit(scalar.issued())
+    v.acquire(scalar.issued())
     assert v.knows(stamp)
 
 
@@ -214,8 +205,8 @@ def test_memory_does_not_grow_with_the_accesses(bench):
     assert bench.found() == []
 
 
-def test_null_checker_finds_nothing():
-    bench = Bench(checker=NullChecker)
+def test_with_the_checks_off_nothing_is_found():
+    bench = Bench(judges=False)
     mte2, v = bench.agent(VEC0, "MTE2"), bench.agent(VEC0, "V")
     bench.write(mte2, 1, bench.ub, TILE)
     bench.read(v, 2, bench.ub, TILE)

@@ -188,7 +188,7 @@ def test_the_launches_of_a_worker_that_crashes_are_kept(python, suite, tmp_path)
         "def test_crash():\n"
         "    (thread := threading.Thread(target=test_kernel.test_copy, args=[1])).start()\n"
         "    thread.join()\n"
-        "    pypto_ir.sim.launch.drive = lambda *_: os._exit(1)\n"
+        "    pypto_ir.sim.launch.Simulation.drive = lambda *_: os._exit(1)\n"
         "    test_kernel.test_copy(2)\n"
     )
     result = python("-m", "pytest", "-n1", "--pypto-sync=complete", "--pypto-report=r.json", "test_crash.py")

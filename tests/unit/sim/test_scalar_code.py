@@ -1,17 +1,18 @@
-"""Generated scalar code against NumPy's fixed-width arithmetic and against plain Python control flow."""
+"""The scalar unit against NumPy's fixed-width arithmetic and against plain Python control flow."""
 
 import itertools
 import math
 import operator
 from fractions import Fraction
+from itertools import permutations
 
 import ml_dtypes
 import numpy as np
 import pytest
 from support.programs import WORDS, Program, repeat
-from xdsl.dialects.builtin import bf16, f16, f32
+from xdsl.dialects.builtin import bf16, f16
 
-from pypto_ir.sim.scalar.arithmetic import ROUNDINGS, reinterpret, sticky
+from pypto_ir.sim.scalar.arithmetic import to_word
 
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
 
@@ -109,9 +110,14 @@ def test_rounding_and_bits_of_narrow_floats(kind, dtype):
     values = values[~np.isnan(values)]
     with np.errstate(over="ignore"):
         expected = values.astype(dtype)
-    rounded = [ROUNDINGS[kind](value) for value in values.tolist()]
-    assert [reinterpret(kind, None, value) for value in rounded] == expected.view(np.int16).tolist()
-    assert [reinterpret(None, kind, code) for code in expected.view(np.int16).tolist()] == rounded
+    rounded = np.array([to_word(kind, value) for value in values.tolist()]).view(np.float64)
+    np.testing.assert_array_equal(rounded, expected.astype(np.float64))
+    to_bits, from_bits = (
+        evaluator(a, f"arith.bitcast %a : {a} to {b}", b) for a, b in permutations((str(kind), "i16"))
+    )
+    for number in expected[:20]:
+        assert to_bits(float(number)) == number.view(np.int16)
+        assert from_bits(number.view(np.int16)) == float(number)
 
 
 def test_conversions():
@@ -122,7 +128,9 @@ def test_conversions():
     assert evaluator("i8", "arith.extui %a : i8 to i32", "i32")(-16) == 0xF0
     assert evaluator("f32", "arith.bitcast %a : f32 to i32", "i32")(1.0) == 0x3F800000
     # Just above a tie of f32, by less than a double can hold.
-    assert ROUNDINGS[f32](sticky(2**60 + 2**36 + 1)) == 2**60 + 2**37
+    assert evaluator("i64", "arith.sitofp %a : i64 to f32", "f32")(2**60 + 2**36 + 1) == 2**60 + 2**37
+    assert evaluator("i64", "arith.sitofp %a : i64 to bf16", "bf16")(2**60 + 2**52 + 1) == 2**60 + 2**53
+    assert evaluator("f64", "arith.truncf %a : f64 to f16", "f16")(1 + 2**-11 + 2**-40) == 1 + 2**-10
 
 
 @pytest.mark.parametrize(
@@ -222,13 +230,11 @@ def test_scf_and_private_cells():
     assert (out.tolist(), cells) == ([10, 13, 16], [10])
 
 
-def test_nesting_is_run_to_its_limit_and_refused_past_it():
+def test_deep_nesting():
     def loops(depth):
         return repeat(1, loops(depth - 1), f"%l{depth}x") if depth else ""
 
     def branches(depth):
         return "system.if %c {\n" * depth + "}\n" * depth
 
-    assert Program(vector=loops(20)).found() == Program("%c: i1", vector=branches(90)).found(True) == []
-    assert "flatten" in Program(vector=loops(21)).findings()[0].message
-    assert "flatten" in Program("%c: i1", vector=branches(99)).findings(True)[0].message
+    assert Program(vector=loops(30)).found() == Program("%c: i1", vector=branches(99)).found(True) == []

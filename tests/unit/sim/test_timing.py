@@ -5,8 +5,10 @@ import pytest
 from support.costs import change_costs
 from support.programs import MATRIX, TILE, Program, repeat
 
-from pypto_ir.sim.chip.l2 import L2
+from pypto_ir.sim.arena import Arena
 from pypto_ir.sim.chip.timing import Bus
+from pypto_ir.sim.engine.bus import new_l2
+from pypto_ir.sim.engine.history import READ, WRITE
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.target import ASCEND950, DType, Space
 from pypto_ir.target.costs import MemoryLevel
@@ -27,16 +29,16 @@ def test_the_cube_unit_takes_one_pair_of_fractals_a_step():
 
 
 def test_a_second_read_hits_l2_and_a_store_does_not_wait_for_dram():
-    bus, x = Bus(COSTS), gm(MIB)
-    assert bus.transfer(0, [(x, Region(0, 51200), False)]) == (512, 512 + 635)
-    assert bus.transfer(2000, [(x, Region(0, 51200), False)]) == (2512, 2512 + 300)
-    assert bus.transfer(4000, [(x, Region(51200, 51200), True)]) == (4512, 4512 + 300)
+    bus, x = Bus(COSTS, Arena()), gm(MIB)
+    assert bus.transfer(0, [(x, Region(0, 51200), "x", READ)]) == (512, 512 + 635)
+    assert bus.transfer(2000, [(x, Region(0, 51200), "x", READ)]) == (2512, 2512 + 300)
+    assert bus.transfer(4000, [(x, Region(51200, 51200), "x", WRITE)]) == (4512, 4512 + 300)
 
 
 @pytest.mark.parametrize(("cores", "rate"), [(1, 100), (2, 200), (64, DRAM_RATE)])
 def test_cores_share_dram_once_they_saturate_it(cores, rate):
-    bus, x = Bus(COSTS), gm(64 * MIB)
-    last = max(bus.transfer(0, [(x, Region(core * MIB, MIB), False)])[0] for core in range(cores))
+    bus, x = Bus(COSTS, Arena()), gm(64 * MIB)
+    last = max(bus.transfer(0, [(x, Region(core * MIB, MIB), "x", READ)])[0] for core in range(cores))
     assert last == pytest.approx(cores * MIB / rate)
 
 
@@ -56,8 +58,18 @@ def test_two_cores_halve_a_bus_that_one_fills(monkeypatch):
     assert [loads(1), loads(2)] == pytest.approx([100 * 2048 / 8, 2 * 100 * 2048 / 8], rel=0.001)
 
 
+class L2:
+    def __init__(self, capacity, line_bytes):
+        self.arena, self.lines = Arena(), {}
+        self.native = new_l2(self.arena.heap, capacity, line_bytes)
+
+
 def access(cache, buffer, region, writes):
-    return cache.access(cache.traffic(buffer, region, writes), region.start)
+    """Returns the bytes fetched and the bytes written back."""
+    if buffer not in cache.lines:
+        cache.lines[buffer] = cache.native.add_buffer(buffer.data.size)
+    fetched = cache.native.access(cache.lines[buffer], cache.arena.shape(*region[1:]), region.start, writes)
+    return fetched, cache.native.written_back
 
 
 @pytest.mark.parametrize("seed", range(20))

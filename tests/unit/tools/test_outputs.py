@@ -10,7 +10,7 @@ import pytest
 import pypto_ir
 import pypto_ir.language as pl
 from pypto_ir import KernelError
-from pypto_ir.sim import launch
+from pypto_ir.sim.engine import scheduler
 from pypto_ir.tools import opt, run
 
 LAUNCH = "scale.mlir --sync complete --arg x=x.npy --arg row=0"
@@ -88,7 +88,7 @@ def test_the_report_says_which_launches_completed(tmp_path, monkeypatch):
         for kernel, row in (racy, 0), (racy, 99), (refused, 0):
             with pytest.raises(KernelError):
                 kernel(x, row)
-        monkeypatch.setattr(launch.Scheduler, "run", interrupt)
+        monkeypatch.setattr(scheduler, "run", interrupt)
         with suppress(KeyboardInterrupt):
             racy(x, 0)
     launches = json.loads((tmp_path / "r.json").read_text())["launches"]

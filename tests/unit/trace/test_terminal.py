@@ -14,7 +14,7 @@ from support.repository import TESTS
 from support.traced import WAIT, launches_of, serial_kernel
 
 import pypto_ir
-from pypto_ir.sim import launch
+from pypto_ir.sim.engine import scheduler
 from pypto_ir.sim.trace import progress
 from pypto_ir.sim.trace.picture import INSTRUCTION
 
@@ -66,13 +66,13 @@ def test_profiling_takes_no_memory_for_each_op(capsys):
 
 def test_the_progress_bar_is_drawn_on_a_terminal_and_erased(monkeypatch):
     screen, device = os.openpty()
-    run = launch.Scheduler.run
+    run = scheduler.run
 
     def run_once_drawn(scheduler):
         assert select.select([screen], [], [], 30)[0]
         return run(scheduler)
 
-    monkeypatch.setattr(launch.Scheduler, "run", run_once_drawn)
+    monkeypatch.setattr(scheduler, "run", run_once_drawn)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     with open(device, "w") as terminal, open(screen, "rb", buffering=0) as shown:

@@ -11,7 +11,7 @@ from support.vf_ir import apply, assert_same_bits, host, lanes_of, random_masks,
 import pypto_ir
 import pypto_ir.language as pl
 from pypto_ir.dialects.tile.conversions import RoundMode
-from pypto_ir.sim.native.jit import Processor
+from pypto_ir.sim.llvm.jit import Processor
 from pypto_ir.sim.numerics import convert
 from pypto_ir.target import DType
 

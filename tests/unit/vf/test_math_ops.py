@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.vf_ir import apply, assert_same_bits, lanes_of, random_masks, random_sources, unsigned
 
-from pypto_ir.sim.native.jit import Processor
+from pypto_ir.sim.llvm.jit import Processor
 
 EVERY_LANE = np.ones((1, 256), bool)
 

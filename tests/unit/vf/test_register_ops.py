@@ -16,7 +16,7 @@ from support.vf_ir import (
     unsigned,
 )
 
-from pypto_ir.sim.native.jit import Processor
+from pypto_ir.sim.llvm.jit import Processor
 
 PLAIN_CPU = Processor()
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.vf_ir import CAPACITY, Tile, call
 
-from pypto_ir.sim.native.jit import compile_module
+from pypto_ir.sim.llvm import jit
 from pypto_ir.sim.semantics import Fault
 
 LOWEST = -(2**63)
@@ -127,11 +127,11 @@ def test_static_effects_cover_what_a_run_touches(seed):
 def test_equal_functions_are_compiled_once():
     text = "vf.func @{0}(%{0}: !vf.ptr<int8>) {{\n%r = vf.load_align %{0}, dist = BLK\nvf.store_align %{0}, %r\n}}"
     call(text.format("first"), Tile(0))
-    compiled = compile_module.cache_info().misses
+    compiled = len(jit._loaded)
     call("\n" + text.format("second"), Tile(0))
-    assert compile_module.cache_info().misses == compiled
+    assert len(jit._loaded) == compiled
 
 
-def test_llvm_is_not_loaded_until_a_call_runs():
-    modules = "sys, pypto_ir.frontend.vector, pypto_ir.sim.ops.vector_function"
+def test_llvm_is_not_loaded_to_compile_a_kernel():
+    modules = "sys, pypto_ir.frontend.vector, pypto_ir.passes.lower_kernel"
     subprocess.run([sys.executable, "-c", f"import {modules}; assert 'llvmlite' not in sys.modules"], check=True)

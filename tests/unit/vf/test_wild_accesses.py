@@ -8,8 +8,8 @@ from support.vf_ir import CAPACITY, Core, Tile, bytes_of, call
 
 from pypto_ir.dialects.vf import all_declared
 from pypto_ir.dialects.vf.memory import AccessOp
-from pypto_ir.sim.chip.registers import Registers
 from pypto_ir.sim.memory import SLACK_BYTES
+from pypto_ir.sim.registers import Registers
 from pypto_ir.sim.semantics import Fault
 
 GUARD, CANARY = 1 << 16, 0xA5

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from pypto_ir.dialects.vf import arithmetic as vf
 from pypto_ir.dialects.vf.registers import element_of
-from pypto_ir.sim.native import numerics
-from pypto_ir.sim.native.builder import Value, constant, zero
+from pypto_ir.sim.llvm import arithmetic
+from pypto_ir.sim.llvm.builder import Value, constant, zero
 from pypto_ir.sim.native.logarithm import logarithm
 from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.sim.numerics.formats import FLOAT_FORMATS
@@ -65,7 +65,7 @@ def divide(e: Lowering, op: vf.DivOp) -> Value:
     if dtype.is_float():
         return e.masked(e.encode(e.fdiv(a, b), dtype), op.preg, op.target)
     e.unsettled_if(e.compare(b, "==", 0), "no source defines an integer divided by zero; mask those lanes off", op.preg)
-    return e.masked(numerics.divide(e, a, b, dtype.is_signed()), op.preg, op.target)
+    return e.masked(arithmetic.divide(e, a, b, dtype.is_signed()), op.preg, op.target)
 
 
 @binary(vf.MaxOp)
@@ -107,7 +107,7 @@ def relu(e: Lowering, a: Value, dtype: DType) -> Value:
 
 @unary(vf.ExpOp)
 def exp(e: Lowering, a: Value, dtype: DType) -> Value:
-    return numerics.exp(e, a)
+    return arithmetic.exp(e, a)
 
 
 def _normal_numbers(e: Lowering, op: vf.SqrtOp | vf.LogarithmOp, dtype: DType) -> Value:
@@ -141,5 +141,5 @@ def exp_sub(e: Lowering, op: vf.ExpSubOp) -> Value:
     a, b = e[op.src0], e[op.src1]
     if dtype is DType.FP16:
         a, b = (e.shuffle(source, range(op.layout.value, source.type.count, 2)) for source in (a, b))
-    power = numerics.exp(e, e.fsub(e.decode(a, dtype), e.decode(b, dtype)))
+    power = arithmetic.exp(e, e.fsub(e.decode(a, dtype), e.decode(b, dtype)))
     return e.masked(e.encode(power, DType.FP32), op.preg)

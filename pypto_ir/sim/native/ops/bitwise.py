@@ -2,8 +2,8 @@
 
 from pypto_ir.dialects.vf import bitwise as vf
 from pypto_ir.dialects.vf.registers import MASK, RegisterType, element_of
-from pypto_ir.sim.native import numerics
-from pypto_ir.sim.native.builder import Value
+from pypto_ir.sim.llvm import arithmetic
+from pypto_ir.sim.llvm.builder import Value
 from pypto_ir.sim.native.lowering import Lowering, lowers, native_type
 
 _INSTRUCTIONS = {vf.AndOp: "and_", vf.OrOp: "or_", vf.XorOp: "xor"}
@@ -35,4 +35,4 @@ def shift(e: Lowering, op: vf.ShiftOp) -> Value:
         count = e.intrinsic("umin", e.resize(e[op.shift], 64), dtype.width)
         counts = e.splat(e.resize(count, dtype.width), bits.type.count)
     name = "shl" if isinstance(op, vf.ShiftLeftOp) else "ashr" if dtype.is_signed() else "lshr"
-    return e.masked(numerics.shift(e, name, bits, counts), op.preg, op.target)
+    return e.masked(arithmetic.shift(e, name, bits, counts), op.preg, op.target)

@@ -3,10 +3,10 @@
 from pypto_ir.dialects.vf import conversions as vf
 from pypto_ir.dialects.vf.modes import CastLayout, SaturateMode, VFRoundMode
 from pypto_ir.dialects.vf.registers import FLOATS, element_of
-from pypto_ir.sim.native import formats
-from pypto_ir.sim.native.builder import Value, zero
-from pypto_ir.sim.native.formats import Rules
+from pypto_ir.sim.llvm.builder import Value, zero
 from pypto_ir.sim.native.lowering import Lowering, lowers
+from pypto_ir.sim.numerics import lanes as formats
+from pypto_ir.sim.numerics.lanes import Rules
 from pypto_ir.target import DType
 
 _DEFAULT_ROUNDING = {DType.HF8: VFRoundMode.CAST_ROUND, DType.FP8E8M0: VFRoundMode.CAST_TRUNC}

@@ -7,7 +7,7 @@ from functools import partial
 from pypto_ir.dialects.vf import indexed as vf
 from pypto_ir.dialects.vf.memory import BLOCKS, AccessOp
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES
-from pypto_ir.sim.native.builder import I8, I32, I64, PTR, Type, Value, bit_width, vector, zero
+from pypto_ir.sim.llvm.builder import I8, I32, I64, PTR, Type, Value, bit_width, vector, zero
 from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.target.layouts import BLOCK_BYTES
 

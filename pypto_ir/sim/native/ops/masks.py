@@ -2,7 +2,7 @@
 
 from pypto_ir.dialects.vf import masks as vf
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, element_of, lane_bytes, lane_count
-from pypto_ir.sim.native.builder import I1, I8, I16, Value, bit_width, constants
+from pypto_ir.sim.llvm.builder import I1, I8, I16, Value, bit_width, constants
 from pypto_ir.sim.native.lowering import Lowering, lowers
 
 _RELATIONS = {vf.EqOp: "==", vf.NeOp: "!=", vf.LtOp: "<", vf.LeOp: "<=", vf.GtOp: ">", vf.GeOp: ">="}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pypto_ir.dialects.vf import memory as vf
 from pypto_ir.dialects.vf.modes import LoadDist, StoreDist
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, element_of, lane_bytes
-from pypto_ir.sim.native.builder import I1, I32, Value, constants, integer, vector, zero
+from pypto_ir.sim.llvm.builder import I1, I32, Value, constants, integer, vector, zero
 from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.target.layouts import BLOCK_BYTES
 

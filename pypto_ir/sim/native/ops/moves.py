@@ -3,7 +3,7 @@
 from pypto_ir.dialects.vf import moves as vf
 from pypto_ir.dialects.vf.modes import DuplicatePos
 from pypto_ir.dialects.vf.registers import element_of, lane_count
-from pypto_ir.sim.native.builder import Value
+from pypto_ir.sim.llvm.builder import Value
 from pypto_ir.sim.native.lowering import Lowering, lowers
 
 

@@ -3,7 +3,7 @@
 from pypto_ir.dialects.vf import permutations as vf
 from pypto_ir.dialects.vf.modes import PackPart, SqueezeMode
 from pypto_ir.dialects.vf.registers import INTEGERS, MASK, element_of, lane_bytes, lane_count
-from pypto_ir.sim.native.builder import I8, I64, Value, zero
+from pypto_ir.sim.llvm.builder import I8, I64, Value, zero
 from pypto_ir.sim.native.lowering import Lowering, lowers
 
 

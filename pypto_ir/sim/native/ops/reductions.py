@@ -6,7 +6,7 @@ from math import inf
 from pypto_ir.dialects.vf import reductions as vf
 from pypto_ir.dialects.vf.memory import BLOCKS
 from pypto_ir.dialects.vf.registers import element_of, lane_bytes, lane_count
-from pypto_ir.sim.native.builder import I16, Value, constants
+from pypto_ir.sim.llvm.builder import I16, Value, constants
 from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.sim.native.ops.arithmetic import add, maximum, minimum
 from pypto_ir.target import DType

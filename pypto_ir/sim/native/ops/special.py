@@ -2,7 +2,7 @@
 
 from pypto_ir.dialects.vf import special as vf
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES
-from pypto_ir.sim.native.builder import I64, Value
+from pypto_ir.sim.llvm.builder import I64, Value
 from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.sim.native.ops.masks import spread
 

@@ -2,7 +2,7 @@
 
 from pypto_ir.dialects.vf import unaligned as vf
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, element_of, lane_bytes
-from pypto_ir.sim.native.builder import I16, Value, constants, integer
+from pypto_ir.sim.llvm.builder import I16, Value, constants, integer
 from pypto_ir.sim.native.lowering import Lowering, lowers
 
 

@@ -3,7 +3,7 @@
 from pypto_ir.dialects.vf import wide as vf
 from pypto_ir.dialects.vf.modes import MergeMode
 from pypto_ir.dialects.vf.registers import element_of
-from pypto_ir.sim.native.builder import F32, F64, Value, bit_width, element_type, like
+from pypto_ir.sim.llvm.builder import F32, F64, Value, bit_width, element_type, like
 from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.target import DType
 

@@ -1,0 +1,142 @@
+"""Data steps, and the lists in which they wait until something needs their bytes.
+
+Each block has its own list, in the order of modelled time. The lists can be worked off in any order, or at once on
+several threads, because they are all emptied before an access depends on one of another block.
+"""
+
+from __future__ import annotations
+
+from typing import cast
+
+from pypto_ir.sim.engine import export_without_gil
+from pypto_ir.sim.engine.heap import Deque
+from pypto_ir.sim.llvm.subset import Array, Bytes, Struct, address_of, call, copy_bytes, fill_bytes
+
+LOOP, COPY, FUNCTION, NOTICE, GUARD = range(5)
+"""The kinds of step. A LOOP has the signature of a NumPy inner loop, and a FUNCTION takes its operands' addresses.
+
+A NOTICE marks a finding if a byte is set. A GUARD leaves the instruction to Python unless a byte is as expected.
+"""
+ABSOLUTE, SCRATCH = range(2)
+"""The bases that are no on-chip memory."""
+
+_FRACTAL_ROW = 32
+
+
+class Operand(Struct):
+    base: int
+    offset: int
+    slides: bool
+    """Whether it moves with the instruction's window."""
+    outer_stride: int
+    middle_stride: int
+
+
+class Step(Struct):
+    """Runs a one-dimensional loop inside two more."""
+
+    next: Step | None
+    kind: int
+    function: int
+    data: int
+    """A loop's last argument, the size of a copy's items, the array for a notice's marks, or a guard's byte."""
+    operands: Array[Operand]
+    operand_count: int
+    outer: int
+    middle: int
+    sizes: Array[int]
+    strides: Array[int]
+
+
+class Worker(Struct):
+    """What one host thread needs to run steps."""
+
+    scratch: int
+    addresses: Array[int]
+
+
+class Worklist(Struct):
+    """The data that one block has yet to move."""
+
+    block: int
+    words: Deque[int]
+    """Four for each item: the first step, the core's bases, the window's shift and the instruction's place in the
+    launch. To fill memory instead: 0, the address, the length and the byte."""
+    is_busy: bool
+    has_noticed: bool
+    # The item whose guard has failed.
+    exit_steps: int
+    exit_bases: int
+    exit_place: int
+
+    def add(self, first: int, second: int, third: int, fourth: int) -> None:
+        self.words.append(first)
+        self.words.append(second)
+        self.words.append(third)
+        self.words.append(fourth)
+
+    @export_without_gil
+    def run(self, worker: Worker) -> bool:
+        """Work off the items, and tell whether that is complete. It is not if a guard fails."""
+        words = self.words
+        while len(words):
+            first, second, third, fourth = words.popleft(), words.popleft(), words.popleft(), words.popleft()
+            if not first:
+                fill_bytes(second, fourth, third)
+            step = cast(Step | None, first)
+            while step is not None:
+                self._run_step(step, worker, cast(Array[int], second), third, fourth)
+                if step.kind == GUARD and cast(Bytes, worker.addresses[0])[0] != step.data:
+                    self.exit_steps, self.exit_bases, self.exit_place, self.has_noticed = first, second, fourth, True
+                    return False
+                step = step.next
+        return True
+
+    def _run_step(self, step: Step, worker: Worker, bases: Array[int], shift: int, place: int) -> None:
+        addresses = worker.addresses
+        for outer in range(step.outer):
+            for middle in range(step.middle):
+                for number in range(step.operand_count):
+                    operand = step.operands[number]
+                    base = worker.scratch if operand.base == SCRATCH else bases[operand.base]
+                    corner = base + operand.offset + (shift if operand.slides else 0)
+                    addresses[number] = corner + outer * operand.outer_stride + middle * operand.middle_stride
+                if step.kind == LOOP:
+                    call(
+                        step.function,
+                        address_of(addresses),
+                        address_of(step.sizes),
+                        address_of(step.strides),
+                        step.data,
+                    )
+                elif step.kind == COPY:
+                    _copy(addresses[1], addresses[0], step.sizes[0], step.strides[1], step.strides[0], step.data)
+                elif step.kind == FUNCTION:
+                    call(step.function, addresses[0], addresses[1], 0, 0, 0)
+                elif step.kind == NOTICE and cast(Bytes, addresses[0])[0]:
+                    self._mark(cast(Array[int], step.data), place)
+
+    def _mark(self, marks: Array[int], place: int) -> None:
+        if not marks[self.block]:
+            marks[self.block], self.has_noticed = place, True
+
+
+def _copy_items(to: int, source: int, count: int, to_stride: int, source_stride: int, size: int) -> None:
+    for index in range(count):
+        copy_bytes(to + index * to_stride, source + index * source_stride, size)
+
+
+def _copy(to: int, source: int, count: int, to_stride: int, source_stride: int, size: int) -> None:
+    """The common sizes are constants, so that LLVM copies them without a call."""
+    if size == _FRACTAL_ROW:
+        _copy_items(to, source, count, to_stride, source_stride, _FRACTAL_ROW)
+    elif size == 2 * _FRACTAL_ROW:
+        _copy_items(to, source, count, to_stride, source_stride, 2 * _FRACTAL_ROW)
+    elif size == 1:
+        _copy_items(to, source, count, to_stride, source_stride, 1)
+    elif size == 2:
+        _copy_items(to, source, count, to_stride, source_stride, 2)
+    elif size == 4:
+        _copy_items(to, source, count, to_stride, source_stride, 4)
+    else:
+        _copy_items(to, source, count, to_stride, source_stride, size)

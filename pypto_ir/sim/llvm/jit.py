@@ -1,0 +1,90 @@
+"""Compiles LLVM IR to machine code for this host, or loads that code from the cache."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+import llvmlite
+from llvmlite import binding as llvm
+
+from pypto_ir.sim.llvm import cache as disk
+
+
+class Processor(NamedTuple):
+    """What to generate code for. The default is the least that the host's architecture guarantees."""
+
+    name: str = ""
+    features: str = ""
+
+    @property
+    def has_half(self) -> bool:
+        """Whether it converts fp16 in hardware. Elsewhere LLVM would call a library that the process may lack."""
+        return "+f16c" in self.features or llvm.get_process_triple().startswith(("aarch64", "arm64"))
+
+
+@cache
+def host() -> Processor:
+    try:
+        return Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    except RuntimeError:
+        return Processor()
+
+
+class MachineCode:
+    """One loaded object file. It stays in memory until the process ends."""
+
+    def __init__(self, code: bytes, processor: Processor) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str = "run") -> int:
+        return int(self._engine.get_function_address(name))
+
+
+_loaded: dict[tuple[str, Processor], MachineCode] = {}
+_loading = threading.RLock()
+
+
+def machine_code(
+    key: str, generate: Callable[[], str], processor: Processor | None = None, vectorises: bool = False
+) -> MachineCode:
+    """Return the code of the IR that `generate` makes. `key` must differ whenever that IR does."""
+    processor = processor or host()
+    with _loading:
+        if (key, processor) not in _loaded:
+            context = llvmlite.__version__, llvm.get_process_triple(), processor, disk.source_digest("llvm")
+            if (code := disk.load(stored_as := f"{context}{key}")) is None:
+                disk.store(stored_as, code := _compile(generate(), processor, vectorises))
+            _loaded[key, processor] = MachineCode(code, processor)
+        return _loaded[key, processor]
+
+
+def link_python_api(names: Iterable[str]) -> None:
+    """Let machine code call these functions of the interpreter."""
+    for name in names:
+        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+
+
+def _machine(processor: Processor) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu=processor.name, features=processor.features, opt=2, jit=True)
+
+
+def _compile(text: str, processor: Processor, vectorises: bool) -> bytes:
+    machine, module = _machine(processor), llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2 if vectorises else 1)
+    # A register op is already four or more host vectors wide; unrolling would only lengthen the compilation.
+    tuning.loop_unrolling = tuning.loop_interleaving = tuning.slp_vectorization = False
+    tuning.loop_vectorization = vectorises
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    return bytes(machine.emit_object(module))

@@ -1,0 +1,293 @@
+"""The vocabulary of the Python subset that the engine is written in. `translator` lists what that subset allows.
+
+Every value is one 64-bit word: an `int`, a `bool`, a `float`, or the address of a `Struct`, an `Array` or `Bytes`.
+None is address 0. Ordinary Python can read and write the same structs, and call the functions marked `@export`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pypto_ir.sim.llvm.cache import cache_folder, source_digest
+from pypto_ir.sim.llvm.jit import MachineCode, link_python_api, machine_code
+
+T = TypeVar("T")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+WORD = 8
+PYTHON_API = (
+    *("PyMem_RawCalloc", "PyMem_RawFree", "PyErr_NoMemory"),
+    *("PyObject_CallMethod", "PyLong_AsLongLong", "Py_DecRef"),
+)
+
+
+class Type(NamedTuple):
+    """A type of the subset: a class, and the type of its items if it is generic."""
+
+    kind: Any
+    item: Type | None = None
+
+    def given(self, item: Type | None) -> Type:
+        """Return this type with `item` in the place of its type variable."""
+        if isinstance(self.kind, TypeVar):
+            return item or self
+        return self if self.item is None else Type(self.kind, self.item.given(item))
+
+
+def type_of(annotation: Any) -> Type:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        return type_of(next(it for it in arguments if it is not NoneType))
+    return Type(annotation) if origin is None else Type(origin, type_of(arguments[0]))
+
+
+@cache
+def types_of(owner: Any) -> dict[str, Type]:
+    """Return the types of a struct's fields, or of a function's parameters and result."""
+    return {name: type_of(hint) for name, hint in get_type_hints(owner).items() if get_origin(hint) is not ClassVar}
+
+
+class Pointer:
+    """An address in native memory, as ordinary Python holds it."""
+
+    __slots__ = ("_as_parameter_", "_item")
+
+    def __init__(self, address: int, item: Type | None = None) -> None:
+        self._as_parameter_, self._item = address, item
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pointer) and self._as_parameter_ == other._as_parameter_
+
+    def __hash__(self) -> int:
+        return self._as_parameter_
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def _decoded(word: Any, kind: Type) -> Any:
+    if isinstance(kind.kind, type) and issubclass(kind.kind, Pointer):
+        return kind.kind(word, kind.item) if word else None
+    return bool(word) if kind.kind is bool else word
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, Pointer):
+        return value._as_parameter_
+    return 0 if value is None else value
+
+
+def _cell(address: int, kind: Type) -> Any:
+    return (ctypes.c_double if kind.kind is float else ctypes.c_int64).from_address(address)
+
+
+class Array(Pointer, Generic[T]):
+    """Consecutive words. Nothing checks an index."""
+
+    __slots__ = ()
+
+    def __getitem__(self, index: int) -> T:
+        assert self._item is not None
+        item: T = _decoded(_cell(self._as_parameter_ + WORD * index, self._item).value, self._item)
+        return item
+
+    def __setitem__(self, index: int, value: T) -> None:
+        assert self._item is not None
+        _cell(self._as_parameter_ + WORD * index, self._item).value = _encoded(value)
+
+
+class Bytes(Pointer):
+    """Consecutive unsigned bytes, for native code only."""
+
+    __slots__ = ()
+
+    def __getitem__(self, index: int) -> int:
+        raise NotImplementedError
+
+    def __setitem__(self, index: int, value: int) -> None:
+        raise NotImplementedError
+
+
+class _Field:
+    def __init__(self, name: str, offset: int) -> None:
+        self._name, self._offset = name, offset
+
+    def __get__(self, struct: Struct | None, owner: Any) -> Any:
+        if struct is None:
+            return self
+        kind = types_of(owner)[self._name]
+        word = _cell(struct._as_parameter_ + self._offset, kind).value
+        return word if kind.kind in (int, float) else _decoded(word, kind.given(struct._item))
+
+    def __set__(self, struct: Struct, value: Any) -> None:
+        kind = types_of(struct.__class__)[self._name]  # type: ignore[arg-type]
+        word = id(value) if isinstance(value, PythonObject) else _encoded(value)
+        _cell(struct._as_parameter_ + self._offset, kind).value = word
+
+
+class Struct(Pointer):
+    """A record with one word for each annotated field. All are zero in a new one."""
+
+    __slots__ = ()
+    FIELDS: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.FIELDS = tuple(cls.__annotations__)
+        for place, name in enumerate(cls.FIELDS):
+            setattr(cls, name, _Field(name, WORD * place))
+
+
+class PythonObject:
+    """An object whose methods native code calls with numbers. What such a method raises unwinds the native code.
+
+    A field of this type does not keep its object alive.
+    """
+
+
+class Constants:
+    """Structs and arrays that Python builds for native code. They last as long as this object."""
+
+    def __init__(self) -> None:
+        self._kept: list[object] = []
+
+    def keep(self, thing: T) -> T:
+        self._kept.append(thing)
+        return thing
+
+    def array(self, items: Sequence[Any]) -> Array[Any]:
+        words = self.keep(array("q", [it if type(it) is int else _encoded(it) for it in items] or [0]))
+        return Array(words.buffer_info()[0], Type(int))
+
+    def struct(self, kind: type[_Struct], /, **fields: Any) -> _Struct:
+        """Build a struct. A list becomes an array, and a missing field is zero."""
+        words = [fields.pop(name, 0) for name in kind.FIELDS]
+        assert not fields, f"{kind.__name__} has no field {', '.join(fields)}"
+        words = [bits_of(it) if type(it) is float else self.array(it) if type(it) is list else it for it in words]
+        return kind(address_of(self.array(words)))
+
+
+_Struct = TypeVar("_Struct", bound=Struct)
+
+
+# The intrinsics. Those without a body exist only in native code.
+
+
+def address_of(pointer: Pointer | None) -> int:
+    return 0 if pointer is None else pointer._as_parameter_
+
+
+def bits_of(number: float) -> int:
+    return array("q", array("d", [number]).tobytes())[0]
+
+
+def float_of(bits: int) -> float:
+    return array("d", array("q", [bits]).tobytes())[0]
+
+
+def words_in(kind: type[Any]) -> int:
+    """Return the size of a struct, given a parameter of the type `type[T]`."""
+    raise NotImplementedError
+
+
+def bit_length(number: int) -> int:
+    raise NotImplementedError
+
+
+def copy_bytes(to: int, source: int, count: int) -> None:
+    """Copy between addresses. The two ranges may overlap."""
+    raise NotImplementedError
+
+
+def fill_bytes(to: int, byte: int, count: int) -> None:
+    raise NotImplementedError
+
+
+def call(function: int, *arguments: int) -> None:
+    """Call the C function at this address."""
+    raise NotImplementedError
+
+
+def zeroed_bytes(count: int) -> int:
+    """Allocate memory, or raise MemoryError."""
+    raise NotImplementedError
+
+
+def free_bytes(address: int) -> None:
+    raise NotImplementedError
+
+
+class Library:
+    """The machine code of a package in the subset. It is compiled or loaded when Python first calls into it."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._exports: dict[str, Callable[..., Any]] = {}
+        self._code: MachineCode | None = None
+
+    def export(self, function: _Function) -> _Function:
+        """A decorator that lets ordinary Python call a function or a method."""
+        return self._export(function, ctypes.PYFUNCTYPE)
+
+    def export_without_gil(self, function: _Function) -> _Function:
+        """As `export`, for a function that neither allocates nor calls Python, so that other threads can run."""
+        return self._export(function, ctypes.CFUNCTYPE)
+
+    def _export(self, function: _Function, prototype: Callable[..., Any]) -> _Function:
+        symbol = f"{function.__module__}.{function.__qualname__}"
+        self._exports[symbol] = function
+        bound: Any = None
+
+        @wraps(function)
+        def stub(*arguments: Any) -> Any:
+            nonlocal bound
+            if bound is None:
+                bound = _bind(function, prototype, self.load().address(symbol))
+            return bound(*arguments)
+
+        return stub  # type: ignore[return-value]
+
+    def load(self) -> MachineCode:
+        if self._code is None:
+            link_python_api(PYTHON_API)
+            digest = source_digest(self._package.rpartition(".")[2])
+            self._code = machine_code(f"{self._package} {digest}", self._translate, vectorises=True)
+        return self._code
+
+    def _translate(self) -> str:
+        from pypto_ir.discovery import import_submodules
+        from pypto_ir.sim.llvm.translator import translate  # only a cold cache needs it
+
+        print(f"pypto-ir: compiling the simulator for this machine; it is kept in {cache_folder()}", file=sys.stderr)
+        import_submodules(self._package)
+        return translate(self._exports)
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, Type]:
+    """Return the type of each parameter, in order. That of `self` is the class that the function is defined in."""
+    types, code = types_of(function), function.__code__
+    owner = function.__globals__.get(function.__qualname__.partition(".")[0])
+    own = Type(owner, Type(T) if getattr(owner, "__parameters__", ()) else None)
+    return {name: types.get(name, own) for name in code.co_varnames[: code.co_argcount]}
+
+
+def _c_type(kind: Type) -> Any:
+    if kind.kind is float:
+        return ctypes.c_double
+    if isinstance(kind.kind, type) and issubclass(kind.kind, PythonObject):
+        return ctypes.py_object
+    return ctypes.c_int64 if kind.kind in (int, bool) else ctypes.c_void_p
+
+
+def _bind(function: Callable[..., Any], prototype: Callable[..., Any], address: int) -> Any:
+    result = types_of(function)["return"]
+    native = prototype(_c_type(result), *map(_c_type, parameters_of(function).values()))(address)
+    if result.kind in (int, float, NoneType):
+        return native
+    return lambda *arguments: _decoded(native(*arguments), result)

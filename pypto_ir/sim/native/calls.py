@@ -1,0 +1,47 @@
+"""Chooses the code for a call of a vector function, and compiles it when it is first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from pypto_ir.dialects.vf.function import CallOp, FuncOp
+from pypto_ir.sim.native.function import NativeFunction
+from pypto_ir.sim.native.memory import Part
+from pypto_ir.sim.native.regularity import is_regular
+from pypto_ir.sim.numerics.deferred import DeferredArray, NoPlan
+from pypto_ir.sim.registers import Saturation
+from pypto_ir.sim.semantics import Fault, Machine
+from pypto_ir.target import TARGETS, Space
+
+
+@lru_cache(maxsize=1024)
+def _callee(op: CallOp) -> FuncOp:
+    if (function := op.function()) is None:
+        raise Fault("invalid", f"there is no vf.func @{op.callee}; define it in this module")
+    return function
+
+
+@lru_cache(maxsize=1024)
+def _compiled(function: FuncOp, arch: str, saturation: Saturation, has_extents: bool, part: Part) -> NativeFunction:
+    target = TARGETS[arch]
+    capacity = target.memories[Space.Vec].capacity
+    return NativeFunction(function, capacity, target.costs, None, saturation, has_extents, part)
+
+
+_is_regular = lru_cache(maxsize=1024)(is_regular)
+
+
+def call_function(machine: Machine, op: CallOp, inputs: Sequence[Any]) -> None:
+    """A plan learns the accesses from one run without data, and then moves the data without recording them again."""
+    function, saturation = _callee(op), machine.registers.saturation_at(machine.order)
+    variant = function, machine.target.name, saturation, any(getattr(it, "extent", None) is not None for it in inputs)
+    ub = machine.buffer(Space.Vec).data
+    if not isinstance(ub, DeferredArray):
+        _compiled(*variant, Part.BOTH)(machine, inputs)
+    elif _is_regular(function):
+        cycles = _compiled(*variant, Part.ACCESSES)(machine, inputs)
+        _compiled(*variant, Part.DATA).defer(machine, inputs, ub, cycles)
+    else:
+        raise NoPlan

@@ -1,0 +1,1 @@
+"""Drives the engine, and answers its calls: to execute or plan an instruction, to move data, to word a finding."""

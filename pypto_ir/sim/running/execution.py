@@ -1,0 +1,55 @@
+"""Executes an instruction through its semantics, when it has no plan."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from pypto_ir.sim.chip.cores import CoreState
+from pypto_ir.sim.chip.lanes import Lane
+from pypto_ir.sim.chip.timing import duration
+from pypto_ir.sim.llvm.subset import WORD, address_of
+from pypto_ir.sim.scalar.arithmetic import from_word, to_word
+from pypto_ir.sim.scalar.sites import Cells, Prepared
+
+
+def words_at(address: int, count: int) -> Any:
+    return (ctypes.c_int64 * count).from_address(address)
+
+
+def _registers(core: CoreState, first: int, count: int) -> Any:
+    return words_at(address_of(core.native.registers) + WORD * first, count)
+
+
+def _with_lists(core: CoreState, argument: Any, lent: list[tuple[Cells, list[Any]]]) -> Any:
+    if isinstance(argument, Cells):
+        words = _registers(core, argument.first, argument.spec.length)
+        lent.append((argument, [from_word(argument.spec.element, word) for word in words]))
+        return lent[-1][1]
+    return tuple(_with_lists(core, item, lent) for item in argument) if isinstance(argument, tuple) else argument
+
+
+def interpret(lane: Lane, prepared: Prepared, words: Sequence[int], order: int) -> None:
+    core, op, lent = lane.core, prepared.op, list[tuple[Cells, list[Any]]]()
+    core.op, core.order, core.agent, core.cycles, core.accesses = op, order, lane.agent, None, []
+    arguments, state = prepared.decode(words, core.operands), core.registers.state()
+    if prepared.borrows_cells:
+        arguments = _with_lists(core, arguments, lent)
+    lane.agent.begin(op, order)
+    result = prepared.semantics(core, op, *arguments)
+    lane.agent.end()
+
+    for (first, spec), values in lent:
+        _registers(core, first, spec.length)[:] = [to_word(spec.element, value) for value in values]
+    if kinds := op.result_types:
+        results = result if len(kinds) > 1 else (result,)
+        _registers(core, prepared.result, len(kinds))[:] = list(map(to_word, kinds, results))
+    if (changed := core.registers.state()) != state:
+        core.native.special_registers = core.chip.register_states.setdefault(changed, len(core.chip.register_states))
+
+    queue, (cycles, uses_bus) = lane.native, duration(prepared.pace, core.accesses, core.cycles)
+    if uses_bus:
+        queue.free, queue.landed = core.seat.bus.transfer(queue.free, core.accesses, cycles)
+    else:
+        queue.free = queue.landed = queue.free + cycles
