@@ -110,12 +110,15 @@ class AddcOp(ElementwiseOp):
     c = tile(Role.READ, Space.Vec)
 
 
+_OVERWRITTEN = "Overwritten with the product, unless the tiles are `[n, 1]` columns with no address."
+
+
 class MulAddOp(ElementwiseOp):
     DTYPES: ClassVar[tuple[DType, ...]] = MulOp.DTYPES
     RULES = (*streams("lhs", "rhs"), SIGNED_ON_A2A3)
 
     out = tile(Role.UPDATE, Space.Vec)
-    lhs = tile(Role.UPDATE, Space.Vec, doc="Overwritten with the product.")
+    lhs = tile(Role.UPDATE, Space.Vec, doc=_OVERWRITTEN)
     rhs = tile(Role.READ, Space.Vec)
 
 
@@ -145,7 +148,7 @@ class FusedMulAddReluOp(ElementwiseOp):
     RULES = streams("a", "b")
 
     out = tile(Role.UPDATE, Space.Vec)
-    a = tile(Role.UPDATE, Space.Vec, doc="Overwritten with the product.")
+    a = tile(Role.UPDATE, Space.Vec, doc=_OVERWRITTEN)
     b = tile(Role.READ, Space.Vec)
 
 

@@ -203,6 +203,24 @@ def test_columns_that_have_no_address_are_legal():
     assert_array_equal(x, expected)
 
 
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        ("mul_add_dst(c, a, b)", 5 + 2 * -3),
+        ("fused_mul_add(c, a, b)", 5 * 2 - 3),
+        ("fused_mul_add(c, a, c)", 5 * 2 + 5),
+        ("fused_mul_add_relu(c, b, a)", 0),
+    ],
+)
+def test_a_multiply_add_of_such_columns_keeps_its_factors(call, result):
+    lines = "t, a, b, c = make(8, 64), make(8, 1), make(8, 1), make(8, 1); pl.load(t, x, [0, 0])"
+    lines += f"; pl.expands(a, 2.0); pl.expands(b, -3.0); pl.expands(c, 5.0); pl.{call}"
+    lines += "; pl.row_expand_mul(t, t, a); pl.row_expand_mul(t, t, b); pl.row_expand_sub(t, t, c)"
+    x = np.ones((8, 64), F32)
+    assert not kernel_of(f"{lines}; pl.store(x, t, [0, 0])")(x).findings
+    assert (x == 2 * -3 - result).all()
+
+
 def test_the_planner_keeps_apart_what_cannot_work_in_place():
     lines = "a, b = make(160, 256, 'INT32'), make(160, 256, 'INT32'); pl.expands(a, 1); pl.or_(b, a, {})"
     assert verdict(lines.format("a"), "a3") == ""
