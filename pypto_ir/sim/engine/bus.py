@@ -1,37 +1,34 @@
 """The way to GM: which lines are in L2, and when L2 and DRAM have served a transfer. Only times depend on it.
 
-The cache is fully associative, write-back, and first in, first out. One byte for each line of GM says in which
+The cache is fully associative, write-back, and first in, first out. A mark for each line of GM says in which
 generation the line came in and whether it is dirty. When the newest generation is full, the oldest one leaves.
 """
 
 from __future__ import annotations
 
-from typing import cast
-
 from pypto_ir.sim.engine import export
-from pypto_ir.sim.engine.heap import Deque, Heap
+from pypto_ir.sim.engine.heap import Heap
 from pypto_ir.sim.engine.shapes import Shape
-from pypto_ir.sim.llvm.subset import WORD, Bytes, Struct
+from pypto_ir.sim.llvm.subset import Array, Struct, bit_length
 
 _GENERATIONS = 32
-_DIRTY = 0x80
+_DIRTY = 1
 
 
 class Lines(Struct):
-    """The marks of one buffer's lines. A line that is not in the cache has 0."""
-
-    marks: Bytes
-    count: int
+    marks: Array[int]
+    """For each line of one buffer, twice its generation, plus 1 if it is dirty."""
 
 
 class L2(Struct):
     heap: Heap
-    line_bytes: int
+    line_bits: int
     generation_lines: int
-    buffers: Deque[Lines]
     generation: int
+    """The newest. It starts so high that a mark of 0 has left."""
     room: int
-    is_full: bool
+    dirty_lines: Array[int]
+    """By generation, modulo their number."""
     dirty_share: float
     """Of the generation that is being replaced. Its write-backs are spread over the lines that replace it."""
     written_back: float
@@ -40,53 +37,53 @@ class L2(Struct):
     @export
     def add_buffer(self, nbytes: int) -> Lines:
         lines = self.heap.new(Lines)
-        lines.count = nbytes // self.line_bytes + 1
-        lines.marks = cast(Bytes, self.heap.allocate(lines.count // WORD + 1))
-        self.buffers.append(lines)
+        lines.marks = self.heap.array(int, (nbytes >> self.line_bits) + 1)
         return lines
 
     @export
     def access(self, lines: Lines, shape: Shape, start: int, writes: bool) -> int:
         """Bring a region in, and return the bytes that come from DRAM."""
-        missing = self._mark(lines.marks, shape, start, _DIRTY if writes else 0)
-        self.written_back = missing * self.line_bytes * self.dirty_share
+        missing = self._mark(lines.marks, shape, start, writes)
+        self.written_back = (missing << self.line_bits) * self.dirty_share
         self.room -= missing
         while self.room <= 0:
-            self._start_generation()
-        return 0 if writes else missing * self.line_bytes
+            self.generation += 1
+            self.room += self.generation_lines
+            self.dirty_share = self.dirty_lines[self.generation % _GENERATIONS] / self.generation_lines
+            self.dirty_lines[self.generation % _GENERATIONS] = 0
+        return 0 if writes else missing << self.line_bits
 
-    def _mark(self, marks: Bytes, shape: Shape, start: int, dirty: int) -> int:
-        missing = 0
-        if shape.inner is not None and shape.stride > self.line_bytes:
-            for copy in range(shape.count):
-                missing += self._mark(marks, shape.inner, start + copy * shape.stride, dirty)
-            return missing
-        for line in range(start // self.line_bytes, (start + shape.span - 1) // self.line_bytes + 1):
-            mark = marks[line]
-            missing += mark == 0
-            marks[line] = (mark if mark else self.generation) | dirty
+    def _mark(self, marks: Array[int], shape: Shape, start: int, writes: bool) -> int:
+        """Return how many lines were missing."""
+        missing, inner = 0, shape.inner
+        if inner is None or shape.stride <= 1 << self.line_bits:
+            return self._mark_run(marks, start, shape.span, writes)
+        for copy in range(shape.count):
+            if inner.inner is None:
+                missing += self._mark_run(marks, start + copy * shape.stride, inner.span, writes)
+            else:
+                missing += self._mark(marks, inner, start + copy * shape.stride, writes)
         return missing
 
-    def _start_generation(self) -> None:
-        self.is_full = self.is_full or self.generation == _GENERATIONS
-        generation = self.generation = self.generation % _GENERATIONS + 1
-        self.room += self.generation_lines
-        if self.is_full:
-            dirty_lines = 0
-            for lines in self.buffers:
-                marks = lines.marks
-                for line in range(lines.count):
-                    mark = marks[line]
-                    dirty_lines += mark == generation | _DIRTY
-                    marks[line] = 0 if mark & (_DIRTY - 1) == generation else mark
-            self.dirty_share = dirty_lines / self.generation_lines
+    def _mark_run(self, marks: Array[int], start: int, nbytes: int, writes: bool) -> int:
+        missing = 0
+        for line in range(start >> self.line_bits, ((start + nbytes - 1) >> self.line_bits) + 1):
+            mark = marks[line]
+            if mark >> 1 <= self.generation - _GENERATIONS:
+                missing, mark = missing + 1, self.generation << 1
+            if writes and not mark & _DIRTY:
+                self.dirty_lines[(mark >> 1) & (_GENERATIONS - 1)] += 1
+            marks[line] = mark | writes
+        return missing
 
 
 @export
 def new_l2(heap: Heap, capacity: int, line_bytes: int) -> L2:
+    """`line_bytes` is a power of two."""
     cache = heap.new(L2)
-    cache.heap, cache.line_bytes, cache.buffers, cache.generation = heap, line_bytes, heap.deque(Lines), 1
+    cache.heap, cache.line_bits, cache.generation = heap, bit_length(line_bytes) - 1, _GENERATIONS
     cache.room = cache.generation_lines = max(1, capacity // line_bytes // _GENERATIONS)
+    cache.dirty_lines = heap.array(int, _GENERATIONS)
     return cache
 
 

@@ -10,7 +10,18 @@ from typing import cast
 
 from pypto_ir.sim.engine import export_without_gil
 from pypto_ir.sim.engine.heap import Deque
-from pypto_ir.sim.llvm.subset import Array, Bytes, Struct, address_of, call, copy_bytes, fill_bytes
+from pypto_ir.sim.llvm.subset import (
+    WORD,
+    Array,
+    Bytes,
+    Struct,
+    address_of,
+    call,
+    copy_bytes,
+    fill_bytes,
+    inline,
+    prefetch,
+)
 
 LOOP, COPY, FUNCTION, NOTICE, GUARD = range(5)
 """The kinds of step. A LOOP has the signature of a NumPy inner loop, and a FUNCTION takes its operands' addresses.
@@ -20,7 +31,10 @@ A NOTICE marks a finding if a byte is set. A GUARD leaves the instruction to Pyt
 ABSOLUTE, SCRATCH = range(2)
 """The bases that are no on-chip memory."""
 
+MOST_OPERANDS = 4
+
 _FRACTAL_ROW = 32
+_HOST_LINE, _ROWS_AHEAD, _BYTES_AHEAD = 64, 4, 512
 
 
 class Operand(Struct):
@@ -53,6 +67,7 @@ class Worker(Struct):
 
     scratch: int
     addresses: Array[int]
+    """Twice MOST_OPERANDS words."""
 
 
 class Worklist(Struct):
@@ -95,48 +110,67 @@ class Worklist(Struct):
     def _run_step(self, step: Step, worker: Worker, bases: Array[int], shift: int, place: int) -> None:
         addresses = worker.addresses
         for outer in range(step.outer):
-            for middle in range(step.middle):
-                for number in range(step.operand_count):
-                    operand = step.operands[number]
-                    base = worker.scratch if operand.base == SCRATCH else bases[operand.base]
-                    corner = base + operand.offset + (shift if operand.slides else 0)
-                    addresses[number] = corner + outer * operand.outer_stride + middle * operand.middle_stride
-                if step.kind == LOOP:
-                    call(
-                        step.function,
-                        address_of(addresses),
-                        address_of(step.sizes),
-                        address_of(step.strides),
-                        step.data,
-                    )
-                elif step.kind == COPY:
-                    _copy(addresses[1], addresses[0], step.sizes[0], step.strides[1], step.strides[0], step.data)
-                elif step.kind == FUNCTION:
-                    call(step.function, addresses[0], addresses[1], 0, 0, 0)
-                elif step.kind == NOTICE and cast(Bytes, addresses[0])[0]:
-                    self._mark(cast(Array[int], step.data), place)
+            for number in range(step.operand_count):
+                operand = step.operands[number]
+                base = worker.scratch if operand.base == SCRATCH else bases[operand.base]
+                addresses[number] = base + operand.offset + outer * operand.outer_stride
+                addresses[number] += shift if operand.slides else 0
+            if step.kind == LOOP:
+                _loop(step, addresses)
+            elif step.kind == COPY:
+                _copy(step, addresses[0], addresses[1])
+            elif step.kind == FUNCTION:
+                call(step.function, addresses[0], addresses[1], 0, 0, 0)
+            elif step.kind == NOTICE and cast(Bytes, addresses[0])[0]:
+                self._mark(cast(Array[int], step.data), place)
 
     def _mark(self, marks: Array[int], place: int) -> None:
         if not marks[self.block]:
             marks[self.block], self.has_noticed = place, True
 
 
-def _copy_items(to: int, source: int, count: int, to_stride: int, source_stride: int, size: int) -> None:
+def _loop(step: Step, addresses: Array[int]) -> None:
+    """NumPy's product moves the addresses that it is given, so each call gets a copy of them."""
+    given = cast(Array[int], address_of(addresses) + WORD * MOST_OPERANDS)
+    for middle in range(step.middle):
+        for number in range(step.operand_count):
+            given[number] = addresses[number] + middle * step.operands[number].middle_stride
+        call(step.function, address_of(given), address_of(step.sizes), address_of(step.strides), step.data)
+
+
+@inline
+def _copy_items(step: Step, source: int, to: int, size: int) -> None:
+    count, source_stride, to_stride = step.sizes[0], step.strides[0], step.strides[1]
+    for _ in range(step.middle):
+        for index in range(count):
+            copy_bytes(to + index * to_stride, source + index * source_stride, size)
+        source, to = source + step.operands[0].middle_stride, to + step.operands[1].middle_stride
+
+
+def _copy_rows(step: Step, source: int, to: int) -> None:
+    """The rows of a window lie too far apart for the host to foresee the next."""
+    count, source_stride, to_stride = step.sizes[0], step.strides[0], step.strides[1]
+    far, far_stride = source if source_stride > to_stride else to, max(source_stride, to_stride)
     for index in range(count):
-        copy_bytes(to + index * to_stride, source + index * source_stride, size)
+        if index + _ROWS_AHEAD < count:
+            for line in range(min(step.data, _BYTES_AHEAD) // _HOST_LINE + 1):
+                prefetch(far + (index + _ROWS_AHEAD) * far_stride + line * _HOST_LINE)
+        copy_bytes(to + index * to_stride, source + index * source_stride, step.data)
 
 
-def _copy(to: int, source: int, count: int, to_stride: int, source_stride: int, size: int) -> None:
+def _copy(step: Step, source: int, to: int) -> None:
     """The common sizes are constants, so that LLVM copies them without a call."""
-    if size == _FRACTAL_ROW:
-        _copy_items(to, source, count, to_stride, source_stride, _FRACTAL_ROW)
-    elif size == 2 * _FRACTAL_ROW:
-        _copy_items(to, source, count, to_stride, source_stride, 2 * _FRACTAL_ROW)
-    elif size == 1:
-        _copy_items(to, source, count, to_stride, source_stride, 1)
-    elif size == 2:
-        _copy_items(to, source, count, to_stride, source_stride, 2)
-    elif size == 4:
-        _copy_items(to, source, count, to_stride, source_stride, 4)
+    if step.data == _FRACTAL_ROW:
+        _copy_items(step, source, to, _FRACTAL_ROW)
+    elif step.data == 2 * _FRACTAL_ROW:
+        _copy_items(step, source, to, 2 * _FRACTAL_ROW)
+    elif step.data == 1:
+        _copy_items(step, source, to, 1)
+    elif step.data == 2:
+        _copy_items(step, source, to, 2)
+    elif step.data == 4:
+        _copy_items(step, source, to, 4)
+    elif step.middle == 1:
+        _copy_rows(step, source, to)
     else:
-        _copy_items(to, source, count, to_stride, source_stride, size)
+        _copy_items(step, source, to, step.data)

@@ -162,18 +162,34 @@ class Constants:
         return thing
 
     def array(self, items: Sequence[Any]) -> Array[Any]:
-        words = self.keep(array("q", [it if type(it) is int else _encoded(it) for it in items] or [0]))
-        return Array(words.buffer_info()[0], Type(int))
+        return Array(self._store(items), Type(int))
 
     def struct(self, kind: type[_Struct], /, **fields: Any) -> _Struct:
         """Build a struct. A list becomes an array, and a missing field is zero."""
-        words = [fields.pop(name, 0) for name in kind.FIELDS]
+        address = self._store([fields.pop(name, 0) for name in kind.FIELDS])
         assert not fields, f"{kind.__name__} has no field {', '.join(fields)}"
-        words = [bits_of(it) if type(it) is float else self.array(it) if type(it) is list else it for it in words]
-        return kind(address_of(self.array(words)))
+        return kind(address)
+
+    def _store(self, items: Sequence[Any]) -> int:
+        try:
+            words = array("q", items or [0])
+        except TypeError:
+            words = array("q", [it if type(it) is int else self._word(it) for it in items])
+        self._kept.append(words)
+        return words.buffer_info()[0]
+
+    def _word(self, item: Any) -> Any:
+        kind = type(item)
+        return self._store(item) if kind is list else bits_of(item) if kind is float else _encoded(item)
 
 
 _Struct = TypeVar("_Struct", bound=Struct)
+
+
+def inline(function: _Function) -> _Function:
+    """A decorator that has a function compiled into each of its callers."""
+    vars(function)["is_inline"] = True
+    return function
 
 
 # The intrinsics. Those without a body exist only in native code.
@@ -206,6 +222,11 @@ def copy_bytes(to: int, source: int, count: int) -> None:
 
 
 def fill_bytes(to: int, byte: int, count: int) -> None:
+    raise NotImplementedError
+
+
+def prefetch(address: int) -> None:
+    """Have the host fetch a line of memory. Any address will do."""
     raise NotImplementedError
 
 

@@ -34,6 +34,7 @@ declare i64 @PyLong_AsLongLong(i64)
 declare void @Py_DecRef(i64)
 declare i64 @llvm.ctlz.i64(i64, i1)
 declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 """
 _INTEGER_OPS: dict[type, str] = {
@@ -151,7 +152,8 @@ class _Function:
         head = f"define internal {self._pair} {self._module.symbol(function)}"
         raised = f"raised:\nret {self._pair} {{{_machine_type(self._result)} undef, i1 true}}"
         body = [*self._slots, *self._lines, f"ret {self._pair} zeroinitializer", raised]
-        return "\n".join([f"{head}({', '.join(map(str, parameters.values()))}) nounwind {{", *body, "}"])
+        marks = "nounwind alwaysinline" if getattr(function, "is_inline", False) else "nounwind"
+        return "\n".join([f"{head}({', '.join(map(str, parameters.values()))}) {marks} {{", *body, "}"])
 
     # Instructions
 
@@ -467,6 +469,8 @@ class _Function:
             case subset.fill_bytes:
                 byte = self._emit(f"trunc {rest[0]} to i8")
                 action = f"@llvm.memset.p0.i64(ptr {self._pointer(first)}, i8 {byte}, {rest[1]}, i1 0)"
+            case subset.prefetch:
+                action = f"@llvm.prefetch.p0(ptr {self._pointer(first)}, i32 0, i32 3, i32 1)"
             case subset.call:
                 action = f"{self._pointer(first)}({', '.join(map(str, rest))})"
             case _:

@@ -7,10 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pypto_ir.sim.engine.steps import ABSOLUTE, COPY, FUNCTION, GUARD, LOOP, NOTICE, SCRATCH, Operand, Step
+from pypto_ir.sim.engine.steps import (
+    ABSOLUTE,
+    COPY,
+    FUNCTION,
+    GUARD,
+    LOOP,
+    MOST_OPERANDS,
+    NOTICE,
+    SCRATCH,
+    Operand,
+    Step,
+)
 from pypto_ir.sim.llvm.subset import Constants
 from pypto_ir.sim.numerics import Array
 from pypto_ir.sim.numerics.deferred import NoPlan
+from pypto_ir.sim.plans.transposing import SIDE, transposing_loop
 from pypto_ir.target.layouts import round_up
 
 SCRATCH_BYTES = 3 << 20
@@ -68,10 +80,24 @@ class Recorder:
 
     def copy(self, source: Strided, to: Strided) -> None:
         """`source` broadcasts to the shape of `to`, and does not overlap it."""
-        size, loops = to.array.itemsize, _loops([source, to], to)
+        # GM is best read in order, since it is the least likely to be in the host's caches.
+        leader = source if source.storage.slides and source.array.shape == to.array.shape else to
+        size, loops = to.array.itemsize, _loops([source, to], leader)
         if loops and loops[-1][1] == [size, size]:
             size *= loops.pop()[0]
+        elif len(loops) == 2 and size <= 4 and self._transpose(source, to, loops):
+            return
         self._add_nest([source, to], loops, kind=COPY, data=size)
+
+    def _transpose(self, source: Strided, to: Strided, loops: list[tuple[int, list[int]]]) -> bool:
+        """Record a copy that is a transposition of whole squares, or return False."""
+        size = to.array.itemsize
+        (cols, (step, to_pitch)), (rows, (source_pitch, to_step)) = loops if loops[0][1][0] == size else loops[::-1]
+        if (step, to_step) != (size, size) or rows % SIDE or cols % SIDE:
+            return False
+        bands = [(cols // SIDE, [SIDE * size, SIDE * to_pitch]), (rows, [source_pitch, to_pitch])]
+        self._add_nest([source, to], bands, kind=LOOP, function=transposing_loop(size))
+        return True
 
     def loop(self, loop: tuple[int, int], operands: Sequence[Strided], leader: Strided) -> None:
         """Apply an inner loop. The operands broadcast to the shape of `leader`, whose layout gives the order."""
@@ -101,7 +127,7 @@ class Recorder:
             self._add([own._replace(array=own.array[place:])], kind=NOTICE, data=address_in_host(marks))
 
     def _add_nest(self, operands: Sequence[Strided], loops: list[tuple[int, list[int]]], **fields: int) -> None:
-        if len(loops) > 3:
+        if len(loops) > 3 or len(operands) > MOST_OPERANDS:
             raise NoPlan
         outer, middle, inner = [(1, [0] * len(operands))] * (3 - len(loops)) + loops
         if outer[0] and middle[0] and inner[0]:
