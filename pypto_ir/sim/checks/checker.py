@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from pypto_ir.diagnostics import SourceLocation
@@ -105,6 +105,7 @@ class Checker(Examiner):
         self._role_numbers: dict[Role, int] = {}
         self._lines: dict[tuple[str, int], int] = {}
         self._ops = defaultdict[tuple[SourceLocation, Pipe], list[Instruction]](list)
+        self._source_of = cache(source_of)
         self._touches: dict[tuple[object, ...], Touch] = {}
         self._parties: dict[Accessor, Party] = {}
         self._unsettled: list[Callable[[], None]] = []
@@ -125,7 +126,7 @@ class Checker(Examiner):
     def touch(self, op: Instruction, pipe: Pipe, mode: int, label: str, region: Region) -> Touch:
         key = op, pipe, mode, label, region.run, region.steps
         if (touch := self._touches.get(key)) is None:
-            role, follows = Role(source_of(op), mode, label), op.follows_in_pipe(self._target)
+            role, follows = Role(self._source_of(op), mode, label), op.follows_in_pipe(self._target)
             if self._role_numbers.setdefault(role, len(self.roles)) == len(self.roles):
                 self.roles.append(role)
             if op not in (ops := self._ops[role.source, pipe]):

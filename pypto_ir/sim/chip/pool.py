@@ -16,10 +16,10 @@ _HOST_LINE = 64
 def fresh_memories(count: int, capacity: int, fill: str) -> list[NDArray[np.uint8]]:
     """In one allocation, which gets the host's large pages and so saves thousands of page faults."""
     pitch = round_up(capacity + SLACK_BYTES, _HOST_LINE)
-    whole = np.zeros(count * pitch + _HOST_LINE, np.uint8)
+    byte = FILL_BYTES[fill]
+    whole = (np.empty if byte else np.zeros)(count * pitch + _HOST_LINE, np.uint8)
     first = -whole.ctypes.data % _HOST_LINE
-    memories = [whole[start : start + capacity] for start in range(first, first + count * pitch, pitch)]
-    if byte := FILL_BYTES[fill]:
-        for memory in memories:
-            memory.fill(byte)
-    return memories
+    rows = whole[first : first + count * pitch].reshape(count, pitch)
+    if byte:
+        rows[:, :capacity], rows[:, capacity:] = byte, 0
+    return list(rows[:, :capacity])

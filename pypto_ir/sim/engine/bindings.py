@@ -18,7 +18,7 @@ NO_FIT = -1 << 63
 def find_binding(core: Core, site: IssueSite, words: Array[int]) -> Binding:
     engine, key = core.engine, 0
     for index in range(site.count):
-        key = mixed(key, words[index] & site.masks[index])
+        key += mixed(index, words[index] & site.masks[index]) * (2 * index + 1)
     first = binding = cast(Binding | None, engine.bindings.get(address_of(site), address_of(core.job), key))
     while binding is not None:
         differences = 0
@@ -43,6 +43,7 @@ def _forget_bindings(engine: Engine) -> None:
     settle(engine)
     engine.host.forget_plans()
     engine.bindings.clear()
+    engine.clearings += 1
     while len(engine.all_bindings):
         binding = engine.all_bindings.pop()
         engine.heap.give_back(binding.words, binding.site.count)
@@ -77,7 +78,8 @@ def _fits(plan: Plan, core: Core, entry: Entry) -> bool:
 
 
 def find_plan(queue: Queue, entry: Entry) -> Plan | None:
-    engine, binding = queue.engine, find_binding(queue.core, entry.site, entry.words)
+    engine = queue.engine
+    binding = entry.binding if entry.second == engine.clearings else find_binding(queue.core, entry.site, entry.words)
     plan = binding.plans
     while plan is not None and not _fits(plan, queue.core, entry):
         plan = plan.next

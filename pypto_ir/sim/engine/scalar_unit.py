@@ -180,7 +180,8 @@ def _issue(core: Core, site: IssueSite) -> bool:
     core.now += core.engine.limits.issue_cycles
     core.issued += 1
     entry = queue.put(RUN, site.op)
-    entry.site, entry.words, entry.first = site, words, core.issued
+    entry.site, entry.words, entry.binding = site, words, binding
+    entry.first, entry.second = core.issued, core.engine.clearings
     if site.lock is not None:
         unlock_at_once(core, site.lock, site.unlock_op)
     if site.is_final:

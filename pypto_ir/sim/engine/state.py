@@ -62,6 +62,8 @@ class Engine(Struct):
     executed: int
     bindings: Table
     all_bindings: Deque[Binding]
+    clearings: int
+    """How often all bindings were dropped."""
     worklists: Deque[Worklist]
     """By block."""
     busy: Deque[Worklist]
@@ -159,9 +161,10 @@ class Entry(Struct):
     token: Token | None
     site: IssueSite
     words: Array[int]
+    binding: Binding
     first: int
     second: int
-    """Its kind says what these two hold."""
+    """Its kind says what these two hold. For RUN, its number and the `clearings` before its binding was found."""
 
 
 class Queue(Struct):

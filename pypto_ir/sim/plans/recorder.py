@@ -34,8 +34,7 @@ Give = Callable[[Any], None]
 
 
 def address_in_host(array: Array) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
+    return array.ctypes.data
 
 
 class Storage:
