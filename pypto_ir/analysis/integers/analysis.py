@@ -17,6 +17,7 @@ from pypto_ir.analysis.integers.congruences import Congruence
 from pypto_ir.analysis.integers.paths import Conditions, Paths
 from pypto_ir.analysis.integers.polynomials import Polynomial
 from pypto_ir.analysis.integers.solver import Case, Facts, Solver
+from pypto_ir.dialects.canonicalization.arithmetic import wrapped
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.structure import Loop, ancestors, as_branch, as_loop, constant_of, constant_trips
 from pypto_ir.dialects.system import scalars
@@ -90,7 +91,7 @@ class IntegerAnalysis:
             if (top := pending[-1]) in forms:
                 pending.pop()
             elif (constant := constant_of(top)) is not None:
-                forms[top] = Polynomial.of(constant & 1 if top.type == i1 else constant)
+                forms[top] = Polynomial.of(constant & 1 if top.type == i1 else wrapped(constant))
             elif self._parent is not None and not self._owns(top):
                 forms[top] = self._parent.form(top)
             elif not _is_followed(top):
@@ -108,10 +109,11 @@ class IntegerAnalysis:
             return exactly(constant)
         return self._solver.range(form, self._facts(self._paths.conditions(at)))
 
-    def proves_nonnegative(self, value: Index | Polynomial, at: Operation | None = None) -> bool:
+    def proves_nonnegative(self, value: Index | Polynomial, at: Operation | None = None, given: Facts = ()) -> bool:
+        """`given` lists forms that are known not to be negative."""
         if (constant := (form := self.form(value)).constant) is not None:
             return constant >= 0
-        return self._solver.proves_nonnegative(form, self._facts(self._paths.conditions(at)))
+        return self._solver.proves_nonnegative(form, given + self._facts(self._paths.conditions(at)))
 
     def congruence(self, value: Index | Polynomial) -> Congruence:
         return self._solver.congruence(self.form(value))
@@ -150,11 +152,25 @@ class IntegerAnalysis:
         """Return a view in which these values, and all arithmetic on them, are known."""
         return self.elsewhere(lambda _: False, known) if known else self
 
-    def elsewhere(self, differs: Callable[[SSAValue], bool], known: Mapping[SSAValue, int] = {}) -> IntegerAnalysis:
-        """Return a view, such as another core's, in which some values are unrelated to their present ones."""
+    def elsewhere(
+        self,
+        differs: Callable[[SSAValue], bool],
+        known: Mapping[SSAValue, int] | Mapping[SSAValue, Polynomial] = {},
+        trips: Mapping[Operation, Polynomial] = {},
+    ) -> IntegerAnalysis:
+        """Return a view, such as another core's, in which some values are unrelated to their present ones.
+
+        `trips` gives the trip numbers of loops whose counters differ.
+        """
         view = self._view(lambda value: type(value.owner) in _ARITHMETIC or differs(value))
         view._forms.update((value, Polynomial.of(number)) for value, number in known.items())
+        view._made.update(trips.items())
         return view
+
+    def natural(self, at_most: Polynomial | None = None) -> Polynomial:
+        """Return a new unknown that is not negative."""
+        unknown = self._solver.symbol(Interval(0, inf if at_most is None else max(self.range(at_most).high, 0)))
+        return unknown if at_most is None else self._solver.constrain(unknown, at_most - unknown)
 
     def earlier(self, loop: Loop) -> IntegerAnalysis:
         """Return a view of any earlier trip of the same run of a loop."""

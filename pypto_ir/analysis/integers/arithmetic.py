@@ -136,9 +136,10 @@ class Arithmetic:
                 return Polynomial.of(congruence.value)
         divisor = max(b.constant or 0, 0)
         if kind in (arith.DivSIOp, arith.RemSIOp):
-            residue = dict(a.terms).get((), 0) % divisor if divisor and is_natural else 0
-            if (quotient := (a - residue).divided(b)) is not None:
-                return quotient if kind is arith.DivSIOp else Polynomial.of(residue)
+            residue = Polynomial.collect((it, weight % divisor) for it, weight in a.terms if divisor and is_natural)
+            low, high = solver.evaluate(residue)  # as `subblock` in `(2 * block + subblock) // 2`
+            if low >= 0 and high < max(divisor, 1) and (quotient := (a - residue).divided(b)) is not None:
+                return quotient if kind is arith.DivSIOp else residue
         interval = _RANGES[kind](left, right) if kind in _RANGES else ANY
         if kind in (arith.MinSIOp, arith.MaxSIOp):
             sign, congruence = 1 if kind is arith.MaxSIOp else -1, solver.congruence(a).join(solver.congruence(b))

@@ -34,8 +34,9 @@ class VerifySyncPass(ModulePass):
     """Check only the kernels that the compiler synchronised, and leave their authors' own sync to the simulator."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        findings = _inserted_findings(op) if self.inserted_only else verify_sync(op).findings
-        for finding in findings:
+        verdict = Verdict(_inserted_findings(op)) if self.inserted_only else verify_sync(op)
+        findings = verdict.findings
+        for finding in findings or verdict.assumptions:
             if finding.severity == "remark":
                 remark(finding.message, *finding.locations)
         if errors := [finding for finding in findings if finding.severity == "error"]:
@@ -43,12 +44,11 @@ class VerifySyncPass(ModulePass):
 
 
 def verify_sync(module: ModuleOp) -> Verdict:
-    """The verdict on all the kernels of a module, which is left as it is."""
-    findings: list[Finding] = []
+    """Return the verdict on all the kernels of a module, which is left as it is."""
     with collector_paused():
-        for kernel in kernels(_with_final_ids(module)):
-            findings += check_whole(kernel)
-    return Verdict(tuple(findings))
+        verdicts = [check_whole(kernel) for kernel in kernels(_with_final_ids(module))]
+    findings = tuple(finding for verdict in verdicts for finding in verdict.findings)
+    return Verdict(findings, tuple(assumption for verdict in verdicts for assumption in verdict.assumptions))
 
 
 def _inserted_findings(module: ModuleOp) -> tuple[Finding, ...]:
@@ -86,7 +86,7 @@ def _with_final_ids(module: ModuleOp) -> ModuleOp:
         return module
     copy = module.clone()
     for kernel in kernels(copy):
-        if kernel.cores():  # adding sync now would mend the very faults that we look for
+        if kernel.cores():  # adding sync now would fix the very faults that we look for
             kernel.configure(sync=SyncMode.keep)
     with collect_remarks():
         for stage in stages_to_final_ids():

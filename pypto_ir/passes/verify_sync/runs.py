@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from random import Random
 from typing import Any
 
@@ -11,102 +12,91 @@ from xdsl.dialects.builtin import IntegerType, i1
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.control_tree import Step
-from pypto_ir.analysis.integers.congruences import FOLDABLE, Congruence, fold
-from pypto_ir.analysis.unfolding import Unfolding, Visit
+from pypto_ir.dialects.canonicalization.arithmetic import SIGNED_COMPARISONS
 from pypto_ir.dialects.declaration import Index
-from pypto_ir.dialects.instruction import Element, Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.structure import Jump, constant_of, constant_trips
 from pypto_ir.dialects.system import scalars
 from pypto_ir.dialects.system.kernel import EntryOp
-from pypto_ir.dialects.tile.descriptors import DimOp
+from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import INDEX, tensor_spec
+from pypto_ir.passes.verify_sync.matching import element_read
+from pypto_ir.passes.verify_sync.scalars.translation import BINARY_FUNCTIONS, derived
+from pypto_ir.passes.verify_sync.threads import Thread
 
 _NUMBERS = (0, 1, 2, 3, 4, 7)
 _SIZES = (64, 128, 256, 384, 512, 1024)
 _CHOICES_TOLD = 6
 _CASTS = (arith.IndexCastOp, arith.ExtSIOp, arith.ExtUIOp)
+_FUNCTIONS: dict[type[Operation], Callable[[int, int], int | None]] = {
+    arith.AddiOp: operator.add,
+    arith.SubiOp: operator.sub,
+    arith.MuliOp: operator.mul,
+    **BINARY_FUNCTIONS,
+}
 
 
-def constant_arguments(kernel: EntryOp) -> set[SSAValue]:
-    """The arguments whose memory the kernel cannot change."""
-    arguments: Sequence[SSAValue] = kernel.body.block.args
+class Inputs:
+    """The inputs of one launch. The first seeds give them all one small value, and later ones mix them."""
 
-    def only_reads(op: Operation, argument: SSAValue) -> bool:
-        if isinstance(op, Instruction):
-            return not any(effect.writes and effect.value is argument for effect in op.effects())
-        return isinstance(op, DimOp)
+    def __init__(self, kernel: EntryOp, constants: set[SSAValue], seed: int, blocks: int = 1) -> None:
+        self.constants, self.blocks, self._seed, self._random = constants, blocks, seed, Random(seed)
+        self.chosen: dict[Hashable, int] = {}
+        self.arguments: dict[SSAValue, int] = {
+            argument: self.choose(argument, (0, 1) if argument.type == i1 else _NUMBERS)
+            for argument in kernel.body.block.args
+            if _is_integer(argument)
+        }
 
-    shared = {arguments[position] for group in kernel.setting("overlapping") for position in group}
-    return {each for each in arguments if all(only_reads(use.operation, each) for use in each.uses)} - shared
+    def choose(self, key: Hashable, options: tuple[int, ...]) -> int:
+        if key not in self.chosen:
+            leaning = options[: 2 + self._seed % len(options)]
+            self.chosen[key] = options[self._seed] if self._seed < len(options) else self._random.choice(leaning)
+        return self.chosen[key]
 
 
-def element_read(op: Operation, constants: set[SSAValue]) -> tuple[SSAValue, Index] | None:
-    """The tensor and the offset, if the op only fetches one element of a constant argument."""
-    effects = op.effects() if isinstance(op, Instruction) and len(op.results) == 1 else ()
-    if len(effects) == 1 and isinstance(tensor := effects[0].value, SSAValue) and tensor in constants:
-        return (tensor, effects[0].part.offset) if isinstance(effects[0].part, Element) else None
-    return None
+class _FaultError(Exception):
+    """The run would stop with a fault that is not one of sync."""
 
 
 class Run:
-    """One run of block 0. The first seeds give all inputs one small value, and later ones mix them."""
-
-    def __init__(self, kernel: EntryOp, unfolding: Unfolding, constants: set[SSAValue], seed: int) -> None:
-        self._unfolding, self._constants = unfolding, constants
-        self._seed, self._random = seed, Random(seed)
-        self.inputs: dict[Hashable, int] = {}
-        self._values: dict[SSAValue, Any] = {}
-        """An integer, a list for cells, or None for what this run does not model."""
+    def __init__(self, thread: Thread, inputs: Inputs) -> None:
+        self.thread, self._inputs, self._code = thread, inputs, thread.code
+        self._values: dict[SSAValue, Any] = dict(inputs.arguments)
+        """An integer, the number of a tile's place, a list for cells or a group, or None for what is not modelled."""
         self._choices: dict[Step, int] = {}
         """The trips of each loop and the outcome of each branch when it last ran, latest last."""
-        for argument in kernel.body.block.args:
-            if argument.type == INDEX or isinstance(argument.type, IntegerType):
-                self._values[argument] = self._input(argument, (0, 1) if argument.type == i1 else _NUMBERS)
+        self.has_ended = False
 
     def value(self, value: Index) -> Any:
         return value if isinstance(value, int) else self._values.get(value)
 
-    def visits(self) -> Iterator[Visit]:
-        """Stops early where the way on depends on something that is not modelled."""
-        step: Step | None = self._unfolding.tree.top.steps[0]
-        candidates = self._unfolding.entries
+    def steps(self) -> Iterator[Step]:
+        """Stop early where the way on depends on something that is not modelled."""
+        step: Step | None = self._code.tree.top.steps[0]
         while step is not None:
-            for op in step.scalars:
-                self._compute(op)
-            matching = [visit for visit in candidates if visit.step is step and self._agrees(visit)]
-            if len(matching) != 1:
+            try:
+                for op in step.scalars:
+                    self._compute(op)
+            except _FaultError:
                 return
-            yield matching[0]
-            step, candidates = self._after(step), matching[0].successors
+            yield step
+            self.has_ended = step.exit is not None and step.destination is None
+            step = self._after(step)
 
-    def path(self, last: Step) -> str:
-        """The latest choices on the way to a step, as a clause."""
+    def path(self, last: Step | None) -> str:
+        """Return the latest choices on the way to a step, as a clause."""
         told = []
         for step, outcome in self._choices.items():
             assert step.op is not None
             line = source_of(step.op).line
             if step.loop is None:
                 told.append(f"the branch at line {line} is {'taken' if outcome else 'not taken'}")
-            elif step.holds(last):
+            elif last is not None and step.holds(last):
                 told.append(f"the loop at line {line} is in trip {outcome}")
             elif constant_trips(step.loop) is None:
                 told.append(f"the loop at line {line} runs {outcome} trip{'s' * (outcome != 1)}")
         return f", when {', '.join(told[-_CHOICES_TOLD:])}" if told else ""
-
-    def _input(self, key: Hashable, options: tuple[int, ...]) -> int:
-        if key not in self.inputs:
-            leaning = options[: 2 + self._seed % len(options)]
-            self.inputs[key] = options[self._seed] if self._seed < len(options) else self._random.choice(leaning)
-        return self.inputs[key]
-
-    def _agrees(self, visit: Visit) -> bool:
-        for name, known in visit.valuation.items():
-            if isinstance(known, Congruence) and isinstance(value := self._values.get(name), int):
-                gap = value - known.value
-                if gap % known.modulus if known.modulus else gap:
-                    return False
-        return True
 
     def _bind(self, names: Iterable[SSAValue], values: Iterable[SSAValue]) -> None:
         self._values.update(zip(names, [self.value(value) for value in values], strict=True))
@@ -127,6 +117,9 @@ class Run:
         if step.bodies:
             return step.bodies[0].steps[0]
         if step.exit is None:
+            for operand in step.op.operands if step.op else ():
+                if isinstance(operand.type, scalars.CellsType) and (cells := self.value(operand)) is not None:
+                    cells[:] = [None] * len(cells)
             if step.op is not None and step.op.results:
                 self._compute(step.op)
             return step.following
@@ -155,11 +148,13 @@ class Run:
 
     def _compute(self, op: Operation) -> None:
         if isinstance(op, scalars.SetCellOp):
-            cells, position = self.value(op.cells) or [], self.value(op.position)
-            if position in range(len(cells)):
-                cells[position] = self.value(op.value)
-            else:
+            cells, position = self.value(op.cells), self.value(op.position)
+            if cells is None or (position is not None and position not in range(len(cells))):
+                raise _FaultError
+            if position is None:
                 cells[:] = [None] * len(cells)
+            else:
+                cells[position] = self.value(op.value)
         elif len(op.results) == 1:
             result, value = op.results[0], self._result(op)
             if isinstance(value, int) and result.type == i1:
@@ -169,10 +164,16 @@ class Run:
             self._values[result] = value
 
     def _result(self, op: Operation) -> Any:
-        operands = [self.value(operand) for operand in op.operands]
-        if isinstance(op, FOLDABLE) and None not in operands:
-            known = fold(op, Congruence(operands[0]), Congruence(operands[1]), natural=False)[0]
-            return None if known.modulus else known.value
+        operands: list[Any] = [self._values.get(operand) for operand in op.operands]
+        if (function := _FUNCTIONS.get(type(op))) is not None:
+            return None if None in operands else function(*operands)
+        if isinstance(op, arith.CmpiOp):
+            is_modelled = op.predicate.value.data < (2 if op.lhs.type == i1 else len(SIGNED_COMPARISONS))
+            return (
+                int(SIGNED_COMPARISONS[op.predicate.value.data](*operands))
+                if is_modelled and None not in operands
+                else None
+            )
         if isinstance(op, _CASTS):
             return operands[0] if operands[0] is not None and operands[0] >= 0 else None
         if isinstance(op, arith.SelectOp):
@@ -180,22 +181,54 @@ class Run:
         if isinstance(op, scalars.MakeCellsOp):
             return [0] * scalars.cells_spec(op.result).length
         if isinstance(op, scalars.GetCellOp):
-            cells, position = operands[0] or [], self.value(op.position)
-            return cells[position] if position in range(len(cells)) else None
+            return _entry(operands[0], self.value(op.position))
         if isinstance(op, scalars.LookupOp | scalars.ChooseOp):
-            table, position = op.table if isinstance(op, scalars.LookupOp) else op.values, self.value(op.position)
-            return self.value(table[position]) if position in range(len(table)) else None
+            entry = _entry(op.table if isinstance(op, scalars.LookupOp) else op.values, self.value(op.position))
+            return None if entry is None else self.value(entry)
+        if isinstance(op, descriptors.AllocationOp):
+            slots = [*map(self._code.number, self._code.places.slots(op))]
+            return [slots, len(slots) - 1] if isinstance(op, descriptors.MakeGroupOp) else slots[0]
+        if isinstance(op, descriptors.GroupAccessOp | descriptors.CursorOp):
+            return self._slot(op, operands[0])
+        if isinstance(op, descriptors.MutexIdOp | descriptors.DerivedTileOp):
+            return None if operands[0] is None else derived(self._code, op, operands[0])
         return self._from_outside(op)
 
+    def _slot(self, op: descriptors.GroupAccessOp | descriptors.CursorOp, group: list[Any] | None) -> Any:
+        if group is None:
+            raise _FaultError  # it may be any group's cursor that moves
+        slots, cursor = group
+        if isinstance(op, descriptors.SlotOp):
+            return _entry(slots, self.value(op.position))
+        if isinstance(op, descriptors.NextOp):
+            group[1] = cursor = (cursor + 1) % len(slots)
+        return (
+            cursor if isinstance(op, descriptors.CursorOp) else slots[cursor - isinstance(op, descriptors.PreviousOp)]
+        )
+
     def _from_outside(self, op: Operation) -> int | None:
+        inputs, thread, result = self._inputs, self.thread, op.results[0]
         if isinstance(op, scalars.BlockOp | scalars.BlockNumOp):
-            return int(isinstance(op, scalars.BlockNumOp))
+            return inputs.blocks if isinstance(op, scalars.BlockNumOp) else thread.block
         if isinstance(op, scalars.SubblockIdxOp):
-            return self._input(type(op), (0, 1))
-        if isinstance(op, DimOp) and not isinstance(op.tensor.owner, Operation):
+            return inputs.choose(type(op), (0, 1)) if thread.subblock is None else thread.subblock
+        if isinstance(op, scalars.UndefinedOp):
+            return 0 if _is_integer(result) else None
+        if isinstance(op, descriptors.DimOp) and not isinstance(op.tensor.owner, Operation):
             # Equal sizes keep the relations that a kernel may take for granted between its tensors.
-            return tensor_spec(op.tensor).shape[op.axis] or self._input(DimOp, _SIZES)
-        if (read := element_read(op, self._constants)) is not None and (offset := self.value(read[1])) is not None:
-            is_integer = op.results[0].type == INDEX or isinstance(op.results[0].type, IntegerType)
-            return self._input((read[0], offset), _NUMBERS) if is_integer else None
-        return constant_of(op.results[0])
+            return tensor_spec(op.tensor).shape[op.axis] or inputs.choose(type(op), _SIZES)
+        if (read := element_read(op, inputs.constants)) is not None and (offset := self.value(read[1])) is not None:
+            return inputs.choose((read[0], offset), _NUMBERS) if _is_integer(result) else None
+        return constant_of(result)
+
+
+def _entry(table: Any, position: int | None) -> Any:
+    if table is None or position is None:
+        return None
+    if position not in range(len(table)):
+        raise _FaultError
+    return table[position]
+
+
+def _is_integer(value: SSAValue) -> bool:
+    return value.type == INDEX or isinstance(value.type, IntegerType)

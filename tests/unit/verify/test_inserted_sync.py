@@ -27,7 +27,7 @@ def completed(text):
 
 @pytest.mark.parametrize("budget", [8, 1])
 def test_random_kernels_are_proved(budget):
-    for seed in (1, 2, 4, 5, 6, 7):
+    for seed in range(1, 9):
         module = random_kernel(seed).compile(AssignEventIdsPass(budget=budget), stop_after="assign-event-ids")
         assert verify_sync(module).findings == (), seed
 
@@ -37,7 +37,7 @@ def test_inserted_signals_are_proved_and_a_lost_one_is_not():
         module = RandomKernel(seed, *HybridWriter(seed).write()).compile(stop_after="verify-sync")
         assert verify_sync(module).findings == (), seed
         Rewriter.erase_op(next(op for op in module.walk() if isinstance(op, SetCrossCoreOp)))
-        assert verify_sync(module).answer is Answer.UNDECIDED, seed
+        assert verify_sync(module).answer is Answer.FAULTY, seed
 
 
 def test_a_lost_pair_that_the_simulator_finds_is_never_proved():

@@ -62,6 +62,30 @@ def hand_over(cube_trips="n", vector_trips="n", drain="wait(FIX, 1)"):
     }
 
 
+def accumulated(is_last):
+    return f"""
+        for k in pl.range(n):
+            pl.system.bar_m()
+            if {is_last}:
+                {MATMUL}
+            else:
+                pl.matmul(acc, left, right, phase=pl.AccPhase.Partial)
+        if n > 0:
+            {DRAIN}
+        """
+
+
+def two_slots(header, slot, id_=None):
+    return f"""
+        ring = [a, b]
+        post(V, MTE2, 0); post(V, MTE2, 1)
+        for i in {header}:
+            take(V, MTE2, {id_ or slot}); pl.load(ring[{slot}], x, [0, 0]); flag(MTE2, V, {id_ or slot})
+            pl.exp(ring[{slot}], ring[{slot}]); post(V, MTE2, {id_ or slot})
+        take(V, MTE2, 0); take(V, MTE2, 1)
+        """
+
+
 RIGHT = {
     "primed and drained": f"""
         post(V, MTE2)
@@ -107,6 +131,27 @@ RIGHT = {
     "mutexes": f"for i in pl.range(n):\n    {locked('MTE2', LOAD)}; {locked('V', READ)}",
     "phases": {"cube": f"{MATMUL}; {DRAIN}; {MATMUL}; pl.system.bar_fix(); {DRAIN}"},
     "windows apart": "for i in pl.range(4):\n    pl.store(out, a, [i * 64, 0])",
+    "a multiple of a condition": f"{LOAD}\nif c * 2 > 0:\n    flag(MTE2, V)\nif c > 0:\n    {READ}",
+    "Final on the last trip": {"cube": accumulated("k == n - 1")},
+    "Final once no trip is left": {"cube": accumulated("k + 1 >= n")},
+    "windows a run-time step apart": "for row in pl.range(0, 200 - 64, pl.max(c, 64)):\n    pl.store(out, a, [row, 0])",
+    "slots by a run-time step": two_slots("pl.range(0, n * (c + 1), c + 1)", "i // (c + 1) % 2"),
+    "slots in a struct array": """
+        ring, tasks = [a, b], pl.struct_array(4, "Task", slot=0)
+        post(V, MTE2, 0); post(V, MTE2, 1)
+        for i in pl.range(n + 1):
+            if i < n:
+                new = tasks[i % 4]; new.slot = i % 2
+                take(V, MTE2, i % 2); pl.load(ring[new.slot], x, [0, 0]); post(MTE2, V, new.slot)
+            if i > 0:
+                old = tasks[(i + 3) % 4]
+                take(MTE2, V, old.slot); pl.exp(ring[old.slot], ring[old.slot]); post(V, MTE2, old.slot)
+        take(V, MTE2, 0); take(V, MTE2, 1)
+        """,
+    "round trip through the cube": {
+        "cube": "wait(FIX, 0); signal(FIX, 1)",
+        "vector": f"{LOAD}; signal(MTE2, 0); wait(V, 1); {READ}",
+    },
     "signals": hand_over(),
     "signals between the vector cores": {"cube": "", "vector": f"for i in pl.range(n):\n    {MEET}"},
 }
@@ -137,6 +182,23 @@ FAULTY = {
         "id 2",
     ),
     "still locked": ("pl.system.mutex_lock(pipe=V, mutex_id=3)", "leftover", "mutex 3"),
+    "ids that turn, and a slot that does not": (
+        two_slots("pl.range(n)", "i // 2 % 2", "i % 2"),
+        "pipe-overlap",
+        "in trip 2",
+    ),
+    "unequal trips": (hand_over(vector_trips="n + 1"), "deadlock", "sets 0 times"),
+    "signal left": (hand_over(drain=""), "leftover", "cross-core signal"),
+    "one vector core meets": (
+        {"cube": "", "vector": f"if pl.get_subblock_idx() == 0:\n    {MEET}"},
+        "deadlock",
+        "taken",
+    ),
+    "one vector core answers": (
+        {"cube": "wait(FIX, 1)", "vector": "if pl.get_subblock_idx() == 0:\n    signal(V, 1)"},
+        "deadlock",
+        "sets 0 times",
+    ),
     "unit flag left": ({"cube": MATMUL}, "leftover", "unit flag"),
 }
 
@@ -144,23 +206,13 @@ UNDECIDED_AND_RIGHT = {
     "set after its wait": "take(V, MTE2); post(V, MTE2)",
     "id from memory": "flag(MTE2, V, n)",
     "windows that may alias": "pl.store(out, a, [0, 0]); pl.load(b, out, [64 + c * c - c, 0])",
-    "conditions that agree": f"{LOAD}\nif c * 2 > 0:\n    flag(MTE2, V)\nif c > 0:\n    {READ}",
-    "round trip through the cube": {
-        "cube": "wait(FIX, 0); signal(FIX, 1)",
-        "vector": f"{LOAD}; signal(MTE2, 0); wait(V, 1); {READ}",
-    },
+    "conditions that agree": f"{LOAD}\nif c * c > 0:\n    flag(MTE2, V)\nif c > 0:\n    {READ}",
 }
 
 UNDECIDED_AND_WRONG = {
     "no Final matmul": {"cube": DRAIN},
-    "unequal trips": hand_over(vector_trips="n + 1"),
-    "one vector core meets": {"cube": "", "vector": f"if pl.get_subblock_idx() == 0:\n    {MEET}"},
-    "signal left": hand_over(drain=""),
+    "Final a trip early": {"cube": accumulated("k == n - 2")},
     "waits in a circle": {"cube": "wait(FIX, 1); signal(FIX, 0)", "vector": "wait(V, 0); signal(V, 1)"},
-    "one vector core answers": {
-        "cube": "wait(FIX, 1)",
-        "vector": "if pl.get_subblock_idx() == 0:\n    signal(V, 1)",
-    },
     "path decided by a tile": "if pl.getval(a, 0) != 1.0:\n    post(V, MTE2)",
 }
 
