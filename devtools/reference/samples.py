@@ -32,6 +32,17 @@ system.kernel @chain(%x: !tile.tensor<128x128xfp32>) arch = "a2a3" kind = vector
   tile.add %d, %c, %a
   tile.store %x, %d, [0, 0]
 }"""
+_FUSABLE = """
+system.kernel @chain(%x: !tile.tensor<8x64xfp32>) kind = vector fuse = true {
+  %a = tile.make : !tile.buf<8x64xfp32, Vec, ND>
+  %b = tile.make : !tile.buf<8x64xfp32, Vec, ND>
+  %c = tile.make : !tile.buf<8x64xfp32, Vec, ND>
+  tile.load %a, %x, [0, 0]
+  tile.mul %b, %a, %a
+  tile.exp %c, %b
+  tile.add %a, %c, %a
+  tile.store %x, %a, [0, 0]
+}"""
 _HYBRID = """
 system.kernel @product(%out: !tile.tensor<32x64xfp32>) kind = hybrid sync = complete {
   %half = tile.make addr = 0 : !tile.buf<32x64xfp32, Vec, ND>
@@ -86,6 +97,7 @@ _FORWARD_FLAG = "pipe.sync_src MTE2 -> MTE3, 0\npipe.sync_dst MTE2 -> MTE3, 0"
 
 SAMPLES = {
     "legalize-kernel": Sample("A `func.func` becomes a kernel, here one for vector cores.", _FUNCTION),
+    "fuse-vector": Sample("Three ops become one call, and `%b` and `%c` need no memory.", _FUSABLE),
     "multi-buffer": Sample("The tile becomes a group of two.", _copy_loop("multi_buffer = 2", address="")),
     "plan-memory": Sample("This target's UB holds three of these tiles, so two share an address.", _CHAIN),
     "strip-sync": Sample("The author's flag goes.", _copy_loop("sync = replace", between=_FORWARD_FLAG)),

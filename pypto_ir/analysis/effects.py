@@ -36,6 +36,8 @@ class Effects:
         if not isinstance(op, CallOp) or (function := self._function(op)) is None:
             return op.effects()
         uses = dict.fromkeys((place, access.ROLE) for access, places in function.accesses.items() for place in places)
+        for place in op.overwrites or ():  # it reads only what it has written
+            uses.pop((place, Role.READ), None)
         return [Effect(op.inputs[place], role, ByteRange(None, None)) for place, role in uses]
 
     def of(self, op: Instruction) -> Sequence[Effect]:
@@ -43,7 +45,7 @@ class Effects:
         if not isinstance(op, CallOp) or self._function(op) is None:
             return op.effects()
         spans = self.spans(op)
-        limits = _limits(op, spans)
+        limits = _limits(op, spans) | {place: Interval(0, _size(op.inputs[place]) - 1) for place in op.shaped or ()}
         touched: dict[tuple[int, Role], Interval] = {}
         for place, role, span in spans:
             low, high = limits.get(place, ANY)

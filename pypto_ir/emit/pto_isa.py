@@ -18,6 +18,7 @@ from pypto_ir.emit.statements import Statements
 from pypto_ir.emit.sync import needs_ffts_address
 from pypto_ir.emit.text import Names, comment
 from pypto_ir.emit.writer import Preamble, Signature, Tensor, Writer, c_element, c_scalar
+from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 from pypto_ir.target import Core
 
@@ -82,6 +83,8 @@ class PtoIsaTarget(Target):
     name = "pto-isa"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        for kernel in adopted_kernels(module):
+            kernel.configure(fuse=False)  # pto-isa has no vector functions
         LowerKernelPass().apply(ctx, module)
         names, preamble = Names(), Preamble()
         entries = [_entry(op, names, preamble) for op in module.ops if isinstance(op, ProgramOp)]

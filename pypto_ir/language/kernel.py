@@ -68,6 +68,8 @@ class JitOptions:
     """Add the synchronisation that is missing, as `--sync=complete` does."""
     multi_buffer: int = 1
     """How many buffers the tiles of a loop rotate through, if they have no address. Above 1 it implies `auto_sync`."""
+    fuse: bool | None = None
+    """Whether runs of tile ops become vector functions, on the 950. None does so if `multi_buffer` is above 1."""
     name: str | None = None
     tiling_key: type | None = None
     datatype: Mapping[str, str] | None = None
@@ -240,6 +242,7 @@ class Kernel:
             sync=SyncMode.complete if options.auto_sync and settings.sync == "keep" else SyncMode(settings.sync),
             auto_mutex=bool(options.auto_mutex),
             multi_buffer=options.multi_buffer,
+            fuse=None if options.fuse is None else bool(options.fuse),
             overlapping=specialised.overlapping,
         )
         self._surroundings.warn_of_rebound_names()
@@ -297,7 +300,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     for name in ("name", "arch"):
         if not isinstance(options.get(name), str | None):
             raise KernelTypeError(f"{name}={options[name]!r} is not text; pass a string")
-    for name in ("auto_mutex", "auto_sync"):
+    for name in ("auto_mutex", "auto_sync", "fuse"):
         # The text "False", as from an environment variable, would count as true.
         if isinstance(options.get(name), Sized):
             raise KernelTypeError(f"{name}={options[name]!r} is not a switch; pass True or False")

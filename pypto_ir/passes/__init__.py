@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 _NAMES = (
     "legalize-kernel",
+    "fuse-vector",
     "multi-buffer",
     "plan-memory",
     "strip-sync",

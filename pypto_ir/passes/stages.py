@@ -3,6 +3,7 @@
 from xdsl.passes import ModulePass
 
 from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
+from pypto_ir.passes.fuse_vector import FuseVectorPass
 from pypto_ir.passes.insert_cross_sync import InsertCrossSyncPass
 from pypto_ir.passes.insert_dcci import InsertDcciPass
 from pypto_ir.passes.insert_mutex import InsertMutexPass
@@ -19,6 +20,7 @@ def stages_to_final_ids() -> list[ModulePass]:
     """Return the passes after which each core has its own body and all of its sync, with the final ids."""
     return [
         LegalizeKernelPass(),
+        FuseVectorPass(),
         MultiBufferPass(),
         PlanMemoryPass(),
         StripSyncPass(),

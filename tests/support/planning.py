@@ -47,15 +47,14 @@ class Planned:
         body = f"with pl.section_{section}():\n{textwrap.indent(body, '    ')}" if section else body
         self.source = textwrap.dedent(functions) + _HEAD + textwrap.indent(body, "    ")
         names = {"R": ROWS, "C": COLS, "BANDS": BANDS, "ROOM": int(room * TILE)}
-        self.kernel = define(self.source, options={"auto_sync": True, **options}, **names)["kernel"]
+        self.kernel = define(self.source, options={"auto_sync": True, "fuse": False, **options}, **names)["kernel"]
         self.x = np.random.default_rng(0).integers(-9, 10, (BANDS, ROWS, COLS)).astype(np.float32)
 
     def addresses(self):
         """Of each slot, in tiles, by name."""
         module = self.kernel.to_ir()
         with collect_remarks() as self.remarks:
-            for stage in LowerKernelPass().stages()[:3]:
-                stage.apply(Context(), module)
+            LowerKernelPass(stop_after="plan-memory").apply(Context(), module)
         tiles = (op for op in module.walk() if isinstance(op, AllocationOp) and op.result.name_hint != "ballast")
         return {op.result.name_hint: [address / TILE for address in op.slot_addresses()] for op in tiles}
 

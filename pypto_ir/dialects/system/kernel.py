@@ -35,6 +35,7 @@ SETTINGS = {
     "sync": OptionParam(kind=SyncMode, default=SyncMode.keep),
     "auto_mutex": OptionParam(kind=bool, default=False),
     "multi_buffer": OptionParam(kind=int, default=1, doc="How many buffers multi-buffer gives a tile."),
+    "fuse": OptionParam(kind=bool, default=None, doc="Whether fuse-vector runs. By default, with several buffers."),
     "overlapping": OptionParam(kind=tuple, default=(), doc="Lists of the positions of arguments that share memory."),
 }
 """The attributes that control how a kernel is compiled. They are in the IR, so printed IR compiles the same way."""

@@ -50,6 +50,9 @@ CASTS = {
 """The conversions of each target."""
 _WRAPPING = pairs(fp16="int8 uint8 int16", fp32="int16", int32="int16", int64="int32")
 
+KEEPS_NAN = "keeps a NaN, which the device may turn into 0; replace it first, with select"
+WRAPS_BEYOND_INT32 = "wraps a value beyond the range of int32, which the device may clamp first; clamp it yourself"
+
 
 def cast_rules(source: str) -> tuple[Rule, ...]:
     """Return the rules of an op that converts its operand `source` into `out`."""

@@ -20,6 +20,9 @@ from pypto_ir.dialects.vf.registers import (
 )
 from pypto_ir.target import DType
 
+OF_TILE_CAST = "of_tile_cast"
+"""The attribute of a `vf.astype` that stands for a `tile.cast`. Where the result is unsettled, it is the tile op's."""
+
 _TARGETS = {
     DType(source): tuple(map(DType, targets.split()))
     for source, targets in {

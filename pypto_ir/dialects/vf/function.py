@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self, cast
 
@@ -18,7 +18,7 @@ from pypto_ir.dialects.canonicalization import attach_patterns
 from pypto_ir.dialects.canonicalization.dead_values import RemoveDeadValues
 from pypto_ir.dialects.declaration import OptionParam, Role, declare, operands, option, require, syntax
 from pypto_ir.dialects.effects import is_arith
-from pypto_ir.dialects.instruction import ByteRange, Effect, Instruction
+from pypto_ir.dialects.instruction import ByteRange, Effect, Extent, Instruction, ValidShape
 from pypto_ir.dialects.structure import ancestors, as_branch, as_exit, as_loop
 from pypto_ir.dialects.system.control import ScopeOp
 from pypto_ir.dialects.system.kernel import parse_body
@@ -27,6 +27,8 @@ from pypto_ir.dialects.tile.operands import TileConstraint
 from pypto_ir.dialects.types import SCALAR_TYPES, TileType
 from pypto_ir.dialects.vf.registers import HoldsRegisterOps, RegisterOp, UBPointerType
 from pypto_ir.target import Feature, Pipe, Space
+
+_OPTIONS = ("shaped", "overwrites", "within")
 
 
 def runs_in_vector_function(op: Operation) -> bool:
@@ -117,6 +119,12 @@ class CallOp(Instruction):
         None,
         doc="`[position, start, stop]` of each tile whose bytes automatic sync assumes that the call keeps to.",
     )
+    shaped = option(
+        tuple,
+        None,
+        doc="The positions of tiles of which it uses only the valid region, and writes all of that or none.",
+    )
+    overwrites = option(tuple, None, doc="Those of `shaped` that it writes before it reads them.")
 
     def _is_in_module(self) -> bool:
         return any(isinstance(op, ModuleOp) for op in ancestors(self))
@@ -130,12 +138,17 @@ class CallOp(Instruction):
         """Return effects that hold for any function: all of UB may be updated. `analysis.effects` narrows them."""
         return [Effect(tile, Role.UPDATE, ByteRange(None, None)) for _, tile in self.memory_operands()]
 
+    def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
+        return {self.inputs[place]: valid(self.inputs[place]) for place in self.shaped or ()}
+
     def check(self) -> None:
         tiles = [place for place, value in enumerate(self.inputs) if isinstance(value.type, TileType)]
         for limit in self.within or ():
             is_triple = isinstance(limit, tuple) and [type(it) for it in limit] == [int] * 3
             is_valid = is_triple and limit[0] in tiles and -(2**32) <= limit[1] < limit[2] <= 2**32
             require(is_valid, "`within` names no bytes of a tile; give lists of a tile's position, a start and a stop")
+        is_nested = set(self.overwrites or ()) <= set(self.shaped or ()) <= set(tiles)
+        require(is_nested, "`shaped` takes positions of tiles, and `overwrites` some of those; correct them")
         if not self._is_in_module():
             return
         function = self.function()
@@ -152,9 +165,10 @@ class CallOp(Instruction):
         printer.print_symbol_name(self.callee)
         printer.print_string(", ")
         syntax.print_value(printer, self.inputs)
-        if self.within:
-            printer.print_string(", within = ")
-            syntax.print_value(printer, self.within)
+        for name in _OPTIONS:
+            if value := getattr(self, name):
+                printer.print_string(f", {name} = ")
+                syntax.print_value(printer, value)
         printer.print_op_attributes(self.attributes)
 
     @classmethod
@@ -162,10 +176,10 @@ class CallOp(Instruction):
         start, callee = parser.pos, parser.parse_symbol_name().data
         parser.parse_punctuation(",")
         inputs = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: syntax.parse_operand(parser))
-        within: list[list[int]] | None = None
-        if parser.parse_optional_punctuation(","):
-            parser.parse_keyword("within")
+        listed = partial(parser.parse_comma_separated_list, parser.Delimiter.SQUARE)
+        options: dict[str, Any] = {}
+        while parser.parse_optional_punctuation(","):
+            name = parser.parse_keyword_in(_OPTIONS)
             parser.parse_punctuation("=")
-            listed = partial(parser.parse_comma_separated_list, parser.Delimiter.SQUARE)
-            within = listed(lambda: listed(parser.parse_integer))
-        return cls.finish_parsing(parser, {"callee": callee, "inputs": inputs, "within": within}, start)
+            options[name] = listed(partial(listed, parser.parse_integer) if name == "within" else parser.parse_integer)
+        return cls.finish_parsing(parser, {"callee": callee, "inputs": inputs, **options}, start)

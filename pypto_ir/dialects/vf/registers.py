@@ -18,6 +18,7 @@ from pypto_ir.interval import Interval
 from pypto_ir.target import DType
 
 REGISTER_BYTES = 256
+VECTOR_REGISTERS, MASK_REGISTERS = 32, 8
 
 INTEGERS = tuple(dtype for dtype in DType if dtype.is_int() and dtype.width >= 8)
 FLOATS = (DType.FP16, DType.BF16, DType.FP32)

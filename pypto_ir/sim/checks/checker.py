@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from pypto_ir.analysis.fused_calls import accessing_op
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
@@ -126,7 +127,8 @@ class Checker(Examiner):
     def touch(self, op: Instruction, pipe: Pipe, mode: int, label: str, region: Region) -> Touch:
         key = op, pipe, mode, label, region.run, region.steps
         if (touch := self._touches.get(key)) is None:
-            role, follows = Role(self._source_of(op), mode, label), op.follows_in_pipe(self._target)
+            origin = accessing_op(op, label, writes=mode != READ)
+            role, follows = Role(self._source_of(origin), mode, label), op.follows_in_pipe(self._target)
             if self._role_numbers.setdefault(role, len(self.roles)) == len(self.roles):
                 self.roles.append(role)
             if op not in (ops := self._ops[role.source, pipe]):

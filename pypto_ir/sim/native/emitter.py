@@ -15,11 +15,11 @@ from llvmlite import ir
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Block, Operation, SSAValue
 
+from pypto_ir.analysis import vector_timing as timing
 from pypto_ir.dialects.structure import Jump, Loop, as_branch, as_exit, as_loop
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.llvm.builder import F64, I1, I64, PTR, Value, zero
-from pypto_ir.sim.native import timing
 from pypto_ir.sim.native.log import AccessLog
 from pypto_ir.sim.native.lowering import Lowering, Unsupported, lowering_of, native_type
 from pypto_ir.sim.native.memory import LIST_RUNS, LIST_RUNS_DECLARES, POINTER, Access, Part, UnifiedBuffer

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import IndexType, IntegerType
 
+from pypto_ir.analysis.vector_timing import fixed_cycles
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.llvm.jit import Processor, host, machine_code
@@ -24,7 +25,6 @@ from pypto_ir.sim.native.log import LOG_BYTES
 from pypto_ir.sim.native.memory import WRITE, Part, bitmap_bytes
 from pypto_ir.sim.native.ordering import Ordering, Overlap
 from pypto_ir.sim.native.runs import Touch, touches
-from pypto_ir.sim.native.timing import fixed_cycles
 from pypto_ir.sim.numerics.deferred import DeferredArray, NoPlan
 from pypto_ir.sim.registers import NO_SATURATION, Saturation
 from pypto_ir.sim.semantics import Fault, Machine

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pypto_ir.dialects.rules import ON_A2A3
-from pypto_ir.dialects.tile.conversions import RoundMode, rounding, saturates
+from pypto_ir.dialects.tile.conversions import KEEPS_NAN, WRAPS_BEYOND_INT32, RoundMode, rounding, saturates
 from pypto_ir.sim.numerics import Array, convert, round_to_whole, widen
 from pypto_ir.sim.numerics.formats import FLOAT_FORMATS
 from pypto_ir.sim.registers import CTRL_AT_LAUNCH
@@ -31,11 +31,11 @@ def _doubt(machine: Machine, values: Array, source: DType, result: DType) -> str
     """Tell why the sources do not settle the result for these fp32 values, if they do not."""
     if result.is_int():
         if not saturates(source, result) and (np.abs(values) >= 2.0**31).any():
-            return "wraps a value beyond the range of int32, which the device may clamp first; clamp it yourself"
+            return WRAPS_BEYOND_INT32
         return None
     # Poison is a NaN with other bits. Kernels may cast undefined bytes that nobody reads.
     if np.isnan(values.max()) and (values.view(np.uint32) & _MAGNITUDE == _QUIET_NAN).any():
-        return "keeps a NaN, which the device may turn into 0; replace it first, with select"
+        return KEEPS_NAN
     # pto-isa turns saturation on for each cast, except for these.
     follows_ctrl = result.width <= 8 and machine.registers.control != CTRL_AT_LAUNCH
     if (follows_ctrl or machine.target.name in ON_A2A3) and (np.abs(values) > FLOAT_FORMATS[result].largest).any():

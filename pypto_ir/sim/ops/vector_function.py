@@ -11,6 +11,8 @@ from pypto_ir.sim.semantics import Machine, implements
 def call(machine: Machine, op: CallOp, inputs: Sequence[Any]) -> None:
     from pypto_ir.sim.native.calls import call_function  # slow to import
 
+    for place in op.shaped or ():
+        inputs[place].area(0, 0)  # faults if the valid shape exceeds the tile
     call_function(machine, op, _limited(op, inputs) if op.within else inputs)
 
 

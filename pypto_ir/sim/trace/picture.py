@@ -8,6 +8,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from pypto_ir.analysis.fused_calls import cycle_shares
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.chip.cores import Chip
@@ -89,7 +90,11 @@ def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bo
     stalled: defaultdict[Operation, float] = defaultdict(float)
     for (_, op, _, _), (cycles, _) in timeline.stalls.items():
         stalled[op] += cycles
-    for field, totals in (("busy", timeline.busy_at), ("stalled", stalled)):
+    busy: defaultdict[Operation, float] = defaultdict(float)
+    for op, cycles in timeline.busy_at.items():
+        for part, share in cycle_shares(op).items():
+            busy[part] += share * cycles
+    for field, totals in (("busy", busy), ("stalled", stalled)):
         for op, cycles in totals.items():
             site = sources.site(op)
             sources.sites[site][field] = round(cycles, 2)

@@ -1,5 +1,6 @@
 """Conversions: which lanes take part, and by which rules. The arithmetic is in `formats`."""
 
+from pypto_ir.dialects.tile.conversions import KEEPS_NAN, WRAPS_BEYOND_INT32
 from pypto_ir.dialects.vf import conversions as vf
 from pypto_ir.dialects.vf.modes import CastLayout, SaturateMode, VFRoundMode
 from pypto_ir.dialects.vf.registers import FLOATS, element_of
@@ -100,6 +101,22 @@ def _is_inexact(e: Lowering, bits: Value, source: DType, target: DType) -> Value
     return e.compare(down, "!=", up)
 
 
+def _as_tile_cast(e: Lowering, op: vf.AsTypeOp, groups: _Groups, bits: Value, converted: Value) -> Value:
+    """Give the results and the warning of `tile.cast` for a NaN, and for a huge value that wraps."""
+    source = element_of(op.src)
+    magnitude = e.op("and_", e.lanes(e.decode(bits, source), 32), 0x7FFF_FFFF)
+    if op.dtype.is_float():
+        doubtful, doubt = e.compare(magnitude, "==", 0x7FC0_0000), KEEPS_NAN
+        converted = e.where(e.compare(magnitude, ">", 0x7F80_0000), (1 << op.dtype.width - 1) - 1, converted)
+    else:
+        is_huge = e.compare(magnitude, ">=", 0x4F00_0000)
+        doubtful, doubt = e.and_(is_huge, e.compare(magnitude, "<=", 0x7F80_0000)), WRAPS_BEYOND_INT32
+        converted = e.where(e.compare(magnitude, "==", 0x7F80_0000), 0, converted)
+    active = groups.active(e[op.preg], source, converted)
+    e.unsettled_if(groups.in_active(doubtful, active), f"this cast from {source} to {op.dtype} {doubt}")
+    return converted
+
+
 @lowers(vf.AsTypeOp)
 def astype(e: Lowering, op: vf.AsTypeOp) -> Value:
     source = element_of(op.src)
@@ -107,6 +124,8 @@ def astype(e: Lowering, op: vf.AsTypeOp) -> Value:
     rules = _rules(e, op.dtype, op.round_mode, op.saturate)
     bits = groups.elements(e[op.src], source)
     converted = formats.convert(e, bits, source, op.dtype, rules)
+    if vf.OF_TILE_CAST in op.attributes and source in FLOATS:
+        converted = _as_tile_cast(e, op, groups, bits, converted)
     result = groups.register(converted, op.dtype)
     active = groups.active(e[op.preg], source, result)
     doubt = _saturation_doubt(e, op.dtype, op.saturate, "pass `saturate=`")

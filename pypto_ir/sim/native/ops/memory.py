@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from pypto_ir.dialects.vf import memory as vf
+from pypto_ir.dialects.vf.masks import UpdateMaskOp
 from pypto_ir.dialects.vf.modes import LoadDist, StoreDist
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, element_of, lane_bytes
 from pypto_ir.sim.llvm.builder import I1, I32, Value, constants, integer, vector, zero
@@ -74,6 +75,13 @@ def _blocks(e: Lowering, op: vf.LoadBlocksOp | vf.StoreBlocksOp) -> Iterator[tup
 
 @lowers(vf.LoadBlocksOp)
 def load_blocks(e: Lowering, op: vf.LoadBlocksOp) -> Value:
+    if op.block_stride == 1 and isinstance(op.preg.owner, UpdateMaskOp):
+        # The first blocks of one register are one access, which is several times quicker to compile.
+        words = e.compare(e.bitcast(e.active(op.preg, 1), vector(I32, vf.BLOCKS)), "!=", 0)
+        enabled = e.shuffle(words, (place // BLOCK_BYTES for place in range(REGISTER_BYTES)))
+        loaded, surplus = e.ub.load_lanes(e[op.tile], REGISTER_BYTES, BLOCK_BYTES, enabled)
+        e.surplus.mark(op.result, e.where(enabled, surplus, 0))
+        return e.where(enabled, loaded, 0)
     blocks = [
         [
             e.select(enabled, part, zero(part.type))

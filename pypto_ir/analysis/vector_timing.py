@@ -4,6 +4,7 @@ What loops carry from trip to trip counts as one more port, which each trip hold
 """
 
 from collections import Counter
+from collections.abc import Iterable
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -51,9 +52,14 @@ def port_use(block: Block) -> Counter[Port | str]:
 
 def fixed_cycles(function: Operation, costs: Costs) -> int:
     """Trips of a loop overlap, so the latency of a chain of dependent ops is paid only once."""
+    return costs.vector_function_start + longest_chain([function])
+
+
+def longest_chain(ops: Iterable[Operation]) -> int:
+    """Return the latency of the longest chain of dependent register ops among these, and those that they hold."""
     ready: dict[SSAValue, int] = {}
     longest = 0
-    for op in function.walk(region_first=True):
+    for op in (inner for outer in ops for inner in outer.walk(region_first=True)):
         inputs = [*op.operands]
         for region in op.regions:
             inputs.extend(value for block in region.blocks if block.last_op for value in block.last_op.operands)
@@ -61,4 +67,4 @@ def fixed_cycles(function: Operation, costs: Costs) -> int:
         done += _latency(op)
         ready.update(dict.fromkeys(op.results, done))
         longest = max(longest, done)
-    return costs.vector_function_start + longest
+    return longest

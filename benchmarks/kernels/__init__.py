@@ -1,0 +1,1 @@
+"""The kernels of `plain_loops.py`. Each module defines a `CASE`."""
