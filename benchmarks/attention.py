@@ -23,6 +23,7 @@ def inputs(length):
     return q, k, v, np.zeros_like(q)
 
 
+@pypto_ir.options(threads=1)
 def speed(length=2048, repeats=7):
     """Time NumPy and the launch in turns, so that both see the same noise."""
     q, k, v, out = inputs(length)
@@ -34,6 +35,27 @@ def speed(length=2048, repeats=7):
     floor, checked = map(statistics.median, zip(*rounds, strict=True))
     print("| NumPy, ms | Checked, ms | Ratio | First launch, ms |\n|---|---|---|---|")
     print(f"| {floor * 1e3:.0f} | {checked * 1e3:.0f} | {checked / floor:.1f}x | {first * 1e3:.0f} |")
+
+
+def long():
+    speed(8192, repeats=3)
+
+
+def threads(length=8192, repeats=5):
+    """One host thread and two take turns. The times are by the wall clock, and the least of each."""
+    q, k, v, out = inputs(length)
+    launch = build(auto_sync=False)[None, BLOCKS]
+
+    def wall_seconds(count):
+        with pypto_ir.options(threads=count):
+            start = time.perf_counter()
+            launch(q, k, v, out)
+            return time.perf_counter() - start
+
+    one, two = map(min, zip(*([wall_seconds(1), wall_seconds(2)] for _ in range(repeats)), strict=True))
+    np.testing.assert_allclose(out, reference(q, k, v), atol=TOLERANCE)
+    print("| One thread, ms | Two threads, ms | Gain |\n|---|---|---|")
+    print(f"| {one * 1e3:.0f} | {two * 1e3:.0f} | {one / two:.2f}x |")
 
 
 def cycles(length=2048):
@@ -59,6 +81,6 @@ def memory(length=8192):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    measures = {measure.__name__: measure for measure in (speed, cycles, memory)}
+    measures = {measure.__name__: measure for measure in (speed, long, threads, cycles, memory)}
     parser.add_argument("measure", choices=measures)
     measures[parser.parse_args().measure]()

@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 
+import pypto_ir
 import pypto_ir.language as pl
 
 BLOCKS, N, HALF, WINDOWS = 32, 32, 16, 8
@@ -110,7 +111,8 @@ def launch(name, ops):
     out = np.zeros_like(x)
     kernel[None, 1](x, out, 1)  # compiles it
     start = time.process_time()
-    report = kernel[None, BLOCKS](x, out, trips)
+    with pypto_ir.options(threads=1):
+        report = kernel[None, BLOCKS](x, out, trips)
     seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
     assert not report.findings
@@ -121,7 +123,7 @@ def launch(name, ops):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--loops", nargs="+", choices=LOOPS, default=list(LOOPS))
-    parser.add_argument("--ops", nargs="+", type=int, default=[10**5, 10**6])
+    parser.add_argument("--ops", nargs="+", type=int, default=[10**5, 10**6, 10**7])
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.child:
@@ -132,7 +134,7 @@ def main():
         for wanted in given.ops:
             command = [sys.executable, __file__, "--child", "--loops", name, "--ops", str(wanted)]
             ops, seconds, peak = map(float, subprocess.check_output(command).split())
-            print(f"| {name} | {ops:,.0f} | {seconds:.1f} | {seconds / ops * 1e6:.1f} | {peak:.1f} |", flush=True)
+            print(f"| {name} | {ops:,.0f} | {seconds:.2f} | {seconds / ops * 1e6:.1f} | {peak:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,8 @@ def main():
     repeats = parser.parse_args().repeats
     print("| Workload | NumPy, ms | Checked, ms | Ratio | Unchecked, ms | Ratio |\n|---|---|---|---|---|---|")
     for name, workload in WORKLOADS.items():
-        floor, *launches = measure(workload, repeats)
+        with pypto_ir.options(threads=1):
+            floor, *launches = measure(workload, repeats)
         cells = " | ".join(f"{seconds * 1e3:.0f} | {seconds / floor:.1f}x" for seconds in launches)
         print(f"| {name} | {floor * 1e3:.1f} | {cells} |", flush=True)
 

@@ -56,12 +56,15 @@ def main():
         plain.write_text(SCRIPT.replace("pypto_pro", "pypto_ir"))
         # The first round compiles every module, as an installation would have, and does not count.
         caching = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
+        caching["PYPTO_IR_CACHE"] = str(Path(folder, "warm"))
         commands = ["-c", YARDSTICK], ["-m", "pypto_ir.tools.run", script], [plain]
         rounds = [[cpu_seconds(command, os.environ | caching) for command in commands] for _ in range(1 + repeats)]
+        cold = cpu_seconds([plain], os.environ | caching | {"PYPTO_IR_CACHE": str(Path(folder, "cold"))})
     floor, *ours = map(statistics.median, zip(*rounds[1:], strict=True))
     cells = " | ".join(f"{seconds * 1e3:.0f} | {seconds / floor:.2f}x" for seconds in ours)
     print("| xDSL and NumPy, ms | `pypto-run`, ms | Ratio | Plain `python`, ms | Ratio |\n|---|---|---|---|---|")
     print(f"| {floor * 1e3:.0f} | {cells} |")
+    print(f"\nWith no cached machine code, plain `python` takes {cold:.1f} s.")
 
 
 if __name__ == "__main__":

@@ -92,21 +92,21 @@ CASES = {
 
 
 class BusyTimes:
-    """For each lane, the cycles in which it had an instruction under way."""
+    """For each queue, the cycles in which it had an instruction under way."""
 
     def __init__(self):
         self._busy, self._until = Counter(), Counter()
 
-    def instruction(self, lane, op, start, end, arguments):
-        if end > self._until[lane]:
-            self._busy[lane] += end - max(start, self._until[lane])
-            self._until[lane] = end
+    def instruction(self, queue, op, start, end, arguments):
+        if end > self._until[queue]:
+            self._busy[queue] += end - max(start, self._until[queue])
+            self._until[queue] = end
 
     def wait(self, *_):
         pass
 
     def mean(self, pipe):
-        return np.mean([cycles for lane, cycles in self._busy.items() if lane.pipe == pipe])
+        return np.mean([cycles for queue, cycles in self._busy.items() if queue.pipe == pipe])
 
 
 def predict(case):

@@ -17,7 +17,7 @@ from pypto_ir.settings import Settings
 from pypto_ir.sim.arguments import HostArray, argument_words
 from pypto_ir.sim.chip.cores import Chip, places
 from pypto_ir.sim.chip.global_memory import GlobalMemory
-from pypto_ir.sim.chip.lanes import Observer
+from pypto_ir.sim.chip.queues import Observer
 from pypto_ir.sim.report import FindingLog, LaunchReport, record
 from pypto_ir.sim.running.deadlock import report_deadlock
 from pypto_ir.sim.running.jobs import Request, compile_program

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.sim.checks.clocks import PipeClock
-from pypto_ir.sim.engine.history import Accessor
+from pypto_ir.sim.engine.history import Accessor as NativeAccessor
 from pypto_ir.sim.memory import Region
 
 
 @dataclass(eq=False, slots=True)
-class Party:
+class Accessor:
     """One source line's accesses to one tile or tensor, in one mode, from one pipe of one core."""
 
     agent: PipeClock
@@ -25,11 +25,11 @@ class Party:
     ops: list[Instruction]
     """Those of that line that such a pipe has executed."""
     serial: int
-    """Counts parties in the order of their first accesses."""
-    native: Accessor
+    """Counts accessors in the order of their first accesses."""
+    native: NativeAccessor
 
 
 class Access(NamedTuple):
-    party: Party
+    accessor: Accessor
     region: Region
     time: int

@@ -12,11 +12,12 @@ from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.arena import Arena
-from pypto_ir.sim.checks.accesses import Access, Party
+from pypto_ir.sim.checks.accesses import Access, Accessor
 from pypto_ir.sim.checks.cache_lines import DataCaches
+from pypto_ir.sim.checks.classifier import RaceClassifier, Report
 from pypto_ir.sim.checks.clocks import Clock, CoreInfo, PipeClock, Stamp
-from pypto_ir.sim.checks.judge import Judge, Report
-from pypto_ir.sim.engine.history import ADD, READ, WRITE, Accessor, Examiner, History, Record, Touch, new_detector
+from pypto_ir.sim.engine.history import ADD, READ, WRITE, Examiner, History, Record, Touch, new_detector
+from pypto_ir.sim.engine.history import Accessor as NativeAccessor
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.target import Core, Pipe, Space, Target
 
@@ -89,8 +90,8 @@ class Checker(Examiner):
         self.native = new_detector(self.arena.heap, self, judges)
         self.move_data: Callable[[], None] = lambda: None
         """Brings memory up to date."""
-        self._judge = Judge(target, report, self.native)
-        self.caches = DataCaches(target.cache_line_bytes, self._judge)
+        self._classifier = RaceClassifier(target, report, self.native)
+        self.caches = DataCaches(target.cache_line_bytes, self._classifier)
         self._cores, self._agent_class = [CoreInfo(*core) for core in cores], Agent if judges else _TrustingAgent
         self.pipes = {kind: pipes_of(target, kind) for kind in Core}
         self._firsts = [0]
@@ -108,7 +109,7 @@ class Checker(Examiner):
         self._ops = defaultdict[tuple[SourceLocation, Pipe], list[Instruction]](list)
         self._source_of = cache(source_of)
         self._touches: dict[tuple[object, ...], Touch] = {}
-        self._parties: dict[Accessor, Party] = {}
+        self._accessors: dict[NativeAccessor, Accessor] = {}
         self._unsettled: list[Callable[[], None]] = []
 
     def agent(self, core: int, pipe: Pipe) -> Agent:
@@ -149,20 +150,22 @@ class Checker(Examiner):
     def finish(self) -> None:
         """Report what could not be judged before the launch ended."""
         self.caches.finish()
-        self._judge.finish()
+        self._classifier.finish()
 
-    def _party(self, accessor: Accessor) -> Party:
-        if (party := self._parties.get(accessor)) is None:
-            core, (source, mode, label) = accessor.agent.core, self.roles[accessor.role]
+    def _accessor(self, native: NativeAccessor) -> Accessor:
+        if (accessor := self._accessors.get(native)) is None:
+            core, (source, mode, label) = native.agent.core, self.roles[native.role]
             # Each core has one slot more than it has agents.
-            pipe = self.pipes[self._cores[core].kind][accessor.agent.slot - self._firsts[core] - core]
+            pipe = self.pipes[self._cores[core].kind][native.agent.slot - self._firsts[core] - core]
             agent, ops = self.agent(core, pipe), self._ops[source, pipe]
-            party = Party(agent, mode, label, source, accessor.line, ops, accessor.serial, accessor)
-            self._parties[accessor] = party
-        return party
+            accessor = Accessor(agent, mode, label, source, native.line, ops, native.serial, native)
+            self._accessors[native] = accessor
+        return accessor
 
     def _past(self, record: Record) -> Access:
-        return Access(self._party(record.accessor), Region(record.start, *self.arena.forms[record.shape]), record.time)
+        return Access(
+            self._accessor(record.accessor), Region(record.start, *self.arena.forms[record.shape]), record.time
+        )
 
     def _present(self, address: int) -> tuple[Buffer, Access]:
         record = Record(address)
@@ -175,21 +178,21 @@ class Checker(Examiner):
     def examine(self, access: int) -> None:
         buffer, new = self._present(access)
         history, pasts = self.history(buffer), [self._past(record) for record in self.native.suspects]
-        if rivals := self._judge.examine(buffer, history, new, pasts):
+        if rivals := self._classifier.examine(buffer, history, new, pasts):
             self.move_data()
             is_first = not self.native.is_written(history, Record(access).shape, new.region.start)
-            self._when_settled(self._judge.contest(buffer, new, rivals, is_first))
+            self._when_settled(self._classifier.contest(buffer, new, rivals, is_first))
 
     def meet_caches(self, access: int) -> None:
         buffer, new = self._present(access)
         if self.caches.has_writes(buffer):
             self._when_settled(partial(self.caches.check_visible, buffer, new))
-        if new.party.agent.pipe is Pipe.S and new.party.mode == WRITE:
+        if new.accessor.agent.pipe is Pipe.S and new.accessor.mode == WRITE:
             self.history(buffer).has_scalar_writes = True
             self._when_settled(partial(self.caches.wrote, buffer, new))
 
     def note_unwritten(self, access: int) -> None:
-        self._judge.note_unwritten(*self._present(access))
+        self._classifier.note_unwritten(*self._present(access))
 
     def settle(self) -> None:
         self.move_data()

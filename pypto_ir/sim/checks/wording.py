@@ -1,10 +1,10 @@
-"""The text of the findings about memory: the cause, then a mend that is legal on the cores concerned."""
+"""The text of the findings about memory: the cause, then a fix that is legal on the cores concerned."""
 
 from __future__ import annotations
 
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.structure import ancestors, as_loop
-from pypto_ir.sim.checks.accesses import Access, Party
+from pypto_ir.sim.checks.accesses import Access, Accessor
 from pypto_ir.sim.checks.geometry import Runs
 from pypto_ir.sim.engine.history import READ, WRITE
 from pypto_ir.sim.memory import Buffer
@@ -20,7 +20,7 @@ _HAS = ("read", "written", "added to")
 
 def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: Access) -> Text:
     """Says what can go wrong: the second access overtakes the first."""
-    a, b = first.party, second.party
+    a, b = first.accessor, second.accessor
     one_core, earlier = a.agent.core is b.agent.core, _earlier(a, b)
     verb = "overwrite" if b.mode == WRITE else _CAN[b.mode]
     if a.agent is b.agent:
@@ -34,15 +34,15 @@ def conflict(kind: str, target: Target, buffer: Buffer, first: Access, second: A
             overtaken += " in an earlier trip"
     shared = _bytes(buffer, Runs.of(first.region) & Runs.of(second.region), b)
     doubt = ", if the order of issue does not hold" if kind == "scalar-order" else ""
-    mend = _mend_in_core(target, a, b) if one_core else _mend_across_cores(buffer, a, b)
-    message = f"{_who(b)} can {verb} {_name(b, buffer)} before {overtaken} ({shared}){doubt}; {mend}"
+    fix = _fix_in_core(target, a, b) if one_core else _fix_across_cores(buffer, a, b)
+    message = f"{_who(b)} can {verb} {_name(b, buffer)} before {overtaken} ({shared}){doubt}; {fix}"
     if a.agent is b.agent:
         return message, (a.source.noted(f"the earlier {_NOUNS[a.mode]}"), b.source.noted(f"the later {_NOUNS[b.mode]}"))
     return message, (_place(a, buffer, one_core), _place(b, buffer, one_core))
 
 
 def shared_line(target: Target, buffer: Buffer, first: Access, second: Access) -> Text:
-    a, b, size = first.party, second.party, target.cache_line_bytes
+    a, b, size = first.accessor, second.accessor, target.cache_line_bytes
     start = second.region.start // size * size
     return (
         f"{a.agent.core.title} and {b.agent.core.title} both write one cache line of {_name(b, buffer)} "
@@ -53,7 +53,7 @@ def shared_line(target: Target, buffer: Buffer, first: Access, second: Access) -
 
 
 def still_cached(buffer: Buffer, write: Access, later: Access) -> Text:
-    a, b = write.party, later.party
+    a, b = write.accessor, later.accessor
     harm = "can read the old value" if b.mode == READ else "writes that cache line, and the write-back can undo that"
     return (
         f"the scalar write to {_name(a, buffer)} (byte {write.region.start} of {buffer.title}) may still be in the "
@@ -64,25 +64,25 @@ def still_cached(buffer: Buffer, write: Access, later: Access) -> Text:
 
 
 def coincidence(buffer: Buffer, first: Access, second: Access) -> Text:
-    a, b = first.party, second.party
+    a, b = first.accessor, second.accessor
     shared = _bytes(buffer, Runs.of(first.region) & Runs.of(second.region), b)
     return (
         f"{_who(a)} and {_who(b)} write {_name(b, buffer)} in no order ({shared}), from different sources that are "
-        f"equal only with this input; {_mend_across_cores(buffer, a, b)}",
+        f"equal only with this input; {_fix_across_cores(buffer, a, b)}",
         (_place(a, buffer, False), _place(b, buffer, False)),
     )
 
 
 def uninitialised(buffer: Buffer, read: Access) -> Text:
-    party = read.party
+    accessor = read.accessor
     return (
-        f"{_who(party)} reads {_name(party, buffer)}, which nothing has written "
-        f"({_bytes(buffer, Runs.of(read.region), party)}); write it first, or check its address",
-        (party.source,),
+        f"{_who(accessor)} reads {_name(accessor, buffer)}, which nothing has written "
+        f"({_bytes(buffer, Runs.of(read.region), accessor)}); write it first, or check its address",
+        (accessor.source,),
     )
 
 
-def _earlier(a: Party, b: Party) -> str:
+def _earlier(a: Accessor, b: Accessor) -> str:
     """When a line met itself."""
     if a.line != b.line:
         return ""
@@ -91,7 +91,7 @@ def _earlier(a: Party, b: Party) -> str:
     return "an earlier trip" if _in_earlier_trip(a, b) else ""
 
 
-def _in_earlier_trip(a: Party, b: Party) -> bool:
+def _in_earlier_trip(a: Accessor, b: Accessor) -> bool:
     """Whether only a loop around both can have run `a` first. Lines do not tell: a compiler's come in any order."""
     loops = [around for around in ancestors(a.ops[0]) if as_loop(around)]
     places = {op: place for place, op in enumerate(loops[-1].walk())} if loops else {}
@@ -100,34 +100,34 @@ def _in_earlier_trip(a: Party, b: Party) -> bool:
     return min(places[op] for op in a.ops) >= max(places[op] for op in b.ops)
 
 
-def _name(party: Party, buffer: Buffer) -> str:
-    if not party.label:
+def _name(accessor: Accessor, buffer: Buffer) -> str:
+    if not accessor.label:
         return "a tensor" if buffer.space is Space.DDR else "a tile"
-    return party.label if " " in party.label else f"`{party.label}`"  # a description, or else a name
+    return accessor.label if " " in accessor.label else f"`{accessor.label}`"  # a description, or else a name
 
 
-def _who(party: Party) -> str:
-    return f"{party.agent.pipe} of {party.agent.core.title}"
+def _who(accessor: Accessor) -> str:
+    return f"{accessor.agent.pipe} of {accessor.agent.core.title}"
 
 
-def _place(party: Party, buffer: Buffer, one_core: bool) -> SourceLocation:
-    who = party.agent.pipe if one_core else _who(party)
-    return party.source.noted(f"{who} {_VERBS[party.mode]} {_name(party, buffer)}")
+def _place(accessor: Accessor, buffer: Buffer, one_core: bool) -> SourceLocation:
+    who = accessor.agent.pipe if one_core else _who(accessor)
+    return accessor.source.noted(f"{who} {_VERBS[accessor.mode]} {_name(accessor, buffer)}")
 
 
-def _bytes(buffer: Buffer, runs: Runs, subject: Party) -> str:
+def _bytes(buffer: Buffer, runs: Runs, subject: Accessor) -> str:
     """A memory's core is named only if it is not that of the sentence's subject."""
     memory = buffer.title.removesuffix(f" of {subject.agent.core.title}")
     span = f"[{runs.starts[0]}, {runs.stops[-1]}) of {memory}"
     return f"bytes {span}" if len(runs.starts) == 1 else f"{runs.nbytes} bytes in {len(runs.starts)} runs within {span}"
 
 
-def _line(party: Party, other: Party) -> str:
-    source = party.source
+def _line(accessor: Accessor, other: Accessor) -> str:
+    source = accessor.source
     return f"line {source.line}" if source.file == other.source.file else str(source)
 
 
-def _mend_in_core(target: Target, a: Party, b: Party) -> str:
+def _fix_in_core(target: Target, a: Accessor, b: Accessor) -> str:
     source, sink, kind = a.agent.pipe, b.agent.pipe, a.agent.core.kind
     after = f"after {_line(a, b)}"
     if source is sink:
@@ -144,7 +144,7 @@ def _mend_in_core(target: Target, a: Party, b: Party) -> str:
     return f"add bar_all {after}"
 
 
-def _mend_across_cores(buffer: Buffer, a: Party, b: Party) -> str:
+def _fix_across_cores(buffer: Buffer, a: Accessor, b: Accessor) -> str:
     one, other = a.agent.core, b.agent.core
     if one.rank != other.rank:
         lines = f"between {_line(a, b)} and {_line(b, a)}" if a.line != b.line else "between the two"

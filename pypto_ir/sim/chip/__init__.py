@@ -1,1 +1,1 @@
-"""The modelled hardware: cores with their lanes and registers, GM, the caches, and how long each takes."""
+"""The modelled hardware: cores with their queues and registers, GM, the caches, and how long each takes."""

@@ -14,10 +14,10 @@ from xdsl.ir import Operation
 from pypto_ir.settings import Settings
 from pypto_ir.sim.checks.checker import Agent, Checker
 from pypto_ir.sim.chip.global_memory import GlobalMemory
-from pypto_ir.sim.chip.lanes import Lane, Observer, Step
 from pypto_ir.sim.chip.operands import Description, Operands
 from pypto_ir.sim.chip.packings import BufferPackings, KnownPackings
 from pypto_ir.sim.chip.pool import FILL_BYTES, fresh_memories
+from pypto_ir.sim.chip.queues import Observer, PipeQueue, Step
 from pypto_ir.sim.chip.timing import Announced, Bus
 from pypto_ir.sim.data_cache import DataCache
 from pypto_ir.sim.engine import setup, state
@@ -88,7 +88,7 @@ class Chip:
         self.cores = [
             CoreState(self, it, at, setup.add_core(self.engine, kinds[it.core])) for at, it in enumerate(cores)
         ]
-        self._queues = [(core, pipe) for core in self.cores for pipe in self.checker.pipes[core.core]]
+        self._pipes = [(core, pipe) for core in self.cores for pipe in self.checker.pipes[core.core]]
         self.register_states: dict[object, int] = {Registers().state(): 0, None: -2}
 
     def _limits(self) -> state.Limits:
@@ -112,9 +112,9 @@ class Chip:
         numbers, own_depths = [PIPES.index(pipe) for pipe in pipes], [depths.get(pipe, 1) for pipe in pipes]
         return self.arena.struct(setup.CoreKind, kind=KINDS[kind], count=len(pipes), pipes=numbers, depths=own_depths)
 
-    def lane(self, number: int) -> Lane:
-        core, pipe = self._queues[number]
-        return core.lane(pipe)
+    def queue(self, number: int) -> PipeQueue:
+        core, pipe = self._pipes[number]
+        return core.queue(pipe)
 
     @property
     def cycles(self) -> float:
@@ -158,10 +158,10 @@ class CoreState:
         self.chip, self.target, self.number, self.native = chip, chip.target, number, native
         self.title, self.core, self.block, self.subblock, _ = self.place = place
         self.printed: list[str] = []
-        self._lanes: dict[Pipe, Lane] = {}
+        self._queues: dict[Pipe, PipeQueue] = {}
 
     def take_seat(self, seat: Seat, place: Place) -> None:
-        """Get ready to run a program. Only the lanes and the printed text outlast the last one."""
+        """Get ready to run a program. Only the queues and the printed text outlast the last one."""
         self.seat, self.block, self.subblock = seat, place.block, place.subblock
         self.buffers: dict[tuple[Space, int], Buffer] = {}
         self.operands, self.registers = Operands(self, seat.memory, seat.descriptions), Registers()
@@ -173,16 +173,16 @@ class CoreState:
     def data_cache(self) -> DataCache:
         return DataCache(self.native.cache, self.chip.report_stale)
 
-    def lane(self, pipe: Pipe) -> Lane:
-        if (lane := self._lanes.get(pipe)) is None:
+    def queue(self, pipe: Pipe) -> PipeQueue:
+        if (queue := self._queues.get(pipe)) is None:
             native = self.native.queues[PIPES.index(pipe)]
             assert native is not None
-            lane = self._lanes[pipe] = Lane(self, pipe, native, self.chip.checker.agent(self.number, pipe))
-        return lane
+            queue = self._queues[pipe] = PipeQueue(self, pipe, native, self.chip.checker.agent(self.number, pipe))
+        return queue
 
     @cached_property
-    def lanes(self) -> dict[Pipe, Lane]:
-        return {pipe: self.lane(pipe) for pipe in self.chip.checker.pipes[self.core]}
+    def queues(self) -> dict[Pipe, PipeQueue]:
+        return {pipe: self.queue(pipe) for pipe in self.chip.checker.pipes[self.core]}
 
     @property
     def ended(self) -> bool:

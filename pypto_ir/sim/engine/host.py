@@ -1,4 +1,7 @@
-"""What the engine asks of Python. It gives cores and queues by number, ops by `id`, and structs by address."""
+"""What the engine asks of Python. It gives cores by number, ops by `id`, and structs by address.
+
+A parameter called `number` is that of a queue.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +21,11 @@ class Reporter(PythonObject):
 
     def set_early(self, flag: int, op: int, wait_op: int) -> None: ...
 
-    def unlocked_idly(self, queue: int, op: int, mutex: int) -> None: ...
+    def unlocked_idly(self, number: int, op: int, mutex: int) -> None: ...
 
-    def may_overflow(self, queue: int, op: int, channel: int, wait_op: int) -> None: ...
+    def may_overflow(self, number: int, op: int, channel: int, wait_op: int) -> None: ...
 
-    def shares_id(self, queue: int, op: int, channel: int, set_op: int) -> None: ...
+    def shares_id(self, number: int, op: int, channel: int, set_op: int) -> None: ...
 
     def read_stale(self, op: int, role: int, start: int, size: int, fetch_op: int) -> None: ...
 
@@ -33,13 +36,13 @@ class Host(PythonObject):
     def check_operands(self, core: int, site: int, words: int) -> None:
         """Raise an error if an operand is null or has no value."""
 
-    def plan(self, queue: int, site: int, words: int, order: int) -> int:
+    def plan(self, number: int, site: int, words: int, order: int) -> int:
         """Return a plan that fits this execution, or 0."""
         raise NotImplementedError
 
     def forget_plans(self) -> None: ...
 
-    def execute(self, queue: int, site: int, words: int, order: int) -> None:
+    def execute(self, number: int, site: int, words: int, order: int) -> None:
         """Run an instruction through its semantics, and set the queue's `free` and `landed`. All data has moved."""
 
     def find_memory(self, core: int, base: int, op: int) -> None:
@@ -77,12 +80,12 @@ class Host(PythonObject):
     def end_task(self, core: int) -> None:
         """Queue what must follow the program of a core on a rank."""
 
-    def attempt(self, queue: int, op: int, step: int) -> bool:
+    def attempt(self, number: int, op: int, step: int) -> bool:
         """Try an entry that Python has queued. All data has moved."""
         raise NotImplementedError
 
-    def observe_instruction(self, queue: int, site: int, words: int, start: float) -> None: ...
+    def observe_instruction(self, number: int, site: int, words: int, start: float) -> None: ...
 
     def observe_wait(
-        self, queue: int, op: int, start: float, end: float, setter: int, set_op: int, set_time: float
+        self, number: int, op: int, start: float, end: float, setter: int, set_op: int, set_time: float
     ) -> None: ...

@@ -7,24 +7,16 @@ None is address 0. Ordinary Python can read and write the same structs, and call
 from __future__ import annotations
 
 import ctypes
-import sys
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cache, wraps
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
-
-from pypto_ir.sim.llvm.cache import cache_folder, source_digest
-from pypto_ir.sim.llvm.jit import MachineCode, link_python_api, machine_code
 
 T = TypeVar("T")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 WORD = 8
-PYTHON_API = (
-    *("PyMem_RawCalloc", "PyMem_RawFree", "PyErr_NoMemory"),
-    *("PyObject_CallMethod", "PyLong_AsLongLong", "Py_DecRef"),
-)
 
 
 class Type(NamedTuple):
@@ -53,6 +45,14 @@ def types_of(owner: Any) -> dict[str, Type]:
     return {name: type_of(hint) for name, hint in get_type_hints(owner).items() if get_origin(hint) is not ClassVar}
 
 
+def parameters_of(function: Callable[..., Any]) -> dict[str, Type]:
+    """Return the type of each parameter, in order. That of `self` is the class that the function is defined in."""
+    types, code = types_of(function), function.__code__
+    owner = function.__globals__.get(function.__qualname__.partition(".")[0])
+    own = Type(owner, Type(T) if getattr(owner, "__parameters__", ()) else None)
+    return {name: types.get(name, own) for name in code.co_varnames[: code.co_argcount]}
+
+
 class Pointer:
     """An address in native memory, as ordinary Python holds it."""
 
@@ -71,7 +71,7 @@ class Pointer:
         return True
 
 
-def _decoded(word: Any, kind: Type) -> Any:
+def decoded(word: Any, kind: Type) -> Any:
     if isinstance(kind.kind, type) and issubclass(kind.kind, Pointer):
         return kind.kind(word, kind.item) if word else None
     return bool(word) if kind.kind is bool else word
@@ -94,7 +94,7 @@ class Array(Pointer, Generic[T]):
 
     def __getitem__(self, index: int) -> T:
         assert self._item is not None
-        item: T = _decoded(_cell(self._as_parameter_ + WORD * index, self._item).value, self._item)
+        item: T = decoded(_cell(self._as_parameter_ + WORD * index, self._item).value, self._item)
         return item
 
     def __setitem__(self, index: int, value: T) -> None:
@@ -123,7 +123,7 @@ class _Field:
             return self
         kind = types_of(owner)[self._name]
         word = _cell(struct._as_parameter_ + self._offset, kind).value
-        return word if kind.kind in (int, float) else _decoded(word, kind.given(struct._item))
+        return word if kind.kind in (int, float) else decoded(word, kind.given(struct._item))
 
     def __set__(self, struct: Struct, value: Any) -> None:
         kind = types_of(struct.__class__)[self._name]  # type: ignore[arg-type]
@@ -242,73 +242,3 @@ def zeroed_bytes(count: int) -> int:
 
 def free_bytes(address: int) -> None:
     raise NotImplementedError
-
-
-class Library:
-    """The machine code of a package in the subset. It is compiled or loaded when Python first calls into it."""
-
-    def __init__(self, package: str) -> None:
-        self._package = package
-        self._exports: dict[str, Callable[..., Any]] = {}
-        self._code: MachineCode | None = None
-
-    def export(self, function: _Function) -> _Function:
-        """A decorator that lets ordinary Python call a function or a method."""
-        return self._export(function, ctypes.PYFUNCTYPE)
-
-    def export_without_gil(self, function: _Function) -> _Function:
-        """As `export`, for a function that neither allocates nor calls Python, so that other threads can run."""
-        return self._export(function, ctypes.CFUNCTYPE)
-
-    def _export(self, function: _Function, prototype: Callable[..., Any]) -> _Function:
-        symbol = f"{function.__module__}.{function.__qualname__}"
-        self._exports[symbol] = function
-        bound: Any = None
-
-        @wraps(function)
-        def stub(*arguments: Any) -> Any:
-            nonlocal bound
-            if bound is None:
-                bound = _bind(function, prototype, self.load().address(symbol))
-            return bound(*arguments)
-
-        return stub  # type: ignore[return-value]
-
-    def load(self) -> MachineCode:
-        if self._code is None:
-            link_python_api(PYTHON_API)
-            digest = source_digest(self._package.rpartition(".")[2])
-            self._code = machine_code(f"{self._package} {digest}", self._translate, vectorises=True)
-        return self._code
-
-    def _translate(self) -> str:
-        from pypto_ir.discovery import import_submodules
-        from pypto_ir.sim.llvm.translator import translate  # only a cold cache needs it
-
-        print(f"pypto-ir: compiling the simulator for this machine; it is kept in {cache_folder()}", file=sys.stderr)
-        import_submodules(self._package)
-        return translate(self._exports)
-
-
-def parameters_of(function: Callable[..., Any]) -> dict[str, Type]:
-    """Return the type of each parameter, in order. That of `self` is the class that the function is defined in."""
-    types, code = types_of(function), function.__code__
-    owner = function.__globals__.get(function.__qualname__.partition(".")[0])
-    own = Type(owner, Type(T) if getattr(owner, "__parameters__", ()) else None)
-    return {name: types.get(name, own) for name in code.co_varnames[: code.co_argcount]}
-
-
-def _c_type(kind: Type) -> Any:
-    if kind.kind is float:
-        return ctypes.c_double
-    if isinstance(kind.kind, type) and issubclass(kind.kind, PythonObject):
-        return ctypes.py_object
-    return ctypes.c_int64 if kind.kind in (int, bool) else ctypes.c_void_p
-
-
-def _bind(function: Callable[..., Any], prototype: Callable[..., Any], address: int) -> Any:
-    result = types_of(function)["return"]
-    native = prototype(_c_type(result), *map(_c_type, parameters_of(function).values()))(address)
-    if result.kind in (int, float, NoneType):
-        return native
-    return lambda *arguments: _decoded(native(*arguments), result)

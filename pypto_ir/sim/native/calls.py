@@ -24,10 +24,14 @@ def _callee(op: CallOp) -> FuncOp:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(function: FuncOp, arch: str, saturation: Saturation, has_extents: bool, part: Part) -> NativeFunction:
+def _compiled(function: FuncOp, arch: str, saturation: Saturation, has_extents: bool, part: Part) -> Any:
+    """Return the `NativeFunction`, or None if it cannot be split in parts."""
     target = TARGETS[arch]
     capacity = target.memories[Space.Vec].capacity
-    return NativeFunction(function, capacity, target.costs, None, saturation, has_extents, part)
+    try:
+        return NativeFunction(function, capacity, target.costs, None, saturation, has_extents, part)
+    except NoPlan:
+        return None
 
 
 _is_regular = lru_cache(maxsize=1024)(is_regular)
@@ -40,8 +44,8 @@ def call_function(machine: Machine, op: CallOp, inputs: Sequence[Any]) -> None:
     ub = machine.buffer(Space.Vec).data
     if not isinstance(ub, DeferredArray):
         _compiled(*variant, Part.BOTH)(machine, inputs)
-    elif _is_regular(function):
-        cycles = _compiled(*variant, Part.ACCESSES)(machine, inputs)
+    elif _is_regular(function) and (probe := _compiled(*variant, Part.ACCESSES)):
+        cycles = probe(machine, inputs)
         _compiled(*variant, Part.DATA).defer(machine, inputs, ub, cycles)
     else:
         raise NoPlan

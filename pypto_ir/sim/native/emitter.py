@@ -21,8 +21,9 @@ from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.llvm.builder import F64, I1, I64, PTR, Value, zero
 from pypto_ir.sim.native.log import AccessLog
-from pypto_ir.sim.native.lowering import Lowering, Unsupported, lowering_of, native_type
+from pypto_ir.sim.native.lowering import Lowering, lowering_of
 from pypto_ir.sim.native.memory import LIST_RUNS, LIST_RUNS_DECLARES, POINTER, Access, Part, UnifiedBuffer
+from pypto_ir.sim.native.registers import Unsupported, native_type
 from pypto_ir.sim.native.staging import Staging
 from pypto_ir.sim.native.surplus import Surplus
 from pypto_ir.sim.registers import Saturation

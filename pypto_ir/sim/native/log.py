@@ -23,7 +23,7 @@ SITE_SHIFT, POINTER_SHIFT = 40, 24
 _MULTIPLIER = 0x9E37_79B9_7F4A_7C15
 
 
-class Site(NamedTuple):
+class AccessSite(NamedTuple):
     op: Operation
     size: int
     """Zero for a barrier."""
@@ -33,7 +33,7 @@ class Site(NamedTuple):
 class AccessLog:
     def __init__(self, builder: Builder, words: Value, current_op: Callable[[], Operation]) -> None:
         self._b, self._words, self._current_op = builder, words, current_op
-        self.sites: list[Site] = []
+        self.sites: list[AccessSite] = []
         self.length, self.hash = builder.variable(I64, I64(0)), builder.variable(I64, I64(0))
 
     def barrier(self) -> None:
@@ -42,7 +42,7 @@ class AccessLog:
     def access(self, pointer: Value, address: Value, size: int, bits: Value | None) -> None:
         b = self._b
         entry = b.op("or_", b.or_(address, b.op("shl", pointer, POINTER_SHIFT)), len(self.sites) << SITE_SHIFT)
-        self.sites.append(Site(self._current_op(), size, bits is not None))
+        self.sites.append(AccessSite(self._current_op(), size, bits is not None))
         length = b.load(self.length)
         place = b.offset(self._words, b.op("shl", b.intrinsic("umin", length, LOG_WORDS), 3))
         b.write(place, entry)

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from pypto_ir.dialects.structure import value_flows
 from pypto_ir.dialects.vf.barriers import MemBarOp
 from pypto_ir.dialects.vf.memory import AccessOp, LoadOp, StoreOp
-from pypto_ir.sim.native.log import LOG_WORDS, MASK_WORDS, POINTER_SHIFT, SITE_SHIFT, Site
+from pypto_ir.sim.native.log import LOG_WORDS, MASK_WORDS, POINTER_SHIFT, SITE_SHIFT, AccessSite
 
 _PAGE = 256
 """Accesses are compared within pages of this many bytes."""
@@ -29,8 +29,8 @@ class Overlap(NamedTuple):
     def message(self) -> str:
         does, did = ("writes" if isinstance(self.later, StoreOp) else "reads"), self.earlier
         other = f"an earlier {did.name} {'writes' if isinstance(did, StoreOp) else 'reads'}"
-        mend = f"add vf.mem_bar(mode=pl.MemBarMode.{did.kind}_{self.later.kind}) between them"
-        return f"{self.later.name} {does} UB address {self.address}, which {other}, and nothing orders the two; {mend}"
+        fix = f"add vf.mem_bar(mode=pl.MemBarMode.{did.kind}_{self.later.kind}) between them"
+        return f"{self.later.name} {does} UB address {self.address}, which {other}, and nothing orders the two; {fix}"
 
 
 class Review(NamedTuple):
@@ -41,7 +41,7 @@ class Review(NamedTuple):
 
 
 class Ordering:
-    def __init__(self, function: Operation, sites: Sequence[Site]) -> None:
+    def __init__(self, function: Operation, sites: Sequence[AccessSite]) -> None:
         self._function, self._sites = function, sites
         self._barriers_for = cache(self._ordering_barriers)
         self._loads_behind = cache(self._find_loads)

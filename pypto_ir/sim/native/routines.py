@@ -6,7 +6,8 @@ from llvmlite import ir
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_ir.sim.llvm.builder import F64, I64, PTR, Value
-from pypto_ir.sim.native.lowering import Lowering, Unsupported, lowering_of, native_type
+from pypto_ir.sim.native.lowering import Lowering, lowering_of
+from pypto_ir.sim.native.registers import Unsupported, native_type
 
 
 class _ScalarLowering(Lowering):

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES
 from pypto_ir.dialects.vf.unaligned import UnalignedAccess
 from pypto_ir.sim.llvm.builder import I64, Value
-from pypto_ir.sim.native.lowering import Lowering
+from pypto_ir.sim.native.registers import RegisterBuilder
 from pypto_ir.target.layouts import BLOCK_BYTES
 
 _NONE = -BLOCK_BYTES
@@ -15,7 +15,7 @@ _NONE = -BLOCK_BYTES
 
 
 class Staging:
-    def __init__(self, e: Lowering) -> None:
+    def __init__(self, e: RegisterBuilder) -> None:
         self._e = e
         self._blocks, self._ends, self._writers = (
             defaultdict[int, Value](lambda: e.variable(I64, I64(_NONE))) for _ in range(3)

@@ -20,14 +20,14 @@ from pypto_ir.dialects.vf.modes import CastLayout, MergeMode
 from pypto_ir.dialects.vf.moves import BitCastOp, MoveOp
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, MaskedOp, RegisterType
 from pypto_ir.sim.llvm.builder import Value, zero
-from pypto_ir.sim.native.lowering import MASK, Lowering
+from pypto_ir.sim.native.registers import MASK, RegisterBuilder
 
 _CAUSE = "lanes that were loaded from outside their tile"
 _FIX = "mask them off, or check the load's offset and the tile's size"
 
 
 class Surplus:
-    def __init__(self, e: Lowering, is_needed: bool) -> None:
+    def __init__(self, e: RegisterBuilder, is_needed: bool) -> None:
         self._e, self._is_needed = e, is_needed
         self._shadows = defaultdict[SSAValue, Value](lambda: e.variable(MASK, zero(MASK)))
 

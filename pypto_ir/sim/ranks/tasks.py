@@ -13,7 +13,7 @@ from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.settings import Settings
 from pypto_ir.sim.chip.cores import Chip
 from pypto_ir.sim.chip.global_memory import GlobalMemory
-from pypto_ir.sim.chip.lanes import Lane, Observer, Token
+from pypto_ir.sim.chip.queues import Observer, PipeQueue, Token
 from pypto_ir.sim.chip.timing import Bus
 from pypto_ir.sim.engine.barriers import drain
 from pypto_ir.sim.report import LaunchReport
@@ -38,9 +38,9 @@ class _End(WriteBack):
     def __init__(self, then: Callable[[Token], None]) -> None:
         self._then = then
 
-    def attempt(self, lane: Lane, op: Operation) -> bool:
-        super().attempt(lane, op)
-        self._then(Token.fired(lane, op))
+    def attempt(self, queue: PipeQueue, op: Operation) -> bool:
+        super().attempt(queue, op)
+        self._then(Token.fired(queue, op))
         return True
 
 
@@ -80,13 +80,13 @@ class Dispatcher(Simulation):
         for core in cores:
             core.rank = Rank(task.rank, self._links, core)
             for token in (token for earlier in task.after for token in self._ends[earlier]):
-                token.take(core.lane(Pipe.S), task.program)
+                token.take(core.queue(Pipe.S), task.program)
 
     def end_task(self, core: int) -> None:
         state = self.chip.cores[core]
         task = self._queues[state.place.rank][0]
         drain(state.native, id(task.program))
-        state.lane(Pipe.S).put(_End(partial(self._core_ended, task)), task.program)
+        state.queue(Pipe.S).put(_End(partial(self._core_ended, task)), task.program)
 
     def _core_ended(self, task: Task, token: Token) -> None:
         job, tokens = self._running[task]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypto_ir.sim.chip.cores import CoreState
-from pypto_ir.sim.chip.lanes import Lane
+from pypto_ir.sim.chip.queues import PipeQueue
 from pypto_ir.sim.chip.timing import duration
 from pypto_ir.sim.llvm.subset import WORD, address_of
 from pypto_ir.sim.scalar.arithmetic import from_word, to_word
@@ -30,15 +30,15 @@ def _with_lists(core: CoreState, argument: Any, lent: list[tuple[Cells, list[Any
     return tuple(_with_lists(core, item, lent) for item in argument) if isinstance(argument, tuple) else argument
 
 
-def interpret(lane: Lane, prepared: Prepared, words: Sequence[int], order: int) -> None:
-    core, op, lent = lane.core, prepared.op, list[tuple[Cells, list[Any]]]()
-    core.op, core.order, core.agent, core.cycles, core.accesses = op, order, lane.agent, None, []
+def interpret(queue: PipeQueue, prepared: Prepared, words: Sequence[int], order: int) -> None:
+    core, op, lent = queue.core, prepared.op, list[tuple[Cells, list[Any]]]()
+    core.op, core.order, core.agent, core.cycles, core.accesses = op, order, queue.agent, None, []
     arguments, state = prepared.decode(words, core.operands), core.registers.state()
     if prepared.borrows_cells:
         arguments = _with_lists(core, arguments, lent)
-    lane.agent.begin(op, order)
+    queue.agent.begin(op, order)
     result = prepared.semantics(core, op, *arguments)
-    lane.agent.end()
+    queue.agent.end()
 
     for (first, spec), values in lent:
         _registers(core, first, spec.length)[:] = [to_word(spec.element, value) for value in values]
@@ -48,8 +48,8 @@ def interpret(lane: Lane, prepared: Prepared, words: Sequence[int], order: int) 
     if (changed := core.registers.state()) != state:
         core.native.special_registers = core.chip.register_states.setdefault(changed, len(core.chip.register_states))
 
-    queue, (cycles, uses_bus) = lane.native, duration(prepared.pace, core.accesses, core.cycles)
+    native, (cycles, uses_bus) = queue.native, duration(prepared.pace, core.accesses, core.cycles)
     if uses_bus:
-        queue.free, queue.landed = core.seat.bus.transfer(queue.free, core.accesses, cycles)
+        native.free, native.landed = core.seat.bus.transfer(native.free, core.accesses, cycles)
     else:
-        queue.free = queue.landed = queue.free + cycles
+        native.free = native.landed = native.free + cycles

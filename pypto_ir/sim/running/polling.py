@@ -35,9 +35,9 @@ class PollWatch:
         if cache.news != news or cache.rereads == rereads or not (poll := _unbounded_loop(loop)):
             self._idle_trips = 0
             return
-        lanes = [lane.native for each in self._cores for lane in each.lanes.values() if lane.pipe is not Pipe.S]
-        before, self._work = self._work, sum(lane.done for lane in lanes)
-        busy = self._work != before or any(lane.is_active for lane in lanes)
+        queues = [queue.native for each in self._cores for queue in each.queues.values() if queue.pipe is not Pipe.S]
+        before, self._work = self._work, sum(queue.done for queue in queues)
+        busy = self._work != before or any(queue.is_active for queue in queues)
         self._idle_trips = 0 if busy else self._idle_trips + trips
         if self._idle_trips > budget // _SHARE_OF_BUDGET:
             message = (

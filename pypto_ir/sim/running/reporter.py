@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from pypto_ir.diagnostics import Finding, KernelError
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.chip.cores import Chip, CoreState, list_cores
-from pypto_ir.sim.chip.lanes import Lane
+from pypto_ir.sim.chip.queues import PipeQueue
 from pypto_ir.sim.engine import host, setup, signals
 from pypto_ir.sim.engine.signals import Channel
 from pypto_ir.sim.engine.state import Flag
@@ -20,13 +20,13 @@ from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Pipe, Space
 
 
-def stop(fault: Fault, lane: Lane, op: Operation) -> KernelError:
-    place = source_of(fault.where or op).noted(f"on {lane}")
+def stop(fault: Fault, queue: PipeQueue, op: Operation) -> KernelError:
+    place = source_of(fault.where or op).noted(f"on {queue}")
     return KernelError([Finding(fault.kind, "error", fault.message, (place,))])
 
 
 def flag_title(chip: Chip, flag: Flag) -> str:
-    return f"flag {chip.lane(flag.setter.number).pipe} -> {chip.lane(flag.waiter.number).pipe}, id {flag.number}"
+    return f"flag {chip.queue(flag.setter.number).pipe} -> {chip.queue(flag.waiter.number).pipe}, id {flag.number}"
 
 
 def channel_title(channel: Channel) -> str:
@@ -65,11 +65,11 @@ class Reporter(host.Reporter):
 
     def _title(self, address: int) -> str:
         flag = Flag(address)
-        return f"{flag_title(self._chip, flag)} of {self._chip.lane(flag.setter.number).core.title}"
+        return f"{flag_title(self._chip, flag)} of {self._chip.queue(flag.setter.number).core.title}"
 
     def fault(self, core: int, op: int, cause: int, value: int, limit: int) -> None:
         state = self._chip.cores[core]
-        raise stop(_scalar_fault(state, self._ops[op], cause, value, limit), state.lane(Pipe.S), self._ops[op])
+        raise stop(_scalar_fault(state, self._ops[op], cause, value, limit), state.queue(Pipe.S), self._ops[op])
 
     def set_twice(self, flag: int, op: int, earlier_op: int) -> None:
         message = (
@@ -85,23 +85,25 @@ class Reporter(host.Reporter):
         )
         self._add("event-reuse", message, op, wait_op, notes=("set again", "the last wait"))
 
-    def unlocked_idly(self, queue: int, op: int, mutex: int) -> None:
-        lane = self._chip.lane(queue)
-        self._add("leftover", f"{lane} unlocks mutex {mutex}, which it does not hold; lock it on {lane.pipe} first", op)
+    def unlocked_idly(self, number: int, op: int, mutex: int) -> None:
+        queue = self._chip.queue(number)
+        message = f"{queue} unlocks mutex {mutex}, which it does not hold; lock it on {queue.pipe} first"
+        self._add("leftover", message, op)
 
-    def may_overflow(self, queue: int, op: int, channel: int, wait_op: int) -> None:
+    def may_overflow(self, number: int, op: int, channel: int, wait_op: int) -> None:
         """Only a warning, since a device's queues or pace may keep the setter back."""
+        limit = self._chip.target.signal_count_limit
         message = (
-            f"nothing keeps {self._chip.lane(queue)} from getting over {self._chip.target.signal_count_limit} sets of "
+            f"nothing keeps {self._chip.queue(number)} from getting over {limit} sets of "
             f"{channel_title(Channel(channel))} ahead of their waits, which overflows the counter; "
             "make it wait for a signal back"
         )
         self._add("event-id", message, op, wait_op, notes=("runs ahead", "falls behind"), severity="warning")
 
-    def shares_id(self, queue: int, op: int, channel: int, set_op: int) -> None:
+    def shares_id(self, number: int, op: int, channel: int, set_op: int) -> None:
         rival = Channel(channel)
         message = (
-            f"this takes id {rival.number} of {self._chip.lane(queue).core.title} for another mode while a set of "
+            f"this takes id {rival.number} of {self._chip.queue(number).core.title} for another mode while a set of "
             f"{channel_title(rival)} is pending; wait for that set first, or give it another id"
         )
         self._add("event-id", message, op, set_op, notes=("uses the id", "still pending"), severity="warning")
@@ -125,8 +127,8 @@ class Reporter(host.Reporter):
                 )
                 self._add("leftover", message, flag.sets.last().op)
         for token in core.native.held:
-            lane = self._chip.lane(token.queue.number)
-            message = f"{lane} still holds mutex {token.mutex} when the core ends; add a mutex_unlock on {lane.pipe}"
+            owner = self._chip.queue(token.queue.number)
+            message = f"{owner} still holds mutex {token.mutex} when the core ends; add a mutex_unlock on {owner.pipe}"
             self._add("leftover", message, token.op)
         units = range(core.target.memories[Space.Acc].capacity // core.target.unit_flag_bytes)
         changes = {change for unit in units if (change := core.native.unit_flags[unit]) and change.stamp}

@@ -14,7 +14,7 @@ from pypto_ir.diagnostics import KernelError
 from pypto_ir.dialects.pipe import SyncAllMode, SyncCoreType
 from pypto_ir.sim.chip.cores import KINDS, Chip, CoreState
 from pypto_ir.sim.chip.global_memory import GlobalMemory
-from pypto_ir.sim.chip.lanes import Token
+from pypto_ir.sim.chip.queues import Token
 from pypto_ir.sim.chip.timing import Bus
 from pypto_ir.sim.engine import scheduler, signals
 from pypto_ir.sim.engine.backlog import settle
@@ -95,7 +95,7 @@ class Simulation(Host):
         try:
             return action(state)
         except Fault as fault:
-            raise stop(fault, state.lane(Pipe.S), op) from None
+            raise stop(fault, state.queue(Pipe.S), op) from None
 
     def _instruction(self, site: int, words: int) -> tuple[Prepared, list[int]]:
         prepared = self._prepared[site]
@@ -105,19 +105,19 @@ class Simulation(Host):
         prepared, given = self._instruction(site, words)
         self._on_scalar_unit(core, prepared.op, lambda state: prepared.decode(given, state.operands))
 
-    def plan(self, queue: int, site: int, words: int, order: int) -> int:
-        return address_of(self._planner.plan(self.chip.lane(queue).core, *self._instruction(site, words), order))
+    def plan(self, number: int, site: int, words: int, order: int) -> int:
+        return address_of(self._planner.plan(self.chip.queue(number).core, *self._instruction(site, words), order))
 
     def forget_plans(self) -> None:
         self._planner.forget()
         self._mover.forget()
 
-    def execute(self, queue: int, site: int, words: int, order: int) -> None:
-        lane, (prepared, given) = self.chip.lane(queue), self._instruction(site, words)
+    def execute(self, number: int, site: int, words: int, order: int) -> None:
+        queue, (prepared, given) = self.chip.queue(number), self._instruction(site, words)
         try:
-            interpret(lane, prepared, given, order)
+            interpret(queue, prepared, given, order)
         except Fault as fault:
-            raise stop(fault, lane, prepared.op) from None
+            raise stop(fault, queue, prepared.op) from None
 
     def find_memory(self, core: int, base: int, op: int) -> None:
         self._on_scalar_unit(core, self.chip.ops[op], lambda state: state.show_memory(base))
@@ -154,24 +154,24 @@ class Simulation(Host):
     def leave(self, core: int, op: int) -> None:
         Rank.of(self.chip.cores[core]).leave(self.chip.ops[op])
 
-    def attempt(self, queue: int, op: int, step: int) -> bool:
-        if is_done := self.chip.steps[step].attempt(self.chip.lane(queue), self.chip.ops[op]):
+    def attempt(self, number: int, op: int, step: int) -> bool:
+        if is_done := self.chip.steps[step].attempt(self.chip.queue(number), self.chip.ops[op]):
             del self.chip.steps[step]
         return is_done
 
-    def observe_instruction(self, queue: int, site: int, words: int, start: float) -> None:
-        lane, (prepared, given) = self.chip.lane(queue), self._instruction(site, words)
+    def observe_instruction(self, number: int, site: int, words: int, start: float) -> None:
+        queue, (prepared, given) = self.chip.queue(number), self._instruction(site, words)
         assert self.chip.observer is not None
-        arguments = prepared.decode(given, lane.core.operands)
-        self.chip.observer.instruction(lane, prepared.op, start, lane.native.landed, arguments)
+        arguments = prepared.decode(given, queue.core.operands)
+        self.chip.observer.instruction(queue, prepared.op, start, queue.native.landed, arguments)
 
     def observe_wait(
-        self, queue: int, op: int, start: float, end: float, setter: int, set_op: int, set_time: float
+        self, number: int, op: int, start: float, end: float, setter: int, set_op: int, set_time: float
     ) -> None:
         chip = self.chip
         assert chip.observer is not None
-        released_by = Token(chip.lane(setter), chip.ops[set_op], set_time)
-        chip.observer.wait(chip.lane(queue), chip.ops[op], start, end, released_by)
+        released_by = Token(chip.queue(setter), chip.ops[set_op], set_time)
+        chip.observer.wait(chip.queue(number), chip.ops[op], start, end, released_by)
 
 
 def _members(job: Job, op: Any, used_cores: int, core: CoreState) -> int:

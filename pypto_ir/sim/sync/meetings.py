@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.sim.chip.lanes import Lane, Stall, Step, Token
+from pypto_ir.sim.chip.queues import PipeQueue, Stall, Step, Token
 
 Facts = Mapping[str, object]
 """What the calls that meet must agree on. The key "" has the op's name."""
@@ -37,36 +37,36 @@ class _Attendance(Step):
                 return rank, next(key for key in self._facts if facts.get(key) != self._facts[key])
         return None
 
-    def attempt(self, lane: Lane, op: Operation) -> bool:
+    def attempt(self, queue: PipeQueue, op: Operation) -> bool:
         calls, count = self._calls, self._meetings.rank_count
         if self._rank not in calls:
-            token = Token.fired(lane, op, lane.core.target.costs.link.start)
+            token = Token.fired(queue, op, queue.core.target.costs.link.start)
             if not self._orders:
                 token.clock = {}
             calls[self._rank] = _Call(self._facts, token)
             if len(calls) == count:
                 for call in calls.values():
-                    call.token.lane.wake()
+                    call.token.queue.wake()
         if len(calls) < count or self._dissent():
             return False
         others = [call.token for rank, call in calls.items() if rank != self._rank]
         for token in sorted(others, key=lambda token: -token.time):
-            token.take(lane, op)
+            token.take(queue, op)
         return True
 
-    def stall(self, lane: Lane) -> Stall:
-        name, mend = self._facts[""], "have every rank call the same collectives in the same order, on every path"
+    def stall(self, queue: PipeQueue) -> Stall:
+        name, fix = self._facts[""], "have every rank call the same collectives in the same order, on every path"
         awaited = f"every rank to join this {name}"
         if dissent := self._dissent():
             rank, key = dissent
             facts, token = self._calls[rank]
             if not key:
-                return Stall(awaited, f"rank {rank} calls {facts[key]} at {source_of(token.op)} instead", mend)
+                return Stall(awaited, f"rank {rank} calls {facts[key]} at {source_of(token.op)} instead", fix)
             cause = f"`{key}` is {self._facts[key]} on rank {self._rank} and {facts[key]} on rank {rank}"
             return Stall(awaited, cause, f"give every rank the same `{key}`")
         missing = [rank for rank in range(self._meetings.rank_count) if rank not in self._calls]
         if ended := [rank for rank in missing if rank in self._meetings.ended]:
-            return Stall(awaited, f"{list_ranks(ended)} ended without calling it", mend)
+            return Stall(awaited, f"{list_ranks(ended)} ended without calling it", fix)
         return Stall(awaited, f"{list_ranks(missing)} cannot reach it")
 
 
@@ -78,11 +78,11 @@ class Meetings:
         self._counts: Counter[tuple[int, int, int]] = Counter()
         self._open: dict[tuple[int, int, int], dict[int, _Call]] = {}
 
-    def attend(self, rank: int, lane: Lane, facts: Facts, orders: bool = True) -> Step:
+    def attend(self, rank: int, queue: PipeQueue, facts: Facts, orders: bool = True) -> Step:
         """A core meets the cores that have its block and subblock on the other ranks.
 
         Unless the meeting `orders`, it only checks that the calls agree, and the race detector learns nothing from it.
         """
-        seat = lane.core.block, lane.core.subblock
+        seat = queue.core.block, queue.core.subblock
         self._counts[rank, *seat] += 1
         return _Attendance(self, self._open.setdefault((self._counts[rank, *seat], *seat), {}), rank, facts, orders)

@@ -19,13 +19,13 @@ from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.ranks import NotifyMode, NotifyOp, WaitCmp, WaitOp
 from pypto_ir.sim.checks.clocks import Stamp
-from pypto_ir.sim.chip.lanes import Lane, Stall, Step, Token
+from pypto_ir.sim.chip.queues import PipeQueue, Stall, Step, Token
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.views import Area
 
 Times = dict[int, int]
 Limits = dict[tuple[int, int], Times]
-"""The most that a wait may learn of some pipes, by its lane's number and its place among that lane's waits."""
+"""The most that a wait may learn of some pipes, by its queue's number and its place among that queue's waits."""
 
 
 class Clue(NamedTuple):
@@ -48,7 +48,7 @@ class _Arrival(NamedTuple):
 
 @dataclass
 class _Waiter:
-    """What one lane has seen of a cell."""
+    """What one queue has seen of a cell."""
 
     seen: int = 0
     unknown: list[_Arrival] = field(default_factory=list)
@@ -60,9 +60,9 @@ class _Waiter:
 class _Cell:
     area: Area
     arrivals: list[_Arrival] = field(default_factory=list)
-    latest: dict[tuple[Lane, bool], _Arrival] = field(default_factory=dict)
+    latest: dict[tuple[PipeQueue, bool], _Arrival] = field(default_factory=dict)
     """By sender, and whether it sets."""
-    waiters: dict[Lane, _Waiter] = field(default_factory=dict)
+    waiters: dict[PipeQueue, _Waiter] = field(default_factory=dict)
     is_overwritten: bool = False
 
     @property
@@ -71,9 +71,9 @@ class _Cell:
 
 
 class _Wait(Step):
-    def __init__(self, cell: _Cell, title: str, op: WaitOp, expected: int, lane: Lane, number: int) -> None:
-        self.cell, self.title, self.op, self.expected, self.lane = cell, title, op, expected, lane
-        self.key = lane.number, number
+    def __init__(self, cell: _Cell, title: str, op: WaitOp, expected: int, queue: PipeQueue, number: int) -> None:
+        self.cell, self.title, self.op, self.expected, self.queue = cell, title, op, expected, queue
+        self.key = queue.number, number
         self.stamp: Stamp | None = None
         """Once it has passed."""
         self.start = 0
@@ -105,7 +105,7 @@ class _Wait(Step):
         candidates = self.candidates
         if self.accepts(self.start):
             return {}
-        if len({arrival.token.lane for arrival in candidates}) == 1:
+        if len({arrival.token.queue for arrival in candidates}) == 1:
             return (self._decisive(candidates) or candidates[-1]).times
         found = {}
         for slot in {slot for arrival in candidates for slot in arrival.times}:
@@ -113,18 +113,18 @@ class _Wait(Step):
             found[slot] = (self._decisive(ordered) or ordered[-1]).times.get(slot, 0)
         return found
 
-    def attempt(self, lane: Lane, op: Operation) -> bool:
+    def attempt(self, queue: PipeQueue, op: Operation) -> bool:
         return self.stamp is not None
 
-    def stall(self, lane: Lane) -> Stall:
+    def stall(self, queue: PipeQueue) -> Stall:
         cell = self.cell
         if cell.is_overwritten:
-            mend = "a Set has overwritten another rank's arrival, so notify a shared cell with AtomicAdd"
+            fix = "a Set has overwritten another rank's arrival, so notify a shared cell with AtomicAdd"
         elif any(self.accepts(arrival.after) for arrival in cell.arrivals) or cell.value > self.expected:
-            mend = "a later notify can change the cell first, so wait with Ge on a counter that only grows"
+            fix = "a later notify can change the cell first, so wait with Ge on a counter that only grows"
         else:
-            mend = "have each rank notify before it waits, and check the notify's peer, offsets and value"
-        return Stall(self.goal, f"it holds {cell.value}" if cell.arrivals else "no rank has notified that cell", mend)
+            fix = "have each rank notify before it waits, and check the notify's peer, offsets and value"
+        return Stall(self.goal, f"it holds {cell.value}" if cell.arrivals else "no rank has notified that cell", fix)
 
 
 def _without(arrivals: Sequence[_Arrival], value: int) -> int:
@@ -142,32 +142,32 @@ class Notifications:
         self.clues: dict[tuple[Operation, str], Clue] = {}
         self._cells: dict[tuple[Buffer, int], _Cell] = {}
         self._waiting: list[_Wait] = []
-        self._counts: Counter[Lane] = Counter()
+        self._counts: Counter[PipeQueue] = Counter()
 
     def _cell(self, area: Area) -> _Cell:
         return self._cells.setdefault((area.buffer, area.regions[0].start), _Cell(area))
 
-    def notify(self, lane: Lane, op: NotifyOp, area: Area, title: str, value: int, latency: float) -> None:
+    def notify(self, queue: PipeQueue, op: NotifyOp, area: Area, title: str, value: int, latency: float) -> None:
         cell, sets = self._cell(area), op.op is NotifyMode.Set
         before = cell.value
         area.announce_write(atomic=True)
         area.peek()[...] = np.int64(value if sets else before + value).astype(np.int32)
-        stamp, token = lane.agent.mark(), Token.fired(lane, op, latency)
+        stamp, token = queue.agent.mark(), Token.fired(queue, op, latency)
         arrival = _Arrival(token, stamp, token.clock, sets, value, before, cell.value)
         for other in cell.latest.values():
-            if (sets or other.sets) and not lane.agent.knows(other.stamp):
+            if (sets or other.sets) and not queue.agent.knows(other.stamp):
                 self._overwritten(cell, title, other, arrival)
         cell.arrivals.append(arrival)
-        cell.latest[lane, sets] = arrival
+        cell.latest[queue, sets] = arrival
         for waiter in cell.waiters.values():
             for wait in reversed(waiter.passed):
-                if wait.stamp is None or lane.agent.knows(wait.stamp):
+                if wait.stamp is None or queue.agent.knows(wait.stamp):
                     break
                 self._reconsider(wait, arrival)
 
     def _overwritten(self, cell: _Cell, title: str, first: _Arrival, second: _Arrival) -> None:
         cell.is_overwritten = True
-        one, other = (arrival.token.lane.core for arrival in (first, second))
+        one, other = (arrival.token.queue.core for arrival in (first, second))
         if first.sets and second.sets and first.value == second.value:  # right for "any peer has arrived"
             note = f"{one.title} and {other.title} both set {title}, which counts as one arrival; use AtomicAdd"
             clue = Clue("", ("race", "deadlock"), source_of(second.token.op).noted(note))
@@ -182,10 +182,10 @@ class Notifications:
 
     def _reconsider(self, wait: _Wait, late: _Arrival) -> None:
         """`late` could have come before this wait, which has passed."""
-        sender = late.token.lane.core
+        sender = late.token.queue.core
         if not wait.accepts(late.after) and wait.accepts(late.before):
             message = (
-                f"{sender.title} can change the cell to {late.after} while {wait.lane.core.title} still waits for "
+                f"{sender.title} can change the cell to {late.after} while {wait.queue.core.title} still waits for "
                 f"{wait.goal}, which then hangs; wait with Ge on a counter that only grows, or use another cell"
             )
             sender.chip.log.at_ops("race", message, wait.op, late.token.op, notes=("waits", "notifies"))
@@ -198,9 +198,9 @@ class Notifications:
             self.limits.setdefault(wait.key, {}).update(less)
             self.is_revised = True
 
-    def wait(self, lane: Lane, op: WaitOp, area: Area, title: str, expected: int) -> Step:
-        self._counts[lane] += 1
-        self._waiting.append(_Wait(self._cell(area), title, op, expected, lane, self._counts[lane]))
+    def wait(self, queue: PipeQueue, op: WaitOp, area: Area, title: str, expected: int) -> Step:
+        self._counts[queue] += 1
+        self._waiting.append(_Wait(self._cell(area), title, op, expected, queue, self._counts[queue]))
         return self._waiting[-1]
 
     def release(self) -> bool:
@@ -212,8 +212,8 @@ class Notifications:
         return bool(ready)
 
     def _pass(self, wait: _Wait) -> None:
-        cell, lane, agent = wait.cell, wait.lane, wait.lane.agent
-        waiter = cell.waiters.setdefault(lane, _Waiter())
+        cell, queue, agent = wait.cell, wait.queue, wait.queue.agent
+        waiter = cell.waiters.setdefault(queue, _Waiter())
         waiter.unknown = [it for it in (*waiter.unknown, *cell.arrivals[waiter.seen :]) if not agent.knows(it.stamp)]
         waiter.seen, wait.candidates = len(cell.arrivals), waiter.unknown.copy()
         wait.start = _without(wait.candidates, cell.value)
@@ -224,10 +224,10 @@ class Notifications:
         self._explain(wait, is_partial=learnt != guaranteed)
         agent.acquire(wait.learnt)
         if (token := self._satisfier(wait)) is not None:
-            lane.stall_until(wait.op, token)
+            queue.stall_until(wait.op, token)
         wait.stamp = agent.mark()
         waiter.passed.append(wait)
-        lane.wake()
+        queue.wake()
 
     def _satisfier(self, wait: _Wait) -> Token | None:
         """The notify that lands last among those that the wait needed in this run. It gives only the time."""
@@ -240,10 +240,10 @@ class Notifications:
         return max(recent, key=lambda token: token.time, default=None)
 
     def _explain(self, wait: _Wait, is_partial: bool) -> None:
-        title = wait.lane.core.title
-        if wait.accepts(wait.start) and wait.cell.waiters[wait.lane].passed:
+        title = wait.queue.core.title
+        if wait.accepts(wait.start) and wait.cell.waiters[wait.queue].passed:
             note = f"passes early, as {wait.title} still holds {wait.start}; expect a higher count, or use a fresh cell"
-        elif is_partial or len({it.token.lane for it in wait.candidates if not _follows(wait, it)}) > 1:
+        elif is_partial or len({it.token.queue for it in wait.candidates if not _follows(wait, it)}) > 1:
             note = f"more than one set of notifies satisfies this wait on {wait.title}; give each peer its own cell"
         else:
             return

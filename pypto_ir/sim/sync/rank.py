@@ -14,7 +14,7 @@ from xdsl.ir import Operation
 from pypto_ir.dialects.declaration import OptionParam
 from pypto_ir.dialects.system import ranks
 from pypto_ir.sim.chip.cores import CoreState
-from pypto_ir.sim.chip.lanes import Lane, Step
+from pypto_ir.sim.chip.queues import PipeQueue, Step
 from pypto_ir.sim.engine.barriers import drain, resume_pipes
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.semantics import Fault, Machine
@@ -37,9 +37,9 @@ class Links:
 class WriteBack(Step):
     """Cleans the scalar unit's data cache, so that others see what it wrote and it sees what they write."""
 
-    def attempt(self, lane: Lane, op: Operation) -> bool:
-        lane.agent.clean_cache(None, None)
-        lane.core.data_cache.forget()
+    def attempt(self, queue: PipeQueue, op: Operation) -> bool:
+        queue.agent.clean_cache(None, None)
+        queue.core.data_cache.forget()
         return True
 
 
@@ -47,7 +47,7 @@ class Rank:
     def __init__(self, number: int, links: Links, core: CoreState) -> None:
         self.number, self.count = number, links.meetings.rank_count
         self.block = core.block
-        self._links, self._lane = links, core.lane(Pipe.S)
+        self._links, self._queue = links, core.queue(Pipe.S)
 
     @staticmethod
     def of(machine: Machine) -> Rank:
@@ -64,10 +64,10 @@ class Rank:
     def at(self, peer: int, view: TensorView) -> TensorView:
         """The same part of a peer's copy of the window."""
         if not 0 <= peer < self.count:
-            mend = f"keep it in 0..{self.count - 1}"
+            fix = f"keep it in 0..{self.count - 1}"
             if peer < 0:
-                mend = "`%` keeps the dividend's sign, so write the previous rank as (rank + n - 1) % n"
-            raise Fault("out-of-bounds", f"rank {self.number} names rank {peer} in a world of {self.count}; {mend}")
+                fix = "`%` keeps the dividend's sign, so write the previous rank as (rank + n - 1) % n"
+            raise Fault("out-of-bounds", f"rank {self.number} names rank {peer} in a world of {self.count}; {fix}")
         theirs = copy(view)
         theirs.buffer = self._window(view)[1][peer]
         return theirs
@@ -80,29 +80,31 @@ class Rank:
         return area, f"`{signal.label}`{list(offsets)}"
 
     def notify(self, op: ranks.NotifyOp, signal: TensorView, peer: int, offsets: Sequence[int], value: int) -> None:
-        lane, (area, title) = self._lane, self._cell(peer, signal, offsets)
-        latency = 0 if peer == self.number else lane.core.target.costs.link.start
-        self._links.notifications.notify(lane, op, area, f"{title} of rank {peer}", value, latency)
+        queue, (area, title) = self._queue, self._cell(peer, signal, offsets)
+        latency = 0 if peer == self.number else queue.core.target.costs.link.start
+        self._links.notifications.notify(queue, op, area, f"{title} of rank {peer}", value, latency)
 
     def approach(self, op: ranks.RendezvousOp, arguments: Sequence[Any]) -> None:
         """Stall the scalar unit until the instruction may start."""
-        lane, core = self._lane, self._lane.core.native
+        queue, core = self._queue, self._queue.core.native
         if op.PUBLISHES:
             drain(core, id(op))
-            lane.put(WriteBack(), op)
+            queue.put(WriteBack(), op)
         if isinstance(op, ranks.WaitOp):
             signal, offsets, expected = arguments
-            lane.put(self._links.notifications.wait(lane, op, *self._cell(self.number, signal, offsets), expected), op)
+            queue.put(
+                self._links.notifications.wait(queue, op, *self._cell(self.number, signal, offsets), expected), op
+            )
         elif isinstance(op, ranks.CollectiveOp):
             facts = self._facts(op, arguments)
-            lane.put(self._links.meetings.attend(self.number, lane, facts, not op.PUSHES_FIRST), op)
+            queue.put(self._links.meetings.attend(self.number, queue, facts, not op.PUSHES_FIRST), op)
         if op.PUBLISHES:
             resume_pipes(core, id(op))
 
     def leave(self, op: ranks.CollectiveOp) -> None:
         """Stall the scalar unit until every rank has done its share."""
-        drain(self._lane.core.native, id(op))
-        self._lane.put(self._links.meetings.attend(self.number, self._lane, {"": _title(op)}), op)
+        drain(self._queue.core.native, id(op))
+        self._queue.put(self._links.meetings.attend(self.number, self._queue, {"": _title(op)}), op)
 
     def _facts(self, op: ranks.CollectiveOp, arguments: Sequence[Any]) -> Facts:
         facts: dict[str, object] = {"": _title(op)}

@@ -12,7 +12,7 @@ from pypto_ir.analysis.fused_calls import cycle_shares
 from pypto_ir.diagnostics import SourceLocation
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.sim.chip.cores import Chip
-from pypto_ir.sim.chip.lanes import Lane
+from pypto_ir.sim.chip.queues import PipeQueue
 from pypto_ir.sim.report import LaunchReport
 from pypto_ir.sim.trace.critical_path import critical_path
 from pypto_ir.sim.trace.profile import bottleneck, fills_queue
@@ -58,11 +58,11 @@ class _Sources:
         return self._sites[op]
 
 
-def _row(event: Span | Wait, lanes: dict[Lane, int], sources: _Sources) -> list[Any]:
-    common = lanes[event.lane], sources.site(event.op), round(event.start, 2), round(event.end, 2)
+def _row(event: Span | Wait, lanes: dict[PipeQueue, int], sources: _Sources) -> list[Any]:
+    common = lanes[event.queue], sources.site(event.op), round(event.start, 2), round(event.end, 2)
     if isinstance(event, Span):
         return [INSTRUCTION, *common, round(event.landed, 2), event.tiles]
-    kind = FULL_QUEUE if fills_queue(event.lane, event.op) else WAIT
+    kind = FULL_QUEUE if fills_queue(event.queue, event.op) else WAIT
     return [kind, *common, lanes[event.setter], sources.site(event.set_op), round(event.set_time, 2)]
 
 
@@ -77,9 +77,9 @@ def _memories(timeline: Timeline, chip: Chip) -> list[dict[str, Any]]:
 
 def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bool) -> Picture:
     costs, sources = chip.target.costs, _Sources()
-    every = [lane for core in chip.cores for lane in core.lanes.values()]
+    every = [lane for core in chip.cores for lane in core.queues.values()]
     stuck = {lane: op for lane in every if (op := lane.stuck_at) is not None}
-    shown = {*stuck, *(event.lane for event in timeline.events)}
+    shown = {*stuck, *(event.queue for event in timeline.events)}
     shown.update(event.setter for event in timeline.events if isinstance(event, Wait))
     lanes = {lane: number for number, lane in enumerate(lane for lane in every if lane in shown)}
     events = [_row(event, lanes, sources) for event in timeline.events]

@@ -13,7 +13,7 @@ from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.ranks import RendezvousOp
 from pypto_ir.sim.chip.cores import Chip
-from pypto_ir.sim.chip.lanes import Lane, Token
+from pypto_ir.sim.chip.queues import PipeQueue, Token
 from pypto_ir.target import Pipe
 
 _LISTED_WAITS = 5
@@ -44,33 +44,33 @@ class CostlyWait(NamedTuple):
     awaited_place: SourceLocation
 
 
-def fills_queue(lane: Lane, op: Operation) -> bool:
+def fills_queue(queue: PipeQueue, op: Operation) -> bool:
     """Whether a stall is that of S at an instruction that found no room in its pipe's queue."""
-    return lane.pipe is Pipe.S and isinstance(op, Instruction) and not isinstance(op, RendezvousOp)
+    return queue.pipe is Pipe.S and isinstance(op, Instruction) and not isinstance(op, RendezvousOp)
 
 
-def _kind(lane: Lane) -> str:
-    return f"{lane.core.core} {lane.pipe}"
+def _kind(queue: PipeQueue) -> str:
+    return f"{queue.core.core} {queue.pipe}"
 
 
 class Profile:
     """An `Observer`."""
 
     def __init__(self) -> None:
-        self.busy: defaultdict[Lane, float] = defaultdict(float)
+        self.busy: defaultdict[PipeQueue, float] = defaultdict(float)
         self.busy_at: defaultdict[Operation, float] = defaultdict(float)
-        self.stalls: dict[tuple[Lane, Operation, Lane, Operation], list[float]] = {}
+        self.stalls: dict[tuple[PipeQueue, Operation, PipeQueue, Operation], list[float]] = {}
         """Cycles and count, by the wait and the set that ended it."""
 
-    def instruction(self, lane: Lane, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
-        held = lane.free - start
-        self.busy[lane] += held
+    def instruction(self, queue: PipeQueue, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
+        held = queue.free - start
+        self.busy[queue] += held
         self.busy_at[op] += held
 
-    def wait(self, lane: Lane, op: Operation, start: float, end: float, released_by: Token) -> None:
+    def wait(self, queue: PipeQueue, op: Operation, start: float, end: float, released_by: Token) -> None:
         # A full queue only shows that S runs ahead, which costs nothing.
-        if end > start and not fills_queue(lane, op):
-            total = self.stalls.setdefault((lane, op, released_by.lane, released_by.op), [0.0, 0])
+        if end > start and not fills_queue(queue, op):
+            total = self.stalls.setdefault((queue, op, released_by.queue, released_by.op), [0.0, 0])
             total[0] += end - start
             total[1] += 1
 
@@ -78,8 +78,8 @@ class Profile:
         """Of each pipe that ran an instruction."""
         kinds: defaultdict[str, dict[str, float]] = defaultdict(dict)
         for core in chip.cores:
-            for lane in core.lanes.values():
-                kinds[_kind(lane)][core.title] = self.busy.get(lane, 0.0) / max(cycles, 1)
+            for queue in core.queues.values():
+                kinds[_kind(queue)][core.title] = self.busy.get(queue, 0.0) / max(cycles, 1)
         return [
             Utilisation(kind, sum(shares.values()) / len(shares), peak, max(shares, key=shares.__getitem__))
             for kind, shares in kinds.items()
@@ -92,12 +92,12 @@ class Profile:
         causes: defaultdict[tuple[str, SourceLocation], defaultdict[tuple[str, SourceLocation], float]]
         causes = defaultdict(lambda: defaultdict(float))
         counts: Counter[tuple[str, SourceLocation]] = Counter()
-        for (lane, op, setter, set_op), (cycles, count) in self.stalls.items():
-            key = _kind(lane), source_of(op)
-            awaited = str(setter.pipe) if setter.core is lane.core else f"{setter.pipe} of a {setter.core.core} core"
-            if setter.agent.core.rank != lane.agent.core.rank:
+        for (queue, op, setter, set_op), (cycles, count) in self.stalls.items():
+            key = _kind(queue), source_of(op)
+            awaited = str(setter.pipe) if setter.core is queue.core else f"{setter.pipe} of a {setter.core.core} core"
+            if setter.agent.core.rank != queue.agent.core.rank:
                 awaited = f"{setter.pipe} of another rank"
-            causes[key][awaited, source_of(set_op)] += cycles / cores[lane.core.core]
+            causes[key][awaited, source_of(set_op)] += cycles / cores[queue.core.core]
             counts[key] += int(count)
         waits = [
             CostlyWait(*key, sum(shares.values()), counts[key], *max(shares, key=shares.__getitem__))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import Operation
 
 from pypto_ir.dialects.types import TileSpec
-from pypto_ir.sim.chip.lanes import Lane, Token
+from pypto_ir.sim.chip.queues import PipeQueue, Token
 from pypto_ir.sim.trace.profile import Profile
 from pypto_ir.sim.views import TileView
 
@@ -18,7 +18,7 @@ MOST_TILES = 2000
 class Span(NamedTuple):
     """An instruction."""
 
-    lane: Lane
+    queue: PipeQueue
     op: Operation
     start: float
     end: float
@@ -29,11 +29,11 @@ class Span(NamedTuple):
 
 
 class Wait(NamedTuple):
-    lane: Lane
+    queue: PipeQueue
     op: Operation
     start: float
     end: float
-    setter: Lane
+    setter: PipeQueue
     set_op: Operation
     set_time: float
 
@@ -56,17 +56,17 @@ class Timeline(Profile):
         self._cap = cap
         self._tile_numbers: dict[tuple[str, int, int], int] = {}
 
-    def instruction(self, lane: Lane, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
-        super().instruction(lane, op, start, end, arguments)
+    def instruction(self, queue: PipeQueue, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
+        super().instruction(queue, op, start, end, arguments)
         if len(self.events) < self._cap:
-            self.events.append(Span(lane, op, start, lane.free, end, self._number_tiles(arguments)))
+            self.events.append(Span(queue, op, start, queue.free, end, self._number_tiles(arguments)))
         else:
             self.dropped += 1
 
-    def wait(self, lane: Lane, op: Operation, start: float, end: float, released_by: Token) -> None:
-        super().wait(lane, op, start, end, released_by)
+    def wait(self, queue: PipeQueue, op: Operation, start: float, end: float, released_by: Token) -> None:
+        super().wait(queue, op, start, end, released_by)
         if len(self.events) < self._cap:
-            self.events.append(Wait(lane, op, start, end, released_by.lane, released_by.op, released_by.time))
+            self.events.append(Wait(queue, op, start, end, released_by.queue, released_by.op, released_by.time))
         else:
             self.dropped += 1
 

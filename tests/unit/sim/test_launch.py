@@ -117,11 +117,11 @@ class Timeline:
     def __init__(self):
         self.spans, self.waits = {}, []
 
-    def instruction(self, lane, op, start, end, arguments):
+    def instruction(self, queue, op, start, end, arguments):
         self.spans.setdefault(op.name, []).append((start, end))
 
-    def wait(self, lane, op, start, end, released_by):
-        self.waits.append((str(lane), str(released_by.lane), released_by.op.name, end))
+    def wait(self, queue, op, start, end, released_by):
+        self.waits.append((str(queue), str(released_by.queue), released_by.op.name, end))
 
 
 def test_an_interrupt_keeps_the_printed_text(capsys):

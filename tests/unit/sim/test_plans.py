@@ -1,9 +1,11 @@
 """Plans, and data that moves later than its turn, change nothing that a user can see."""
 
+import signal
 from collections import Counter
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import wraps
 from io import StringIO
+from threading import Thread, Timer
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from numpy.testing import assert_array_equal
 from support.kernels import Space, matrix
 from support.launches import report_of
 from support.loop_kernels import LoopKernel
+from support.sources import define
 from support.worlds import Run
 
 import pypto_ir
@@ -18,6 +21,9 @@ import pypto_ir.language as pl
 from pypto_ir.sim.chip import cores
 from pypto_ir.sim.chip.pool import fresh_memories
 from pypto_ir.sim.memory import SLACK_BYTES
+from pypto_ir.sim.numerics import numpy_dtype
+from pypto_ir.sim.report import listening_to_launches
+from pypto_ir.sim.running import moving
 from pypto_ir.sim.running.simulation import Simulation
 
 Matrix, Pipe = matrix(pl.DT_FP32), pl.PipeType
@@ -375,3 +381,99 @@ def test_pooled_memories_are_filled_and_have_slack_between_them():
     memories = fresh_memories(3, 1000, "poison")
     assert_array_equal(memories, np.full((3, 1000), 0xFF))
     assert min(np.diff([memory.ctypes.data for memory in memories])) >= 1000 + SLACK_BYTES
+
+
+STATEMENTS = [
+    *(f"pl.{name}(t, a, b)" for name in ("add", "sub", "mul", "div", "maximum", "minimum")),
+    *(f"pl.{name}(t, a)" for name in ("exp", "log", "sqrt", "rsqrt", "abs", "relu")),
+    "pl.mul(a, a, 0.3)",
+    "pl.expands(t, 2.5)",
+    "pl.transpose(t, a)",
+    "pl.mul_add_dst(t, a, b)",
+    *(f"pl.{name}(line, a, b, dim=1); pl.expand_sub(t, a, line, dim=1)" for name in ("sum", "maximum")),
+    *(f"pl.{name}(column, a, b, dim=0); pl.expand_mul(t, a, column, dim=0)" for name in ("sum", "minimum")),
+    "pl.cast(other, a); pl.cast(t, other)",
+    "pl.setval(t, i * 3, pl.getval(x, i + 200) + pl.getval(a, i))",
+]
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_FP32, pl.DT_FP16])
+def test_a_plan_gives_the_very_bits_of_the_semantics(dtype, planned):
+    """The later trips hold NaN, infinity and poison, so they leave the plans at their guards."""
+    side, trips, other = 32, 4, pl.DT_FP16 if dtype is pl.DT_FP32 else pl.DT_FP32
+    shapes = {
+        **dict.fromkeys("abt", f"[{side}, {side}]"),
+        "line": f"[1, {side}]",
+        "column": f"[{side}, 1], layout=pl.DN",
+    }
+    types = {name: f"shape={shape}, dtype=DTYPE" for name, shape in shapes.items()}
+    types["other"] = f"shape=[{side}, {side}], dtype=OTHER"
+    lines = [
+        "@pl.jit(auto_sync=True)",
+        "def kernel(x: matrix(DTYPE), out: matrix(DTYPE)):",
+        "  with pl.section_vector():",
+        *(
+            f"    {name} = pl.make_tile(pl.TileType({kind}, target_memory=pl.MemorySpace.Vec), addr={at * 0x2000})"
+            for at, (name, kind) in enumerate(types.items())
+        ),
+        f"    for i in pl.range({trips}):",
+    ]
+    for number, statement in enumerate(STATEMENTS):
+        loads = f"pl.load(a, x, [i * {side}, 0]); pl.load(b, x, [i * {side}, {side}])"
+        lines.append(f"      {loads}; {statement}; pl.store(out, t, [i * {side}, {number * side}])")
+    kernel = define("\n".join(lines) + "\n", matrix=matrix, DTYPE=dtype, OTHER=other)["kernel"]
+
+    def arguments():
+        x = np.random.default_rng(0).standard_normal((trips * side, 2 * side)).astype(numpy_dtype(dtype))
+        x[2 * side + 1, 3], x[2 * side + 2, 5] = np.nan, np.inf
+        x[3 * side + 4].view(np.uint8)[:8] = 0xFF
+        return x, np.zeros((trips * side, len(STATEMENTS) * side), x.dtype)
+
+    with pypto_ir.options(checks="warn"):
+        assert set(same_both_ways(kernel, arguments)) == {"unsettled"}  # the cast of a NaN
+    assert planned() >= 4 * len(STATEMENTS) * (trips - 1)
+
+
+@pytest.mark.parametrize("checks", ["warn", "off"])
+def test_the_number_of_threads_changes_nothing(checks, monkeypatch):
+    """Each block adds to one place, and reads what its neighbour stores with nothing to order the two."""
+
+    @pl.jit(auto_mutex=True)
+    def kernel(x: Matrix, total: Matrix):
+        kind = pl.TileType(shape=[128, 128], dtype=pl.DT_FP32, target_memory=Space.Vec)
+        t = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0]).current()
+        with pl.section_vector():
+            for _ in pl.range(2):
+                pl.load(t, x, [(pl.get_block_idx() + 1) % 8 * 128, 0])
+                for _ in pl.range(40):
+                    pl.mul(t, t, 1.01)
+                pl.store(x, t, [pl.get_block_idx() * 128, 0])
+                pl.store(total, t, [0, 0], atomic=pl.AtomicType.AtomicAdd)
+
+    helpers = []
+    monkeypatch.setattr(moving, "Thread", lambda **how: helpers.append(Thread(**how)) or helpers[-1])
+    for threads in (1, 3):
+        with pypto_ir.options(checks=checks, threads=threads):
+            same_both_ways(kernel[None, 8], lambda: (numbers(8 * 128, 128), numbers(128, 128)))
+        assert bool(helpers) == (threads > 1)
+
+
+@pytest.mark.parametrize("body", ["pass", "pl.exp(t, t)"])
+def test_a_signal_stops_a_launch_that_would_not_end(body):
+    source = f"""
+@pl.jit(auto_mutex=True)
+def kernel(trips: pl.DT_INT64):
+    t = ring(pl.MemorySpace.Vec, 0, 0).current()
+    with pl.section_vector():
+        pl.expands(t, 0.0)
+        for _ in pl.range(trips):
+            {body}
+"""
+    kernel = define(source, ring=ring)["kernel"]
+
+    def interrupt_soon(report, ended):
+        if not ended:
+            Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+
+    with pypto_ir.options(budget=1 << 62), listening_to_launches(interrupt_soon), pytest.raises(KeyboardInterrupt):
+        kernel[None, 4](1 << 60)

@@ -4,15 +4,13 @@ from graphlib import CycleError, TopologicalSorter
 
 import grimp
 
-EXEMPT = ("pypto_ir.sim.",)
-
 
 def import_cycle(package):
     """Return the modules of one cycle, each importing the next, or [] if there is none."""
     graph = grimp.build_graph(package, cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     try:
-        TopologicalSorter({name: used for name, used in imports.items() if not name.startswith(EXEMPT)}).prepare()
+        TopologicalSorter(imports).prepare()
     except CycleError as error:
         return error.args[1][::-1]
     return []

@@ -4,7 +4,8 @@ from pypto_ir.dialects.vf import bitwise as vf
 from pypto_ir.dialects.vf.registers import MASK, RegisterType, element_of
 from pypto_ir.sim.llvm import arithmetic
 from pypto_ir.sim.llvm.builder import Value
-from pypto_ir.sim.native.lowering import Lowering, lowers, native_type
+from pypto_ir.sim.native.lowering import Lowering, lowers
+from pypto_ir.sim.native.registers import native_type
 
 _INSTRUCTIONS = {vf.AndOp: "and_", vf.OrOp: "or_", vf.XorOp: "xor"}
 _NEGATIVE_SHIFT = "a shift by a negative count is undefined; clamp the count, or mask those lanes off"

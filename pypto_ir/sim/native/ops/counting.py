@@ -4,8 +4,9 @@ from pypto_ir.dialects.vf import counting as vf
 from pypto_ir.dialects.vf.modes import HistType, IndexOrder
 from pypto_ir.dialects.vf.registers import REGISTER_BYTES, lane_bytes, lane_count
 from pypto_ir.sim.llvm.builder import F32, I8, I16, I64, Value, constants, like, vector, zero
-from pypto_ir.sim.native.lowering import MASK, Lowering, lowers
+from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.sim.native.ops.arithmetic import add
+from pypto_ir.sim.native.registers import MASK
 
 _BINS = 128
 

@@ -11,8 +11,9 @@ from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.system.scalars import ChooseOp, LookupOp, UndefinedOp
 from pypto_ir.sim.llvm import arithmetic
 from pypto_ir.sim.llvm.builder import F32, F64, I32, Value, constant, zero
-from pypto_ir.sim.native.lowering import SCALAR_FLOATS, Lowering, Unsupported, lowers, native_type
+from pypto_ir.sim.native.lowering import Lowering, lowers
 from pypto_ir.sim.native.memory import POINTER
+from pypto_ir.sim.native.registers import SCALAR_FLOATS, Unsupported, native_type
 
 _Formula = Callable[[Lowering, Value, Value], Value]
 

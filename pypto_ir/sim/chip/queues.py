@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from xdsl.ir import Operation
 
@@ -13,25 +13,24 @@ from pypto_ir.sim.checks.clocks import Clock
 from pypto_ir.sim.engine.state import Queue
 from pypto_ir.target import Pipe
 
-if TYPE_CHECKING:
-    from pypto_ir.sim.chip.cores import CoreState
-
 
 class Observer(Protocol):
     """Learns where a launch's time goes."""
 
-    def instruction(self, lane: Lane, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
-        """It holds its pipe until `lane.free`, which is before `end` if its latency overlaps what follows."""
+    def instruction(self, queue: PipeQueue, op: Operation, start: float, end: float, arguments: Sequence[Any]) -> None:
+        """It holds its pipe until `queue.free`, which is before `end` if its latency overlaps what follows."""
 
-    def wait(self, lane: Lane, op: Operation, start: float, end: float, released_by: Token) -> None:
-        """`start` equals `end` for a wait that did not stall. `released_by` has the set's lane, op and time.
+    def wait(self, queue: PipeQueue, op: Operation, start: float, end: float, released_by: Token) -> None:
+        """`start` equals `end` for a wait that did not stall. `released_by` has the set's queue, op and time.
 
-        A barrier that stalls is released by its own lane. S at a full queue has the instruction that made room as `op`.
+        A barrier that stalls is released by its own pipe. S at a full queue has the instruction that made room as `op`.
         """
 
 
-class Lane:
-    def __init__(self, core: CoreState, pipe: Pipe, native: Queue, agent: Agent) -> None:
+class PipeQueue:
+    """`core` is the `CoreState` that owns it."""
+
+    def __init__(self, core: Any, pipe: Pipe, native: Queue, agent: Agent) -> None:
         self.core, self.pipe, self.native, self.agent = core, pipe, native, agent
         self.number = native.number
 
@@ -64,38 +63,38 @@ class Lane:
 
 
 class Stall(NamedTuple):
-    """Why a lane can never go on."""
+    """Why a queue can never go on."""
 
     awaited: str
     """Completes "it waits for ..."."""
     cause: str
     fix: str = ""
-    """Empty if the lane only waits for another one that is stuck."""
+    """Empty if the queue only waits for another one that is stuck."""
     kind: str = "deadlock"
 
 
 class Token:
     """A set that has fired: who made it, when, and what a wait for it learns."""
 
-    def __init__(self, lane: Lane, op: Operation, time: float, clock: Clock | None = None) -> None:
-        self.lane, self.op, self.time, self.clock = lane, op, time, clock or {}
+    def __init__(self, queue: PipeQueue, op: Operation, time: float, clock: Clock | None = None) -> None:
+        self.queue, self.op, self.time, self.clock = queue, op, time, clock or {}
 
     @staticmethod
-    def fired(lane: Lane, op: Operation, latency: float = 0) -> Token:
-        return Token(lane, op, max(lane.free, lane.native.done) + latency, lane.agent.release())
+    def fired(queue: PipeQueue, op: Operation, latency: float = 0) -> Token:
+        return Token(queue, op, max(queue.free, queue.native.done) + latency, queue.agent.release())
 
-    def take(self, lane: Lane, op: Operation) -> None:
-        lane.agent.acquire(self.clock)
-        lane.stall_until(op, self)
+    def take(self, queue: PipeQueue, op: Operation) -> None:
+        queue.agent.acquire(self.clock)
+        queue.stall_until(op, self)
 
 
 class Step(ABC):
     """An entry that only ranks need, and that Python carries out."""
 
     @abstractmethod
-    def attempt(self, lane: Lane, op: Operation) -> bool:
-        """Do it, or else see to it that the lane is woken when another attempt is worthwhile."""
+    def attempt(self, queue: PipeQueue, op: Operation) -> bool:
+        """Do it, or else see to it that the queue is woken when another attempt is worthwhile."""
 
-    def stall(self, lane: Lane) -> Stall | None:
+    def stall(self, queue: PipeQueue) -> Stall | None:
         """Tell why the last attempt failed, unless that would tell the author nothing."""
         return None
