@@ -458,7 +458,7 @@ def test_the_number_of_threads_changes_nothing(checks, monkeypatch):
         assert bool(helpers) == (threads > 1)
 
 
-@pytest.mark.parametrize("body", ["pass", "pl.exp(t, t)"])
+@pytest.mark.parametrize("body", ["pl.system.bar_all()", "pl.exp(t, t)"])
 def test_a_signal_stops_a_launch_that_would_not_end(body):
     source = f"""
 @pl.jit(auto_mutex=True)
@@ -471,9 +471,10 @@ def kernel(trips: pl.DT_INT64):
 """
     kernel = define(source, ring=ring)["kernel"]
 
-    def interrupt_soon(report, ended):
-        if not ended:
-            Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    timer = Timer(0.2, signal.raise_signal, [signal.SIGINT])
 
-    with pypto_ir.options(budget=1 << 62), listening_to_launches(interrupt_soon), pytest.raises(KeyboardInterrupt):
+    def time_it(report, ended):
+        (timer.cancel if ended else timer.start)()
+
+    with pypto_ir.options(budget=1 << 62), listening_to_launches(time_it), pytest.raises(KeyboardInterrupt):
         kernel[None, 4](1 << 60)
