@@ -1,7 +1,7 @@
 """A core's special registers, and what they tell a vector function."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 CTRL_AT_LAUNCH = 0x1000_0000_0000_0008
@@ -47,6 +47,9 @@ class Registers:
         while len(changes) > 1 and changes[1][0] < order:
             changes.popleft()
         return changes[0][1]
+
+    def copy(self) -> "Registers":
+        return replace(self, _saturations=self._saturations and self._saturations.copy())
 
     def state(self) -> tuple[object, ...] | None:
         """Return all but AR, or None while instructions that V has yet to run differ in their saturation."""

@@ -17,6 +17,7 @@ T = TypeVar("T")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 WORD = 8
+_CHUNK_WORDS = 1024
 
 
 class Type(NamedTuple):
@@ -156,6 +157,7 @@ class Constants:
 
     def __init__(self) -> None:
         self._kept: list[object] = []
+        self._chunk, self._used, self._start = array("q"), 0, 0
 
     def keep(self, thing: T) -> T:
         self._kept.append(thing)
@@ -175,8 +177,11 @@ class Constants:
             words = array("q", items or [0])
         except TypeError:
             words = array("q", [it if type(it) is int else self._word(it) for it in items])
-        self._kept.append(words)
-        return words.buffer_info()[0]
+        if (stop := self._used + len(words)) > len(self._chunk):
+            self._chunk = self.keep(array("q", bytes(WORD * max(len(words), _CHUNK_WORDS))))
+            self._used, stop, self._start = 0, len(words), self._chunk.buffer_info()[0]
+        self._chunk[self._used : stop], self._used = words, stop
+        return self._start + WORD * (stop - len(words))
 
     def _word(self, item: Any) -> Any:
         kind = type(item)

@@ -8,7 +8,6 @@ from typing import Any
 
 from pypto_ir.dialects.vf.function import CallOp, FuncOp
 from pypto_ir.sim.native.function import NativeFunction
-from pypto_ir.sim.native.memory import Part
 from pypto_ir.sim.native.regularity import is_regular
 from pypto_ir.sim.numerics.deferred import DeferredArray, NoPlan
 from pypto_ir.sim.registers import Saturation
@@ -24,28 +23,22 @@ def _callee(op: CallOp) -> FuncOp:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(function: FuncOp, arch: str, saturation: Saturation, has_extents: bool, part: Part) -> Any:
-    """Return the `NativeFunction`, or None if it cannot be split in parts."""
+def _compiled(function: FuncOp, arch: str, saturation: Saturation, has_extents: bool, records: bool) -> NativeFunction:
     target = TARGETS[arch]
     capacity = target.memories[Space.Vec].capacity
-    try:
-        return NativeFunction(function, capacity, target.costs, None, saturation, has_extents, part)
-    except NoPlan:
-        return None
+    return NativeFunction(function, capacity, target.costs, None, saturation, has_extents, records)
 
 
 _is_regular = lru_cache(maxsize=1024)(is_regular)
 
 
 def call_function(machine: Machine, op: CallOp, inputs: Sequence[Any]) -> None:
-    """A plan learns the accesses from one run without data, and then moves the data without recording them again."""
+    """A plan learns the accesses from one run on a spare UB, and then moves the data without recording them again."""
     function, saturation = _callee(op), machine.registers.saturation_at(machine.order)
     variant = function, machine.target.name, saturation, any(getattr(it, "extent", None) is not None for it in inputs)
-    ub = machine.buffer(Space.Vec).data
-    if not isinstance(ub, DeferredArray):
-        _compiled(*variant, Part.BOTH)(machine, inputs)
-    elif _is_regular(function) and (probe := _compiled(*variant, Part.ACCESSES)):
-        cycles = probe(machine, inputs)
-        _compiled(*variant, Part.DATA).defer(machine, inputs, ub, cycles)
-    else:
+    ub, recording = machine.buffer(Space.Vec).data, _compiled(*variant, True)
+    if isinstance(ub, DeferredArray) and (recording.uses_ar or not _is_regular(function)):
         raise NoPlan
+    cycles = recording(machine, inputs)
+    if isinstance(ub, DeferredArray):
+        _compiled(*variant, False).defer(machine, inputs, ub, cycles)

@@ -22,7 +22,7 @@ from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.llvm.builder import F64, I1, I64, PTR, Value, zero
 from pypto_ir.sim.native.log import AccessLog
 from pypto_ir.sim.native.lowering import Lowering, lowering_of
-from pypto_ir.sim.native.memory import LIST_RUNS, LIST_RUNS_DECLARES, POINTER, Access, Part, UnifiedBuffer
+from pypto_ir.sim.native.memory import LIST_RUNS, LIST_RUNS_DECLARES, POINTER, Access, UnifiedBuffer
 from pypto_ir.sim.native.registers import Unsupported, native_type
 from pypto_ir.sim.native.staging import Staging
 from pypto_ir.sim.native.surplus import Surplus
@@ -84,7 +84,7 @@ class Emitter(Lowering):
         has_half: bool,
         saturation: Saturation,
         has_extents: bool,
-        part: Part,
+        records: bool,
     ) -> None:
         run = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [PTR] * 5), "run")
         for parameter in run.args:
@@ -112,7 +112,7 @@ class Emitter(Lowering):
             extents = self._word(self._tail) if has_extents else None
             self._tail += 2 * pointers * has_extents
             self.ub = UnifiedBuffer(
-                self, data, bitmaps, capacity, pointers, self._fail_access, self._log, extents, part
+                self, data, bitmaps, capacity, pointers, self._fail_access, self._log, extents, records
             )
             self._emit_block(function.body.block)
         except Unsupported as error:
@@ -124,7 +124,7 @@ class Emitter(Lowering):
         self._finish(runs)
 
     def text(self) -> str:
-        if Part.ACCESSES not in self.ub.part:
+        if not self.ub.records:
             return str(self.module)
         lines = str(self.module).splitlines()
         return "\n".join(line for line in lines if not line.startswith(LIST_RUNS_DECLARES)) + LIST_RUNS
@@ -148,9 +148,9 @@ class Emitter(Lowering):
     def _finish(self, runs: Value) -> None:
         self.position_at_end(self._exit)
         self.staging.finish()
-        for place, noticed in enumerate(self._noticed if Part.DATA in self.ub.part else ()):
+        for place, noticed in enumerate(self._noticed):
             self.write(self.offset(self._word(self._tail), place), self.resize(self.load(noticed), 8))
-        if Part.ACCESSES in self.ub.part:
+        if self.ub.records:
             self._write_records(runs)
         self.ret_void()
 

@@ -19,13 +19,13 @@ from pypto_ir.analysis.vector_timing import fixed_cycles
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.llvm.jit import Processor, host, machine_code
-from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
+from pypto_ir.sim.memory import SLACK_BYTES, Region
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame, Notice
 from pypto_ir.sim.native.log import LOG_BYTES
-from pypto_ir.sim.native.memory import WRITE, Part, bitmap_bytes
+from pypto_ir.sim.native.memory import WRITE, bitmap_bytes
 from pypto_ir.sim.native.ordering import Ordering, Overlap
 from pypto_ir.sim.native.runs import Touch, touches
-from pypto_ir.sim.numerics.deferred import DeferredArray, NoPlan
+from pypto_ir.sim.numerics.deferred import DeferredArray
 from pypto_ir.sim.registers import NO_SATURATION, Saturation
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.target import Space
@@ -61,8 +61,8 @@ _scratch = _Scratch()
 
 
 @cache
-def _blank(capacity: int) -> NDArray[np.uint8]:
-    """Return a UB for code that never writes it."""
+def _spare(capacity: int) -> NDArray[np.uint8]:
+    """Return a UB for the calls of which only the accesses matter."""
     return np.zeros(capacity + SLACK_BYTES, np.uint8)[:capacity]
 
 
@@ -87,20 +87,21 @@ class NativeFunction:
         processor: Processor | None = None,
         saturation: Saturation = NO_SATURATION,
         has_extents: bool = False,
-        part: Part = Part.BOTH,
+        records: bool = True,
     ) -> None:
-        """`capacity` is that of UB. With `has_extents`, the code also keeps each access within its planned tile."""
+        """`capacity` is that of UB. With `has_extents`, the code also keeps each access within its planned tile.
+
+        Code that `records` no accesses and no time can only be deferred.
+        """
         processor = processor or host()
-        emitter = Emitter(function, capacity, costs, processor.has_half, saturation, has_extents, part)
-        if emitter.uses_ar and part is not Part.BOTH:
-            raise NoPlan
+        emitter = Emitter(function, capacity, costs, processor.has_half, saturation, has_extents, records)
         # The text holds no names or lines, so functions of equal structure are compiled once.
-        text, self._part = emitter.text(), part
+        text = emitter.text()
         self.address = machine_code(sha256(text.encode()).hexdigest(), lambda: text, processor).address()
         self._code = _SIGNATURE(self.address)
         self._checks, self._notices, self._capacity = emitter.checks, emitter.notices, capacity
         self._bitmaps_bytes = emitter.ub.maps * bitmap_bytes(capacity)
-        self._uses_ar, self._ordering = emitter.uses_ar, Ordering(function, emitter.ub.log.sites)
+        self.uses_ar, self._ordering = emitter.uses_ar, Ordering(function, emitter.ub.log.sites)
         self._reviews: dict[tuple[int, bytes], tuple[list[Overlap], list[Touch]]] = {}
         self._uses_vector_mask = emitter.uses_vector_mask
         self._fixed_cycles = fixed_cycles(function, costs)
@@ -123,7 +124,7 @@ class NativeFunction:
             extent = arguments[place].extent
             words += (0, self._capacity + SLACK_BYTES) if extent is None else (extent.start, extent.stop)
         frame = bytearray(self._frame.pack(*words))
-        if self._uses_ar:
+        if self.uses_ar:
             struct.pack_into("q", frame, 8 * Frame.AR, machine.registers.ar)
         if self._uses_vector_mask:
             struct.pack_into("16s", frame, 8 * Frame.VECTOR_MASK, machine.registers.vector_mask.to_bytes(16, "little"))
@@ -136,15 +137,16 @@ class NativeFunction:
     def __call__(self, machine: Machine, arguments: Sequence[Any]) -> int:
         """Run on the core's UB, and return the cycles. Each tile has an `address`, a `label` and an `extent`."""
         frame, buffer = self._new_frame(machine, arguments), machine.buffer(_UB)
-        runs, log = self._run(addressof(c_char.from_buffer(frame)), buffer)
+        is_probe = isinstance(buffer.data, DeferredArray)
+        runs, log = self._run(addressof(c_char.from_buffer(frame)), _spare(self._capacity) if is_probe else buffer.data)
         failed, number, pointer, busy_cycles, runs_bytes, log_words, log_hash, ar = _RESULTS.unpack_from(frame)
         if failed:
             raise self._fault(
                 self._checks[failed - 1], number, arguments[self._pointers[pointer]] if self._pointers else None
             )
-        if self._uses_ar:
+        if self.uses_ar:
             machine.registers.ar = ar
-        if frame.find(1, self._first_notice) >= 0:
+        if not is_probe and frame.find(1, self._first_notice) >= 0:
             for notice in compress(self._notices, frame[self._first_notice :]):
                 _give(notice, machine)
         listing = string_at(runs, runs_bytes)
@@ -169,9 +171,8 @@ class NativeFunction:
         touched += [Touch(False, pointer, Region(at, 1)) for pointer, at in review.reread.items() if pointer in read]
         return review.overlaps, touched
 
-    def _run(self, frame: int, buffer: Buffer) -> tuple[int, int]:
+    def _run(self, frame: int, data: NDArray[np.uint8]) -> tuple[int, int]:
         """Returns the addresses of the listing and of the log."""
-        data = buffer.data if Part.DATA in self._part else _blank(self._capacity)
         assert len(data) == self._capacity
         bitmaps, runs, log = _scratch.addresses(self._bitmaps_bytes)
         if address := _address_with_slack(data):

@@ -7,7 +7,6 @@ When the function ends, their runs of set bits are listed and the bitmaps are cl
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import Flag, auto
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -92,16 +91,6 @@ def bitmap_bytes(capacity: int) -> int:
     return (capacity + SLACK_BYTES) // 512 * 64
 
 
-class Part(Flag):
-    """What the code of a vector function does."""
-
-    ACCESSES = auto()
-    """It records them, and counts cycles."""
-    DATA = auto()
-    """It writes UB, and notices what is doubtful about values."""
-    BOTH = ACCESSES | DATA
-
-
 class Access(NamedTuple):
     """What a failed check needs to explain itself."""
 
@@ -128,9 +117,9 @@ class UnifiedBuffer:
         fail_if: Callable[[Value, Access, Value], None],
         log: AccessLog,
         extents: Value | None,
-        part: Part,
+        records: bool,
     ) -> None:
-        self.log, self._extents, self.part = log, extents, part
+        self.log, self._extents, self.records = log, extents, records
         self._b, self._data, self._bitmaps, self._capacity, self._fail_if = builder, data, bitmaps, capacity, fail_if
         self.maps = 2 * max(1, pointers)
         table = ir.ArrayType(I64, self.maps)
@@ -215,9 +204,8 @@ class UnifiedBuffer:
         address = self._checked(pointer, access, extent, enabled)
         self._check_extent(pointer, access, first, extent, enabled)
         self._record(pointer, address, access, bits, active is not None)
-        if Part.DATA in self.part:
-            place = b.offset(self._data, address)
-            b.write(place, lanes if active is None else b.select(active, lanes, b.read(place, lanes.type)))
+        place = b.offset(self._data, address)
+        b.write(place, lanes if active is None else b.select(active, lanes, b.read(place, lanes.type)))
 
     def _accessed(self, size: int, active: Value | None) -> tuple[Value, Value | None]:
         """A bit for each byte that is accessed, and whether any is."""
@@ -238,7 +226,7 @@ class UnifiedBuffer:
         return address if enabled is None else b.where(wrong, 0, address)
 
     def _record(self, pointer: Value, address: Value, access: Access, bits: Value, masked: bool) -> None:
-        if Part.ACCESSES not in self.part:
+        if not self.records:
             return
         b = self._b
         self.log.access(b.extract_value(pointer, 1), address, access.size, bits if masked else None)

@@ -70,8 +70,8 @@ class Planner:
         on_chip = [
             (buffer.storage.base, buffer) for buffer in tracer.buffers.values() if buffer.storage.base != ABSOLUTE
         ]
-        expected = [(base, address, it) for base, buffer in on_chip for address, it in buffer.expected.items()]
-        noted = [(base, it.start, it) for base, buffer in on_chip for it in buffer.noted]
+        expected = [(base, address, it) for base, buffer in on_chip for address, it in buffer.packings.expected.items()]
+        noted = [(base, it.start, it) for base, buffer in on_chip for it in buffer.packings.noted]
         lists: dict[str, list[Any]] = {
             "expected": [build(PackingUse, base=base, address=at, packed=packed(it)) for base, at, it in expected],
             "noted": [build(PackingUse, base=base, address=at, packed=packed(it)) for base, at, it in noted],
@@ -125,18 +125,18 @@ class Planner:
         return core.native.special_registers
 
     def _element(self, tracer: Tracer) -> Element | None:
-        area, stored = tracer.data_cache.area, tracer.data_cache.stored
-        if area is None:
+        if tracer.data_cache.place is None:
             return None
-        assert isinstance(area.buffer, TracedBuffer)
-        kind, bits, cast = scalar_type(area.dtype), IntegerType(area.dtype.width), 0
-        if kind is not None and area.dtype.is_float():
+        (buffer, dtype), stored = tracer.data_cache.place, tracer.data_cache.stored
+        assert isinstance(buffer, TracedBuffer)
+        kind, bits, cast = scalar_type(dtype), IntegerType(dtype.width), 0
+        if kind is not None and dtype.is_float():
             cast = routine_of(arith.BitcastOp, *((kind, bits) if stored is None else (bits, kind)))
         return self._constants.struct(
             Element,
-            buffer=area.buffer.real.address,
-            nbytes=len(area.buffer.data),
+            buffer=buffer.real.address,
+            nbytes=len(buffer.data),
             word=-1 if stored is None else stored.word,
-            is_signed=area.dtype.is_signed(),
+            is_signed=dtype.is_signed(),
             cast=cast,
         )

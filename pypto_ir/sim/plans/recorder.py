@@ -16,7 +16,6 @@ from pypto_ir.sim.engine.steps import (
     MOST_OPERANDS,
     NOTICE,
     SCRATCH,
-    Operand,
     Step,
 )
 from pypto_ir.sim.llvm.subset import Constants
@@ -146,15 +145,8 @@ class Recorder:
         """Return the first of the native steps."""
         starts, build, first = self._place_temporaries(), self._constants.struct, None
         for fields, operands in reversed(self._steps):
-            built = [
-                build(
-                    Operand,
-                    base=storage.base,
-                    offset=starts.get(storage, 0) + offset,
-                    slides=storage.slides,
-                    outer_stride=outer,
-                    middle_stride=middle,
-                )
+            built = [  # in the order of Operand's fields, which is several times as fast as by their names
+                self._constants.array([storage.base, starts.get(storage, 0) + offset, storage.slides, outer, middle])
                 for storage, offset, outer, middle in operands
             ]
             first = build(Step, next=first, operands=built, operand_count=len(built), **fields)

@@ -1,9 +1,11 @@
-"""The `Machine` that semantics are traced on, with its buffers and views. It lacks whatever a plan cannot do."""
+"""The `Machine` that semantics are traced on, with its buffers and views. It lacks whatever a plan cannot do.
+
+A launch pauses the cycle collector, so a trace must leave no cycle of references behind.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import deepcopy
 from math import gcd
 from typing import Any, NamedTuple, NoReturn
 
@@ -55,28 +57,35 @@ class Window(NamedTuple):
     most_shift: int
 
 
+class TracedPackings:
+    def __init__(self, real: Buffer) -> None:
+        self._real = real
+        self.expected: dict[int, Packing | None] = {}
+        self.noted: list[Packing] = []
+
+    def at(self, address: int) -> Packing | None:
+        if self.noted:
+            raise NoPlan
+        return self.expected.setdefault(address, self._real.packings.at(address))
+
+    def note(self, packing: Packing) -> None:
+        self.noted.append(packing)
+
+
 class TracedBuffer(Buffer):
+    packings: TracedPackings
+
     def __init__(self, real: Buffer, base: int, recorder: Recorder) -> None:
         self.real, self.storage, self._recorder = real, Storage(base, real.data), recorder
         self._whole = Traced(recorder, Strided(real.data, self.storage))
         super().__init__(real.space, real.title, self._whole)  # type: ignore[arg-type]
-        self.packings = self
-        self.expected: dict[int, Packing | None] = {}
-        self.noted: list[Packing] = []
+        self.packings = TracedPackings(real)
 
     def view(self, shape: tuple[int, ...], dtype: np.dtype[Any], start: int, strides: tuple[int, ...]) -> Any:
         return Traced(self._recorder, Strided(self.real.view(shape, dtype, start, strides), self.storage))
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return Traced(self._recorder, self._recorder.temporary(np.empty(shape, dtype)))
-
-    def at(self, address: int) -> Packing | None:
-        if self.noted:
-            raise NoPlan
-        return self.expected.setdefault(address, self.real.packings.at(address))
-
-    def note(self, packing: Packing) -> None:
-        self.noted.append(packing)
 
 
 class _TracedTile(TileView):
@@ -131,7 +140,7 @@ class _ElementRecorder:
     """Stands in for the `DataCache`."""
 
     def __init__(self) -> None:
-        self.area: Area | None = None
+        self.place: tuple[Buffer, DType] | None = None
         self.stored: Varying | None = None
 
     def load(self, op: Operation, element: Area) -> None:
@@ -147,9 +156,9 @@ class _ElementRecorder:
         element.announce_write()
 
     def _take(self, element: Area) -> None:
-        if self.area is not None or element.dtype is DType.BOOL or scalar_type(element.dtype) is None:
+        if self.place is not None or element.dtype is DType.BOOL or scalar_type(element.dtype) is None:
             raise NoPlan
-        self.area = element
+        self.place = element.buffer, element.dtype
 
 
 class Tracer:
@@ -166,7 +175,7 @@ class Tracer:
 
     @property
     def registers(self) -> Registers:
-        self.own_registers = self.own_registers or deepcopy(self._core.registers)
+        self.own_registers = self.own_registers or self._core.registers.copy()
         return self.own_registers
 
     def traced(self, real: Buffer, base: int) -> TracedBuffer:
@@ -180,7 +189,7 @@ class Tracer:
     def expected(self, space: Space, subblock: int) -> dict[int, Packing | None]:
         """Return the packings that the trace found in one of its memories."""
         base = base_of(space, subblock)
-        return next((it.expected for it in self.buffers.values() if it.storage.base == base), {})
+        return next((it.packings.expected for it in self.buffers.values() if it.storage.base == base), {})
 
     def slide(
         self,

@@ -115,8 +115,9 @@ class Reporter(host.Reporter):
         for core in job.cores:
             if setup.leaves_sync(core.native):
                 self._left_in_core(core)
+        reported: set[int] = set()
         for channel in signals.unfinished_channels(job.native):
-            self._left_in_channel(channel)
+            self._left_in_channel(channel, reported)
 
     def _left_in_core(self, core: CoreState) -> None:
         for flag in sorted(core.native.flags, key=lambda flag: flag.pair):
@@ -139,9 +140,12 @@ class Reporter(host.Reporter):
             )
             self._add("leftover", message, token.op)
 
-    def _left_in_channel(self, channel: Channel) -> None:
+    def _left_in_channel(self, channel: Channel, reported: set[int]) -> None:
         cores = self._chip.cores
         for left in filter(None, map(channel.round, range(channel.oldest, channel.rounds))):
+            if (ops := {arrival.op for arrival in left.sets}) <= reported:
+                continue
+            reported |= ops
             takers = {taker.queue.core for taker in left.takers}
             idle = list_cores([cores[core.number] for core in channel.waiters if core not in takers])
             outcome = f"which {idle} never waited for" if idle else "which no core of this kernel can wait for"

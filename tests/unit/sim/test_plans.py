@@ -49,6 +49,12 @@ def planned(monkeypatch):
     return lambda: counts["all"] - counts["in Python"]
 
 
+@pytest.fixture(autouse=True)
+def eagerly(monkeypatch):
+    """Even a short loop runs by plans."""
+    monkeypatch.setattr(cores, "ISSUES_BEFORE_PLANNING", 1)
+
+
 @contextmanager
 def slowly():
     """Every instruction runs through its semantics, at its turn."""
