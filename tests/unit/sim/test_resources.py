@@ -9,6 +9,8 @@ from support.programs import MATRIX, TILE, Program
 from support.repository import BENCHMARKS, load_script
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import pypto_ir.language as pl
+from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError
 
 checking = load_script(BENCHMARKS / "checking.py")
@@ -65,3 +67,25 @@ def test_blas_has_one_thread_and_gets_the_others_back():
     with threadpool_limits(2, "blas"):
         assert _during_a_failing_launch(threads) == [{1}]
         assert threads() == {2}
+
+
+def test_planning_leaves_no_cycles():
+    """Each trip has a scalar of its own, and so a plan of its own."""
+
+    @pl.jit(auto_mutex=True)
+    def kernel(trips: pl.DT_INT64):
+        kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Vec)
+        t = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0]).current()
+        with pl.section_vector():
+            for i in pl.range(trips):
+                pl.expands(t, i)
+                pl.exp(t, t)
+
+    def garbage(trips):
+        gc.collect()
+        with collector_paused():
+            kernel[None, 2](trips)
+            return gc.collect()
+
+    garbage(2)
+    assert garbage(300) - garbage(100) < 200
