@@ -33,7 +33,7 @@ def test_race_names_the_lines_in_program_order(bench, load_runs_first):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "mend"),
+    ("first", "second", "fix"),
     [
         ((CUBE, "MTE1"), (CUBE, "S"), "MTE1 -> MTE2 and then MTE2 -> S after line 1"),
         ((CUBE, "FIX"), (VEC1, "V"), "set_cross_core on FIX after line 1 and wait_cross_core on V before line 2"),
@@ -42,11 +42,11 @@ def test_race_names_the_lines_in_program_order(bench, load_runs_first):
         ((VEC0, "MTE3"), (VEC0, "MTE3"), "add bar_mte3 after line 1"),
     ],
 )
-def test_mend_is_legal_on_the_cores(bench, first, second, mend):
+def test_fix_is_legal_on_the_cores(bench, first, second, fix):
     bench.write(bench.agent(*first), 1, bench.gm, TILE, value=1)
     bench.write(bench.agent(*second), 2, bench.gm, TILE, value=2)
     (finding,) = bench.findings
-    assert mend in finding.message
+    assert fix in finding.message
 
 
 @pytest.mark.parametrize("between", ["nothing", "set", "barrier", "round trip", "hardware"])
