@@ -36,6 +36,7 @@ bench: $(VENV)/.installed-base
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/attention.py speed
 	$(BIN)/python benchmarks/sync_speed.py $(if $(SOLVER),--solver $(SOLVER))
+	$(BIN)/python benchmarks/sync_scaling.py
 
 clean:
 	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache dist

@@ -108,7 +108,7 @@ def main():
         parser.error(f"there is no solver at {options.solver}; give the path of bishengir-opt-a5")
     if not options.solver:
         print("AscendNPU-IR is absent: install ascendnpu-ir, or give --solver\n")
-    print("| Program | Tool | Sets | Barriers | CPU s | Peak MB |\n|---|---|---|---|---|---|")
+    print("| Program | Tool | Sets | Locks | Barriers | CPU s | Peak MB |\n|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         ours, theirs, output = (Path(name, file) for file in ("kernel.py", "kernel.mlir", "output.mlir"))
         optimizer = [sys.executable, "-c", "from pypto_ir.tools.opt import main; raise SystemExit(main())"]
@@ -120,9 +120,21 @@ def main():
             for count in options.ops:
                 ours.write_text(as_python(program(shape, count)))
                 theirs.write_text(as_hivm(program(shape, count)))
-                tools = {"pypto-opt": ([*optimizer, ours, "-p", "lower-kernel"], "pipe.sync_src", "pipe.barrier")}
+                tools = {
+                    "pypto-opt": (
+                        [*optimizer, ours, "-p", "lower-kernel"],
+                        "pipe.sync_src",
+                        "pipe.mutex_lock",
+                        "pipe.barrier",
+                    )
+                }
                 if options.solver and count <= SOLVER_OPS:
-                    tools["solver"] = [options.solver, theirs, "--hivm-graph-sync-solver"], "set_flag", "pipe_barrier"
+                    tools["solver"] = (
+                        [options.solver, theirs, "--hivm-graph-sync-solver"],
+                        "set_flag",
+                        "get_buf",
+                        "pipe_barrier",
+                    )
                 # The tools take turns, so they meet the same noise.
                 rounds = [[measure(command, output) for command, *_ in tools.values()] for _ in range(options.repeats)]
                 for (tool, (_, *words)), runs in zip(tools.items(), zip(*rounds, strict=True), strict=True):

@@ -28,7 +28,7 @@ class Effects:
     """Computes the effects of instructions. Drop it when the scalars or the vector functions change."""
 
     def __init__(self, integers: IntegerAnalysis | None = None) -> None:
-        self._integers = integers or IntegerAnalysis()
+        self.integers = integers or IntegerAnalysis()
         self._functions: dict[FuncOp, VectorFunction] = {}
 
     def roles(self, op: Instruction) -> Sequence[Effect]:
@@ -61,7 +61,7 @@ class Effects:
         """Return what the accesses of a call can touch, with no assumption."""
         if (function := self._function(call)) is None:
             return ()
-        return function.spans(tuple(self._integers.range(it, call) if it.type == INDEX else ANY for it in call.inputs))
+        return function.spans(tuple(self.integers.range(it, call) if it.type == INDEX else ANY for it in call.inputs))
 
     def _function(self, call: CallOp) -> VectorFunction | None:
         if (op := call.function()) is not None and op not in self._functions:

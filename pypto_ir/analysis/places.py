@@ -13,7 +13,6 @@ from pypto_ir.dialects.tile.descriptors import (
     AllocationOp,
     DerivedTileOp,
     GroupAccessOp,
-    MakeGroupOp,
     ReinterpretOp,
     SetValidShapeOp,
     SlotOp,
@@ -61,8 +60,7 @@ class Places:
             addresses = op.slot_addresses()
             if addresses is None:
                 raise refuse(op, "this tile has no address yet; give it one, or run plan-memory first")
-            ids = (op.mutex_ids if isinstance(op, MakeGroupOp) else ()) or [()] * len(addresses)
-            size = op.slot_bytes()
+            ids, size = op.slot_mutex_ids(), op.slot_bytes()
             self._slots[op] = tuple(Place(at, 0, at + size, own) for at, own in zip(addresses, ids, strict=True))
         return self._slots[op]
 
@@ -91,6 +89,8 @@ class Places:
     def derive(self, op: DerivedTileOp, source: Place) -> Place:
         spec = tile_spec(op.result)
         place = _sliced(op, source) if isinstance(op, SubviewOp) else source
+        if place.cut is not None and place.slack and op.result in self._reshaped and not isinstance(op, ReinterpretOp):
+            return place._replace(stop=place.cut.whole_stop)  # a run-time slice stays inside what was sliced
         if isinstance(op, ReinterpretOp) or (place.cut is not None and op.result in self._reshaped):
             return place._replace(stop=place.address + place.slack + spec.footprint, cut=None)
         return place

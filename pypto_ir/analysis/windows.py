@@ -42,9 +42,9 @@ _Box = list[tuple[Polynomial, Polynomial]]
 
 
 class Windows:
-    def __init__(self, entry: EntryOp, origins: Origins) -> None:
+    def __init__(self, entry: EntryOp, origins: Origins, integers: IntegerAnalysis | None = None) -> None:
         self._entry, self._origins = entry, origins
-        self.integers = IntegerAnalysis()
+        self.integers = integers or IntegerAnalysis()
         self._views: dict[tuple[Operation | None, frozenset[tuple[SSAValue, int]]], IntegerAnalysis] = {}
         arguments = entry.body.block.args
         self._shared: dict[SSAValue, SSAValue] = {
@@ -86,6 +86,10 @@ class Windows:
         with_known = (self._at(trips_back, earlier.known), self._at(None, later.known))
         views = [with_known] + [(self._at(trips_back), self._at(None))] * bool(earlier.known or later.known)
         return not any(self._apart(earlier, then, later, now) for then, now in views)
+
+    def is_plain(self, tensor: SSAValue) -> bool:
+        """Return whether a tensor is an argument in which different indices are different elements."""
+        return isinstance(tensor.owner, Block) and self._is_dense(tensor, self.integers)
 
     def _at(self, loop: Loop | None, known: frozenset[tuple[SSAValue, int]] = frozenset()) -> IntegerAnalysis:
         if (key := (loop and loop.op, known)) not in self._views:

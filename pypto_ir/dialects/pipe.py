@@ -151,7 +151,7 @@ class OnePipeOp(SyncOp):
 
 class MutexOp(OnePipeOp):
     mutex_ids = indices(doc="Each distinct id is taken once.")
-    automatic = option(bool, False, doc="Placed by auto_mutex, for which an id of -1 stands for none.")
+    automatic = option(bool, False, doc="Placed by the compiler, for which an id of -1 stands for none.")
 
 
 @declare
@@ -159,6 +159,13 @@ class MutexLockOp(MutexOp):
     """Stall the pipe until every earlier unlock of these ids has fired."""
 
     name = "pipe.mutex_lock"
+
+    barrier_on = option(int, None, doc="The position of an id. If this pipe was the last to take it, a barrier runs.")
+
+    def check(self) -> None:
+        super().check()
+        is_listed = self.barrier_on is None or 0 <= self.barrier_on < len(self.mutex_ids)
+        require(is_listed, f"the lock has no id at position {self.barrier_on}; correct or drop `barrier_on`")
 
 
 @declare

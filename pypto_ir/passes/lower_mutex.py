@@ -40,7 +40,8 @@ def _uses_mutexes(kernel: KernelOp) -> bool:
 
 
 def _lower(ctx: Context, kernel: KernelOp) -> None:
-    if unstated := record_relays(ctx, kernel):
+    kept = record_relays(ctx, kernel)
+    if unstated := kept.example if kept.mutex_ids else ():
         remark(
             f"{kernel.target.name} has no mutexes, so the core now drains before each signal, since another core may "
             "rely on an order between these lines; put each signal on the pipe that uses its data",

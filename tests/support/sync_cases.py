@@ -9,6 +9,7 @@ from xdsl.context import Context
 
 import pypto_ir
 import pypto_ir.language as pl
+from pypto_ir.passes.insert_sync import synchroniser
 from pypto_ir.passes.lower_kernel import LowerKernelPass
 
 ROWS, COLUMNS, BLOCKS = 32, 128, 10
@@ -97,6 +98,11 @@ def synchronised(kernel, *replacements):
     return module
 
 
+def leave_no_mutexes(monkeypatch):
+    """Make insert-sync use flags on the 950 too, as it does when the author has taken every mutex."""
+    monkeypatch.setattr(synchroniser, "free_mutex_ids", lambda *_: [])
+
+
 def flags(module):
     """The pair of pipes of each set, in the order of the text."""
     return [f"{op.set_pipe}->{op.wait_pipe}" for op in module.walk() if op.name == "pipe.sync_src"]
@@ -104,3 +110,9 @@ def flags(module):
 
 def barriers(module):
     return [str(op.pipe) for op in module.walk() if op.name == "pipe.barrier"]
+
+
+def waiting_pipes(module):
+    """The pipes that wait for a flag or a mutex."""
+    waits = (op for op in module.walk() if op.name in ("pipe.sync_dst", "pipe.mutex_lock"))
+    return {str(op.wait_pipe if op.name == "pipe.sync_dst" else op.pipe) for op in waits}

@@ -50,10 +50,17 @@ class AllocationOp(DeclaredOp):
 
     planned: int | None
     shared: bool
+    lock_ids: tuple[tuple[int, ...], ...] | None
 
     @abstractmethod
     def slot_addresses(self) -> tuple[int, ...] | None:
         """Return the address of each slot, or None if the addresses are yet to be planned."""
+
+    def slot_mutex_ids(self) -> list[tuple[int, ...]]:
+        """Return what `tile.mutex_id` finds in each slot: the author's ids, then those that `insert-sync` added."""
+        nothing = [()] * (group_depth(self.result) if isinstance(self, MakeGroupOp) else 1)
+        own = self.mutex_ids if isinstance(self, MakeGroupOp) else ()
+        return [(*ids, *more) for ids, more in zip(own or nothing, self.lock_ids or nothing, strict=True)]
 
     def slot_bytes(self) -> int:
         return tile_spec(self.result).footprint
@@ -62,6 +69,10 @@ class AllocationOp(DeclaredOp):
         return self.slot_bytes()
 
     def check(self) -> None:
+        if self.lock_ids is not None:
+            depth = group_depth(self.result) if isinstance(self, MakeGroupOp) else 1
+            nested = all(isinstance(ids, tuple) and all(isinstance(i, int) for i in ids) for ids in self.lock_ids)
+            require(nested and len(self.lock_ids) == depth, f"`lock_ids` needs {depth} list(s) of ids; give one a slot")
         if self.planned is not None:
             require(self.slot_addresses() is not None, "a planned tile needs its address; give it, or drop `planned`")
             require(self.planned >= self.reserved_bytes(), f"the tile needs over {self.planned} bytes; raise `planned`")
@@ -77,6 +88,7 @@ class MakeTileOp(AllocationOp):
     size = option(int, None, doc="The bytes that the author reserves, where that is more than the type needs.")
     planned = option(int, None, doc="If `plan-memory` chose the address: the bytes that no access may leave.")
     shared = option(bool, False, doc="Whether the cube and vector cores both access this planned tile.")
+    lock_ids = option(tuple, None, doc="For each slot, the mutex ids that `insert-sync` adds, with -1 for none.")
 
     def slot_addresses(self) -> tuple[int, ...] | None:
         return None if self.addr is None else (self.addr,)
@@ -100,6 +112,7 @@ class MakeGroupOp(AllocationOp):
     mutex_ids = option(tuple, (), doc="A list of ids for each slot, or nothing.")
     planned = option(int, None, doc="If `plan-memory` chose the address: the bytes that no access may leave.")
     shared = option(bool, False, doc="Whether the cube and vector cores both access this planned tile.")
+    lock_ids = option(tuple, None, doc="For each slot, the mutex ids that `insert-sync` adds, with -1 for none.")
 
     def slot_addresses(self) -> tuple[int, ...] | None:
         return self.addrs

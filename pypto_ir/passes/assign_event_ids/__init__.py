@@ -10,8 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_ir.analysis.happens_before import Flag, event_of
-from pypto_ir.analysis.valuations import EventSlot
+from pypto_ir.analysis.dependences.written_sync import event_of
 from pypto_ir.diagnostics import SourceLocation, remark
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located, refuse, source_of
@@ -19,9 +18,8 @@ from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncDstOp
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import LookupOp
 from pypto_ir.passes.adoption import adopted_kernels
-from pypto_ir.passes.assign_event_ids.lifetimes import Lifetimes
+from pypto_ir.passes.assign_event_ids.colouring import colour
 from pypto_ir.passes.assign_event_ids.relief import merge_closest, replace_by_barriers
-from pypto_ir.target import Pipe
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class AssignEventIdsPass(ModulePass):
         """Returns where barriers replace flags."""
         fallbacks: list[SourceLocation] = []
         while events := _events(core):
-            ids, shortages = self._colour(kernel, Lifetimes(core))
+            ids, shortages = colour(core, kernel.target, self.budget)
             if not shortages:
                 _write_ids(events, ids)
                 break
@@ -74,36 +72,6 @@ class AssignEventIdsPass(ModulePass):
             Rewriter.erase_op(op)
         return fallbacks
 
-    def _colour(self, kernel: KernelOp, lifetimes: Lifetimes) -> tuple[dict[EventSlot, int], dict[int, list[int]]]:
-        """The ids, and for each event that got none, itself and the events that hold them, latest first."""
-        neighbours: dict[Flag, set[Flag]] = defaultdict(set)
-        for one, other in lifetimes.clashes():
-            neighbours[one].add(other)
-            neighbours[other].add(one)
-        ids: dict[EventSlot, int] = {}
-        shortages: dict[int, list[int]] = {}
-        for flag in lifetimes.flags:
-            source, target, name = flag
-            if not isinstance(name, EventSlot):
-                continue
-            names = [other[2] for other in neighbours[flag]]
-            taken = {ids.get(other) if isinstance(other, EventSlot) else other for other in names}
-            # Some library instructions use id 0 between V and S. Others reserve 6 and 7, which come last anyway.
-            usable = range(int({source, target} == {Pipe.V, Pipe.S}), kernel.target.event_ids)[: self.budget]
-            free = [] if None in names or name in names else [number for number in usable if number not in taken]
-            if free:
-                ids[name] = free[0]
-            elif name.number not in shortages:
-                holders = [other for other in names if isinstance(other, EventSlot) and other in ids]
-                rivals = (
-                    [] if name in names else sorted({holder.number for holder in holders} - {name.number}, reverse=True)
-                )
-                shortages[name.number] = [name.number, *rivals]
-                # Relief may free all of these ids. The next round will tell, so this one goes on as if it did.
-                for holder in holders if rivals else ():
-                    del ids[holder]
-        return ids, shortages
-
 
 def _events(core: CoreOp) -> dict[int, list[FlagOp]]:
     found: dict[int, list[FlagOp]] = defaultdict(list)
@@ -113,13 +81,13 @@ def _events(core: CoreOp) -> dict[int, list[FlagOp]]:
     return found
 
 
-def _write_ids(events: dict[int, list[FlagOp]], ids: dict[EventSlot, int]) -> None:
+def _write_ids(events: dict[int, list[FlagOp]], ids: dict[int, list[int]]) -> None:
     for number, ops in events.items():
         for op in ops:
             event = event_of(op)
             assert event is not None
-            # A slot that no path reaches has no id, and any will do.
-            table = [ids.get(EventSlot(number, slot), 0) for slot in range(event.slots)]
+            # An event that no path reaches has no ids, and any will do.
+            table = ids.get(number, [0] * event.slots)[: event.slots]
             chosen: Index = table[event.slot] if isinstance(event.slot, int) else event.slot
             if not isinstance(event.slot, int) and table != list(range(event.slots)):
                 lookup = located(LookupOp(table, event.slot), op)

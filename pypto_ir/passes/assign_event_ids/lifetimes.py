@@ -4,80 +4,93 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from pypto_ir.analysis.happens_before import Flag, StateLayout, Transfer, WrittenSync, event_of, solve
-from pypto_ir.analysis.hazards import CORE_PIPES, bits_of, unfold_with_ids
-from pypto_ir.analysis.unfolding import Unfolding, Visit
-from pypto_ir.analysis.valuations import EventSlot
+from pypto_ir.analysis.control_tree import Step
+from pypto_ir.analysis.dependences.facts import bits_of
+from pypto_ir.analysis.dependences.happens_before import StateLayout, solve
+from pypto_ir.analysis.dependences.hazards import CORE_PIPES
+from pypto_ir.analysis.dependences.slots import Slots
+from pypto_ir.analysis.dependences.written_sync import WrittenSync, event_of
+from pypto_ir.analysis.integers import IntegerAnalysis
+from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.pipe import FlagOp, SyncSrcOp
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.target import Pipe
 
-_EFFORTS = (1, 8)
-"""An event whose slot is forgotten becomes a barrier, so a second, larger unfolding is worth its time."""
+
+class Flag(NamedTuple):
+    """A symbolic event with all its slots, or the ids that some of the author's ops may have."""
+
+    source: Pipe
+    target: Pipe
+    event: int | None = None
+    slots: int = 1
+    ids: frozenset[int] = frozenset()
 
 
 class Lifetimes:
     """A flag lives from its set until the setting pipe knows that its wait has happened.
 
-    The facts are the flags' waits, and one more lane says which flags are down in program order.
+    The facts are the flags' waits, and one more field says which flags are down in program order. An event is trusted
+    to be free in time for its own next set.
     """
 
-    def __init__(self, core: CoreOp) -> None:
-        for effort in _EFFORTS:
-            unfolding = Unfolding(core, effort)
-            unfold_with_ids(unfolding)
-            if not unfolding.forgotten:
-                break
-        written = WrittenSync(unfolding)
-        self.flags: dict[Flag, int] = {}
-        """Each flag's number, in the order of the text. An author's id that is not known stands for all ids."""
-        self._flags_at = {
-            visit: [self.flags.setdefault(flag, len(self.flags)) for flag in _possible(written.flag(visit), visit)]
-            for visit in unfolding.visits
-            if isinstance(visit.step.op, FlagOp)
+    def __init__(self, core: CoreOp, id_count: int) -> None:
+        slots = Slots(core, Origins(core), IntegerAnalysis())
+        self._written = WrittenSync(slots)
+        numbers: dict[Flag, int] = {}
+        self._number_at: dict[Step, int] = {}
+        last: dict[int, Step] = {}
+        for step in filter(slots.graph.is_reached, slots.graph.steps):
+            if isinstance(op := step.op, FlagOp):
+                event = event_of(op)
+                flag = Flag(op.set_pipe, op.wait_pipe, *((event.number, event.slots) if event else ()))
+                if event is None:
+                    flag = flag._replace(ids=frozenset(slots.number(op.event_id, id_count).table))
+                self._number_at[step] = number = numbers.setdefault(flag, len(numbers))
+                last[number] = step
+        self.flags = list(numbers)
+        """In the order of the text."""
+        sets: dict[int, int] = defaultdict(int)
+        for step, number in self._number_at.items():
+            sets[number] += isinstance(step.op, SyncSrcOp)
+        self._lowering = {
+            step
+            for step, number in self._number_at.items()
+            if len((flag := self.flags[number]).ids) < 2
+            and (flag.slots == 1 or sets[number] == 1 or step is last[number])
         }
-        self._listed = list(self.flags)
+        """The waits after which their flag is down. The author's ring may always have one id up."""
         self._of_pair: dict[tuple[Pipe, Pipe], int] = defaultdict(int)
         waits_of: dict[Pipe, int] = defaultdict(int)
-        for (source, target, _), number in self.flags.items():
-            self._of_pair[source, target] |= 1 << number
-            waits_of[target] |= 1 << number
-        self._lanes = StateLayout(CORE_PIPES, len(self.flags), written.tokens, waits_of)
-        self._down_offset = self._lanes.everything.bit_length()
-        self._written = written
+        for number, flag in enumerate(self.flags):
+            self._of_pair[flag.source, flag.target] |= 1 << number
+            waits_of[flag.target] |= 1 << number
+        self._layout = StateLayout(CORE_PIPES, len(self.flags), self._written.tokens, waits_of)
+        self._down_offset = self._layout.everything.bit_length()
         self._in_the_way = [0] * len(self.flags)
-        solve(unfolding, self._lanes.everything | ((1 << len(self.flags)) - 1) << self._down_offset, self._run, False)
+        initial = self._layout.everything | ((1 << len(self.flags)) - 1) << self._down_offset
+        solve(slots.graph, initial, self._run, keep_all=False)
 
-    def _run(self, visit: Visit, state: int) -> int:
-        lanes, op = self._lanes, visit.step.op
-        down, state = state >> self._down_offset, state & lanes.everything
-        transfers: list[Transfer] = self._written.transfers(visit, lanes)
-        numbers = self._flags_at.get(visit, ())
+    def _run(self, step: Step, state: int) -> int:
+        layout, op, number = self._layout, step.op, self._number_at.get(step, 0)
+        down, state = state >> self._down_offset, state & layout.everything
+        transfers = self._written.transfers(step, layout)
         if isinstance(op, SyncSrcOp):
-            live = self._of_pair[op.set_pipe, op.wait_pipe] & ~(down & lanes.known_to(op.set_pipe, state))
-            for number in numbers:
-                self._in_the_way[number] |= live
-                down &= ~(1 << number)
+            free = down & layout.known_to(op.set_pipe, state) | 1 << number
+            self._in_the_way[number] |= self._of_pair[op.set_pipe, op.wait_pipe] & ~free
+            down &= ~(1 << number)
         elif isinstance(op, FlagOp):
             # A wait on S is over before any later set is issued.
-            transfers += [lanes.start(1 << number) for number in numbers if op.wait_pipe is not Pipe.S]
-            if len(numbers) == 1 and self._listed[numbers[0]][2] is not None:
-                down |= 1 << numbers[0]
+            transfers += [layout.start(1 << number)] * (op.wait_pipe is not Pipe.S)
+            down |= (step in self._lowering) << number
         for transfer in transfers:
             state = transfer(state)
         return state | down << self._down_offset
 
     def clashes(self) -> Iterator[tuple[Flag, Flag]]:
-        """Each (set, other) such that the other flag, which may be the same one, can be live at the set."""
-        for flag, live in zip(self._listed, self._in_the_way, strict=True):
+        """Yield each (set, other) such that the other flag can be live at the set."""
+        for flag, live in zip(self.flags, self._in_the_way, strict=True):
             for number in bits_of(live):
-                yield flag, self._listed[number]
-
-
-def _possible(flag: Flag, visit: Visit) -> list[Flag]:
-    event = event_of(visit.step.op)
-    if flag[2] is not None or event is None:
-        return [flag]
-    slots = [event.slot] if isinstance(event.slot, int) else range(event.slots)
-    return [(flag[0], flag[1], EventSlot(event.number, slot)) for slot in slots]
+                yield flag, self.flags[number]

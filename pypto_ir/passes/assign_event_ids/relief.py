@@ -9,7 +9,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_ir.analysis.happens_before import event_of
+from pypto_ir.analysis.dependences.written_sync import event_of
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, SyncSrcOp
 from pypto_ir.dialects.structure import constant_of

@@ -21,12 +21,14 @@ from pypto_ir.dialects.system.scalars import UndefinedOp
 from pypto_ir.dialects.types import INDEX, GroupType
 from pypto_ir.passes.convert_to_interp.emitter import Emitter
 from pypto_ir.passes.convert_to_interp.fields import Descriptors
+from pypto_ir.passes.convert_to_interp.lock_barriers import expand_lock_barriers
 from pypto_ir.passes.convert_to_interp.plan import Plan
 from pypto_ir.passes.convert_to_interp.state import State
 from pypto_ir.passes.support.editing import block_of, bodies
 
 
 def convert_core(kernel: KernelOp, core: CoreOp) -> None:
+    expand_lock_barriers(core, kernel.target.mutex_ids)
     _Converter(kernel, core).run()
     remove_dead_values(core.body, keep=is_unbounded_loop)
 

@@ -179,7 +179,8 @@ class Descriptors:
     @lower.register
     def _make_tile(self, op: descriptors.MakeTileOp) -> None:
         assert op.addr is not None
-        extent, ids = self._plan.extents[op.result], [-1] * self._plan.mutex_count
+        extent, count = self._plan.extents[op.result], self._plan.mutex_count
+        ids = (*op.slot_mutex_ids()[0], *[-1] * count)[:count]
         self._define_tile(op.result, op.addr, tile_spec(op.result).initial_valid, [*extent, *ids], None)
         self._undefine(op.result, extent[0], [op.addr])
 

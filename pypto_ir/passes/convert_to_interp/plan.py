@@ -138,7 +138,7 @@ class Plan:
                 raise refuse(op, "this tile has no address; give it one with `addr` or `addrs`, or run plan-memory")
             self.extents[op.result] = (len(self.extents) + 1, 0, op.planned) if op.planned else UNPLANNED
             self.family(op.result).shared |= op.shared
-            self._register(op.result, addresses, op.mutex_ids if isinstance(op, descriptors.MakeGroupOp) else ())
+            self._register(op.result, addresses, op.slot_mutex_ids())
         elif isinstance(op, descriptors.DerivedTileOp | descriptors.MakeTensorOp):
             self._register(op.result, [None])
             self.family(op.result).inherits_shape |= not isinstance(op, descriptors.ReinterpretOp)
@@ -172,7 +172,7 @@ class Plan:
             self.survivors[value] = survivors
             addresses: Sequence[int | None] = (group.addrs or ()) if group else [None]
             for _ in range(len(survivors) + 1):
-                self._register(value, addresses, group.mutex_ids if group else ())
+                self._register(value, addresses, group.slot_mutex_ids() if group else ())
             self.handles[value] -= len(survivors) * len(addresses)
             for table in filter(None, (family.changing, family.cursors)):
                 table.rows = len(family.addresses)

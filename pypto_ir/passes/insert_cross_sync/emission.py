@@ -14,7 +14,7 @@ from pypto_ir.passes.insert_cross_sync.given import free_ids
 from pypto_ir.passes.insert_cross_sync.hazards import Agent
 from pypto_ir.passes.insert_cross_sync.joint import BOTH, Joint
 from pypto_ir.passes.insert_cross_sync.planning import MEETING_IDS, Signals, joins_vectors
-from pypto_ir.passes.insert_sync.plan import Handover, Site, sites_by_step
+from pypto_ir.passes.insert_sync.plan import Handover, Placement, sites_by_step
 from pypto_ir.target import Core, Pipe
 
 
@@ -44,7 +44,7 @@ class Emitter:
                 ops = [located(SectionOp(core, [], Region(Block([*ops, located(YieldOp(), ops[0])]))), ops[0])]
             Rewriter.insert_op(ops, InsertPoint(block, before))
 
-    def _signal(self, site: Site[Agent], handover: Handover[Agent], number: int) -> None:
+    def _signal(self, site: Placement[Agent], handover: Handover[Agent], number: int) -> None:
         agent = handover.source if site.is_set else handover.target
         pipe = agent.pipe if site.is_set else self._joint.kernel.target.stalled_by_wait(agent.pipe)
         op = _signal_op(site.is_set, pipe, number, joins_vectors(handover))

@@ -9,8 +9,16 @@ from xdsl.ir import Block, Operation
 from xdsl.traits import MemoryReadEffect
 
 from pypto_ir.dialects.effects import only_computes
-from pypto_ir.dialects.pipe import BARRIER_IDS, CrossCoreSyncMode, SignalOp, SyncAllMode, SyncAllOp, SyncCoreType
-from pypto_ir.dialects.structure import as_exit, constant_of
+from pypto_ir.dialects.pipe import (
+    BARRIER_IDS,
+    CrossCoreSyncMode,
+    SetCrossCoreOp,
+    SignalOp,
+    SyncAllMode,
+    SyncAllOp,
+    SyncCoreType,
+)
+from pypto_ir.dialects.structure import Jump, ancestors, as_exit, as_loop, constant_of
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.passes.insert_cross_sync.divergence import Divergence
@@ -30,6 +38,11 @@ def joins_all_cores(op: Operation) -> bool:
     return isinstance(op, SyncAllOp) and op.core_type is SyncCoreType.MIX
 
 
+def joins_the_kinds(op: Operation) -> bool:
+    """Return whether an op is a signal between the cube core and the vector cores."""
+    return isinstance(op, SignalOp) and op.sync_mode not in _WITHIN_A_KIND
+
+
 def is_cut(op: Operation) -> bool:
     return isinstance(op, SectionOp) and any(map(joins_all_cores, op.body.block.ops))
 
@@ -47,11 +60,37 @@ def free_ids(kernel: KernelOp) -> list[int]:
 
 def orders_its_own_hand_overs(kernel: KernelOp) -> bool:
     """Whether the kernel's own sync, and not its text, says in which order the cube and vector cores work."""
-    if any(isinstance(op, SignalOp) and (op.automatic or op.sync_mode not in _WITHIN_A_KIND) for op in kernel.walk()):
+    signals = [op for op in kernel.walk() if isinstance(op, SignalOp)]
+    if any(op.automatic for op in signals) or not _follow_the_text(list(filter(joins_the_kinds, signals)), kernel):
         return True
     barriers = list(filter(joins_all_cores, kernel.walk()))
     divergence = Divergence(kernel, vectors_only=False) if barriers else None
     return divergence is not None and not all(_has_a_common_place(op, divergence) for op in barriers)
+
+
+def _follow_the_text(signals: list[SignalOp], kernel: KernelOp) -> bool:
+    """Return whether each set is followed by its wait in a section beside its own, in a loop that all cores run alike.
+
+    Sections that take turns like that are written in the order of the data, so more signals cannot deadlock them.
+    """
+    if not signals:
+        return True
+    divergence = Divergence(kernel, vectors_only=False)
+    raised: dict[int | None, SectionOp] = {}
+    for op in signals:
+        number, section = constant_of(op.event_id), op.parent_op()
+        if number is None or op.sync_mode is not CrossCoreSyncMode.INTRA_BLOCK or not isinstance(section, SectionOp):
+            return False
+        if divergence.outermost(op) is not section or not any(map(as_loop, ancestors(section))):
+            return False
+        if isinstance(op, SetCrossCoreOp):
+            if number in raised:
+                return False
+            raised[number] = section
+        elif (other := raised.pop(number, section)).core is section.core or other.parent is not section.parent:
+            return False
+    exits = (as_exit(op) for op in kernel.body.walk() if op.parent is not kernel.body.block)
+    return not raised and all(it is None or it.jump in (Jump.FALL, Jump.REPEAT) for it in exits)
 
 
 def _has_a_common_place(barrier: Operation, divergence: Divergence) -> bool:

@@ -7,19 +7,16 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from pypto_ir.analysis.accesses import Access
 from pypto_ir.analysis.control_tree import Step
-from pypto_ir.analysis.hazards import HazardsAmong, PipeSet
-from pypto_ir.analysis.unfolding import Visit
+from pypto_ir.analysis.dependences.accesses import Access, Piece, Use
+from pypto_ir.analysis.dependences.hazards import HazardsAmong, PipeSet
+from pypto_ir.analysis.dependences.residues import Residue
 from pypto_ir.analysis.windows import Patch
-from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.structure import Loop
 from pypto_ir.dialects.system.control import SectionOp
-from pypto_ir.dialects.types import TileType
 from pypto_ir.passes.insert_cross_sync.halves import Halves
 from pypto_ir.passes.insert_cross_sync.joint import Joint
-from pypto_ir.passes.insert_cross_sync.stages import StagedUnfolding
 from pypto_ir.target import Core, Pipe, Space
 
 
@@ -33,12 +30,10 @@ class Agent(NamedTuple):
 class CrossHazards(HazardsAmong[Agent]):
     """Hazards within a core are left out, and no order within a core is relied on."""
 
-    UNFOLDING = StagedUnfolding
-
     def __init__(self, joint: Joint) -> None:
         self.joint, self._halves = joint, Halves(joint)
         super().__init__(joint.program, joint.program)
-        self.pipes = PipeSet(list(self.of_pipe), issuer=None, has_barriers=False)
+        self.pipes = PipeSet(list(self._agents), issuer=None, has_barriers=False)
         for cube, vector in joint.twins:
             if any(isinstance(op, SectionOp) for op in joint.original[cube].walk()):
                 self._require_apart(cube, vector)
@@ -50,11 +45,13 @@ class CrossHazards(HazardsAmong[Agent]):
         assert access.core is not None
         return Agent(access.core, access.pipe)
 
-    def _gather(self, visits: list[Visit]) -> list[list[Access]]:
+    def _gather(self) -> list[list[Use]]:
         # Even an agent with no hazard is listed, and the order of the text decides ties between handovers.
-        self.of_pipe.update((agent, 0) for agent in map(self.pipe_at, self.unfolding.tree.steps) if agent)
-        made = super()._gather([Visit(visit.step, {}) if self._picks_own_slot(visit) else visit for visit in visits])
-        return [[self._shared(access, visit.step) for access in each] for visit, each in zip(visits, made, strict=True)]
+        self._agents = dict.fromkeys(filter(None, map(self.pipe_at, self.graph.steps)))
+        return [
+            [each._replace(access=self._shared(each.access, step)) for use in uses for each in self._on_any_slot(use)]
+            for step, uses in zip(self.graph.steps, self.found.uses, strict=True)
+        ]
 
     def _shared(self, access: Access, step: Step) -> Access:
         """The two UBs count as one memory. A statement is kept if several cores may run it on the same bytes."""
@@ -64,11 +61,11 @@ class CrossHazards(HazardsAmong[Agent]):
         is_shared = memory is not Space.Vec and (core is Core.vector or access.pipe is Pipe.S)
         return access._replace(memory=memory, core=core, statement=step.op if is_shared else None)
 
-    def _picks_own_slot(self, visit: Visit) -> bool:
-        """Whether the other vector core may meanwhile write another L1 tile than the visit shows."""
-        op = visit.step.op
-        private = self.joint.private.intersection(op.operands) if isinstance(op, Instruction) else ()
-        return any(isinstance(value.type, TileType) and value.type.space is Space.Mat for value in private)
+    def _on_any_slot(self, use: Use) -> list[Use]:
+        """The other vector core may meanwhile be at another slot of L1, if each picks its own."""
+        if use.tile not in self.joint.private or use.access.memory is not Space.Mat:
+            return [use]
+        return [Use(use.access._replace(pieces=(piece,)), Residue(1), use.tile) for _, piece in use.access.slots]
 
     def _clash(self, earlier: Access, later: Access) -> bool:
         if earlier.statement is None or later.statement is None:
@@ -78,12 +75,12 @@ class CrossHazards(HazardsAmong[Agent]):
             access.core is Core.vector for access in (earlier, later)
         )
 
-    def _overlapping_ages(self, earlier: Access, later: Access) -> Iterator[int]:
-        ages = super()._overlapping_ages(earlier, later)
+    def _overlapping_ages(self, earlier: Access, first: Piece, later: Access, second: Piece) -> Iterator[int]:
+        ages = super()._overlapping_ages(earlier, first, later, second)
         if (statements := _on_vectors(earlier, later)) is None:
             return ages
         pairings = self._halves.pairings(*statements)
-        if isinstance(earlier.where, range) and earlier.where == later.where:
+        if isinstance(first.where, range) and first.where == second.where:
             pairings = [way for way in pairings if self._halves.insertions_meet(*statements, way)]
         if not pairings:
             return iter(())
@@ -91,19 +88,18 @@ class CrossHazards(HazardsAmong[Agent]):
         # No signal fits where the two take different paths. If they do conflict there, the simulator reports a race.
         return ages if around is None or around is not other else iter(())
 
-    def _may_overlap(self, earlier: Access, later: Access, trips_back: Loop | None) -> bool:
+    def _may_overlap(self, earlier: Access, first: Patch, later: Access, second: Patch, back: Loop | None) -> bool:
         if (statements := _on_vectors(earlier, later)) is None:
-            return super()._may_overlap(earlier, later, trips_back)
-        assert isinstance(earlier.where, Patch) and isinstance(later.where, Patch)
+            return super()._may_overlap(earlier, first, later, second, back)
         pairings = self._halves.pairings(*statements)
-        return any(self._halves.patches_meet(earlier.where, later.where, trips_back, way) for way in pairings)
+        return any(self._halves.patches_meet(first, second, back, way) for way in pairings)
 
     def _require_apart(self, cube: Operation, vector: Operation) -> None:
         touches, conflicts = [0, 0], [0, 0]
         for side, op in enumerate((cube, vector)):
-            for visit in self.unfolding.visits_inside(self.unfolding.tree.step_at[op]):
-                touches[side] |= self.touches[visit.number]
-                conflicts[side] |= self.conflicts[visit.number]
+            for step in self.graph.inside(self.slots.tree.step_at[op]):
+                touches[side] |= self.whole(self.touches[step.number])
+                conflicts[side] |= self.conflicts[step.number]
         if touches[0] & conflicts[1] or touches[1] & conflicts[0]:
             raise refuse(
                 cube,

@@ -20,7 +20,7 @@ from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockIdxOp, BlockOp, SubblockIdxOp, SubblockNumOp, UndefinedOp
 from pypto_ir.passes.insert_cross_sync.divergence import Divergence, is_block_number
-from pypto_ir.passes.insert_cross_sync.given import Turn, joins_all_cores, running_order
+from pypto_ir.passes.insert_cross_sync.given import Turn, joins_all_cores, joins_the_kinds, running_order
 from pypto_ir.target import Core
 
 BOTH = (Core.cube, Core.vector)
@@ -88,7 +88,7 @@ class Joint:
                     self.twins.append((cube, vector))
                 else:
                     self._copy_structure(op, target, cores)
-            elif joins_all_cores(op):
+            elif joins_all_cores(op) or joins_the_kinds(op):
                 self._add(op, target, cores, [], [], [])
             elif not isinstance(op, SyncOp):
                 self._copy_plain(op, target, cores)

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pypto_ir.analysis.control_tree import Body, Step
-from pypto_ir.analysis.happens_before import GivenSync, StateLayout, Transfer
-from pypto_ir.analysis.unfolding import Visit
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.passes.insert_cross_sync.given import free_ids, joins_all_cores
+from pypto_ir.passes.insert_cross_sync.given import free_ids
 from pypto_ir.passes.insert_cross_sync.hazards import Agent, CrossHazards
 from pypto_ir.passes.insert_cross_sync.joint import BOTH
-from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, Handover, Plan, Position
+from pypto_ir.passes.insert_cross_sync.written import WrittenSignals
+from pypto_ir.passes.insert_sync.plan import EARLY, LATE, MAX_LEAD, USUAL_LEAD, Handover, Plan, Position
 from pypto_ir.passes.insert_sync.planning import Planner, acknowledgement
 
 MEETING_IDS = 3
@@ -30,24 +29,16 @@ def joins_vectors(handover: Handover[Agent]) -> bool:
     return handover.source.core is handover.target.core
 
 
-class _Barriers(GivenSync[Agent]):
-    """A barrier of all cores orders everything before it."""
-
-    def transfers(self, visit: Visit, lanes: StateLayout[Agent]) -> list[Transfer]:
-        return [lanes.everything.__or__] if visit.step.op and joins_all_cores(visit.step.op) else []
-
-
 class SignalPlanner(Planner[Agent]):
     """A handover's `slots` is the most that its counter can hold."""
 
     def __init__(self, hazards: CrossHazards) -> None:
-        super().__init__(hazards, _Barriers())
+        super().__init__(hazards, WrittenSignals(hazards))
         self._joint = hazards.joint
 
     def signals(self) -> Signals:
         handovers = [planned for planned in self.plan() if isinstance(planned, Handover)]
         handovers.sort(key=lambda each: each.wait_at.order)
-        self._wait_late(handovers)
         kernel, free = self._joint.kernel, free_ids(self._joint.kernel)
         if len(handovers) <= len(free):
             return Signals(handovers, dict(zip(handovers, free, strict=False)))
@@ -59,39 +50,8 @@ class SignalPlanner(Planner[Agent]):
         remark(f"this kernel needs {len(handovers)} signals and has {len(free)} ids; {outcome}", source_of(kernel))
         return Signals(handovers, ids)
 
-    def _wait_late(self, handovers: list[Handover[Agent]]) -> None:
-        """A wait before a branch holds up all of it. Where its pipe has other work there first, it moves inside."""
-        plan: Plan[Agent] = [*handovers]
-        for handover in handovers:
-            if steps := self._later_waits(handover):
-                lacking = self._check(plan, reuse=True).slots_lacking()
-                handover.wait_within(steps)
-                checker = self._check(plan, reuse=True)
-                if checker.unordered() or checker.slots_lacking() != lacking:
-                    handover.wait_within([])
-
-    def _later_waits(self, handover: Handover[Agent]) -> list[Step]:
-        """The first step of each arm that needs the wait, or else its end. Empty unless that lets work through."""
-        branch, hazards = handover.wait_at.step, self._hazards
-        if not branch.branch or branch.escapes or handover.acknowledges or handover.wait_at.rank != LATE:
-            return []
-        if not self._is_common(branch.bodies[0], handover):
-            return []
-        inside = hazards.unfolding.tree.steps[branch.number : branch.last + 1]
-        own = [step for step in inside if hazards.pipe_at(step) == handover.target]
-        needing = [
-            step
-            for step in own
-            if any(
-                hazards.conflicts[visit.number] & hazards.of_pipe[handover.source]
-                for visit in hazards.unfolding.visits_of[step.number]
-            )
-        ]
-        waits = [
-            next((step for step in arm.steps if any(map(step.holds, needing))), arm.steps[-1]) for arm in branch.bodies
-        ]
-        passes = any(wait.body.steps[0].number <= step.number < wait.number for wait in waits for step in own)
-        return waits if passes else []
+    def _may_wait_in(self, branch: Step, handover: Handover[Agent]) -> bool:
+        return self._is_common(branch.bodies[0], handover)
 
     def _shared_ids(self, handovers: list[Handover[Agent]], free: list[int]) -> dict[Handover[Agent], int]:
         """Handovers between the same pipes can take turns on a counter. Those in inner loops are served first."""
@@ -126,11 +86,12 @@ class SignalPlanner(Planner[Agent]):
 
     def _with_safe_reuse(self, plan: Plan[Agent]) -> Plan[Agent]:
         """A setter that nothing holds back waits for an answer, a few trips late."""
-        unbounded = [each for each, more in self._check(plan, reuse=True).slots_lacking().items() if more > MAX_LEAD]
-        plan = [*plan, *(acknowledgement([handover], MAX_LEAD) for handover in unbounded)]
+        lacking = self._check(plan, reuse=True).slots_lacking()
+        unbounded = [each for each, more in lacking.items() if more > MAX_LEAD]
+        plan = [*plan, *(acknowledgement([handover], USUAL_LEAD) for handover in unbounded)]
         looping = [planned for planned in plan if isinstance(planned, Handover) and planned.body.loops]
         for handover in looping:
-            handover.slots = handover.depth + MAX_LEAD
+            handover.slots = handover.depth + min(max(lacking.get(handover, 0), USUAL_LEAD), MAX_LEAD)
         if unbounded and not (checker := self._check(plan, reuse=True)).slots_lacking():
             plan = self._pruned(plan, checker)
         return plan

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import count
 from typing import NamedTuple, TypeVar
 
@@ -13,24 +14,28 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from pypto_ir.analysis.control_tree import Step
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located
-from pypto_ir.dialects.pipe import BarrierOp, EventOp, SyncDstOp, SyncSrcOp
+from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, MutexUnlockOp, SyncDstOp, SyncSrcOp
 from pypto_ir.dialects.system.kernel import CoreOp
-from pypto_ir.dialects.system.scalars import CellsSpec, CellsType, GetCellOp, MakeCellsOp, SetCellOp
+from pypto_ir.dialects.system.scalars import CellsSpec, CellsType, GetCellOp, LookupOp, MakeCellsOp, SetCellOp
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.passes.insert_sync.plan import Barrier, Handover, Plan, Site, sites_by_step
+from pypto_ir.passes.insert_sync.lock_barriers import lock_before
+from pypto_ir.passes.insert_sync.plan import Barrier, Handover, Placement, Plan, sites_by_step
+from pypto_ir.passes.support.editing import discard
 from pypto_ir.target import Pipe
 
 _Op = TypeVar("_Op", bound=Operation)
+_ID_OPS = (EventOp, LookupOp, MakeCellsOp, GetCellOp, SetCellOp, arith.ConstantOp, arith.AddiOp, arith.RemSIOp)
 
 
 class _Cursor:
     """Inserts ops in order at one point."""
 
-    def __init__(self, point: InsertPoint, origin: Operation) -> None:
-        self._point, self.origin = point, origin
+    def __init__(self, point: InsertPoint, origin: Operation, added: list[Operation]) -> None:
+        self._point, self.origin, self._added = point, origin, added
 
     def add(self, op: _Op) -> _Op:
         Rewriter.insert_op(located(op, self.origin), self._point)
+        self._added.append(op)
         return op
 
     def wrapped_sum(self, value: SSAValue, addend: int, modulus: int) -> SSAValue:
@@ -55,23 +60,45 @@ class Emitter:
         self._number_of: dict[Handover[Pipe], int] = {}
         self._fixed: dict[tuple[Handover[Pipe], int], SSAValue] = {}
         self._turns: dict[tuple[Step, int], _Turns] = {}
+        self._added: list[Operation] = []
 
-    def emit(self, plan: Plan[Pipe]) -> None:
+    def emit(self, plan: Plan[Pipe]) -> list[Operation]:
+        """Return the ops that were added."""
         for step, sites in sorted(sites_by_step(plan).items(), key=lambda entry: entry[0].number):
-            # What belongs to the step before goes ahead of the scalar ops, in case one of them must wait.
-            early, late = self._cursor(step, step.scalars[0] if step.scalars else step.op), self._cursor(step, step.op)
+            early, late = self._cursors(step)
             for site in sites:
                 self._emit(site, early if site.at.rank < (0,) else late)
+        return self._added
+
+    def _cursors(self, step: Step) -> tuple[_Cursor, _Cursor]:
+        """What belongs to the step before goes ahead of the scalar ops, in case one of them must wait.
+
+        Nothing comes between an instruction and the mutexes around it.
+        """
+        if lock := lock_before(step):
+            return self._cursor(step, lock), self._cursor(step, lock)
+        if (
+            isinstance(step.op, MutexUnlockOp)
+            and step.op.automatic
+            and step.index
+            and step.body.steps[step.index - 1].pipe
+        ):
+            return self._cursor(step, step.op.next_op), self._cursor(step, step.op.next_op)
+        return self._cursor(step, step.scalars[0] if step.scalars else step.op), self._cursor(step, step.op)
 
     def _cursor(self, step: Step, before: Operation | None) -> _Cursor:
         assert step.body.block is not None
-        return _Cursor(InsertPoint(step.body.block, before), self._core)
+        return _Cursor(InsertPoint(step.body.block, before), self._core, self._added)
 
-    def _emit(self, site: Site[Pipe], cursor: _Cursor) -> None:
+    def _emit(self, site: Placement[Pipe], cursor: _Cursor) -> None:
         owner = site.owner
         cursor.origin = (owner.reason.source if site.is_set else owner.reason.target).op or self._core
         if isinstance(owner, Barrier):
             cursor.add(BarrierOp(owner.pipe))
+            return
+        if owner.drains:
+            if not site.is_set:
+                cursor.add(BarrierOp(Pipe.ALL))
             return
         if owner not in self._number_of:
             self._number_of[owner] = next(self._numbers)
@@ -81,11 +108,11 @@ class Emitter:
             event = cursor.add(EventOp(self._number_of[owner], slot, owner.slots)).result
             event.name_hint = "event"
             # The first op on an id comes before all the others, in their body or in one around it.
-            if isinstance(slot, int) and (site.is_set or not owner.lead):
+            if isinstance(slot, int) and site.is_set and site.at.step.body.depth <= owner.body.depth:
                 self._fixed[owner, slot] = event
         cursor.add((SyncSrcOp if site.is_set else SyncDstOp)(owner.source, owner.target, event, automatic=True))
 
-    def _slot(self, site: Site[Pipe], handover: Handover[Pipe], cursor: _Cursor) -> Index:
+    def _slot(self, site: Placement[Pipe], handover: Handover[Pipe], cursor: _Cursor) -> Index:
         if handover.slots == 1:
             return 0
         if site.turn is not None and (site.is_set or handover.slots == handover.lead):
@@ -116,3 +143,30 @@ class Emitter:
         cursor = self._cursor(step, step.body.block.first_op if previous is None else previous.next_op)
         cursor.origin = step.op or self._core
         return cursor
+
+
+def withdraw(ops: Iterable[Operation]) -> None:
+    for op in ops:
+        discard(op)
+
+
+def withdraw_flags(core: CoreOp) -> bool:
+    """Remove the flags of an earlier run, with what only computes their ids. Return whether there were any."""
+    pending: list[Operation] = [op for op in core.walk() if isinstance(op, FlagOp) and op.automatic]
+    found = dict.fromkeys(pending)
+    while pending:
+        op = pending.pop()
+        inputs = [value.owner for value in op.operands]
+        stores = [use.operation for use in op.result.uses] if isinstance(op, MakeCellsOp) else []
+        for each in (*inputs, *stores):
+            if isinstance(each, _ID_OPS) and each not in found:
+                found[each] = None
+                pending.append(each)
+    while shared := [op for op in found if any(use.operation not in found for it in op.results for use in it.uses)]:
+        for op in shared:
+            del found[op]
+    # The stores to cells that something else reads have to stay, and so does all that they need.
+    if any(isinstance(op, SetCellOp) and op.cells.owner not in found for op in found):
+        found = {op: None for op in found if isinstance(op, FlagOp)}
+    withdraw(found)
+    return bool(found)

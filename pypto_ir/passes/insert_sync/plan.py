@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple
 
 from pypto_ir.analysis.control_tree import Body, Step
-from pypto_ir.analysis.hazards import AnyPipe
+from pypto_ir.analysis.dependences.hazards import AnyPipe
 
-MAX_LEAD = 4
-"""How many trips a pipe may run ahead of another. Deeper rings gain little and cost an id for each slot."""
+MAX_LEAD = 7
+"""How many trips a pipe may run ahead of another. Each costs a flag an id."""
+USUAL_LEAD = 4
+"""How far it runs ahead where no ring sets a limit."""
 
 Rank = tuple[float, ...]
 """Orders the sync ops between two steps. Negative ranks stay with the step before."""
@@ -65,8 +67,12 @@ class Handover(Generic[AnyPipe]):
     slots: int = 0
     acknowledges: Handover[AnyPipe] | None = None
     """Set for one that exists only so that another's id is free again in time."""
+    drains: bool = False
+    """Whether no id of it would be free in time, so that the core drains in the place of each wait."""
     is_live: bool = True
-    sites: list[Site[AnyPipe]] = field(init=False)
+    sites: list[Placement[AnyPipe]] = field(init=False)
+    _primed_before: Step | None = field(default=None, init=False)
+    _waits_within: list[Step] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         self.sites = self._place_sites()
@@ -92,20 +98,23 @@ class Handover(Generic[AnyPipe]):
 
     def prime_before(self, step: Step | None) -> None:
         """Move the priming sets ahead of an earlier step and its waits, or with None back to their loop."""
-        self.sites = self._place_sites(step)
+        self._primed_before = step
+        self.sites = self._place_sites()
 
     def wait_within(self, steps: list[Step]) -> None:
         """Move the wait from before its branch to before a step of each arm, or with no steps back."""
+        self._waits_within = steps
         self.sites = self._place_sites()
-        if steps:
-            self.sites.remove(Site(self, self.wait_at, False))
-            self.sites += [Site(self, Position(step, LATE), False) for step in steps]
 
-    def _place_sites(self, primed_before: Step | None = None) -> list[Site[AnyPipe]]:
-        set_site = Site(self, self.set_at, True, self.lead - (not self.sets_first))
-        wait_site = Site(self, self.wait_at, False)
+    def _place_sites(self) -> list[Placement[AnyPipe]]:
+        primed_before = self._primed_before
+        set_site = Placement(self, self.set_at, True, self.lead - (not self.sets_first))
+        wait_site = Placement(self, self.wait_at, False)
         first, second = (set_site, wait_site) if self.sets_first else (wait_site, set_site)
-        sites = [first, second]
+        sites = [
+            set_site,
+            *([Placement(self, Position(step, LATE), False) for step in self._waits_within] or [wait_site]),
+        ]
         # An exit between the two runs the second on its way out, in the order that the bodies would have.
         rank = (*_EXITING, -self.body.depth, second.at.step.number, *second.at.rank)
         for step in self.body.steps[first.at.step.index : second.at.step.index]:
@@ -118,8 +127,8 @@ class Handover(Generic[AnyPipe]):
             ]
             start = Position(nest, _PRIMING) if primed_before is None else Position(primed_before, _PRIMING_EARLY)
             for turn in range(self.lead):
-                sites.append(Site(self, start, True, turn, turn))
-                sites += [Site(self, end, False, 0, turn) for end in ends]
+                sites.append(Placement(self, start, True, turn, turn))
+                sites += [Placement(self, end, False, 0, turn) for end in ends]
         return sites
 
 
@@ -130,15 +139,15 @@ class Barrier(Generic[AnyPipe]):
     is_live: bool = True
 
     @property
-    def sites(self) -> list[Site[AnyPipe]]:
-        return [Site(self, Position(self.reason.target, LAST), False)]
+    def sites(self) -> list[Placement[AnyPipe]]:
+        return [Placement(self, Position(self.reason.target, LAST), False)]
 
 
 Planned = Handover[AnyPipe] | Barrier[AnyPipe]
 Plan = list[Planned[AnyPipe]]
 
 
-class Site(NamedTuple, Generic[AnyPipe]):
+class Placement(NamedTuple, Generic[AnyPipe]):
     """One op of a handover, or a barrier."""
 
     owner: Planned[AnyPipe]
@@ -150,9 +159,9 @@ class Site(NamedTuple, Generic[AnyPipe]):
     """For priming and draining, which of the `lead` ops it is."""
 
 
-def sites_by_step(plan: Plan[AnyPipe]) -> dict[Step, list[Site[AnyPipe]]]:
+def sites_by_step(plan: Plan[AnyPipe]) -> dict[Step, list[Placement[AnyPipe]]]:
     """The sites before each step, in the order that they run."""
-    found: dict[Step, list[Site[AnyPipe]]] = {}
+    found: dict[Step, list[Placement[AnyPipe]]] = {}
     for planned in plan:
         for site in planned.sites:
             found.setdefault(site.at.step, []).append(site)

@@ -6,47 +6,71 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Generic
 
 from pypto_ir.analysis.control_tree import Step
-from pypto_ir.analysis.happens_before import GivenSync, WrittenSync
-from pypto_ir.analysis.hazards import AnyPipe, Hazards, HazardsAmong
+from pypto_ir.analysis.dependences.happens_before import GivenSync
+from pypto_ir.analysis.dependences.hazards import AnyPipe, Hazards, HazardsAmong
+from pypto_ir.analysis.dependences.written_sync import WrittenSync
+from pypto_ir.dialects.pipe import MutexOp
 from pypto_ir.passes.insert_sync.candidates import Candidates
 from pypto_ir.passes.insert_sync.checking import Checker
-from pypto_ir.passes.insert_sync.plan import MAX_LEAD, RELAYED, Barrier, Handover, Plan, Planned, Position
+from pypto_ir.passes.insert_sync.plan import (
+    LATE,
+    MAX_LEAD,
+    RELAYED,
+    USUAL_LEAD,
+    Barrier,
+    Handover,
+    Plan,
+    Planned,
+    Position,
+)
 from pypto_ir.target import Pipe
 
 _WORK_PER_STEP = 1_500
 _WORK_FLOOR = 1_500_000
+_LATE_WAITS_TRIED = 24
+"""Each trial checks the whole plan again."""
 
 
 class Planner(ABC, Generic[AnyPipe]):
     def __init__(self, hazards: HazardsAmong[AnyPipe], given: GivenSync[AnyPipe]) -> None:
-        self._hazards, self._given = hazards, given
-        self._work_left = _WORK_FLOOR + _WORK_PER_STEP * len(hazards.unfolding.tree.steps)
+        self._hazards, self._given, self._max_lead = hazards, given, MAX_LEAD
+        self._work_left = _WORK_FLOOR + _WORK_PER_STEP * len(hazards.graph.steps)
 
     @property
     def gave_up_pruning(self) -> bool:
         return self._work_left < 0
 
-    def plan(self) -> Plan[AnyPipe]:
+    def plan(self, max_lead: int = MAX_LEAD) -> Plan[AnyPipe]:
+        self._max_lead = max_lead
         plan = self._ordering_plan()
         if any(isinstance(planned, Handover) and planned.body.loops for planned in plan):
             plan = self._with_safe_reuse(plan)
+        self._wait_late(plan)
         return plan
 
+    @cached_property
+    def unordered(self) -> dict[Step, int]:
+        """The steps that the given sync lets start too early, each with the accesses that it does not wait for."""
+        # Most kernels with mutexes need no token for each, which would make every state much larger.
+        if not self._hazards.blocks or not Checker(self._hazards, GivenSync(), [], reuse=False).unordered():
+            return {}
+        return self._check([]).unordered()
+
     def _ordering_plan(self) -> Plan[AnyPipe]:
-        """Its checker holds a large state for every visit, which is freed on return, before the next is made."""
-        unordered = self._check([]).unordered()
-        if not unordered:
+        """Its checker holds a large state for every step, which is freed on return, before the next is made."""
+        if not self.unordered:
             return []
-        candidates = Candidates(self._hazards, unordered)
+        candidates = Candidates(self._hazards, self.unordered, self._max_lead)
         plan: Plan[AnyPipe] = [*self._legalised(candidates.handovers()), *candidates.barriers()]
         checker = self._check(plan)
         # Where paths meet, the check can lose an order that holds on each. What it cannot see, we do not rely on.
         if unseen := checker.unordered():
-            plan += self._legalised(Candidates(self._hazards, unseen).on_the_spot())
+            plan += self._legalised(Candidates(self._hazards, unseen, self._max_lead).on_the_spot())
             checker = self._check(plan)
         return self._pruned(plan, checker)
 
@@ -61,6 +85,34 @@ class Planner(ABC, Generic[AnyPipe]):
         self._work_left -= checker.work
         return [planned for planned in plan if planned.is_live]
 
+    def _wait_late(self, plan: Plan[AnyPipe]) -> None:
+        """A wait before a branch holds up all of it. Where its pipe has other work there first, it moves inside."""
+        handovers = [it for it in plan if isinstance(it, Handover) and not it.acknowledges and it.wait_at.rank == LATE]
+        moves = [(it, steps) for it in handovers if (steps := self._later_waits(it, it.wait_at.step))]
+        lacking = self._check(plan, reuse=True).slots_lacking() if moves else {}
+        for handover, steps in sorted(moves, key=lambda move: -len(move[0].body.loops))[:_LATE_WAITS_TRIED]:
+            handover.wait_within(steps)
+            checker = self._check(plan, reuse=True)
+            if checker.unordered() or checker.slots_lacking() != lacking:
+                handover.wait_within([])
+
+    def _later_waits(self, handover: Handover[AnyPipe], branch: Step) -> list[Step]:
+        """Return the first step of each arm that needs the wait, or else its end; none if that lets no work through."""
+        if not branch.branch or branch.escapes or not self._may_wait_in(branch, handover):
+            return []
+        hazards = self._hazards
+        own = [step for step in hazards.graph.inside(branch) if hazards.pipe_at(step) == handover.target]
+        needing = [step for step in own if self.unordered.get(step, 0) & hazards.of_pipe[handover.source]]
+        firsts = [
+            next((step for step in arm.steps if any(map(step.holds, needing))), arm.steps[-1]) for arm in branch.bodies
+        ]
+        waits = [wait for first in firsts for wait in self._later_waits(handover, first) or [first]]
+        passes = any(first.body.steps[0].number <= step.number < first.number for first in firsts for step in own)
+        return waits if passes or waits != firsts else []
+
+    def _may_wait_in(self, branch: Step, handover: Handover[AnyPipe]) -> bool:
+        return all(arm.block is not None for arm in branch.bodies)
+
     @abstractmethod
     def _legalised(self, handovers: Iterable[Handover[AnyPipe]]) -> Iterator[Handover[AnyPipe]]:
         """Handovers that order the same, and that the hardware has."""
@@ -74,7 +126,7 @@ class FlagPlanner(Planner[Pipe]):
     """Plans the flags of one core, around the sync that it has."""
 
     def __init__(self, hazards: Hazards, legal_pairs: frozenset[tuple[Pipe, Pipe]]) -> None:
-        super().__init__(hazards, WrittenSync(hazards.unfolding))
+        super().__init__(hazards, WrittenSync(hazards.slots))
         self._legal_pairs = legal_pairs
 
     def prime_early(self, plan: Plan[Pipe]) -> None:
@@ -85,7 +137,7 @@ class FlagPlanner(Planner[Pipe]):
                 planned.prime_before(step)
                 early.append(planned)
         while early and (unordered := self._check(plan).unordered()):
-            pipes = {visit.step.pipe for visit, _ in unordered}
+            pipes = {step.pipe for step in unordered}
             for handover in [each for each in early if each.target in pipes] or list(early):
                 handover.prime_before(None)
                 early.remove(handover)
@@ -104,7 +156,9 @@ class FlagPlanner(Planner[Pipe]):
 
     def _with_safe_reuse(self, plan: Plan[Pipe]) -> Plan[Pipe]:
         """An id may be set again only after its last wait. Use more ids where rings overlap trips, else acknowledge."""
-        depths: dict[Step, int] = {}
+        # The flags beside a ring of mutexes must let their pipes run ahead as that ring does.
+        locking = (step for step in self._hazards.graph.steps if isinstance(step.op, MutexOp) and step.body.loops)
+        depths = {step.body.loops[0]: min(USUAL_LEAD - 1, self._max_lead) for step in locking}
         for planned in plan:
             if isinstance(planned, Handover) and planned.depth > 1:
                 nest = planned.body.loops[0]
@@ -112,7 +166,7 @@ class FlagPlanner(Planner[Pipe]):
         unsafe: dict[Hashable, list[Handover[Pipe]]] = defaultdict(list)
         for handover, more in self._check(plan, reuse=True).slots_lacking().items():
             ring_depth = depths.get(handover.body.loops[0], 0)
-            if handover.slots + more <= min(ring_depth, MAX_LEAD) + 1:
+            if handover.slots + more <= min(ring_depth, self._max_lead) + 1:
                 handover.slots += more
             else:
                 # An acknowledgement holds an id for the whole nest, so a body's plain handovers share one.
@@ -125,8 +179,10 @@ class FlagPlanner(Planner[Pipe]):
             acknowledgement(group, depths.get(group[0].body.loops[0], 0)) for group in unsafe.values()
         )
         checker = self._check(plan, reuse=True)
-        # What is still unsafe has no legal flag back. assign-event-ids sees that too, and falls back to a barrier.
-        return plan if checker.slots_lacking() else self._pruned(plan, checker)
+        lacking = checker.slots_lacking()
+        for handover in lacking:  # it has no legal flag back
+            handover.drains = True
+        return plan if lacking else self._pruned(plan, checker)
 
 
 def _prologue_of(handover: Handover[Pipe]) -> Step | None:
@@ -143,7 +199,7 @@ def acknowledgement(handovers: list[Handover[AnyPipe]], ring_depth: int) -> Hand
     It keeps their ids safe, and they keep its own.
     """
     for handover in handovers:
-        handover.slots = max(handover.depth, min(ring_depth, MAX_LEAD))
+        handover.slots = max(handover.depth, min(ring_depth, USUAL_LEAD))
     handover = min(handovers, key=lambda each: each.set_at.order)
     return Handover(
         handover.target,
@@ -160,5 +216,5 @@ def acknowledgement(handovers: list[Handover[AnyPipe]], ring_depth: int) -> Hand
 def _removal_order(planned: Planned[AnyPipe]) -> tuple[int, ...]:
     """Barriers are cheaper than handovers. A handover around a loop or a branch is coarser than those inside."""
     if isinstance(planned, Barrier):
-        return 2, planned.reason.target.number
+        return 2, -len(planned.reason.target.body.loops), planned.reason.target.number
     return int(planned.acknowledges is None), planned.body.depth, -planned.lead, planned.wait_at.step.number

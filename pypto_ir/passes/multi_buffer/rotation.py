@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_ir.analysis.allocations import allocations_of
-from pypto_ir.analysis.control_tree import ControlTree, Step
+from pypto_ir.analysis.control_tree import Body, ControlTree, Step
 from pypto_ir.analysis.liveness import Liveness
 from pypto_ir.analysis.origins import Origins, merges
 from pypto_ir.dialects.instruction import Instruction
@@ -33,7 +33,7 @@ _USERS = (Instruction, DerivedTileOp, SetValidShapeOp, ValidDimOp, MutexIdOp)
 
 
 class Rotations:
-    """A tile may move to another buffer wherever it is dead. It does so at the start of a trip."""
+    """A tile may move to another buffer wherever it is dead. It does so once in each trip that uses it."""
 
     def __init__(self, kernel: KernelOp) -> None:
         self._kernel, self._origins, self._tree = kernel, Origins(kernel), ControlTree(kernel.body.block)
@@ -119,8 +119,9 @@ class Rotations:
         """The slot under the cursor stands for the tile. All slots get each valid shape, as if they were one."""
         loops, slots = self._loops[tile], dict[Step, SSAValue]()
         for loop in loops:
-            assert loop.loop is not None and loop.loop.body.first_op is not None
-            advance = insert_before(loop.loop.body.first_op, NextOp(group, fresh=True))
+            block = self._innermost_arm(tile, loop).block
+            assert block is not None and block.first_op is not None
+            advance = insert_before(block.first_op, NextOp(group, fresh=True))
             advance.location, advance.result.name_hint = tile.location, tile.result.name_hint
             if not any(loop.holds(inner) for inner in loops if inner is not loop):
                 slots[loop] = advance.result
@@ -130,3 +131,19 @@ class Rotations:
             slot = group if isinstance(op, SetValidShapeOp) else next(filter(None, map(slots.get, around)), None)
             for place in places:
                 op.operands[place] = slot = slot or insert_before(op, CurrentOp(group)).result
+
+    def _innermost_arm(self, tile: AllocationOp, loop: Step) -> Body:
+        """Return the body that holds all of a trip's uses, so that a trip which skips them skips no buffer."""
+        ops = [*self._users[tile], *(use.operation for use in tile.result.uses), tile]
+        steps = [step for step in map(self._tree.step_at.__getitem__, ops) if loop.holds(step) and step is not loop]
+        body = loop.bodies[0]
+        while True:
+            arms = (arm for step in body.steps if step.branch for arm in step.bodies)
+            inner = next((it for it in arms if all(_holds(it, step) for step in steps)), None)
+            if inner is None:
+                return body
+            body = inner
+
+
+def _holds(body: Body, step: Step) -> bool:
+    return body.steps[0].number <= step.number <= body.steps[-1].number

@@ -1,6 +1,7 @@
 """strip-sync: drop the author's sync within each core, so that insert-sync places it anew."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,9 +11,10 @@ from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexOp
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
+from pypto_ir.dialects.tile.descriptors import MakeGroupOp
 from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.strip_sync.relays import record_relays
-from pypto_ir.passes.support.editing import discard, program_ops
+from pypto_ir.passes.support.editing import discard, program_ops, substitute
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,17 @@ class StripSyncPass(ModulePass):
 
 
 def _strip(ctx: Context, kernel: KernelOp) -> None:
-    if unstated := record_relays(ctx, kernel):
+    kept = record_relays(ctx, kernel)
+    if kept.example:
         remark(
-            "this kernel's own sync is kept and completed, since another core may rely on an order between these lines "
+            "part of this kernel's own sync is kept, since another core may rely on an order between these lines "
             "that is not shown to hold on every trip and path; put each signal on the pipe that uses its data",
-            *map(source_of, unstated),
+            *map(source_of, kept.example),
         )
-        return
+    keeps_auto_mutex = kernel.setting("auto_mutex") and bool(kept.mutex_ids)
     for op in program_ops(kernel):
-        if isinstance(op, FlagOp | BarrierOp | MutexOp):
+        if isinstance(op, FlagOp | BarrierOp | MutexOp) and op not in kept.ops:
             discard(op)
-    kernel.configure(auto_mutex=False)
+        elif keeps_auto_mutex and isinstance(op, MakeGroupOp) and kept.mutex_ids.isdisjoint(chain(*op.mutex_ids)):
+            substitute(op, op.rebuilt(mutex_ids=()))
+    kernel.configure(auto_mutex=keeps_auto_mutex)

@@ -44,6 +44,8 @@ class Access:
     """Whether the hardware orders it after the earlier instructions of its pipe."""
     locks: frozenset[int]
     """The mutexes that its pipe is certain to hold meanwhile."""
+    barred: frozenset[int]
+    """Those of them whose lock runs a barrier if this pipe was the last to take them."""
     steps: list[Step]
     """The instructions that make it. An insertion has only one, and so has what two vector cores can both see."""
 
@@ -86,14 +88,17 @@ class Accesses:
                     if step.bodies or isinstance(step.op, MutexOp):
                         lock = step.op if isinstance(step.op, MutexLockOp) else None
                     elif isinstance(step.op, Instruction):
-                        held = lock.mutex_ids if lock and lock.pipe is step.pipe else ()
-                        self.uses[step] = [self._use(code, step, step.op, it, held) for it in effects[step]]
+                        own = lock if lock and lock.pipe is step.pipe else None
+                        self.uses[step] = [self._use(code, step, step.op, it, own) for it in effects[step]]
 
     def _memories(self, effect: Effect) -> frozenset[SSAValue]:
         in_gm = isinstance(effect.value, SSAValue) and effect.space is Space.DDR
         return self._windows.memories(effect.value) if in_gm and isinstance(effect.value, SSAValue) else frozenset()
 
-    def _use(self, code: CoreCode, step: Step, op: Instruction, effect: Effect, held: Sequence[Index]) -> Use:
+    def _use(self, code: CoreCode, step: Step, op: Instruction, effect: Effect, lock: MutexLockOp | None) -> Use:
+        held = lock.mutex_ids if lock else ()
+        is_first = lock is not None and step.body.steps[step.index - 1].op is lock
+        barring = [held[lock.barrier_on]] if lock and is_first and lock.barrier_on is not None else []
         space, value, known = effect.space, effect.value, self.of[code]
         phased, in_order = space is Space.Acc and op.unit_flag() is not None, op.follows_in_pipe(self._target)
         is_partial = isinstance(op, TileCopyOp) and effect.writes and bool(op.inserted_at())
@@ -109,6 +114,7 @@ class Accesses:
                 phased,
                 in_order,
                 _locks(held, value, place),
+                _locks(barring, value, place),
             )
             if (access := known.get(key := (fields, step if is_own else None))) is None:
                 access = known[key] = Access(*fields, [])

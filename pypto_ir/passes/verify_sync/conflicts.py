@@ -36,6 +36,8 @@ def _clash(earlier: Access, later: Access) -> bool:
     if earlier.pipe is not later.pipe:
         # A mutex is granted in program order, so it orders any two pipes that hold it, whatever the path.
         return not (earlier.phased and later.phased) and earlier.locks.isdisjoint(later.locks)
+    if not earlier.locks.isdisjoint(later.barred):  # either another pipe took the mutex since, or a barrier runs
+        return False
     # Within a pipe only overlapping destinations matter, but V, where it is not in order, also reads what it wrote.
     return not later.in_order and ((earlier.writes and later.writes) or later.pipe is Pipe.V)
 

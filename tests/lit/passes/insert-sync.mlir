@@ -1,8 +1,8 @@
 // RUN: pypto-opt %s --split-input-file -p insert-sync | filecheck %s
 // RUN: pypto-opt %s --split-input-file -p 'insert-sync{explain=true}' 2>&1 >/dev/null | filecheck %s --check-prefix=WHY
 
-// A wait in a loop that may not run cannot cover what follows the loop, and the back edge needs a primed flag.
-system.kernel @loop(%x: !tile.tensor<64x64xfp32>, %n: index) kind = vector sync = complete {
+// The A2/A3 has only flags. A wait in a loop that may not run cannot cover what follows the loop, and the back edge needs a primed flag.
+system.kernel @loop(%x: !tile.tensor<64x64xfp32>, %n: index) arch = "a2a3" kind = vector sync = complete {
   system.core vector {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
@@ -32,6 +32,7 @@ system.kernel @loop(%x: !tile.tensor<64x64xfp32>, %n: index) kind = vector sync 
 // CHECK-NEXT:   pipe.sync_src V -> MTE2, [[FREE]]
 // CHECK-NEXT: }
 // CHECK-NEXT: pipe.sync_dst V -> MTE2, [[FREE]]
+// CHECK-NEXT: pipe.barrier V
 // CHECK-NEXT: tile.exp
 
 // WHY: remark: V -> MTE2, 1 trip ahead: write after read of UB bytes 0x800 to 0x1000
@@ -87,3 +88,34 @@ system.kernel @partly(%y: !tile.tensor<64x64xfp32>) kind = vector sync = complet
 // CHECK-NEXT: tile.store %y, %a, [4, 0]
 
 // WHY: remark: barrier on MTE3: write after write of `y` in GM
+
+// -----
+
+// On the 950, a slot that the data chooses, and that a branch may leave unread, is guarded by its own mutex.
+system.kernel @chosen(%x: !tile.tensor<64x64xfp32>, %n: index, %slot: index, %c: i1) kind = vector sync = complete {
+  system.core vector {
+    %c0 = arith.constant 0 : index
+    %c8 = arith.constant 8 : index
+    %g = tile.make_group addrs = [0, 2048] : !tile.group<2 of 8x64xfp32, Vec, ND>
+    system.for %i = %c0 to %n step %c8 {
+      %t = tile.slot %g, %slot
+      tile.load %t, %x, [%i, 0]
+      system.if %c {
+        tile.exp %t, %t
+      } else {
+      }
+    }
+  }
+}
+
+// CHECK-LABEL: @chosen
+// CHECK:      tile.make_group addrs = [0, 2048], lock_ids = {{\[\[}}0], [1]]
+// CHECK:        [[ID:%\w+]] = tile.mutex_id %t, 0
+// CHECK-NEXT:   pipe.mutex_lock MTE2, {{\[}}[[ID]]], automatic = true, barrier_on = 0
+// CHECK-NEXT:   tile.load
+// CHECK-NEXT:   pipe.mutex_unlock MTE2
+// CHECK-NEXT:   system.if
+// CHECK:          pipe.mutex_lock V
+// CHECK-NEXT:     tile.exp
+
+// WHY: remark: mutex 0: read after write of UB bytes 0x0 to 0x800

@@ -4,14 +4,14 @@ import random
 
 from xdsl.dialects.builtin import IntAttr
 
-from pypto_ir.analysis.happens_before import event_of
-from pypto_ir.dialects.pipe import FlagOp
+from pypto_ir.analysis.dependences.written_sync import event_of
+from pypto_ir.dialects.pipe import MutexLockOp, MutexOp, SyncOp
 
 _TAG = "test.pair"
 
 
 def without_each_pair(kernel, shuffled=False):
-    """For each inserted pair, a copy of the module, with its ids assigned, that lacks all the ops of that pair.
+    """For each inserted pair or mutex section, a copy of the module, with its ids assigned, that lacks its ops.
 
     Nothing if pairs were merged or became barriers, since their ops can then no longer be told apart.
     """
@@ -20,6 +20,10 @@ def without_each_pair(kernel, shuffled=False):
     for op in flags:
         op.attributes[_TAG] = IntAttr(event_of(op).number)
         op.attributes[f"{_TAG}.core"] = _core_of(op).core_name
+    sections = [op for op in module.walk() if isinstance(op, MutexOp) and op.automatic]
+    for place, op in enumerate(sections):
+        op.attributes[_TAG] = IntAttr(-1 - place + (not isinstance(op, MutexLockOp)))
+    flags += sections
     pairs = list(dict.fromkeys(map(_pair_of, flags)))
     if shuffled:
         random.Random(kernel.seed).shuffle(pairs)
@@ -28,7 +32,7 @@ def without_each_pair(kernel, shuffled=False):
         return
     for pair in pairs:
         mutant = module.clone()
-        for op in [op for op in mutant.walk() if isinstance(op, FlagOp) and _pair_of(op) == pair]:
+        for op in [op for op in mutant.walk() if isinstance(op, SyncOp) and _pair_of(op) == pair]:
             op.detach()
             op.erase()
         yield mutant

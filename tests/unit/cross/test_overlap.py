@@ -118,3 +118,31 @@ def test_flash_attention_keeps_up_with_its_hand_sync():
             cycles.append(example["build"](auto_sync)[None, 1](q[:256], k, v, out).cycles)
         np.testing.assert_allclose(out, example["reference"](q[:256], k, v), atol=3e-3)
     assert cycles[1] <= 1.05 * cycles[0]
+
+
+def test_a_lag_above_four_through_a_ring_in_gm():
+    automatic, expert = automatic_and_expert("""
+        with pl.section_vector():
+            pass
+            !set(MTE2, 1); set(MTE2, 1); set(MTE2, 1); set(MTE2, 1); set(MTE2, 1); set(MTE2, 1); set(MTE2, 1)
+        for i in pl.range(n + 5):
+            if i < n:
+                with pl.section_cube():
+                    acc = product(cube, a, i)
+                    !wait(FIX, 1)
+                    pl.store(w, acc, [i % 7 * N, 0])
+                    !set(FIX, 0)
+            if i >= 5:
+                with pl.section_vector():
+                    d = ds.next()
+                    !wait(MTE2, 0)
+                    pl.load(d, w, [(i - 5) % 7 * N + row, 0])
+                    !set(MTE2, 1)
+                    pl.store(out, d, [(i - 5) * N + row, 0])
+        with pl.section_cube():
+            pass
+            !wait(FIX, 1); wait(FIX, 1); wait(FIX, 1); wait(FIX, 1); wait(FIX, 1); wait(FIX, 1); wait(FIX, 1)
+    """)
+    for hybrid in (automatic, expert):
+        np.testing.assert_array_equal(hybrid.run(24)[:24], hybrid.a[:24] @ hybrid.b)
+    assert automatic.report.cycles <= 1.05 * expert.report.cycles

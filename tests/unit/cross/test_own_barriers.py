@@ -1,5 +1,7 @@
 """A kernel's own barriers, and signals within one kind of core, leave the automatic signals on."""
 
+import textwrap
+
 import numpy as np
 import pytest
 from support.hybrids import Hybrid
@@ -63,3 +65,12 @@ HIDDEN_ORDERS = {
 def test_a_hand_over_that_gets_no_signal_is_a_race(name):
     with pytest.raises(KernelError, match="race"):
         Hybrid(HIDDEN_ORDERS[name] + hand_over(0)).run(0)
+
+
+def test_what_the_authors_signals_miss_is_added_beside_them():
+    ready = "pl.system.{}_cross_core(pipe=Pipe.{}, event_id=0)"
+    trip = section("cube", PRODUCE.format("i"), ready.format("set", "FIX"))
+    trip += section("vector", ready.format("wait", "MTE3"), CONSUME.format("i"))
+    hybrid = Hybrid("for i in pl.range(n):\n" + textwrap.indent(trip, "    "))
+    np.testing.assert_array_equal(hybrid.run(7)[:7], hybrid.a[:7] @ hybrid.b)
+    assert {number for _, number in hybrid.signals()} == {0, 1}

@@ -6,6 +6,8 @@ from support.sync_cases import COINS, TRIPS, barriers, case_kernel, check, input
 
 from pypto_ir.diagnostics import collect_remarks
 
+pytestmark = pytest.mark.usefixtures("either_means")
+
 
 def total(x, positions):
     return x[9] + x[list(positions)].sum(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.sync_cases import barriers, case_kernel, check, flags, inputs, launch, synchronised
+from support.sync_cases import barriers, case_kernel, check, flags, inputs, launch, synchronised, waiting_pipes
 from xdsl.context import Context
 
 from pypto_ir import KernelError
@@ -11,6 +11,7 @@ from pypto_ir.passes import lower_kernel, stages
 from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
 
 
+@pytest.mark.usefixtures("only_flags")
 @pytest.mark.parametrize("budget", [8, 1])
 @pytest.mark.parametrize("looped", [False, True])
 def test_nine_live_events(monkeypatch, budget, looped):
@@ -113,9 +114,10 @@ def test_phases_are_credited(phased):
         PHASED=phased,
     )
     check(kernel, lambda x, c, n, m: {i: x[i, :, :32] @ x[9] for i in range(n)})
-    assert {"M->FIX", "FIX->M"} & set(flags(synchronised(kernel))) == (set() if phased else {"M->FIX", "FIX->M"})
+    assert ("FIX" in waiting_pipes(synchronised(kernel))) != phased
 
 
+@pytest.mark.usefixtures("only_flags")
 def test_rings_that_share_their_ids(monkeypatch):
     monkeypatch.setattr(stages, "AssignEventIdsPass", lambda: AssignEventIdsPass(2))
     kernel = case_kernel("""

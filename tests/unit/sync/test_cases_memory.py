@@ -3,7 +3,19 @@
 import numpy as np
 import pytest
 from support.sources import define
-from support.sync_cases import COINS, NAMES, TRIPS, barriers, case_kernel, check, flags, inputs, launch, synchronised
+from support.sync_cases import (
+    COINS,
+    NAMES,
+    TRIPS,
+    barriers,
+    case_kernel,
+    check,
+    flags,
+    inputs,
+    launch,
+    synchronised,
+    waiting_pipes,
+)
 
 import pypto_ir
 
@@ -90,7 +102,7 @@ def test_a_scalar_from_a_tile_feeds_a_bound_and_a_condition():
     """)
     check(kernel, lambda x, c, n, m: {0: x[9] + sum(c[i % 8] for i in range(n + c[0]))}, COINS)
     module = synchronised(kernel)
-    assert "V->S" in flags(module) and not barriers(module)
+    assert "S" in waiting_pipes(module) and not barriers(module)
 
 
 def test_two_writes_on_one_pipe():

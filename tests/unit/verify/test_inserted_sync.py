@@ -53,8 +53,9 @@ def test_a_lost_pair_that_the_simulator_finds_is_never_proved():
 
 def test_a_lost_pair_stops_compilation():
     kernel = random_kernel(0)
+    mutant = next(each for each in without_each_pair(kernel) if is_caught(kernel, each, cases=3))
     with pytest.raises(KernelError, match="the compiler's own sync is wrong"):
-        kernel.compile(module=next(without_each_pair(kernel)), start_at="verify-sync")
+        kernel.compile(module=mutant, start_at="verify-sync")
 
 
 def test_a_kernel_from_the_frontend_is_checked_as_it_will_be_lowered_and_stays_as_it_is():
