@@ -146,7 +146,7 @@ class _Writer:
         if source is dtype:
             return value
         options: dict[str, Any] = {"dtype": dtype}
-        is_exact = dtype.width > source.width and (dtype.is_float() or source.is_int())
+        is_exact = dtype.width > source.width if dtype.is_float() else source.is_int()
         if mode is not None and not is_exact:
             options["round_mode"] = VFRoundMode[rounding(mode, source, dtype).name]
         if can_saturate(source, dtype):

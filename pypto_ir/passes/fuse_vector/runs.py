@@ -18,7 +18,7 @@ from pypto_ir.passes.fuse_vector.recipes import steps_of
 from pypto_ir.passes.fuse_vector.tiles import Tiles
 from pypto_ir.target import Pipe
 
-_MAX_OPS = 64
+_MAX_OPS = 40
 """Longer runs would gain little more, and take longer to compile."""
 
 
@@ -54,6 +54,8 @@ class Runs:
         """Sync, control flow and every op of unknown meaning end a run."""
         if isinstance(op, SetValidShapeOp):
             return self._tiles.allocations(op.tile).isdisjoint(self._read | self._written)
+        if isinstance(op, AllocationOp) or (isinstance(op, NextOp) and op.fresh):  # it ends an earlier trip's tile
+            return self._tiles.allocations(op.result).isdisjoint(self._read | self._written)
         if isinstance(op, TransferOp | ElementOp):
             return not any(
                 self._may_alias(effect.value, self._written | self._read if effect.writes else self._written)

@@ -1,4 +1,4 @@
-// RUN: pypto-opt %s -p fuse-vector,fuse-vector | pypto-opt | filecheck %s
+// RUN: pypto-opt %s -p fuse-vector,fuse-vector --print-debuginfo | pypto-opt | filecheck %s
 
 // A row stays in registers across its maximum, and the intermediate tiles go.
 // CHECK:      vf.func @fused.0(%x: !vf.ptr<fp32>, %y: !vf.ptr<fp32>)

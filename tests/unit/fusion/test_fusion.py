@@ -125,6 +125,50 @@ def test_casts_out_of_range_follow_the_tile_op(dtype, kind, settled, unsettled):
         assert findings == [warning] * (cases is unsettled)
 
 
+def test_compound_ops_write_what_their_steps_write():
+    @fused
+    def kernel(x: Singles, out: Singles):
+        with pl.section_vector():
+            a, b, c, d = tile(8, 64), tile(8, 64), tile(8, 64), tile(8, 64)
+            pl.load(a, x, [0, 0])
+            pl.load(b, x, [8, 0])
+            pl.sub_relu(c, a, b)
+            pl.addc(d, a, b, c)
+            pl.axpy(d, b, 3.0)
+            pl.mul_add_dst(d, c, b)
+            pl.fused_mul_add_relu(d, a, c)
+            pl.add(d, d, a)
+            pl.store(out, d, [0, 0])
+
+    x, out = RNG.integers(-9, 10, (16, 64)).astype("f"), np.zeros((8, 64), "f")
+    assert findings_of(kernel, x, out) == []
+    a, b = x[:8] - x[8:], x[8:]
+    product = a.clip(0) * b
+    scaled = a * (a + b + a.clip(0) + 3 * b + product)
+    np.testing.assert_array_equal(out, (scaled + product).clip(0) + scaled)
+    assert left_on_v(kernel) == ["vf.call"]
+
+
+def test_a_tile_from_an_earlier_trip_is_read_before_its_buffer_is_reused():
+    @fused
+    def kernel(x: Singles):
+        with pl.section_vector():
+            older, old, total = tile(8, 64), tile(8, 64), tile(8, 64)
+            pl.load(older, x, [0, 0])
+            pl.load(old, x, [8, 0])
+            for _ in pl.range(5):
+                pl.add(total, older, old)
+                pl.neg(total, total)
+                new = tile(8, 64)
+                pl.neg(new, total)
+                older, old = old, new
+            pl.store(x, old, [0, 0])
+
+    x = np.ones((16, 64), "f")
+    assert findings_of(kernel, x) == []
+    assert (x[:8] == 13).all()
+
+
 def test_weights_reach_the_cube_in_nz_form():
     @fused
     def kernel(x: Singles, v: Halves, out: Singles):
