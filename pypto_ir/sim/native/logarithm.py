@@ -25,4 +25,5 @@ def logarithm(b: Builder, x: Value) -> Value:
     whole = b.op("fmul", b.sitofp(b.trunc(n, like(x, I32)), doubles), math.log(2))
     result = b.fptrunc(b.fadd(whole, b.fmul(series, ratio)), like(x, F32))
     result = b.where(b.compare(x, "==", math.inf), math.inf, b.where(b.compare(x, ">", 0), result, math.nan))
+    result = b.where(b.compare(x, "!=", x), x, result)  # a NaN keeps its bits, so that poison stays poison
     return b.where(b.compare(x, "==", 0), -math.inf, result)

@@ -125,6 +125,25 @@ def test_casts_out_of_range_follow_the_tile_op(dtype, kind, settled, unsettled):
         assert findings == [warning] * (cases is unsettled)
 
 
+def test_casting_rows_that_were_never_loaded_draws_no_warning():
+    @fused
+    def kernel(x: Singles, out: Halves):
+        with pl.section_vector():
+            values, logs, result = tile(8, 64), tile(8, 64), tile(8, 64, F16)
+            pl.set_validshape(values, [1, 64])
+            pl.load(values, x, [0, 0])
+            pl.log(logs, values)
+            pl.exp(logs, logs)
+            pl.cast(result, logs)
+            pl.set_validshape(result, [1, 64])
+            pl.store(out, result, [0, 0])
+
+    out = np.zeros((1, 64), np.float16)
+    assert findings_of(kernel, np.full((1, 64), 3, "f"), out) == []
+    assert (out == 3).all()
+    assert left_on_v(kernel) == ["vf.call"]
+
+
 def test_compound_ops_write_what_their_steps_write():
     @fused
     def kernel(x: Singles, out: Singles):
