@@ -10,7 +10,6 @@ from xdsl.ir import SSAValue
 from pypto_ir.sim.chip.operands import Description
 from pypto_ir.sim.engine import scalar_unit as unit
 from pypto_ir.sim.llvm.subset import Constants
-from pypto_ir.sim.scalar.arithmetic import wrap
 from pypto_ir.sim.scalar.sites import Prepared, words_in_type
 
 
@@ -51,7 +50,8 @@ class Code:
     def constant(self, word: int) -> int:
         if word not in self._constants:
             self._constants[word] = len(self.initial)
-            self.initial.append(wrap(word, 64))
+            # A literal that no word holds must stay out of bounds, so it does not wrap.
+            self.initial.append(max(-(1 << 63), min(word, (1 << 63) - 1)))
         return self._constants[word]
 
     def description(self, kind: Any, label: str) -> int:
