@@ -399,7 +399,7 @@ class IntegerAnalysis:
         """
 
         def attempt(assumed: dict[SSAValue, Interval]) -> tuple[dict[SSAValue, Interval], IntegerAnalysis]:
-            probe = self._inside(loop) if loop else self._view(lambda value: value not in self._given)
+            probe = self._inside(loop) if loop else self._view(self._paths.after_cells(variable).__contains__)
             probe._guesses[loop and loop.op] = lambda it: assumed.get(it) or assumed.setdefault(it, first(it))
             reached: dict[SSAValue, Interval] = {}
             while fresh := [it for it in assumed if it not in reached]:

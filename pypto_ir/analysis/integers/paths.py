@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_ir.dialects.structure import Jump, as_branch, as_exit
+from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, is_structure
+from pypto_ir.dialects.system.scalars import GetCellOp
 
 Conditions = tuple[tuple[SSAValue, bool], ...]
 """Conditions with their truth values, outermost first."""
@@ -14,6 +15,7 @@ class Paths:
     def __init__(self) -> None:
         self._conditions: dict[Operation, Conditions] = {}
         self._exits: dict[Operation, list[tuple[Operation, bool]]] = {}
+        self._after_cells: dict[Operation, set[SSAValue]] = {}
 
     def conditions(self, op: Operation | None) -> Conditions:
         """Return the conditions that hold at an op, from the branches around it and from earlier early exits."""
@@ -36,6 +38,26 @@ class Paths:
             exits = ((inner, as_exit(inner)) for inner in op.walk() if inner.next_op is None)
             self._exits[op] = [(inner, it.jump is Jump.REPEAT) for inner, it in exits if it and it.destination is op]
         return [(inner.operands[place], inner) for inner, is_repeat in self._exits[op] if is_repeat == repeats]
+
+    def after_cells(self, cells: SSAValue) -> set[SSAValue]:
+        """Return the values that may depend on what any cell holds, in the program that has these cells."""
+        assert isinstance(cells.owner, Operation)
+        root = next(op for op in ancestors(cells.owner) if not is_structure(op))
+        if root not in self._after_cells:
+            self._after_cells[root] = found = set()
+            pending: list[Operation] = [op for op in root.walk() if isinstance(op, GetCellOp)]
+            seen: set[Operation] = set()
+            while pending:
+                if (op := pending.pop()) in seen:
+                    continue
+                seen.add(op)
+                values = [*op.results, *(it for region in op.regions for block in region.blocks for it in block.args)]
+                found.update(values)
+                pending += [use.operation for value in values for use in value.uses]
+                pending += [inner for region in op.regions for inner in region.ops if inner.results or as_exit(inner)]
+                if (leaving := as_exit(op)) and leaving.values and leaving.destination is not None:
+                    pending.append(leaving.destination)
+        return self._after_cells[root]
 
 
 def _jumps_away(side: Block | None) -> bool:
