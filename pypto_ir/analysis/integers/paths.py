@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from xdsl.ir import Block, Operation, SSAValue
 
 from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, is_structure
@@ -15,7 +17,7 @@ class Paths:
     def __init__(self) -> None:
         self._conditions: dict[Operation, Conditions] = {}
         self._exits: dict[Operation, list[tuple[Operation, bool]]] = {}
-        self._after_cells: dict[Operation, set[SSAValue]] = {}
+        self._after_cells: dict[Block | Operation, set[SSAValue]] = {}
 
     def conditions(self, op: Operation | None) -> Conditions:
         """Return the conditions that hold at an op, from the branches around it and from earlier early exits."""
@@ -42,7 +44,8 @@ class Paths:
     def after_cells(self, cells: SSAValue) -> set[SSAValue]:
         """Return the values that may depend on what any cell holds, in the program that has these cells."""
         assert isinstance(cells.owner, Operation)
-        root = next(op for op in ancestors(cells.owner) if not is_structure(op))
+        *_, outermost = cells.owner, *takewhile(is_structure, ancestors(cells.owner))
+        root = outermost.parent or outermost
         if root not in self._after_cells:
             self._after_cells[root] = found = set()
             pending: list[Operation] = [op for op in root.walk() if isinstance(op, GetCellOp)]
