@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from math import inf
+from math import gcd, inf
 
 from pypto_ir.dialects.canonicalization.arithmetic import SIGNED_COMPARISONS, truncating_division
 from pypto_ir.passes.verify_sync.scalars.forms import Facts, Form, Operator, Variable
@@ -32,7 +32,13 @@ class Comparison(Operator):
         if not self.range(facts).modulus:
             return [facts]
         cases: list[Facts] = []
-        for case in self.inputs[0].settle(facts):
+        difference = self.inputs[0]
+        # Where `i` ends at `n`, their remainders must both be known by then, or they would not be seen to agree.
+        moduli = [variable.terms[0].modulus for variable, _ in difference.term.weights] if difference.term else []
+        settled = difference.settle(facts)
+        if len(moduli) > 1 and (modulus := gcd(*moduli)) > 1:
+            settled = [after for case in settled for after in difference.residues(modulus, case)]
+        for case in settled:
             cases += [it for side in self._sides if (it := self.inputs[0].assume(side, case)) is not None]
         return cases
 
