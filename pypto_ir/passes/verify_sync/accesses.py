@@ -20,7 +20,7 @@ from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.instruction import ByteRange, Effect, Element, Instruction, Window
 from pypto_ir.dialects.pipe import MutexLockOp, MutexOp
 from pypto_ir.dialects.structure import constant_of
-from pypto_ir.dialects.tile.descriptors import MutexIdOp
+from pypto_ir.dialects.tile.descriptors import MutexIdOp, SubviewOp
 from pypto_ir.dialects.tile.geometry import span
 from pypto_ir.dialects.tile.movement import TileCopyOp
 from pypto_ir.dialects.types import tile_spec
@@ -47,7 +47,9 @@ class Access:
     barred: frozenset[int]
     """Those of them whose lock runs a barrier if this pipe was the last to take them."""
     steps: list[Step]
-    """The instructions that make it. An insertion has only one, and so has what two vector cores can both see."""
+    """The instructions that make it. There is only one if it is a part of a tile, or if two vector cores can see it."""
+    view: SubviewOp | None = None
+    """The slice that bounds it, if that lies at a run-time place in its tile."""
 
     def conflicts_with(self, other: Access) -> bool:
         return (self.writes or other.writes) and not (self.atomic and other.atomic)
@@ -101,7 +103,8 @@ class Accesses:
         barring = [held[lock.barrier_on]] if lock and is_first and lock.barrier_on is not None else []
         space, value, known = effect.space, effect.value, self.of[code]
         phased, in_order = space is Space.Acc and op.unit_flag() is not None, op.follows_in_pipe(self._target)
-        is_partial = isinstance(op, TileCopyOp) and effect.writes and bool(op.inserted_at())
+        view = _moving_slice(op, value)
+        is_partial = view is not None or (isinstance(op, TileCopyOp) and effect.writes and bool(op.inserted_at()))
         is_own = is_partial or space in (Space.DDR, Space.SSBuf) or (space is Space.Mat and code.kind is Core.vector)
 
         def made(memory: Hashable, where: range | Patch, place: Place | None) -> Access:
@@ -117,7 +120,7 @@ class Accesses:
                 _locks(barring, value, place),
             )
             if (access := known.get(key := (fields, step if is_own else None))) is None:
-                access = known[key] = Access(*fields, [])
+                access = known[key] = Access(*fields, [], view)
             access.steps += [step] * (step not in access.steps[-1:])
             return access
 
@@ -169,6 +172,11 @@ class Accesses:
         capacity = self._target.memories[effect.space].capacity
         start = 0 if part.start is None else place.address + part.start
         return range(start, capacity if part.stop is None else place.address + place.slack + part.stop)
+
+
+def _moving_slice(op: Instruction, tile: SSAValue | Space) -> SubviewOp | None:
+    view = tile.owner if isinstance(tile, SSAValue) and op.extent_tile() is tile else None
+    return view if isinstance(view, SubviewOp) and None in map(constant_of, view.starts) else None
 
 
 def _stop(code: CoreCode, op: Instruction, tile: SSAValue, place: Place) -> int:

@@ -146,7 +146,9 @@ class _Checker:
     ) -> Finding | None:
         def goal_of(found: Crossings) -> _Goal:
             own = (pair for thread in found.threads if thread.code in relayed for pair in self._pairs(thread))
-            return _Goal(self, found.threads, [*found.pairs, *own], lambda problem: not is_excused(problem))
+            goal = _Goal(self, found.threads, [*found.pairs, *own], lambda problem: not is_excused(problem))
+            goal.may_assume_trips = keeps_signals
+            return goal
 
         def is_excused(problem: Problem) -> bool:
             """Automatic sync answers for the order that the author's signals give, not for their unused credits."""
@@ -164,9 +166,7 @@ class _Checker:
             return None
         if not keeps_signals and (fault := apart.search(_EARLY_RUNS)) is not None:
             return fault
-        if keeps_signals and not problem.is_hazard:
-            goal.skips_no_loop = apart.skips_no_loop = True
-        problem = goal.prove(_WITH_GUARDS[not goal.skips_no_loop :])
+        problem = goal.prove(_WITH_GUARDS[1:])
         if problem and problem.overtaken and isinstance(problem.overtaken[0].access.where, Patch):
             goal.lags = apart.lags = _MAX_LAG
             problem = goal.prove(_WITH_GUARDS)
@@ -193,7 +193,8 @@ class _Goal:
 
     def __init__(self, checker: _Checker, threads: Sequence[Thread], pairs: Sequence[Pair], matters: _Matters) -> None:
         self._checker, self.threads, self._pairs, self._matters = checker, threads, pairs, matters
-        self.lags, self.skips_no_loop, self.is_too_large = 1, False, False
+        self.lags = 1
+        self.may_assume_trips = self.skips_no_loop = self.is_too_large = False
         self.excused: list[Problem] = []
         """The problems of the last proof that did not matter."""
 
@@ -223,13 +224,21 @@ class _Goal:
             if program.extent in tried:
                 continue
             tried.append(program.extent)
-            self.excused.clear()
-            nodes = sum(len(listing.nodes) for listing in program.listings)
-            proof = Proof(program, rules, self._note, self._checker.effort * (_STEPS + _STEPS_PER_NODE * nodes))
-            if (found := proof.first_problem()) is None:
+            found = self._attempt(program, rules)
+            if found and self.may_assume_trips and not (found.is_hazard or self.skips_no_loop or self.is_too_large):
+                self.skips_no_loop = True
+                found = self._attempt(Program(rules, self._matching, precision._replace(skips_no_loop=True)), rules)
+            if found is None:
                 return None
-            self.is_too_large = proof.budget < 0
             problem = problem or found if self.is_too_large else found
+        return problem
+
+    def _attempt(self, program: Program, rules: Rules) -> Problem | None:
+        self.excused.clear()
+        nodes = sum(len(listing.nodes) for listing in program.listings)
+        proof = Proof(program, rules, self._note, self._checker.effort * (_STEPS + _STEPS_PER_NODE * nodes))
+        problem = proof.first_problem()
+        self.is_too_large = proof.budget < 0
         return problem
 
     def _note(self, problem: Problem) -> bool:

@@ -92,7 +92,7 @@ class Conflicts:
 
     def _allocate(self, touch: Touch, lags: int) -> int:
         first, scopes = len(self.ages), self._scopes
-        loops = touch.step.body.loops if scopes is not None and _moves(touch.access.where) else ()
+        loops = touch.step.body.loops if scopes is not None and _moves(touch.access) else ()
         for depth in range(len(loops)):
             self.ages += [_Age(touch, depth, trips, trips == lags) for trips in range(lags, 0, -1)]
         self.ages.append(_Age(touch))
@@ -107,11 +107,14 @@ class Conflicts:
 
     def _overlap(self, age: _Age, later: Touch) -> bool:
         earlier, first, second = age.touch, age.touch.access.where, later.access.where
+        if self._scopes is not None and earlier.thread == later.thread and earlier.access.view and later.access.view:
+            step = None if age.depth is None else earlier.step.body.loops[age.depth]
+            return not self._overlaps.slices_apart(earlier, later, step.loop if step else None)
         if self._scopes is None or not (isinstance(first, Patch) and isinstance(second, Patch)):
             return True
         if self._crowds[later.access.memory] > _MAX_PATCHES**2 or earlier.thread.block != later.thread.block:
             return True
-        mine, theirs = earlier.step.body.loops if _moves(first) else (), later.step.body.loops
+        mine, theirs = earlier.step.body.loops if _moves(earlier.access) else (), later.step.body.loops
         if earlier.thread == later.thread:
             loop = None if age.depth is None or mine[age.depth] not in theirs else mine[age.depth].loop
             if (key := (first, second, loop and loop.op)) not in self._answers:
@@ -148,9 +151,9 @@ def _in_one_block(one: Thread, other: Thread) -> bool:
     return one != other and one.block == other.block
 
 
-def _moves(where: range | Patch) -> bool:
-    if not isinstance(where, Patch):
-        return False
+def _moves(access: Access) -> bool:
+    if not isinstance(where := access.where, Patch):
+        return access.view is not None
     part = where.part
     offsets = part.offsets if isinstance(part, Window) else (part.offset,) if isinstance(part, Element) else ()
     return isinstance(where.tensor.owner, Operation) or not all(isinstance(offset, int) for offset in offsets)

@@ -16,9 +16,17 @@ from pypto_ir.analysis.integers import IntegerAnalysis, Polynomial
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.windows import Patch, Windows
 from pypto_ir.dialects.instruction import Element, Window
+from pypto_ir.dialects.structure import Loop
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockNumOp, BlockOp, SubblockIdxOp
-from pypto_ir.dialects.tile.descriptors import AddPointerOp, MakePointerOp, MakeTensorOp, SetStrideOp
+from pypto_ir.dialects.tile.descriptors import (
+    AddPointerOp,
+    MakePointerOp,
+    MakeTensorOp,
+    SetStrideOp,
+    SetValidShapeOp,
+    SubviewOp,
+)
 from pypto_ir.dialects.tile.movement import TileCopyOp
 from pypto_ir.dialects.tile.transfer import TransferOp
 from pypto_ir.dialects.types import tile_spec
@@ -255,6 +263,35 @@ class Overlaps(Windows):
             return False
         then, now = self._moment(one.thread, False, (other.thread, *lags)), self._moment(other.thread, False)
         return self._boxes_apart(self._inserted(first, then), self._inserted(second, now))
+
+    def slices_apart(self, earlier: Touch, later: Touch, trips_back: Loop | None) -> bool:
+        """Compare two slices of one core. `earlier` is from an earlier trip of `trips_back`, if that is given."""
+        first, second = earlier.access.view, later.access.view
+        assert first is not None and second is not None
+        then, now = self._at(trips_back), self._at(None)
+        if first.source is not second.source or then.differs(first.source):
+            return False
+        return self._boxes_apart(self._sliced(earlier.step, first, then), self._sliced(later.step, second, now))
+
+    def _sliced(self, step: Step, op: SubviewOp, view: IntegerAnalysis) -> list[tuple[Polynomial, Polynomial]]:
+        assert step.op is not None
+        starts = [*map(view.form, op.starts)]
+        if op.result not in self._reshaped:
+            return [(start, view.form(stop) - start) for start, stop in zip(starts, op.stops, strict=True)]
+        if (valid := self._shapes.before(step.op, op.result)) is None:
+            return []
+        spec, extents = tile_spec(op.result), [*map(view.form, valid)]
+        inner = int(spec.layout is Layout.ND)
+        # A valid shape can make a line run on into the next.
+        fits = starts[inner].constant == 0 or view.proves_nonnegative(
+            extents[inner] * -1 - starts[inner] + spec.shape[inner]
+        )
+        return [*zip(starts, extents, strict=True)] if fits else []
+
+    @cached_property
+    def _reshaped(self) -> set[SSAValue]:
+        changes = (op for op in self._kernel.walk() if isinstance(op, SetValidShapeOp))
+        return {origin for op in changes for origin in self._origins.of(op.tile)}
 
     def _inserted(self, op: TileCopyOp, view: IntegerAnalysis) -> list[tuple[Polynomial, Polynomial]]:
         shape = tile_spec(op.src_tile).shape

@@ -156,7 +156,9 @@ class Program:
             conditions: list[Form | None] = []
             if step.branch is not None:
                 conditions = [condition := self.translation.form(thread, step.branch.condition)]
-                is_wanted = is_wanted or self.demands.is_periodic(condition)
+                if (self.precision.follows or 0) >= Purpose.SLOT and self.demands.is_periodic(condition, deep=True):
+                    is_wanted = is_deep = True
+                is_wanted = is_wanted or self.demands.is_periodic(condition, deep=False)
             elif step.loop is not None and step.loop.bounds is not None:
                 counter = self.translation.form(thread, step.loop.bounds.counter).weights[0][0]
                 is_wanted = is_wanted or (counter in self.demands.followed and bool(counter.terms[0].points))

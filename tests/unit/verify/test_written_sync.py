@@ -135,6 +135,7 @@ RIGHT = {
     "Final on the last trip": {"cube": accumulated("k == n - 1")},
     "Final once no trip is left": {"cube": accumulated("k + 1 >= n")},
     "windows a run-time step apart": "for row in pl.range(0, 200 - 64, pl.max(c, 64)):\n    pl.store(out, a, [row, 0])",
+    "rows of a tile, a slice on each trip": "for i in pl.range(n):\n    pl.load(a[i * 4 : i * 4 + 4, :], x, [0, 0])",
     "slots by a run-time step": two_slots("pl.range(0, n * (c + 1), c + 1)", "i // (c + 1) % 2"),
     "slots in a struct array": """
         ring, tasks = [a, b], pl.struct_array(4, "Task", slot=0)
@@ -211,6 +212,7 @@ UNDECIDED_AND_RIGHT = {
 
 UNDECIDED_AND_WRONG = {
     "no Final matmul": {"cube": DRAIN},
+    "slices that overlap": "for i in pl.range(n):\n    pl.load(a[i * 4 : i * 4 + 8, :], x, [0, 0])",
     "Final a trip early": {"cube": accumulated("k == n - 2")},
     "waits in a circle": {"cube": "wait(FIX, 1); signal(FIX, 0)", "vector": "wait(V, 0); signal(V, 1)"},
     "path decided by a tile": "if pl.getval(a, 0) != 1.0:\n    post(V, MTE2)",

@@ -40,14 +40,18 @@ class Demands:
             if variable in self._seen:
                 self._propagate(variable)
 
-    def is_periodic(self, form: Form) -> bool:
-        """Tell whether a condition is made of remainders and of what is followed anyway, so that it costs little."""
-        return all(self._is_periodic(variable) for variable, _ in form.weights)
+    def is_periodic(self, form: Form, deep: bool) -> bool:
+        """Tell whether a condition is made of remainders, toggles and what is followed anyway, so that it is cheap."""
+        return all(self._is_periodic(variable, deep) for variable, _ in form.weights)
 
-    def _is_periodic(self, variable: Variable) -> bool:
-        if variable.operator is None or not variable.is_finite:
-            return variable in self._seen and (variable.is_finite or bool(variable.terms[0].points))
-        return isinstance(variable.operator, Remainder) or all(map(self.is_periodic, variable.operator.inputs))
+    def _is_periodic(self, variable: Variable, deep: bool) -> bool:
+        if (operator := variable.operator) is not None and variable.is_finite:
+            return isinstance(operator, Remainder) or all(self.is_periodic(form, deep) for form in operator.inputs)
+        if deep and variable in self._translation.carried and variable.base.high - variable.base.low <= 2:
+            return True
+        return variable in (self.deep if deep else self._seen) and (
+            variable.is_finite or bool(variable.terms[0].points)
+        )
 
     def _add(self, form: Form, modulus: int, points: set[int], deep: bool) -> None:
         if (term := form.term) is not None and points:
