@@ -3,35 +3,41 @@
 import argparse
 import sys
 from collections import Counter
+from functools import partial
+from multiprocessing import Pool
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from support.random_kernels import random_kernel
-from support.random_kernels.mutation import is_caught, without_each_pair
+from support.random_kernels.mutation import is_caught, mutated
 from support.random_kernels.planned import features, planned_kernel
 
 from pypto_ir import KernelError
 from pypto_ir.passes.verify_sync import Answer, verify_sync
 
 
-def outcomes(seed, mutates):
-    kernel = random_kernel(seed)
+def outcomes(seed, options):
+    kernel = random_kernel(seed, options.arch)
     yield "programs"
     try:
         module = kernel.compile(stop_after="assign-event-ids")
         yield from {"with a fallback" for remark in kernel.remarks if "bar_all" in remark.message}
-        yield f"verify-sync: {verify_sync(module).answer.name.lower()}"
-        kernel.assert_right(kernel.compile(module=module, start_at="convert-to-interp"))
+        verdict = verify_sync(module)
+        yield f"verify-sync: {verdict.answer.name.lower()}{' with an assumption' * bool(verdict.assumptions)}"
+        mutant = mutated(module, seed) if seed % options.mutate_every == 0 else None
+        kernel.assert_right(kernel.compile(module=module, start_at="convert-to-interp"), cases=2)
     except (AssertionError, KernelError):
         yield "FAILED: wrong value or finding"
         return
-    if mutates and (mutant := next(without_each_pair(kernel, shuffled=True), None)):
-        yield "pairs deleted"
-        if not is_caught(kernel, mutant):
-            yield "pairs deleted with no finding"
-        elif verify_sync(mutant).answer is Answer.PROVED:
-            yield "FAILED: proved, yet faulty"
+    if mutant is not None:
+        answer = verify_sync(mutant).answer
+        yield f"mutants: {answer.name.lower()}"
+        # The simulator gives a second opinion on each answer that claims something.
+        if answer is Answer.PROVED and is_caught(kernel, mutant, cases=30):
+            yield "FAILED: a faulty mutant is proved"
+        elif answer is Answer.FAULTY and not is_caught(kernel, mutant):
+            yield "faulty mutants with no finding"
 
 
 def planned_outcomes(seed):
@@ -46,23 +52,30 @@ def planned_outcomes(seed):
         yield "FAILED: wrong value, finding or refusal"
 
 
+def listed(seed, options):
+    return seed, list(planned_outcomes(seed) if options.planned else outcomes(seed, options))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--programs", type=int, default=10_000)
+    parser.add_argument("--programs", type=int, default=20_000)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--delete-every", type=int, default=11, help="delete one pair from every N-th program")
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--arch", default="ascend950", help="a2a3 has no mutexes, and gets no hybrid kernels")
+    parser.add_argument("--mutate-every", type=int, default=3, help="break the sync of every N-th program")
     parser.add_argument(
         "--planned", action="store_true", help="leave out addresses, and multi-buffer in tight memory on both targets"
     )
     options = parser.parse_args()
-    totals = Counter()
-    for seed in range(options.first_seed, options.first_seed + options.programs):
-        for outcome in planned_outcomes(seed) if options.planned else outcomes(seed, seed % options.delete_every == 0):
-            totals[outcome] += 1
-            if outcome.startswith("FAILED") or outcome.endswith("no finding"):
-                print(f"seed {seed}: {outcome}", flush=True)
-        if totals["programs"] % 250 == 0 or totals["programs"] == options.programs:
-            print(dict(totals), flush=True)
+    totals, seeds = Counter(), range(options.first_seed, options.first_seed + options.programs)
+    with Pool(options.jobs) as pool:
+        for seed, found in pool.imap(partial(listed, options=options), seeds, chunksize=10):
+            totals.update(found)
+            for outcome in found:
+                if outcome.startswith(("FAILED", "faulty", "verify-sync: undecided", "verify-sync: faulty")):
+                    print(f"seed {seed}: {outcome}", flush=True)
+            if totals["programs"] % 250 == 0 or totals["programs"] == options.programs:
+                print(dict(sorted(totals.items())), flush=True)
     sys.exit(any(outcome.startswith("FAILED") for outcome in totals))
 
 

@@ -13,5 +13,9 @@ WRITERS = (
 """The last digit of a seed picks one."""
 
 
-def random_kernel(seed):
-    return RandomKernel(seed, *WRITERS[seed % len(WRITERS)](seed).write())
+def random_kernel(seed, arch="ascend950"):
+    """a2a3 lacks the data paths of the hybrids, and vector functions."""
+    writers = WRITERS if arch == "ascend950" else WRITERS[:-2]
+    writer = writers[seed % len(writers)](seed)
+    writer.has_vector_functions = arch == "ascend950"
+    return RandomKernel(seed, *writer.write(), f"auto_sync=True, arch={arch!r}")

@@ -19,6 +19,7 @@ class Writer:
         self.random = random.Random(seed)
         self.kernel, self.twin = [], []
         self.indent = 0
+        self.has_vector_functions = True
         self.counters = []
         self.names = 0
         self.statements_left = self.random.choice([6, 8, 8, 10, 12, 16, 28])

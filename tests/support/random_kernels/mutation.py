@@ -1,11 +1,13 @@
-"""Delete the compiler's pairs one at a time."""
+"""Break the sync of a compiled kernel in one place."""
 
 import random
 
 from xdsl.dialects.builtin import IntAttr
 
 from pypto_ir.analysis.dependences.written_sync import event_of
-from pypto_ir.dialects.pipe import MutexLockOp, MutexOp, SyncOp
+from pypto_ir.dialects.pipe import BarrierOp, FlagOp, MutexLockOp, MutexOp, MutexUnlockOp, SignalOp, SyncOp
+from pypto_ir.dialects.structure import constant_of
+from pypto_ir.passes.support.editing import substitute
 
 _TAG = "test.pair"
 
@@ -36,6 +38,47 @@ def without_each_pair(kernel, shuffled=False):
             op.detach()
             op.erase()
         yield mutant
+
+
+def mutated(module, seed):
+    """A copy with final ids in which one sync op is weakened or dropped; None if there is none.
+
+    Whatever goes takes its counterparts with it, so that most mutants still balance and can only race.
+    """
+    rng, mutant = random.Random(seed), module.clone()
+    ops = [op for op in mutant.walk() if isinstance(op, FlagOp | MutexLockOp | BarrierOp | SignalOp)]
+    signals = [op for op in ops if isinstance(op, SignalOp)]
+    if not ops:
+        return None
+    op = rng.choice(signals if signals and rng.random() < 0.7 else ops)
+    if isinstance(op, SignalOp) and rng.random() < 0.6:
+        pipes = _core_of(op).parent_op().target.pipes(_core_of(op).core)
+        substitute(op, op.rebuilt(pipe=rng.choice([pipe for pipe in pipes[1:] if pipe is not op.pipe])))
+    elif isinstance(op, MutexLockOp) and op.barrier_on is not None:
+        substitute(op, op.rebuilt(barrier_on=None))
+    else:
+        for each in _with_counterparts(op, ops):
+            each.detach()
+            each.erase()
+    return mutant
+
+
+def _with_counterparts(op, ops):
+    def channel(each):
+        ends = (_core_of(each), each.set_pipe, each.wait_pipe) if isinstance(each, FlagOp) else each.sync_mode
+        return ends, constant_of(each.event_id)
+
+    if isinstance(op, MutexLockOp):
+        unlock = op.next_op
+        while not isinstance(unlock, MutexUnlockOp):
+            unlock = unlock.next_op
+        return [op, unlock]
+    if isinstance(op, BarrierOp):
+        return [op]
+    ends, number = channel(op)
+    alike = [each for each in ops if isinstance(each, FlagOp | SignalOp) and channel(each)[0] == ends]
+    rotates = any(channel(each)[1] is None for each in alike)
+    return [each for each in alike if rotates or channel(each)[1] == number]
 
 
 def _core_of(op):

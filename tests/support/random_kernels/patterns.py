@@ -160,7 +160,7 @@ class PatternedVectorWriter(Patterns, VectorWriter):
 
     def consume(self, slot):
         result = slot if self.chance(0.3) else self.tile("Vec", written=True)
-        if self.chance(0.25):
+        if self.chance(0.25) and self.has_vector_functions:
             self.call(result, slot, self.tile("Vec"))
         else:
             self.line(f"pl.add({result}, {slot}, 1.0)", f"{result}[:] = {slot} + 1")
