@@ -11,6 +11,7 @@ import pypto_ir.language as pl
 from pypto_ir.diagnostics import collect_remarks
 
 CASES = ("softmax", "layer_norm", "rms_norm", "gelu", "rope")
+CASES += ("flash_attention", "causal_attention", "paged_attention", "swiglu")
 """Modules of `kernels/`."""
 
 

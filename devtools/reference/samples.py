@@ -54,6 +54,20 @@ system.kernel @product(%out: !tile.tensor<32x64xfp32>) kind = hybrid sync = comp
     tile.relu %half, %half
   }
 }"""
+_GATHER = """
+system.kernel @gather(%x: !tile.tensor<?x64xint64>, %y: !tile.tensor<?x64xint64>, %n: index)
+    kind = vector multi_buffer = 2 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  system.for %i = %c0 to %n step %c1 {
+    %link = tile.make : !tile.buf<1x64xint64, Vec, ND>
+    %row = tile.make : !tile.buf<1x64xint64, Vec, ND>
+    tile.load %link, %x, [%i, 0]
+    %next = tile.getval %link, 0
+    tile.load %row, %x, [%next, 0]
+    tile.store %y, %row, [%i, 0]
+  }
+}"""
 _MUTEXES = """
 system.kernel @copy(%x: !tile.tensor<8x64xfp32>) arch = "a2a3" kind = vector {
   %t = tile.make addr = 0 : !tile.buf<8x64xfp32, Vec, ND>
@@ -98,6 +112,7 @@ _FORWARD_FLAG = "pipe.sync_src MTE2 -> MTE3, 0\npipe.sync_dst MTE2 -> MTE3, 0"
 SAMPLES = {
     "legalize-kernel": Sample("A `func.func` becomes a kernel, here one for vector cores.", _FUNCTION),
     "fuse-vector": Sample("Three ops become one call, and `%b` and `%c` need no memory.", _FUSABLE),
+    "software-pipeline": Sample("The scalar unit reads a link one trip after its load, and so need not wait.", _GATHER),
     "multi-buffer": Sample("The tile becomes a group of two.", _copy_loop("multi_buffer = 2", address="")),
     "plan-memory": Sample("This target's UB holds three of these tiles, so two share an address.", _CHAIN),
     "strip-sync": Sample("The author's flag goes.", _copy_loop("sync = replace", between=_FORWARD_FLAG)),

@@ -76,8 +76,11 @@ class Liveness:
 
     def carried_into(self, loop: Step) -> set[AllocationOp]:
         """Return the tiles that are live at the start of a trip."""
-        starts = (node for node in self.flow.nodes if node.step is loop.bodies[0].steps[0])
-        return {tile for node in starts for tile, _ in self._needs[node]}
+        return self.needed_at(loop.bodies[0].steps[0])
+
+    def needed_at(self, step: Step) -> set[AllocationOp]:
+        """Return the tiles whose contents just before a step may be read."""
+        return {tile for node in self.flow.nodes if node.step is step for tile, _ in self._needs[node]}
 
     def _touches(self, node: Node) -> Iterator[Touch]:
         if not isinstance(op := node.step.op, Instruction):

@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.system import control
+from pypto_ir.target import Core
 
 
 class Bounds(NamedTuple):
@@ -109,6 +110,11 @@ def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operati
     while around is not None and around is not below:
         yield around
         around = around.parent_op()
+
+
+def runs_on(op: Operation, core: Core) -> bool:
+    """Tell whether no section keeps this kind of core from running `op`."""
+    return all(around.core is core for around in ancestors(op) if isinstance(around, control.SectionOp))
 
 
 def value_flows(root: Operation | Region) -> Iterator[tuple[SSAValue, SSAValue]]:

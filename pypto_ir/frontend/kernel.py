@@ -20,12 +20,11 @@ from pypto_ir.frontend import scalars
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import name_value
 from pypto_ir.frontend.mutex_ids import check_mutex_counts, choose_mutex_ids
-from pypto_ir.frontend.pipeline import PipelineConfig, StageMarks
-from pypto_ir.frontend.pipeline.transform import pipeline_stages
 from pypto_ir.frontend.pro.structs import Array, cells_type
 from pypto_ir.frontend.pro.translator import ProTranslator
 from pypto_ir.frontend.signature import Parameter, Tiling
 from pypto_ir.frontend.source import Definition, definition_of, spelled_section, statements_in
+from pypto_ir.frontend.stages import PipelineConfig, mark_stages
 from pypto_ir.frontend.translator import UnexpectedSection
 from pypto_ir.frontend.values import Record, Refusal, Scalar, Value
 from pypto_ir.target import TARGETS, DType, KernelKind
@@ -81,8 +80,9 @@ class _KernelMaker:
         module = located(ModuleOp([*translator.symbols, located(kernel, self.location)]), self.location)
         if kernel.setting("auto_mutex"):
             check_mutex_counts(kernel)
-        if translator.marks is not None:
-            pipeline_stages(kernel, translator.marks)
+        if self.pipeline is not None:
+            kernel.configure(**self.pipeline.settings())
+            mark_stages(kernel, translator.stages or {})
         if translator.automatic_groups:
             choose_mutex_ids(kernel, translator.automatic_groups)
         return module
@@ -119,7 +119,7 @@ class _KernelMaker:
     def _run(self, translator: ProTranslator) -> ProTranslator:
         self.arg_names = []
         builder = translator.builder
-        translator.marks = StageMarks(self.pipeline) if self.pipeline else None
+        translator.stages = {} if self.pipeline else None
         arguments = {param.name: self._argument(builder, param.name, param.kind) for param in self.parameters}
         translator.translate_body(self.function, arguments, [self.frame_locals])
         return translator

@@ -18,9 +18,9 @@ from pypto_ir.diagnostics import KernelError, collect_warnings, warn
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MisuseError
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, SyncMode
 from pypto_ir.dialects.types import PointerType, TensorSpec
-from pypto_ir.frontend.pipeline import PipelineConfig
 from pypto_ir.frontend.signature import STATIC, Parameter, Ptr, Tensor, is_integer
 from pypto_ir.frontend.source_text import closure_of, keep_source
+from pypto_ir.frontend.stages import PipelineConfig
 from pypto_ir.frontend.surroundings import Surroundings
 from pypto_ir.frontend.wrappers import refuse_wrappers
 from pypto_ir.language.annotations import Annotation, definition_line, has_kernel_annotation, read_annotations

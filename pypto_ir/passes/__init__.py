@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 _NAMES = (
     "legalize-kernel",
     "fuse-vector",
+    "software-pipeline",
     "multi-buffer",
     "plan-memory",
     "strip-sync",

@@ -12,6 +12,7 @@ from pypto_ir.passes.legalize_kernel import LegalizeKernelPass
 from pypto_ir.passes.lower_mutex import LowerMutexPass
 from pypto_ir.passes.multi_buffer import MultiBufferPass
 from pypto_ir.passes.plan_memory import PlanMemoryPass
+from pypto_ir.passes.software_pipeline import SoftwarePipelinePass
 from pypto_ir.passes.split_sections import SplitSectionsPass
 from pypto_ir.passes.strip_sync import StripSyncPass
 
@@ -21,6 +22,7 @@ def stages_to_final_ids() -> list[ModulePass]:
     return [
         LegalizeKernelPass(),
         FuseVectorPass(),
+        SoftwarePipelinePass(),
         MultiBufferPass(),
         PlanMemoryPass(),
         StripSyncPass(),

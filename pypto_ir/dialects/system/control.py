@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IndexType, i1
+from xdsl.dialects.builtin import IndexType, StringAttr, i1
 from xdsl.interfaces import RegionBranchOpInterface, RegionBranchTerminatorOpInterface
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     traits_def,
@@ -38,7 +39,7 @@ from xdsl.utils.exceptions import VerifyException
 from pypto_ir.dialects.declaration import require
 from pypto_ir.dialects.declaration.attributes import enum_attr, enum_class, parse_enum
 from pypto_ir.dialects.declaration.definition import OpClass
-from pypto_ir.dialects.declaration.syntax import parse_operand, parse_optional_operand
+from pypto_ir.dialects.declaration.syntax import parse_operand, parse_optional_operand, parse_text
 from pypto_ir.dialects.system.kernel import CoreOp, parse_body
 from pypto_ir.target import Core
 
@@ -370,11 +371,15 @@ class ScopeOp(RegionOp):
 
 @irdl_op_definition
 class SectionOp(RegionOp):
-    """Code that only one kind of core runs. On the other kind it is skipped, and its results are undefined."""
+    """Code that only one kind of core runs. On the other kind it is skipped, and its results are undefined.
+
+    `stage "NAME"` after the core marks it as a stage of the loop around it, for `software-pipeline`.
+    """
 
     name = "system.section"
 
     core_name = prop_def(enum_class(Core))
+    stage = opt_prop_def(StringAttr)
     outputs = var_result_def()
     body = region_def("single_block")
 
@@ -390,12 +395,19 @@ class SectionOp(RegionOp):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.core}")
+        if self.stage is not None:
+            printer.print_string(" stage ")
+            printer.print_string_literal(self.stage.data)
         self._print_results(printer)
         self._print_body(printer, self.body)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(parse_enum(parser, Core), cls._parse_results(parser), cls._parse_body(parser))
+        core = parse_enum(parser, Core)
+        stage = StringAttr(parse_text(parser)) if parser.parse_optional_keyword("stage") else None
+        section = cls(core, cls._parse_results(parser), cls._parse_body(parser))
+        section.stage = stage
+        return section
 
 
 OPS: list[type[Operation]] = [ForOp, LoopOp, IfOp, ScopeOp, SectionOp, YieldOp, ContinueOp, BreakOp, LeaveOp, ReturnOp]

@@ -36,6 +36,8 @@ SETTINGS = {
     "auto_mutex": OptionParam(kind=bool, default=False),
     "multi_buffer": OptionParam(kind=int, default=1, doc="How many buffers multi-buffer gives a tile."),
     "fuse": OptionParam(kind=bool, default=None, doc="Whether fuse-vector runs. By default, with several buffers."),
+    "preload": OptionParam(kind=int, default=None, doc="How many trips a marked stage runs behind its core's last."),
+    "preloads": OptionParam(kind=tuple, default=None, doc="A `preload` for each loop of marked stages."),
     "overlapping": OptionParam(kind=tuple, default=(), doc="Lists of the positions of arguments that share memory."),
 }
 """The attributes that control how a kernel is compiled. They are in the IR, so printed IR compiles the same way."""

@@ -110,6 +110,8 @@ class MakeGroupOp(AllocationOp):
 
     addrs = option(tuple, None, doc="One address for each slot.")
     mutex_ids = option(tuple, (), doc="A list of ids for each slot, or nothing.")
+    fwd_ids = option(tuple, (), doc="Between marked stages: the signals that say that a slot is filled.")
+    bwd_ids = option(tuple, (), doc="Between marked stages: the signals that say that a slot is free.")
     planned = option(int, None, doc="If `plan-memory` chose the address: the bytes that no access may leave.")
     shared = option(bool, False, doc="Whether the cube and vector cores both access this planned tile.")
     lock_ids = option(tuple, None, doc="For each slot, the mutex ids that `insert-sync` adds, with -1 for none.")
@@ -124,6 +126,9 @@ class MakeGroupOp(AllocationOp):
         if self.addrs is not None:
             flat = all(isinstance(address, int) for address in self.addrs)
             require(flat and len(self.addrs) == depth, f"the group has {depth} tiles; give one address for each")
+        for name, ids in (("fwd_ids", self.fwd_ids), ("bwd_ids", self.bwd_ids)):
+            fits = len(ids) in (0, 1, depth) and all(isinstance(number, int) for number in ids)
+            require(fits, f"`{name}` has {len(ids)} ids for {depth} tiles; give one for each tile, or one for all")
         if self.mutex_ids:
             nested = all(isinstance(ids, tuple) and all(isinstance(i, int) for i in ids) for ids in self.mutex_ids)
             require(nested and len(self.mutex_ids) == depth, f"the group has {depth} tiles; give mutex ids for each")

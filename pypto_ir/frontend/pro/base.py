@@ -3,17 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 
 from pypto_ir.frontend.builder import Builder
-from pypto_ir.frontend.pipeline import StageMarks
 from pypto_ir.frontend.translator import Translator
 from pypto_ir.target import Core, Target
 
 
 class ProBase(Translator):
-    marks: StageMarks | None = None
-    """The stages found so far, or None unless the kernel has `jit(pipeline=)`."""
+    stages: dict[Block, str] | None = None
+    """The name of the stage that each block calls, or None unless the kernel has `jit(pipeline=)`."""
 
     def __init__(
         self, builder: Builder, *, constants: Mapping[str, Any], target: Target, cores: Sequence[Core] = ()

@@ -26,7 +26,6 @@ from pypto_ir.dialects.types import TileType as BufferType
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.binding import create, create_from
 from pypto_ir.frontend.mutex_ids import UNDECIDED
-from pypto_ir.frontend.pipeline import SignalIds
 from pypto_ir.frontend.pro.base import ProBase
 from pypto_ir.frontend.pro.registry import builtin
 from pypto_ir.frontend.pro.tile_type import TileType
@@ -101,7 +100,7 @@ def make_tile_group(
     """Make a group of tiles of one type, to index or to rotate through with `next()`, `current()` and `previous()`.
 
     `mutex_ids="auto"` chooses one id for each tile. From one base address, a 4-bit element takes a whole byte of room.
-    `fwd_ids` and `bwd_ids` mean nothing without the pipeline transform.
+    `fwd_ids` and `bwd_ids` mean nothing without `jit(pipeline=)`.
     """
     spec = _spec(tr, type)
     automatic = isinstance(mutex_ids, str) and mutex_ids == "auto"
@@ -118,17 +117,14 @@ def make_tile_group(
         given = _integers(addrs, "addrs")
         addrs = tuple(addrs + slot * _room(spec) for slot in range(depth)) if isinstance(addrs, int) else given
     kind = GroupType(GroupSpec(depth, spec))
-    group = create(
-        tr.builder, descriptors.MakeGroupOp, addrs, (UNDECIDED,) * depth if automatic else ids, result_types=[kind]
-    )
+    forward, backward = _signal_ids(tr, fwd_ids, "fwd_ids"), _signal_ids(tr, bwd_ids, "bwd_ids")
+    if (forward or backward) and spec.space not in (Space.Vec, Space.Mat):
+        raise Refusal(f"the cores cannot share a group in {spec.space}; put it in Vec or Mat")
+    ids = (UNDECIDED,) * depth if automatic else ids
+    group = create(tr.builder, descriptors.MakeGroupOp, addrs, ids, forward, backward, result_types=[kind])
     _keep_stated_layout(group, type)
     if automatic:
         tr.automatic_groups.add(group)
-    if tr.marks is not None and (fwd_ids or bwd_ids):
-        if spec.space not in (Space.Vec, Space.Mat):
-            raise Refusal(f"the cores cannot share a group in {spec.space}; put it in Vec or Mat")
-        signals = _signal_ids(tr, fwd_ids, "fwd_ids", depth), _signal_ids(tr, bwd_ids, "bwd_ids", depth)
-        tr.marks.shared[group] = SignalIds(*signals)
     return group.result
 
 
@@ -137,10 +133,8 @@ def _room(spec: TileSpec) -> int:
     return max(spec.nbytes, spec.rows * spec.cols)
 
 
-def _signal_ids(tr: ProBase, given: Value, name: str, depth: int) -> tuple[int, ...]:
-    ids = _integers(given, name) if given else ()
-    if len(ids) not in (0, 1, depth):
-        raise Refusal(f"`{name}` has {len(ids)} ids for {depth} tiles; give one for each tile, or one for all")
+def _signal_ids(tr: ProBase, given: Value, name: str) -> tuple[int, ...]:
+    ids = _integers(given, name) if tr.stages is not None and given else ()
     if not all(0 <= number < tr.target.signal_ids for number in ids):
         raise Refusal(f"{name}={list(ids)} is out of range; use 0 to {tr.target.signal_ids - 1}")
     return ids

@@ -19,12 +19,12 @@ from pypto_ir.frontend.binding import call_declared, create, spellings
 from pypto_ir.frontend.builder import Builder
 from pypto_ir.frontend.context import Environment
 from pypto_ir.frontend.expansion import LowerBound
-from pypto_ir.frontend.pipeline import is_stage
 from pypto_ir.frontend.pro.aliasing import check_merged_structs, check_tile_tables
 from pypto_ir.frontend.pro.base import ProBase
 from pypto_ir.frontend.pro.registry import builtins, is_known, known_names
 from pypto_ir.frontend.pro.storage import GroupView
 from pypto_ir.frontend.pro.structs import Array, Struct, StructArray, struct
+from pypto_ir.frontend.stages import is_stage
 from pypto_ir.frontend.values import (
     UNBOUND,
     Call,
@@ -125,7 +125,7 @@ class ProTranslator(ProBase):
 
     def _share_header(self, node: ast.stmt, header: ast.expr) -> None:
         """Merge the per-core scalars in a loop's or branch's header, since stages need one loop for both cores."""
-        if self.marks is None or self.core is not None or not any(isinstance(it, ast.With) for it in ast.walk(node)):
+        if self.stages is None or self.core is not None or not any(isinstance(it, ast.With) for it in ast.walk(node)):
             return
         for name in [part.id for part in ast.walk(header) if isinstance(part, ast.Name)]:
             value = self.env.get(name)
@@ -176,13 +176,13 @@ class ProTranslator(ProBase):
         return self.evaluate(node)
 
     def inline(self, function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
-        if self.marks is not None and is_stage(function):
+        if self.stages is not None and is_stage(function):
             name = function.__name__
             if any(map(is_stage, self._calling)):
                 raise Refusal(f"the stage `{name}` is called by another stage; drop its @pl.pipeline.stage")
             if self.core is None:
                 raise Refusal(f"the stage `{name}` is on no core; call it in pl.section_cube() or pl.section_vector()")
-            if self.marks.stages.setdefault(self.builder.block, name) != name:
+            if self.stages.setdefault(self.builder.block, name) != name:
                 raise Refusal(f"the stage `{name}` shares its section with another; join them into one")
         return super().inline(function, args, kwargs)
 

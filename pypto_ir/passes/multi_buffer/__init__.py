@@ -1,24 +1,22 @@
 """multi-buffer: rotate buffers, so that copies overlap compute. `docs/memory-planning.md` describes the method."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, KernelOp, SyncMode
-from pypto_ir.dialects.tile.descriptors import AllocationOp
 from pypto_ir.passes.adoption import adopted_kernels
+from pypto_ir.passes.multi_buffer.depths import DepthSearch, Schedule, copy_of, remark_on_fewer, shares_no_bytes
 from pypto_ir.passes.multi_buffer.rotation import Rotations
-from pypto_ir.passes.plan_memory.planning import Plan, space_of
+from pypto_ir.passes.plan_memory.planning import Plan
 from pypto_ir.passes.plan_memory.rings import keep_carried_tiles, unplaced_tiles
 from pypto_ir.passes.support.editing import standing_beside
-from pypto_ir.target import Space
 
 
 @dataclass(frozen=True)
@@ -52,36 +50,25 @@ def _rotate(kernel: KernelOp, count: int) -> None:
         message = "no loop overwrites a tile on each trip and hands it to another pipe, so multi_buffer does nothing"
         remark(f"{message}; make a tile inside the loop if it carries nothing between trips", source_of(kernel))
         return
-    depths = [count] * len(tiles)
-    for space in _overflowing(kernel, depths):
-        ladder = list(_fewer_and_fewer(tiles, depths, space))
-        fitting = bisect_left(ladder, True, key=partial(_fits, kernel, space))
-        if fitting == len(ladder):
+    wanted = Schedule(dict.fromkeys(tiles, count))
+    if not _has_room(kernel, wanted):
+        if (plan := Plan(kernel, optimises=False)).overflowing:
             return  # not even single buffers fit, which plan-memory explains
-        depths = ladder[fitting]
-    for space in Space:
-        fewer = [(tile, depth) for tile, depth in zip(tiles, depths, strict=True) if space_of(tile) is space]
-        if places := [source_of(tile).noted(f"gets {depth}") for tile, depth in fewer if depth < count]:
-            memory = kernel.target.memories[space]
-            cause = f"the {memory.capacity} bytes of {space} ({memory.title}) are too few for {count} buffers of each"
-            remark(f"{cause} tile, so these get fewer; shrink the tiles for more overlap", *places)
-    rotations.apply(depths)
+        search = DepthSearch(plan, rotations.turns(tiles))
+        wanted = search.fastest(search.fitted(wanted), rotate_copy)
+        remark_on_fewer(kernel, wanted.depths, count)
+    rotations.apply([wanted.depths[tile] for tile in tiles])
 
 
-def _fewer_and_fewer(tiles: list[AllocationOp], depths: list[int], space: Space) -> Iterator[list[int]]:
-    """A second buffer gains the most, so only those are given up one at a time: the largest and latest first."""
-    while deep := [place for place, tile in enumerate(tiles) if space_of(tile) is space and depths[place] > 1]:
-        lowered = deep if depths[deep[0]] > 2 else [max(deep, key=lambda place: (tiles[place].slot_bytes(), place))]
-        depths = [depth - (place in lowered) for place, depth in enumerate(depths)]
-        yield depths
-
-
-def _fits(kernel: KernelOp, space: Space, depths: list[int]) -> bool:
-    return space not in _overflowing(kernel, depths)
-
-
-def _overflowing(kernel: KernelOp, depths: list[int]) -> list[Space]:
-    with standing_beside(kernel, trial := kernel.clone()):
-        Rotations(trial).apply(depths)
+def _has_room(kernel: KernelOp, schedule: Schedule) -> bool:
+    trial, copies = copy_of(kernel)
+    with standing_beside(kernel, trial):
+        rotate_copy(trial, schedule, copies)
         plan = Plan(trial, optimises=False)
-        return list(dict.fromkeys((*plan.overflowing, *plan.crowded)))
+        return not (plan.overflowing or plan.crowded) and shares_no_bytes(plan)
+
+
+def rotate_copy(kernel: KernelOp, schedule: Schedule, copies: Mapping[Operation, Operation]) -> None:
+    """Give the copy of each tile the depth that a schedule has for it."""
+    depths, rotations = {copies[tile]: depth for tile, depth in schedule.depths.items()}, Rotations(kernel)
+    rotations.apply([depths.get(tiles[0], 1) for tiles in rotations.sets])

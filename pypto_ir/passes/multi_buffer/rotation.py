@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -52,7 +52,7 @@ class Rotations:
             or (isinstance(merged.owner, Block) and self._tree.step_at[tile].body.loops)
         }
         """The tiles that a name may or may not stand for, or whose views are passed on."""
-        cores = [Liveness(kernel, self._tree, self._origins, core) for core in decided_kind(kernel).cores]
+        self._cores = cores = [Liveness(kernel, self._tree, self._origins, core) for core in decided_kind(kernel).cores]
         self._writes = {
             (touch.tile, node.step)
             for core in cores
@@ -67,6 +67,22 @@ class Rotations:
         self._loops = {tile: found for tile in tiles if (found := self._loops_of(tile))}
         self.sets = self._moving_together(operands_of_scales(ops, self._origins))
         """Each is a tile, followed by its MX scales."""
+
+    def loops_of(self, tile: AllocationOp) -> list[Operation]:
+        """Return the loops whose trips would move a tile to its next buffer."""
+        return [step.loop.op for step in self._loops.get(tile, ()) if step.loop]
+
+    def is_live_before(self, tile: AllocationOp, op: Operation) -> bool:
+        """Tell whether the contents of a tile that the cores do not share may still be read, just before an op."""
+        return any(tile in core.needed_at(self._tree.step_at[op]) for core in self._cores)
+
+    def turns(self, tiles: Iterable[AllocationOp]) -> dict[Block, list[AllocationOp]]:
+        """Return, for the body of each loop, those of these tiles that move on in it."""
+        found: dict[Block, list[AllocationOp]] = defaultdict(list)
+        for tile in tiles:
+            for loop in self.loops_of(tile):
+                found[loop.regions[0].block].append(tile)
+        return found
 
     def _loops_of(self, tile: AllocationOp) -> list[Step]:
         """Innermost first: those that hand the tile from one pipe to another, and that it brings nothing into."""

@@ -35,7 +35,5 @@ class PlanMemoryPass(ModulePass):
                         tile, MakeTileOp(addresses[0], tile.size, planned=size, shared=is_shared, result_types=types)
                     )
                 elif isinstance(tile, MakeGroupOp):
-                    substitute(
-                        tile, MakeGroupOp(addresses, tile.mutex_ids, planned=size, shared=is_shared, result_types=types)
-                    )
+                    substitute(tile, tile.rebuilt(addrs=addresses, planned=size, shared=is_shared))
             check_bounds(kernel)

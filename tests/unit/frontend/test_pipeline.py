@@ -170,7 +170,7 @@ def test_a_return_keeps_the_loop_serial(capsys):
 )
 def test_refusals(lines, preload, cause):
     with pytest.raises(pypto_ir.KernelError, match=cause):
-        printing(*lines, preload=preload).to_ir()
+        printing(*lines, preload=preload)(1)
 
 
 def test_a_late_stage_gets_its_trips_tiles_and_tensors():

@@ -84,7 +84,8 @@ def test_short_memory_gives_fewer_buffers_and_a_remark(room, buffers):
     planned = Planned(TILES + STREAM, room, multi_buffer=3)
     depths = planned.depths()
     assert [depths["a"], depths["s"]] == buffers
-    assert [place.note for place in planned.remarks[0].locations] == [f"gets {count}" for count in buffers]
+    notes = [f"`{name}` gets {count}" for name, count in zip("as", buffers, strict=True)]
+    assert [place.note for place in planned.remarks[0].locations] == notes
     assert_array_equal(planned.run(5)[:5], -2 * planned.x[:5])
 
 

@@ -1,16 +1,19 @@
-"""The options of `jit(pipeline=)`, and the stages and signals that the translation records for it."""
+"""The options of `jit(pipeline=)`, and the marks of its stages."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 from weakref import WeakSet
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Operation
 
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
+from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.system.control import SectionOp
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _STAGES: WeakSet[Callable[..., Any]] = WeakSet()
@@ -30,6 +33,12 @@ class PipelineConfig:
             if count < 0:
                 raise KernelValueError(f"preload={count} is negative; pass 0 for a serial loop, or more")
 
+    def settings(self) -> dict[str, int | tuple[int, ...]]:
+        """Return the kernel's settings that stand for this."""
+        if isinstance(self.preload, int):
+            return {"preload": 0 if self.sync_only else self.preload}
+        return {"preloads": tuple(0 if self.sync_only else count for count in self.preload)}
+
 
 def stage(function: _Function) -> _Function:
     """Mark a function as a pipeline stage. Without `jit(pipeline=)`, it is an ordinary inlined function."""
@@ -43,17 +52,11 @@ def is_stage(function: Callable[..., Any]) -> bool:
     return function in _STAGES
 
 
-class SignalIds(NamedTuple):
-    forward: tuple[int, ...]
-    backward: tuple[int, ...]
-
-
-@dataclass
-class StageMarks:
-    """The stages and shared groups that the translation found. Some may be in code that was rolled back."""
-
-    config: PipelineConfig
-    stages: dict[Block, str] = field(default_factory=dict)
-    """The body of each section that calls a stage, and the stage's name."""
-    shared: dict[Operation, SignalIds] = field(default_factory=dict)
-    """The groups that have `fwd_ids` or `bwd_ids`."""
+def mark_stages(kernel: Operation, stages: Mapping[Block, str]) -> None:
+    """Name the sections that call stages. `stages` may also have blocks of code that was rolled back."""
+    for op in kernel.walk():
+        for name in (stages[region.block] for region in op.regions if region.block in stages):
+            if not isinstance(op, SectionOp):
+                cause = f"the stage `{name}` is outside a `for` loop, or under a run-time condition"
+                raise refuse(op, f"{cause}; call it in a section that is directly in the loop")
+            op.stage = StringAttr(name)

@@ -1,4 +1,4 @@
-"""A builder for the few scalar ops and regions that the transform adds."""
+"""A builder for the few scalar ops and regions that the pass adds."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -7,6 +7,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from pypto_ir.dialects.canonicalization.arithmetic import fold_binary
+from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.system.control import IfOp, SectionOp, YieldOp
 from pypto_ir.dialects.types import INDEX
@@ -41,7 +43,16 @@ class Before:
         return self.value(arith.ConstantOp(IntegerAttr(number, INDEX)))
 
     def plus(self, value: SSAValue, number: int) -> SSAValue:
-        return self.value(arith.AddiOp(value, self.index(number))) if number else value
+        return self.compute(arith.AddiOp if number > 0 else arith.SubiOp, value, abs(number))
+
+    def compute(self, kind: type[arith.SignlessIntegerBinaryOperation], lhs: Index, rhs: Index) -> SSAValue:
+        """Return the result of an integer op, which is left out if it folds."""
+        if (known := fold_binary(kind, lhs, rhs)) is None:
+            return self.value(kind(self._as_value(lhs), self._as_value(rhs)))
+        return self._as_value(known)
+
+    def _as_value(self, number: Index) -> SSAValue:
+        return self.index(number) if isinstance(number, int) else number
 
     def body(self, arguments: Sequence[SSAValue] = ()) -> tuple[Region, "Before"]:
         """Return a new region with arguments of these values' types, and a builder that inserts into it."""

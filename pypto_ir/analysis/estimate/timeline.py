@@ -1,0 +1,116 @@
+"""Times a trace under ideal sync: an instruction waits only for its pipe, its queue and the users of its buffers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from pypto_ir.analysis.allocations import slot_count
+from pypto_ir.analysis.estimate.durations import duration_of
+from pypto_ir.analysis.estimate.trace import Trace
+from pypto_ir.dialects.tile.descriptors import AllocationOp
+from pypto_ir.dialects.types import tile_spec
+from pypto_ir.target import Core, Pipe
+
+
+class Job(NamedTuple):
+    """A task, with its core, queue and memories as numbers."""
+
+    core: int
+    queue: int
+    """The number of its pipe, or -1 for the scalar unit."""
+    entries: int
+    """How many places it takes in that pipe's queue, with the sync around it."""
+    busy: float
+    latency: float
+    touches: tuple[tuple[int, int, bool], ...]
+
+
+class Timeline:
+    def __init__(self, trace: Trace) -> None:
+        self._trace, target = trace, trace.target
+        queues = [(core, pipe) for core in Core for pipe in target.queue_depths[core]]
+        self._room = [target.queue_depths[core][pipe] for core, pipe in queues]
+        pipes = {op: op.pipe() for op in {task.op for task in trace.tasks}}
+        durations = {op: duration_of(op, target) for op in pipes}
+        users: dict[Hashable, set[tuple[Core, Pipe]]] = defaultdict(set)
+        for task in trace.tasks:
+            for touch in task.touches:
+                users[touch.memory].add((task.core, pipes[task.op]))
+        self._memories = {memory: number for number, memory in enumerate(users)}
+        self._jobs = [
+            Job(
+                task.core is Core.vector,
+                queues.index(key) if (key := (task.core, pipes[task.op])) in queues else -1,
+                1 + 2 * any(len(users[touch.memory]) > 1 for touch in task.touches),
+                *durations[task.op],
+                tuple((self._memories[memory], turn, writes) for memory, turn, writes in task.touches),
+            )
+            for task in trace.tasks
+        ]
+        self.work = 0
+        """How many jobs have been timed, by which a search can limit itself."""
+
+    def jobs(self, lags: Mapping[Operation, int] = {}) -> Sequence[Job]:
+        """Return the jobs in the order of their issue, if these instructions run that many trips late."""
+        tasks, jobs = self._trace.tasks, list(self._jobs)
+        for run in self._trace.runs if lags else ():
+            keys = sorted((tasks[at].tick + (lag := lags.get(tasks[at].op, 0)), lag, at) for at in run)
+            jobs[run.start : run.stop] = [self._jobs[at] for _, _, at in keys]
+        return jobs
+
+    def cycles(
+        self,
+        jobs: Sequence[Job],
+        depths: Mapping[AllocationOp, int] = {},
+        addresses: Mapping[AllocationOp, Sequence[int]] = {},
+    ) -> float:
+        """Return when the last job ends. Tiles have `depths` buffers, which overlap only where `addresses` say so."""
+        self.work += len(jobs)
+        counts = [depths.get(it) or slot_count(it) if isinstance(it, AllocationOp) else 1 for it in self._memories]
+        firsts = [0, *accumulate(counts)]
+        overlapping = self._overlapping(firsts, addresses)
+        written, used = [0.0] * firsts[-1], [0.0] * firsts[-1]
+        issued, end = [0.0, 0.0], 0.0
+        ends: list[list[float]] = [[0.0] * room for room in self._room]
+        for core, queue, entries, busy, latency, touches in jobs:
+            start = issued[core] + entries
+            if queue >= 0:
+                issued[core] = start = max(start, ends[queue][entries - 1 - self._room[queue]])
+                start = max(start, ends[queue][-1])
+            for memory, turn, writes in touches:
+                waited = (used if writes else written)[firsts[memory] + turn % counts[memory]]
+                if waited > start:
+                    start = waited
+            if queue >= 0:
+                ends[queue] += [start + busy] * entries
+            else:
+                issued[core] = start + busy
+            end = max(end, done := start + busy + latency)
+            for memory, turn, writes in touches:
+                for buffer in overlapping[firsts[memory] + turn % counts[memory]]:
+                    if writes:
+                        written[buffer] = done
+                    if done > used[buffer]:
+                        used[buffer] = done
+        return end
+
+    def _overlapping(self, firsts: Sequence[int], addresses: Mapping[AllocationOp, Sequence[int]]) -> list[list[int]]:
+        found = [[buffer] for buffer in range(firsts[-1])]
+        spans = sorted(
+            (tile_spec(tile.result).space, address, address + tile.reserved_bytes(), firsts[number] + slot)
+            for tile, placed in addresses.items()
+            if (number := self._memories.get(tile)) is not None
+            for slot, address in enumerate(placed)
+        )
+        for place, (space, _, stop, buffer) in enumerate(spans):
+            for other_space, start, _, other in spans[place + 1 :]:
+                if other_space is not space or start >= stop:
+                    break
+                found[buffer].append(other)
+                found[other].append(buffer)
+        return found
