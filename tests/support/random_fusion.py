@@ -120,7 +120,7 @@ class Program:
         tile = Tile(f"t{len(self.before) + len(self.inside)}", kind, dtype)
         shape = [1 if kind == "row" else self.rows, 1 if kind == "column" else self.width]
         address = ""
-        if self.next_address is not None and self.next_address < 100_000 and self.pick(False, True):
+        if self.next_address is not None and self.next_address < 100_000 and kind != "column" and self.pick(0, 1):
             address = f", addr={self.next_address}"
             self.next_address += -(-shape[0] * shape[1] // 8) * 32
         layout = ", layout=pl.DN" if kind == "column" else ""

@@ -26,8 +26,8 @@ from pypto_ir.passes.fuse_vector.tiles import Size, Tiles
 from pypto_ir.passes.support.editing import block_of
 from pypto_ir.target import Pipe, Space
 
-_TAIL = 4
-"""A fusion must also pay where run-time sizes are this many times smaller than they may be."""
+_SHRINKS = (1, 1.3, 4)
+"""A fusion must pay where run-time sizes are this many times smaller than they may be. The second leaves tails."""
 _STEADY_TRIPS = 6
 _NEARBY = 24
 """How many instructions on either side of a run are timed with it."""
@@ -55,12 +55,12 @@ class CostModel:
         The `carried` tiles are live from trip to trip, so they will keep one buffer.
         """
         for fusion in sorted(candidates, key=lambda it: self._cycles(it, 1) + _drains(it.body.block)):
-            if all(self._pays(fusion, shrink, carried) for shrink in ((1, _TAIL) if fusion.sizes else (1,))):
+            if all(self._pays(fusion, shrink, carried) for shrink in (_SHRINKS if fusion.sizes else (1,))):
                 self._chosen.update(dict.fromkeys(fusion.ops, fusion))
                 return fusion
         return None
 
-    def _pays(self, fusion: Fusion, shrink: int, carried: Set[AllocationOp]) -> bool:
+    def _pays(self, fusion: Fusion, shrink: float, carried: Set[AllocationOp]) -> bool:
         """A call starts when all its inputs are there and frees them at its end, so its neighbours may lose more."""
         if self._cycles(fusion, shrink) >= sum(self._task(op, shrink).cycles for op in fusion.ops):
             return False
@@ -71,17 +71,17 @@ class CostModel:
         trips = {1}
         if loop := next(filter(None, map(as_loop, ancestors(ops[0]))), None):
             bounds = self._tiles.integers.trip_count(loop)
-            trips = {int(min(max(count, 1), _STEADY_TRIPS)) for count in bounds}
+            trips = {int(min(max(count, 1), _STEADY_TRIPS)) for count in (*bounds, min(bounds.low + 2, bounds.high))}
         return all(self._span(after, it, carried) <= _TOLERANCE * self._span(before, it, carried) for it in trips)
 
-    def _cycles(self, fusion: Fusion, shrink: int) -> float:
+    def _cycles(self, fusion: Fusion, shrink: float) -> float:
         body, costs = fusion.body.block, self._target.costs
         integers = IntegerAnalysis().assuming({it: _sampled(size, shrink) for it, size in fusion.sizes.items()})
         use = _port_use(body, integers)
         busiest = max(use[port] / count for port, count in vector_timing.port_counts(costs).items())
         return costs.vector_function_start + vector_timing.longest_chain(body.ops) + busiest
 
-    def _tasks(self, ops: Sequence[Operation], fused: Mapping[Operation, Fusion], shrink: int) -> Iterator[_Task]:
+    def _tasks(self, ops: Sequence[Operation], fused: Mapping[Operation, Fusion], shrink: float) -> Iterator[_Task]:
         for op in ops:
             if (fusion := fused.get(op)) is None:
                 yield self._task(op, shrink)
@@ -91,7 +91,7 @@ class CostModel:
                 )
                 yield _Task(Pipe.V, self._cycles(fusion, shrink), 0, read, written)
 
-    def _task(self, op: Operation, shrink: int) -> _Task:
+    def _task(self, op: Operation, shrink: float) -> _Task:
         assert isinstance(op, Instruction)
         costs, pipe, route = self._target.costs, op.pipe(), op.route()
         uses = [
@@ -145,8 +145,8 @@ class CostModel:
         return self._buffers if tile.slot_addresses() is None and not is_carried else 1
 
 
-def _sampled(size: Size, shrink: int) -> int:
-    return max(size.most // shrink, size.least, 1)
+def _sampled(size: Size, shrink: float) -> int:
+    return max(int(size.most / shrink), size.least, 1)
 
 
 def _port_use(block: Block, integers: IntegerAnalysis) -> Counter[Port | str]:

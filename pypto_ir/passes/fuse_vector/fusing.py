@@ -21,9 +21,11 @@ from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.system.modes import ResetCtrlOp, SetCtrlOp, SetSaturationOp, VectorMaskOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
+from pypto_ir.dialects.tile.transfer import LoadOp
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.passes.fuse_vector.costs import CostModel
+from pypto_ir.passes.fuse_vector.expressions import loads_of
 from pypto_ir.passes.fuse_vector.functions import Fusion, fusions
 from pypto_ir.passes.fuse_vector.runs import Runs
 from pypto_ir.passes.fuse_vector.tiles import Tile, Tiles, Unfusable
@@ -87,6 +89,8 @@ class _Chooser:
         blocks = [block for op in (kernel, *program_ops(kernel)) for block in bodies(op)]
         self._runs = [run for block in blocks for run in runs.of(block) if len(run) > 1]
         self._steps, self._costs = runs.steps, CostModel(kernel, tiles, runs.steps)
+        loads = (op for op in program_ops(kernel) if isinstance(op, LoadOp))
+        self._loaded = {tile for op in loads for tile in tiles.allocations(op.ends()[1])}
         self._nodes: defaultdict[Operation | None, list[Node]] = defaultdict(list)
         if self._runs:
             tree = ControlTree(kernel.body.block)
@@ -119,6 +123,11 @@ class _Chooser:
     def _candidates(self, ops: Sequence[Operation]) -> list[Fusion]:
         steps = [step for op in ops for step in self._steps[op]]
         live = self._shared.union(*map(self._liveness.live_after, self._nodes[ops[-1]]))
+        # A load that only this run's write follows would otherwise have to wait for the last trip's load.
+        read: set[AllocationOp] = set()
+        for step in steps:
+            read.update(tile for load in loads_of(step.value) for tile in load.access.tile.allocations)
+            live |= (step.out.tile.allocations & self._loaded) - read
 
         def is_live(tile: Tile) -> bool:
             return not (tile.is_planned and tile.allocations.isdisjoint(live))
