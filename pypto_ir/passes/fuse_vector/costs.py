@@ -14,7 +14,7 @@ from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.integers import IntegerAnalysis
 from pypto_ir.dialects.declaration import Role
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.structure import ancestors, as_loop
+from pypto_ir.dialects.structure import ancestors, as_branch, as_loop
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp, MakeGroupOp, group_depth
 from pypto_ir.dialects.types import TileType, tile_spec
@@ -64,12 +64,13 @@ class CostModel:
         """A call starts when all its inputs are there and frees them at its end, so its neighbours may lose more."""
         if self._cycles(fusion, shrink) >= sum(self._task(op, shrink).cycles for op in fusion.ops):
             return False
-        ops: list[Operation] = [op for op in block_of(fusion.ops[0]).ops if isinstance(op, Instruction)]
+        nearby = (inner for op in block_of(fusion.ops[0]).ops for inner in (op.walk() if as_branch(op) else [op]))
+        ops: list[Operation] = [op for op in nearby if isinstance(op, Instruction)]
         ops = ops[max(ops.index(fusion.ops[0]) - _NEARBY, 0) : ops.index(fusion.ops[-1]) + 1 + _NEARBY]
         before = list(self._tasks(ops, self._chosen, shrink))
         after = list(self._tasks(ops, self._chosen | dict.fromkeys(fusion.ops, fusion), shrink))
         trips = {1}
-        if loop := next(filter(None, map(as_loop, ancestors(ops[0]))), None):
+        if loop := next(filter(None, map(as_loop, ancestors(fusion.ops[0]))), None):
             bounds = self._tiles.integers.trip_count(loop)
             trips = {int(min(max(count, 1), _STEADY_TRIPS)) for count in (*bounds, min(bounds.low + 2, bounds.high))}
         return all(self._span(after, it, carried) <= _TOLERANCE * self._span(before, it, carried) for it in trips)

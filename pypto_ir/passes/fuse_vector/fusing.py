@@ -17,6 +17,7 @@ from pypto_ir.analysis.flow import Node
 from pypto_ir.analysis.liveness import Liveness
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.canonicalization.dead_values import RemoveDeadValues
+from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.system.modes import ResetCtrlOp, SetCtrlOp, SetSaturationOp, VectorMaskOp
@@ -25,7 +26,7 @@ from pypto_ir.dialects.tile.transfer import LoadOp
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.passes.fuse_vector.costs import CostModel
-from pypto_ir.passes.fuse_vector.expressions import loads_of
+from pypto_ir.passes.fuse_vector.expressions import Pattern, loads_of
 from pypto_ir.passes.fuse_vector.functions import Fusion, fusions
 from pypto_ir.passes.fuse_vector.runs import Runs
 from pypto_ir.passes.fuse_vector.tiles import Tile, Tiles, Unfusable
@@ -91,6 +92,11 @@ class _Chooser:
         self._steps, self._costs = runs.steps, CostModel(kernel, tiles, runs.steps)
         loads = (op for op in program_ops(kernel) if isinstance(op, LoadOp))
         self._loaded = {tile for op in loads for tile in tiles.allocations(op.ends()[1])}
+        self._users: defaultdict[AllocationOp, set[Operation]] = defaultdict(set)
+        for op in program_ops(kernel):
+            for _, value in op.memory_operands() if isinstance(op, Instruction) else ():
+                for tile in tiles.allocations(value):
+                    self._users[tile].add(op)
         self._nodes: defaultdict[Operation | None, list[Node]] = defaultdict(list)
         if self._runs:
             tree = ControlTree(kernel.body.block)
@@ -128,6 +134,9 @@ class _Chooser:
         for step in steps:
             read.update(tile for load in loads_of(step.value) for tile in load.access.tile.allocations)
             live |= (step.out.tile.allocations & self._loaded) - read
+            # Liveness does not know how much of a mask a comparison writes, so an old mask seems live in a loop.
+            if step.out.pattern is Pattern.BIT:
+                live -= {tile for tile in step.out.tile.allocations - read if self._users[tile] <= set(ops)}
 
         def is_live(tile: Tile) -> bool:
             return not (tile.is_planned and tile.allocations.isdisjoint(live))

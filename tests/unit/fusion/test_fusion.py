@@ -144,6 +144,24 @@ def test_casting_rows_that_were_never_loaded_draws_no_warning():
     assert left_on_v(kernel) == ["vf.call"]
 
 
+def test_a_mask_that_is_made_before_the_loop_stays_in_a_register():
+    @fused
+    def kernel(x: Singles):
+        with pl.section_vector():
+            values, scratch, is_large = tile(8, 64), tile(8, 64), tile(8, 32, pl.DT_UINT8)
+            for row in pl.range(0, x.shape[0], 8):
+                pl.load(values, x, [row, 0])
+                pl.gt(is_large, values, 0.5)
+                pl.select(values, is_large, values, -1.0, scratch)
+                pl.store(x, values, [row, 0])
+
+    x = RNG.standard_normal((16, 64), "f")
+    expected = np.where(x > 0.5, x, -1)
+    assert findings_of(kernel, x) == []
+    np.testing.assert_array_equal(x, expected)
+    assert left_on_v(kernel) == ["vf.call"]
+
+
 def test_compound_ops_write_what_their_steps_write():
     @fused
     def kernel(x: Singles, out: Singles):
