@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from kernels.common import COSTS, F16, Case, example
+import pypto_ir.language as pl
+from kernels.common import COSTS, F16, F32, Case, example, tile
 
 PLAIN, BY_HAND = example("plain_attention"), example("flash_attention")
-T = PLAIN["T"]
+T, HALF, Rows, Space = PLAIN["T"], PLAIN["HALF"], PLAIN["Rows"], pl.MemorySpace
 
 
 class WithoutMask:
@@ -18,7 +19,76 @@ class WithoutMask:
         return lambda q, k, v, _, out: self._kernel[grid](q, k, v, out)
 
 
+def ring(rows, dtype, space, depth, layout=None):
+    kind = pl.TileType(shape=[rows, T], dtype=dtype, target_memory=space, layout=layout)
+    return pl.make_tile_group(type=kind, depth=depth)
+
+
+def multiply(result, left, staged, right, product):
+    pl.move(right, staged)
+    pl.matmul(product, left, right)
+    pl.move(result, product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
+
+
+def with_a_longer_lag(causal, lag):
+    """The example's vector functions, with deeper rings and automatic sync."""
+    reset, online_softmax = BY_HAND["reset"], BY_HAND["online_softmax"]
+    accumulate, normalise, depth = BY_HAND["accumulate"], BY_HAND["normalise"], lag + 1
+
+    @pl.jit(auto_sync=True)
+    def attention(q: Rows, k: Rows, v: Rows, out: Rows):
+        queries, keys, values = (
+            ring(T, F16, Space.Mat, 2),
+            ring(T, F16, Space.Mat, 2, pl.ZN),
+            ring(T, F16, Space.Mat, 2),
+        )
+        lefts, rights, products = ring(T, F16, Space.Left, 2), ring(T, F16, Space.Right, 2), ring(T, F32, Space.Acc, 4)
+        scores, shares = ring(HALF, F32, Space.Vec, 2), ring(HALF, F32, Space.Vec, 2)
+        fractals, weights = ring(HALF, F16, Space.Vec, 2, pl.NZ), ring(T, F16, Space.Mat, depth)
+        total, result, stats = tile(HALF, T), tile(HALF, T, F16), tile(2 + depth, T)
+        half, turn = pl.get_subblock_idx() * HALF, 0
+        for row in pl.range(pl.get_block_idx() // pl.get_subblock_num() * T, q.shape[0], pl.get_block_num() * T):
+            steps = (pl.min(row + T, k.shape[0]) if causal else k.shape[0]) // T
+            with pl.section_cube():
+                pl.load(queries.next(), q, [row, 0])
+                pl.move(lefts[0], queries.current())
+            with pl.section_vector():
+                reset(stats, total)
+            for step in pl.range(steps + lag):
+                slot, late = turn % depth, (turn + 1) % depth
+                turn += 1
+                if step < steps:
+                    score = scores.next()
+                    with pl.section_cube():
+                        pl.load(keys.next(), k, [step * T, 0], order=[1, 0])
+                        multiply(score, lefts[0], keys.current(), rights[0], products.next())
+                    with pl.section_vector():
+                        boxed = fractals.next()
+                        if causal and step * T == row:
+                            online_softmax(score, boxed, stats, slot, half + 1)
+                        else:
+                            online_softmax(score, boxed, stats, slot, None)
+                        pl.insert(weights[slot], boxed, [half, 0])
+                if step >= lag:
+                    share = shares.next()
+                    with pl.section_cube():
+                        pl.load(values.next(), v, [(step - lag) * T, 0])
+                        pl.move(lefts[1], weights[late])
+                        multiply(share, lefts[1], values.current(), rights[1], products.next())
+                    with pl.section_vector():
+                        accumulate(total, share, stats, late)
+            with pl.section_vector():
+                normalise(result, total, stats)
+                pl.store(out, result, [row + half, 0])
+
+    return attention
+
+
 def case(causal):
+    def by_hand():
+        kernels = BY_HAND["build"](False, causal), *(with_a_longer_lag(causal, lag) for lag in (2, 3))
+        return list(map(WithoutMask, kernels))
+
     def inputs(rng, blocks):
         return [*rng.standard_normal((3, max(8, blocks) * T, T), np.float32).astype(np.float16), PLAIN["MASK"]]
 
@@ -29,7 +99,7 @@ def case(causal):
 
     return Case(
         PLAIN["plain_attention"](causal),
-        lambda: [WithoutMask(BY_HAND["build"](False, causal))],
+        by_hand,
         inputs,
         lambda q, k, v, _: PLAIN["reference"](q, k, v, causal).astype(np.float16),
         floors,

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
 from pypto_ir.passes.adoption import adopted_kernels
+from pypto_ir.passes.software_pipeline import separate_stages
 from pypto_ir.target import Feature
 
 
@@ -31,5 +32,6 @@ class FuseVectorPass(ModulePass):
             elif by_default if stated is None else stated:
                 from pypto_ir.passes.fuse_vector.fusing import fuse  # most kernels never need the register ops
 
+                separate_stages(kernel)
                 fuse(kernel)
                 kernel.configure(fuse=False if by_default else None)

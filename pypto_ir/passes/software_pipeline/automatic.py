@@ -18,6 +18,7 @@ from pypto_ir.passes.multi_buffer import rotate_copy
 from pypto_ir.passes.multi_buffer.depths import NOISE, DepthSearch, Schedule, copy_of, copy_of_block, remark_on_fewer
 from pypto_ir.passes.multi_buffer.rotation import Rotations
 from pypto_ir.passes.plan_memory.planning import Plan, space_of
+from pypto_ir.passes.plan_memory.rings import keep_carried_tiles
 from pypto_ir.passes.software_pipeline.expansion import Expansion
 from pypto_ir.passes.software_pipeline.privatisation import PrivateTiles
 from pypto_ir.passes.software_pipeline.regrouping import regroup
@@ -26,6 +27,7 @@ from pypto_ir.passes.software_pipeline.rings import Uses, give_ring, hoist, loop
 from pypto_ir.passes.software_pipeline.stages import Stages
 from pypto_ir.passes.software_pipeline.statements import Statements
 from pypto_ir.passes.support.editing import bodies, program_ops, standing_beside
+from pypto_ir.target import Pipe
 
 _MAX_GAP = 3
 """The most trips between a stage and the next."""
@@ -40,6 +42,7 @@ _NOTABLE = 1.05
 class Pipeliner:
     def __init__(self, kernel: KernelOp) -> None:
         self._kernel, self._count = kernel, kernel.setting("multi_buffer")
+        keep_carried_tiles(kernel)
         self._analyse()
         if self._split_tiles():
             self._analyse()
@@ -101,6 +104,15 @@ class Pipeliner:
         exits = filter(None, map(as_exit, outer.walk()))
         stays = all(it.destination is not None and outer.is_ancestor(it.destination) for it in exits)
         return stays and not (rest.cores or rest.uses_tiles or rest.unknown or any(it[2] for it in rest.windows))
+
+    def separate_stages(self) -> None:
+        """Move the statements of each stage together, where a section has vector ops of several."""
+        for loop in self._loops:
+            for section in list(loop.block.ops):
+                ops = (op for op in section.walk() if isinstance(op, Instruction) and op.pipe() is Pipe.V)
+                if len({loop.numbers[op] for op in ops if op in loop.numbers}) > 1:
+                    regroup(loop.block, loop.numbers, in_scopes=False)
+                    break
 
     def run(self) -> bool:
         """Pipeline the kernel. Return whether that settled all buffers, which `multi-buffer` does otherwise."""

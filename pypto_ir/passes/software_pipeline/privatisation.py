@@ -107,13 +107,12 @@ class PrivateTiles:
         if (valid := self._shapes.before(copy, copy.src_tile)) is None:
             return False
         integers, shape = IntegerAnalysis(), tile_spec(copy.dst_tile).shape
+        written = [integers.form(valid[0]) + (copy.split_axis == 0), integers.form(valid[1])]  # rows are padded to even
         return all(
-            integers.proves_nonnegative(
-                integers.form(written) - integers.form(read) * (1 + (axis == copy.split_axis)), op
-            )
+            integers.proves_nonnegative(written[axis] - integers.form(read) * (1 + (axis == copy.split_axis)), op)
             for op in later
             for extent in self._extents(op, uses)
-            for axis, (written, read) in enumerate(zip(valid, extent or shape, strict=True))
+            for axis, read in enumerate(extent or shape)
         )
 
     def _extents(self, op: Instruction, uses: Uses) -> Iterator[Extent | None]:

@@ -15,7 +15,7 @@ from pypto_ir.target import Core
 _Placed = tuple[Operation, Core | None]
 
 
-def regroup(block: Block, lags: Mapping[Operation, int]) -> dict[Operation, int]:
+def regroup(block: Block, lags: Mapping[Operation, int], in_scopes: bool = True) -> dict[Operation, int]:
     """Move the late statements to the end of the block, into one scope for each lag. Return those, with their lags."""
     statements, end = list(flattened(block)), block.last_op
     assert end is not None
@@ -27,7 +27,7 @@ def regroup(block: Block, lags: Mapping[Operation, int]) -> dict[Operation, int]
     stages: dict[Operation, int] = {}
     for lag, group in groupby(sorted(statements, key=lambda it: lags.get(it[0], 0)), lambda it: lags.get(it[0], 0)):
         ops = _in_sections(list(group))
-        if lag:
+        if lag and in_scopes:
             ops = [located(ScopeOp([], Region(Block([*ops, located(YieldOp(), ops[0])]))), ops[0])]
             stages[ops[0]] = lag
         block.insert_ops_before(ops, end)
