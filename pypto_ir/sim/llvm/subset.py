@@ -17,7 +17,7 @@ T = TypeVar("T")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 WORD = 8
-_CHUNK_WORDS = 1024
+_FIRST_CHUNK_WORDS, _LARGEST_CHUNK_WORDS = 128, 4096
 
 
 class Type(NamedTuple):
@@ -159,6 +159,11 @@ class Constants:
         self._kept: list[object] = []
         self._chunk, self._used, self._start = array("q"), 0, 0
 
+    @property
+    def nbytes(self) -> int:
+        """Return the size of all that it keeps."""
+        return sum(WORD * len(it) if isinstance(it, array) else getattr(it, "nbytes", 0) for it in self._kept)
+
     def keep(self, thing: T) -> T:
         self._kept.append(thing)
         return thing
@@ -178,7 +183,8 @@ class Constants:
         except TypeError:
             words = array("q", [it if type(it) is int else self._word(it) for it in items])
         if (stop := self._used + len(words)) > len(self._chunk):
-            self._chunk = self.keep(array("q", bytes(WORD * max(len(words), _CHUNK_WORDS))))
+            size = max(len(words), _FIRST_CHUNK_WORDS, min(2 * len(self._chunk), _LARGEST_CHUNK_WORDS))
+            self._chunk = self.keep(array("q", bytes(WORD * size)))
             self._used, stop, self._start = 0, len(words), self._chunk.buffer_info()[0]
         self._chunk[self._used : stop], self._used = words, stop
         return self._start + WORD * (stop - len(words))

@@ -8,14 +8,11 @@ from __future__ import annotations
 from copy import copy
 from typing import Any
 
-from pypto_ir.sim.chip.cores import CoreState
+from pypto_ir.sim.chip.cores import CoreState, base_of, space_of
 from pypto_ir.sim.chip.operands import Operands
 from pypto_ir.sim.memory import Buffer, Packing, Region
-from pypto_ir.sim.plans.planner import Traced
+from pypto_ir.sim.plans.traces import Noticed, Trace
 from pypto_ir.target import Space
-
-Noticed = tuple[str, str, tuple[Any, ...], str | None]
-"""The kind, the message, the ops and the severity of a finding."""
 
 
 class Listener:
@@ -45,31 +42,32 @@ class _AsPlanned:
 class Rerun(Listener):
     """The `Machine` for the data of one plan on one core."""
 
-    def __init__(self, core: CoreState, traced: Traced) -> None:
-        super().__init__(traced.prepared.op)
-        self._core, self._traced = core, traced
-        self.target, self.core, self.order = core.target, core.core, traced.tracer.order
-        self.registers = traced.tracer.own_registers
+    def __init__(self, core: CoreState, trace: Trace) -> None:
+        super().__init__(trace.prepared.op)
+        self._core, self._trace = core, trace
+        self.target, self.core, self.order, self.registers = core.target, core.core, trace.order, trace.registers
         self._buffers: dict[Buffer, Buffer] = {}
-        self._planned = {(it.buffer.space, it.region) for it in traced.tracer.accesses}
+        self._planned = {(Space.DDR if it.in_gm else space_of(it.base)[0], it.region) for it in trace.accesses}
         operands = Operands(self, core.seat.memory, core.seat.descriptions)  # type: ignore[arg-type]
-        self._arguments = traced.prepared.decode(traced.words, operands)
+        self._arguments = trace.prepared.decode(trace.words, operands)
 
     def run(self) -> list[Noticed]:
-        self.findings, prepared = [], self._traced.prepared
+        self.findings, prepared = [], self._trace.prepared
         prepared.semantics(self, prepared.op, *self._arguments)
         return self.findings
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         if (real := self._core.buffer(space, subblock)) not in self._buffers:
             self._buffers[real] = copy(real)
-            self._buffers[real].packings = _AsPlanned(self._traced.tracer.expected(space, subblock))
+            own = base_of(space, subblock)
+            self._buffers[real].packings = _AsPlanned({at: it for base, at, it in self._trace.expected if base == own})
         return self._buffers[real]
 
     def reading(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
-        assert (buffer.space, region) in self._planned, f"the accesses of {self._op.name} depend on its data"
+        is_planned = not region.run or (buffer.space, region) in self._planned
+        assert is_planned, f"the accesses of {self._op.name} depend on its data"
 
     writing = reading
 
     def spend(self, cycles: float) -> None:
-        assert cycles == self._traced.tracer.cycles, f"the time of {self._op.name} depends on its data"
+        assert cycles == self._trace.spent, f"the time of {self._op.name} depends on its data"

@@ -105,6 +105,8 @@ class _TracedTensor(TensorView):
     address: Varying
 
     def window(self, offsets: Sequence[Any], axes: Axes, shape: tuple[int, int], of_tile: bool = False) -> Area:
+        if self.dtype.width < 8:
+            raise NoPlan
         area = super().window([it.value * it.scale for it in offsets], axes, shape, of_tile)
         if area.regions:
             self.machine.slide(area, [*zip(offsets, self.slides(axes, shape), strict=True)], *self.limit, self.address)
@@ -185,11 +187,6 @@ class Tracer:
 
     def buffer(self, space: Space, subblock: int = 0) -> Buffer:
         return self.traced(self._core.buffer(space, subblock), base_of(space, subblock))
-
-    def expected(self, space: Space, subblock: int) -> dict[int, Packing | None]:
-        """Return the packings that the trace found in one of its memories."""
-        base = base_of(space, subblock)
-        return next((it.packings.expected for it in self.buffers.values() if it.storage.base == base), {})
 
     def slide(
         self,

@@ -23,6 +23,7 @@ from pypto_ir.sim.engine.steps import Worklist
 from pypto_ir.sim.llvm.subset import address_of, float_of
 from pypto_ir.sim.numerics.blas import one_blas_thread
 from pypto_ir.sim.plans.planner import Planner
+from pypto_ir.sim.plans.traces import borrowed_traces
 from pypto_ir.sim.report import LaunchReport
 from pypto_ir.sim.running.execution import interpret, words_at
 from pypto_ir.sim.running.jobs import Job, Request
@@ -67,6 +68,10 @@ class Simulation(Host):
 
     def drive(self, report: LaunchReport, revive: Callable[[], bool] = lambda: False) -> bool:
         """Run until no queue can go on and `revive` wakes none. Return False if a fault stopped the run."""
+        with borrowed_traces() as self._planner.kept:
+            return self._drive(report, revive)
+
+    def _drive(self, report: LaunchReport, revive: Callable[[], bool]) -> bool:
         chip = self.chip
         chip.log.catch_up = chip.checker.move_data = partial(settle, chip.engine)
         try:

@@ -22,6 +22,7 @@ from pypto_ir.sim.chip import cores
 from pypto_ir.sim.chip.pool import fresh_memories
 from pypto_ir.sim.memory import SLACK_BYTES
 from pypto_ir.sim.numerics import numpy_dtype
+from pypto_ir.sim.plans import planner, traces
 from pypto_ir.sim.report import listening_to_launches
 from pypto_ir.sim.running import moving
 from pypto_ir.sim.running.simulation import Simulation
@@ -118,6 +119,38 @@ def test_each_launch_plans_for_its_own_arguments(blocks, checks, planned):
             assert not scale[None, blocks](x, out, factor).findings
         assert_array_equal(out, x * factor)
     assert planned() > 500
+
+
+@pytest.mark.parametrize("room", [traces.MOST_BYTES, 20_000])
+def test_traces_on_chip_outlast_their_launch_while_there_is_room(room, monkeypatch):
+    traced, trace = [], planner._trace
+    monkeypatch.setattr(planner, "_trace", lambda core, site, *rest: traced.append(site.op) or trace(core, site, *rest))
+    monkeypatch.setattr(traces, "MOST_BYTES", room)
+    monkeypatch.setattr(traces, "_idle", [])
+    x = numbers(TRIPS * ROWS)
+    for factor in (71, 72, 71):
+        traced.clear()
+        scale(x, out := np.zeros_like(x), factor)
+        assert_array_equal(out, x * factor)
+    assert ("tile.mul" in {op.name for op in traced}) == (room == 20_000)
+    with traces.borrowed_traces() as kept:
+        assert 0 < kept.nbytes <= room
+
+
+def test_a_kept_trace_warns_only_of_the_data_of_its_launch():
+    @pl.jit(auto_sync=True)
+    def kernel(x: Matrix):
+        half = pl.make_tile(pl.TileType(shape=[ROWS, COLS], dtype=pl.DT_FP16, target_memory=Space.Vec), addr=0x4000)
+        t = ring(Space.Vec, 0, 0).current()
+        with pl.section_vector():
+            for i in pl.range(TRIPS):
+                pl.load(t, x, [i * ROWS, 0])
+                pl.cast(half, t)
+
+    x = numbers(TRIPS * ROWS)
+    for last in (np.nan, 1, np.nan):
+        x[-1, -1] = last
+        assert [it.kind for it in report_of(lambda: kernel(x)).findings] == ["unsettled"] * (last != 1)
 
 
 def test_more_distinct_operands_than_the_engine_keeps():
