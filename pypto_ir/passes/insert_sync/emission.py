@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from pypto_ir.analysis.control_tree import Step
+from pypto_ir.analysis.control_tree import Body, Step
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, MutexUnlockOp, SyncDstOp, SyncSrcOp
@@ -59,7 +59,7 @@ class Emitter:
         self._numbers = count(max(taken, default=-1) + 1)
         self._number_of: dict[Handover[Pipe], int] = {}
         self._fixed: dict[tuple[Handover[Pipe], int], SSAValue] = {}
-        self._turns: dict[tuple[Step, int], _Turns] = {}
+        self._turns: dict[tuple[tuple[Step, ...], int], dict[Body, _Turns]] = {}
         self._added: list[Operation] = []
 
     def emit(self, plan: Plan[Pipe]) -> list[Operation]:
@@ -108,7 +108,7 @@ class Emitter:
             event = cursor.add(EventOp(self._number_of[owner], slot, owner.slots)).result
             event.name_hint = "event"
             # The first op on an id comes before all the others, in their body or in one around it.
-            if isinstance(slot, int) and site.is_set and site.at.step.body.depth <= owner.body.depth:
+            if isinstance(slot, int) and site.is_set and (site.turn is not None or _is_own(site, owner)):
                 self._fixed[owner, slot] = event
         cursor.add((SyncSrcOp if site.is_set else SyncDstOp)(owner.source, owner.target, event, automatic=True))
 
@@ -117,24 +117,25 @@ class Emitter:
             return 0
         if site.turn is not None and (site.is_set or handover.slots == handover.lead):
             return site.turn
-        turns = self._turns_of(handover)
+        turns = self._turns_of(handover, site.at.step)
         if site.turn is not None:
             return cursor.wrapped_sum(cursor.add(GetCellOp(turns.cells, 0)).result, site.turn, handover.slots)
         return cursor.wrapped_sum(turns.current, handover.lead if site.is_set else 0, handover.slots)
 
-    def _turns_of(self, handover: Handover[Pipe]) -> _Turns:
+    def _turns_of(self, handover: Handover[Pipe], step: Step) -> _Turns:
         """A pass counts once it is past the last exit before the handover, since only then do both its ops run."""
-        steps, nest = handover.body.steps, handover.body.loops[0]
-        first = min(handover.set_at.step.index, handover.wait_at.step.index)
-        start = next((step.following for step in reversed(steps[:first]) if step.escapes), steps[0])
-        if (start, handover.slots) not in self._turns:
-            cells = self._at_start(nest).add(MakeCellsOp(result_types=[CellsType(CellsSpec(1, INDEX))])).result
-            cursor = self._at_start(start)
-            current = cursor.add(GetCellOp(cells, 0)).result
-            cursor.add(SetCellOp(cells, 0, cursor.wrapped_sum(current, 1, handover.slots)))
-            cells.name_hint, current.name_hint = "turns", "turn"
-            self._turns[start, handover.slots] = _Turns(cells, current)
-        return self._turns[start, handover.slots]
+        starts = tuple(_start_of(each) for each in (handover, *handover.sharers))
+        if (key := (starts, handover.slots)) not in self._turns:
+            made = MakeCellsOp(result_types=[CellsType(CellsSpec(1, INDEX))])
+            cells = self._at_start(handover.body.loops[0]).add(made).result
+            self._turns[key] = {}
+            for start in starts:
+                cursor = self._at_start(start)
+                current = cursor.add(GetCellOp(cells, 0)).result
+                cursor.add(SetCellOp(cells, 0, cursor.wrapped_sum(current, 1, handover.slots)))
+                cells.name_hint, current.name_hint = "turns", "turn"
+                self._turns[key][start.body] = _Turns(cells, current)
+        return self._turns[key].get(step.body) or self._turns[key][handover.body]
 
     def _at_start(self, step: Step) -> _Cursor:
         """Before all that lies between the previous step and this one."""
@@ -143,6 +144,15 @@ class Emitter:
         cursor = self._cursor(step, step.body.block.first_op if previous is None else previous.next_op)
         cursor.origin = step.op or self._core
         return cursor
+
+
+def _is_own(site: Placement[Pipe], handover: Handover[Pipe]) -> bool:
+    return site.at.step.body is handover.body and not handover.sharers
+
+
+def _start_of(handover: Handover[Pipe]) -> Step:
+    steps = handover.body.steps[: min(handover.set_at.step.index, handover.wait_at.step.index)]
+    return next((step.following for step in reversed(steps) if step.escapes), handover.body.steps[0])
 
 
 def withdraw(ops: Iterable[Operation]) -> None:

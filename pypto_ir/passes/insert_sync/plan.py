@@ -71,6 +71,8 @@ class Handover(Generic[AnyPipe]):
     """Whether no id of it would be free in time, so that the core drains in the place of each wait."""
     is_live: bool = True
     sites: list[Placement[AnyPipe]] = field(init=False)
+    sharers: list[Handover[AnyPipe]] = field(default_factory=list, init=False)
+    """Like handovers of other loops in its nest, whose ops take their turns on its ids."""
     _primed_before: Step | None = field(default=None, init=False)
     _waits_within: list[Step] = field(default_factory=list, init=False)
 
@@ -96,6 +98,11 @@ class Handover(Generic[AnyPipe]):
         numbers = [site.at.step.number for site in self.sites]
         return min(numbers), max(numbers)
 
+    def share_with(self, others: list[Handover[AnyPipe]]) -> None:
+        """A wait then takes the same set as before or a later one, so all that was ordered still is."""
+        self.sharers = others
+        self.sites = self._place_sites()
+
     def prime_before(self, step: Step | None) -> None:
         """Move the priming sets ahead of an earlier step and its waits, or with None back to their loop."""
         self._primed_before = step
@@ -119,6 +126,7 @@ class Handover(Generic[AnyPipe]):
         rank = (*_EXITING, -self.body.depth, second.at.step.number, *second.at.rank)
         for step in self.body.steps[first.at.step.index : second.at.step.index]:
             sites += [second._replace(at=Position(leaving, rank)) for leaving in step.escapes]
+        sites += [site._replace(owner=self) for other in self.sharers for site in other.sites if site.turn is None]
         if self.lead:
             nest = self.body.loops[0]
             ends = [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -128,6 +128,29 @@ class FlagPlanner(Planner[Pipe]):
     def __init__(self, hazards: Hazards, legal_pairs: frozenset[tuple[Pipe, Pipe]]) -> None:
         super().__init__(hazards, WrittenSync(hazards.slots))
         self._legal_pairs = legal_pairs
+
+    def shared(self, plan: Plan[Pipe]) -> Plan[Pipe]:
+        """Let the innermost loops of a nest, which run one after another, go round the same ids."""
+        groups: dict[Hashable, list[Handover[Pipe]]] = defaultdict(list)
+        seen: Counter[Hashable] = Counter()
+        for each in sorted((it for it in plan if isinstance(it, Handover)), key=lambda it: it.wait_at.order):
+            body = each.body
+            is_plain = not each.drains and all(it.turn is not None or it.at.step.body is body for it in each.sites)
+            inner = (step for step in self._hazards.graph.inside(body.owner)[1:]) if body.owner else ()
+            if is_plain and body.loops[-1:] == (body.owner,) and not any(step.loop or step.escapes for step in inner):
+                kind = body.loops[0], each.source, each.target, each.lead, each.slots, each.sets_first
+                seen[kind, body] += 1
+                groups[kind, seen[kind, body]].append(each)
+        for first, *others in groups.values():
+            first.share_with(others)
+        absorbed = {other for _, *others in groups.values() for other in others}
+        smaller = [planned for planned in plan if planned not in absorbed]
+        checker = self._check(smaller, reuse=True)
+        if not checker.unordered() and not checker.slots_lacking():
+            return smaller
+        for first, *_ in groups.values():
+            first.share_with([])
+        return plan
 
     def prime_early(self, plan: Plan[Pipe]) -> None:
         """A set waits for its pipe, so one that primes a loop goes ahead of the prologue unless it must order that."""

@@ -88,13 +88,22 @@ class Synchroniser:
         remarks = self._remarks(plan)
         self._planner.prime_early(plan)
         emitted = Emitter(self._core).emit(plan)
-        may_retry = only_if_exact or (max_lead > 1 and any(handover.slots > 1 for handover in handovers))
-        if may_retry and colour(self._core, self._kernel.target).shortages:
+        if (only_if_exact or any(handover.body.loops for handover in handovers)) and self._lacks_ids():
             withdraw(emitted)
-            return False
+            if only_if_exact:
+                return False
+            smaller = self._planner.shared(plan)
+            emitted = Emitter(self._core).emit(smaller)
+            may_retry = max_lead > 1 and any(handover.slots > 1 for handover in handovers)
+            if may_retry and (len(smaller) == len(plan) or self._lacks_ids()):
+                withdraw(emitted)
+                return False
         for message, places in remarks:
             remark(message, *places)
         return True
+
+    def _lacks_ids(self) -> bool:
+        return bool(colour(self._core, self._kernel.target).shortages)
 
     def _remarks(self, plan: Plan[Pipe]) -> list[Remark]:
         explained = sorted(plan, key=lambda each: each.reason.target.number) if self._explains else []

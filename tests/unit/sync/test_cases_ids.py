@@ -137,3 +137,16 @@ def test_rings_that_share_their_ids(monkeypatch):
         module = synchronised(kernel)
     assert len(flags(module)) < len(flags(synchronised(kernel, AssignEventIdsPass(8))))
     assert "ALL" not in barriers(module)
+
+
+@pytest.mark.usefixtures("only_flags")
+def test_the_inner_loops_of_a_nest_go_round_the_same_ids():
+    lines = ["kind = pl.TileType(shape=[32, 128], dtype=pl.DT_FP32, target_memory=Space.Vec)"]
+    lines += [f"g{k} = pl.make_tile_group(type=kind, addrs={k * 0x8000}, depth=2)" for k in range(6)]
+    lines.append("for j in pl.range(m):")
+    for k in range(6):
+        lines.append("    for i in pl.range(n):")
+        lines.append(f"        t = g{k}.next(); load(t, x, i); pl.add(t, t, {k}.0); store(y, i, t)")
+    kernel = case_kernel("\n".join(lines))
+    check(kernel, lambda x, c, n, m: {i: x[i] + 5 for i in range(n if m else 0)}, inner_trips=(0, 2))
+    assert "ALL" not in barriers(synchronised(kernel))
