@@ -107,7 +107,8 @@ class Candidates(Generic[AnyPipe]):
             if count < _SOURCES_MEASURED and loops:
                 lead = self._lead(reason, target, least, loops[0])
                 # A ring such as `g[i % 2]` may repeat a slot only when its loop starts again. Then just that waits.
-                if lead == least and len(loops) > 1 and (inner := self._lead(reason, target, least, loops[-1])) > lead:
+                inner = self._lead(reason, target, least, loops[-1]) if len(loops) > 1 else lead
+                if inner > lead and (lead == least or not least):
                     lead = inner
                     yield _restart(loops[-1], source, target, reason)
                 elif lead == least == 1 and (around := list(self._around_guard(reason, source, target))):

@@ -146,3 +146,22 @@ def test_a_lag_above_four_through_a_ring_in_gm():
     for hybrid in (automatic, expert):
         np.testing.assert_array_equal(hybrid.run(24)[:24], hybrid.a[:24] @ hybrid.b)
     assert automatic.report.cycles <= 1.05 * expert.report.cycles
+
+
+def test_a_lag_that_restarts_with_an_outer_loop_keeps_its_lead():
+    body = """
+        for j in pl.range({}):
+            for i in pl.range(n + 3):
+                if i < n:
+                    with pl.section_cube():
+                        pl.store(w, product(cube, a, i), [i % 5 * N, 0])
+                if i >= 3:
+                    with pl.section_vector():
+                        d = ds.next()
+                        pl.load(d, w, [(i - 3) % 5 * N + row, 0])
+                        pl.store(out, d, [(i - 3) * N + row, 0])
+    """
+    once, twice = Hybrid(body.format(1)), Hybrid(body.format(2))
+    for hybrid in (once, twice):
+        np.testing.assert_array_equal(hybrid.run(16)[:16], hybrid.a[:16] @ hybrid.b)
+    assert twice.report.cycles <= 2.02 * once.report.cycles
