@@ -28,6 +28,9 @@ from pypto_ir.passes.verify_sync.scalars.translation import MAX_PERIOD, NO_PLACE
 from pypto_ir.passes.verify_sync.threads import CoreCode
 from pypto_ir.target import Core, Layout, Pipe, Space, Target
 
+_MAX_PATCHES = 64
+"""Per tensor. They are compared pair by pair, so with more than this the tensor counts as one piece."""
+
 
 @dataclass(eq=False, slots=True)
 class Access:
@@ -81,6 +84,15 @@ class Accesses:
         self._written = {
             memory for each in effects.values() for it in each if it.writes for memory in self._memories(it)
         }
+        parts: dict[SSAValue, set[Hashable]] = defaultdict(set)
+        for effect in (effect for each in effects.values() for effect in each):
+            for memory in self._memories(effect) & self._written:
+                parts[memory].add(effect.part)
+        self._crowded = {
+            memory
+            for memory, crowd in parts.items()
+            if len(crowd) > _MAX_PATCHES and not all(map(_has_fixed_rows, crowd))
+        }
         self.uses: dict[Step, list[Use]] = {}
         self.of: dict[CoreCode, dict[Hashable, Access]] = {code: {} for code in codes}
         for code in codes:
@@ -128,6 +140,9 @@ class Accesses:
             assert isinstance(value, SSAValue) and not isinstance(effect.part, ByteRange)
             if not (memories := self._memories(effect) & self._written):
                 return Use(effect, (), {})
+            if memories & self._crowded:
+                is_own = False
+                return Use(effect, (), {(): [made(memory, Patch(value, None), None) for memory in memories]})
             rings = self._rings(step, effect.part)
             patch = Patch(value, effect.part, merged=self._windows.merged_axis(op, value))
             slots = product(*map(range, rings.values()))
@@ -172,6 +187,10 @@ class Accesses:
         capacity = self._target.memories[effect.space].capacity
         start = 0 if part.start is None else place.address + part.start
         return range(start, capacity if part.stop is None else place.address + place.slack + part.stop)
+
+
+def _has_fixed_rows(part: Hashable) -> bool:
+    return isinstance(part, Window) and bool(part.offsets) and constant_of(part.offsets[0]) is not None
 
 
 def _moving_slice(op: Instruction, tile: SSAValue | Space) -> SubviewOp | None:

@@ -17,9 +17,6 @@ from pypto_ir.target import Pipe
 
 Pair = tuple[Touch, Touch]
 
-_MAX_PATCHES = 256
-"""Per tensor. They are compared pair by pair, so with more than this the tensor counts as one piece."""
-
 
 def pairs_within(thread: Thread, accesses: Iterable[Access], overlaps: Overlaps) -> list[Pair]:
     """Return the pairs of one core's accesses, earlier first, that only its path through sync can order."""
@@ -70,12 +67,10 @@ class Conflicts:
         self._answers: dict[Hashable, bool] = {}
         pairs, bits = list(pairs), dict[Touch, int]()
         lagging = {earlier for earlier, later in pairs if _in_one_block(earlier.thread, later.thread)}
-        self._crowds: dict[Hashable, int] = defaultdict(int)
         for earlier, later in pairs:
             if earlier not in bits:
                 bits[earlier] = self._allocate(earlier, lags if earlier in lagging else 1)
             self.candidates[later] |= bits[earlier]
-            self._crowds[earlier.access.memory] += 1
 
     def unordered(self, later: Touch, pending: int) -> int:
         """Return those of the pending bits that an access may overlap. Windows are compared when first in doubt."""
@@ -112,7 +107,7 @@ class Conflicts:
             return not self._overlaps.slices_apart(earlier, later, step.loop if step else None)
         if self._scopes is None or not (isinstance(first, Patch) and isinstance(second, Patch)):
             return True
-        if self._crowds[later.access.memory] > _MAX_PATCHES**2 or earlier.thread.block != later.thread.block:
+        if earlier.thread.block != later.thread.block:
             return True
         mine, theirs = earlier.step.body.loops if _moves(earlier.access) else (), later.step.body.loops
         if earlier.thread == later.thread:

@@ -45,7 +45,8 @@ _Queue = list[tuple[Hashable, list[Token]]]
 class Rules:
     """`report` hears of each problem. The state then goes on without any credit for the op at fault.
 
-    With one thread, its signals order nothing; or, if it is `hopeful`, each wait answers all earlier sets.
+    The signals of a thread that runs alone order nothing, and a lock's `barrier_on` earns no credit here. If the rules
+    are `hopeful`, as in the search for a fault, each such wait answers all earlier sets, and each such barrier runs.
     """
 
     def __init__(
@@ -117,6 +118,8 @@ class Rules:
             else:
                 yield partial(self._set if isinstance(op, SyncSrcOp) else self._wait, op, flag)
         elif isinstance(op, MutexOp):
+            if self._hopeful and isinstance(op, MutexLockOp) and op.barrier_on is not None:
+                yield partial(self._drain_pipe, self._index(thread, op.pipe))
             yield from self._mutex_parts(thread, op, values, event.is_sync)
         elif isinstance(op, BarrierOp) and op.pipe is not Pipe.ALL:
             yield partial(self._drain_pipe, self._index(thread, op.pipe))

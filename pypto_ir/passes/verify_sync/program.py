@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from pypto_ir.dialects.pipe import SyncDstOp, WaitCrossCoreOp
 from pypto_ir.dialects.structure import Jump
 from pypto_ir.dialects.system.scalars import SetCellOp
 from pypto_ir.dialects.tile.descriptors import NextOp
+from pypto_ir.passes.verify_sync.conflicts import bits_of
 from pypto_ir.passes.verify_sync.events import Event, Purpose
 from pypto_ir.passes.verify_sync.matching import Matching
 from pypto_ir.passes.verify_sync.ordering import Rules
@@ -40,8 +41,6 @@ class Precision(NamedTuple):
     follows: Purpose | None = Purpose.SLOT
     """The last kind of operand that is followed from trip to trip. The later kinds may be anything on each."""
     guards: Guards = Guards.PERIODIC
-    is_local: bool = False
-    """Whether cursors and cells are forgotten outside the innermost loop that holds all of their uses."""
     skips_no_loop: bool = False
     """Whether each loop that holds a signal of the author's is assumed to make a trip."""
 
@@ -125,7 +124,7 @@ class Program:
     def extent(self) -> Hashable:
         """Differs between the programs of two precisions, unless the finer one follows nothing more."""
         precision = self.precision
-        return len(self.tested), len(self.demands.followed), precision.is_local, bool(precision.guards)
+        return len(self.tested), len(self.demands.followed), bool(precision.guards)
 
     def forgotten(self, scope: Scope) -> int:
         """Return the variables whose facts end when a loop starts its next trip."""
@@ -210,7 +209,6 @@ class _Writer:
         self._loops: list[Step] = []
         self._stops: dict[Step, int] = {}
         self._reads: list[tuple[int, int, tuple[Step, ...]]] = []
-        self._first_values: dict[Variable, int] = {}
         self._body(thread.code.tree.top)
         self._place(self._end)
         self._nodes.append(End())
@@ -239,8 +237,6 @@ class _Writer:
         for write in (it for it in writes if it.variable in mutable):
             assignment = Assignment(self._translation.forms, {write.variable: write.value})
             reads = assignment.reads | (write.position.reads if write.position else 0)
-            if not op.operands:
-                self._first_values[write.variable] = len(self._nodes)
             self._add(Assign(assignment, 1 << write.variable.number, write.position, write.when), reads)
         self._assign([it for it in writes if it.variable not in mutable])
 
@@ -327,17 +323,14 @@ class _Writer:
 
     def _find_lifetimes(self) -> None:
         """A variable lives to its last use, or to the end of the outermost loop that uses it and does not renew it."""
-        variables, program = self._translation.forms.variables, self._program
+        variables = self._translation.forms.variables
         uses: dict[Variable, list[tuple[int, tuple[Step, ...]]]] = defaultdict(list)
         for position, reads, loops in self._reads:
-            for number in _bits(reads):
+            for number in bits_of(reads):
                 uses[variables[number]].append((position, loops))
         dying = [0] * len(self._nodes)
         for variable, places in uses.items():
             depth = 0 if variable.scope is None else variable.scope.depth + 1
-            is_local = program.precision.is_local and variable in self._translation.mutable
-            if is_local and (depth := max(_common_depth([loops for _, loops in places]) - 1, 0)):
-                self._drop_first_value(variable)
             last = max(self._stops[loops[depth]] - 1 if len(loops) > depth else at for at, loops in places)
             dying[last] |= 1 << variable.number
         # Paths stay apart through the waits that drain a ring: on each, another of them brings the latest news.
@@ -355,19 +348,9 @@ class _Writer:
             if _never_waits(node) and _never_waits(self._nodes[position + 1]) and not is_joined:
                 stops[position] = stops[position + 1]
 
-    def _drop_first_value(self, variable: Variable) -> None:
-        if (position := self._first_values.get(variable)) is not None:
-            self._nodes[position] = Assign(Assignment(self._translation.forms, {}), 1 << variable.number)
-
 
 def _never_waits(node: Node) -> bool:
     return isinstance(node, Assign) or (isinstance(node, Run) and not is_between_cores(node.event.step))
-
-
-def _common_depth(nests: Sequence[Sequence[Hashable]]) -> int:
-    return next(
-        (depth for depth, loops in enumerate(zip(*nests, strict=False)) if len(set(loops)) > 1), min(map(len, nests))
-    )
 
 
 def _reads_of(forms: Iterable[Form]) -> int:
@@ -375,10 +358,3 @@ def _reads_of(forms: Iterable[Form]) -> int:
     for form in forms:
         reads |= form.reads
     return reads
-
-
-def _bits(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
