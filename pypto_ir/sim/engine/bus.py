@@ -6,22 +6,28 @@ generation the line came in and whether it is dirty. When the newest generation 
 
 from __future__ import annotations
 
+from typing import cast
+
 from pypto_ir.sim.engine import export
-from pypto_ir.sim.engine.heap import Heap
+from pypto_ir.sim.engine.heap import Deque, Heap
 from pypto_ir.sim.engine.shapes import Shape
-from pypto_ir.sim.llvm.subset import Array, Struct, bit_length
+from pypto_ir.sim.llvm.subset import WORD, Array, Bytes, Struct, bit_length
 
 _GENERATIONS = 32
 _DIRTY = 1
+_MARKED_GENERATIONS = 128
+"""So many fit a mark of one byte. Wider marks would not stay in the host's caches."""
 
 
 class Lines(Struct):
-    marks: Array[int]
+    count: int
+    marks: Bytes
     """For each line of one buffer, twice its generation, plus 1 if it is dirty."""
 
 
 class L2(Struct):
     heap: Heap
+    buffers: Deque[Lines]
     line_bits: int
     generation_lines: int
     generation: int
@@ -37,7 +43,9 @@ class L2(Struct):
     @export
     def add_buffer(self, nbytes: int) -> Lines:
         lines = self.heap.new(Lines)
-        lines.marks = self.heap.array(int, (nbytes >> self.line_bits) + 1)
+        lines.count = (nbytes >> self.line_bits) + 1
+        lines.marks = cast(Bytes, self.heap.allocate(lines.count // WORD + 1))
+        self.buffers.append(lines)
         return lines
 
     @export
@@ -48,12 +56,22 @@ class L2(Struct):
         self.room -= missing
         while self.room <= 0:
             self.generation += 1
+            if self.generation == _MARKED_GENERATIONS:
+                self._renumber()
             self.room += self.generation_lines
             self.dirty_share = self.dirty_lines[self.generation % _GENERATIONS] / self.generation_lines
             self.dirty_lines[self.generation % _GENERATIONS] = 0
         return 0 if writes else missing << self.line_bits
 
-    def _mark(self, marks: Array[int], shape: Shape, start: int, writes: bool) -> int:
+    def _renumber(self) -> None:
+        """Take the generations back to where they started."""
+        back, self.generation = 2 * (self.generation - _GENERATIONS), _GENERATIONS
+        for lines in self.buffers:
+            for line in range(lines.count):
+                if lines.marks[line]:  # so that pages which no access has reached stay unmapped
+                    lines.marks[line] = max(lines.marks[line] - back, 0)
+
+    def _mark(self, marks: Bytes, shape: Shape, start: int, writes: bool) -> int:
         """Return how many lines were missing."""
         missing, inner = 0, shape.inner
         if inner is None or shape.stride <= 1 << self.line_bits:
@@ -65,7 +83,7 @@ class L2(Struct):
                 missing += self._mark(marks, inner, start + copy * shape.stride, writes)
         return missing
 
-    def _mark_run(self, marks: Array[int], start: int, nbytes: int, writes: bool) -> int:
+    def _mark_run(self, marks: Bytes, start: int, nbytes: int, writes: bool) -> int:
         missing = 0
         for line in range(start >> self.line_bits, ((start + nbytes - 1) >> self.line_bits) + 1):
             mark = marks[line]
@@ -83,7 +101,7 @@ def new_l2(heap: Heap, capacity: int, line_bytes: int) -> L2:
     cache = heap.new(L2)
     cache.heap, cache.line_bits, cache.generation = heap, bit_length(line_bytes) - 1, _GENERATIONS
     cache.room = cache.generation_lines = max(1, capacity // line_bytes // _GENERATIONS)
-    cache.dirty_lines = heap.array(int, _GENERATIONS)
+    cache.dirty_lines, cache.buffers = heap.array(int, _GENERATIONS), heap.deque(Lines)
     return cache
 
 

@@ -98,6 +98,15 @@ def test_only_what_fits_stays(size, fetched_again):
     assert [sweep(cache, x), sweep(cache, x)] == [(size, 0), (fetched_again, 0)]
 
 
+def test_lines_come_and_go_alike_however_much_has_passed_through():
+    cache, x, early = L2(32 * 2 * LINE, LINE), gm(40 * LINE), gm(2 * LINE)
+    sweep(cache, early)
+    for _ in range(8):
+        assert [sweep(cache, x), sweep(cache, x)] == [(40 * LINE, 0), (0, 0)]
+        sweep(cache, gm(66 * LINE))
+    assert sweep(cache, early) == (2 * LINE, 0)
+
+
 def test_dirty_lines_cost_dram_when_they_leave():
     cache, out = L2(MIB, LINE), gm(MIB // 2)
     assert sweep(cache, out, writes=True) == sweep(cache, out) == (0, 0)
