@@ -78,6 +78,8 @@ class Recorder:
 
     def copy(self, source: Strided, to: Strided) -> None:
         """`source` broadcasts to the shape of `to`, and does not overlap it."""
+        if _may_overlap_itself(to.array):  # the last write would win, and NumPy's order is its own
+            raise NoPlan
         # GM is best read in order, since it is the least likely to be in the host's caches.
         leader = source if source.storage.slides and source.array.shape == to.array.shape else to
         size, loops = to.array.itemsize, _loops([source, to], leader)
@@ -168,6 +170,15 @@ class Recorder:
                     raise NoPlan
                 starts[storage] = start
         return starts
+
+
+def _may_overlap_itself(array: Array) -> bool:
+    span = array.itemsize
+    for stride, count in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if count > 1 and stride < span:
+            return array.size > 0
+        span += stride * (count - 1)
+    return False
 
 
 def _loops(operands: Sequence[Strided], leader: Strided) -> list[tuple[int, list[int]]]:

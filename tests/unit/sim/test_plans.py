@@ -237,6 +237,35 @@ def test_a_plan_one_byte_past_the_end(spare, planned):
     assert planned()
 
 
+@pytest.mark.parametrize("stride", [-COLS, -7, 0, 7, COLS])
+def test_a_store_whose_rows_may_overlap_each_other(stride):
+    @pl.jit(auto_sync=True)
+    def kernel(x: Matrix, out: Matrix, stride: pl.DT_INT64):
+        t = ring(Space.Vec, 0, 0).current()
+        with pl.section_vector():
+            pl.load(t, x, [0, 0])
+            pl.set_stride(out, [stride, 1])
+            for i in pl.range(3):
+                pl.store(out, t, [ROWS + i, 0])
+
+    assert not same_both_ways(kernel, lambda: (numbers(ROWS), numbers(3 * ROWS), stride))
+
+
+def test_a_window_of_four_bit_elements_that_recurs_at_odd_offsets():
+    @pl.jit(auto_sync=True)
+    def kernel(x: pl.Ptr[pl.DT_FP4E2M1], out: matrix(pl.DT_UINT8)):
+        t = pl.make_tile(pl.TileType(shape=[1, 64], dtype=pl.DT_FP4E2M1, target_memory=Space.Vec), addr=0)
+        packed = pl.make_tile(pl.TileType(shape=[1, 32], dtype=pl.DT_UINT8, target_memory=Space.Vec), addr=0)
+        with pl.section_vector():
+            for i in pl.range(3):
+                pl.load(t, pl.make_tensor(x, [1, 128]), [0, 2 * i + 1])
+            pl.store(out, packed, [0, 0])
+
+    x, out = np.arange(0, 256, 4, dtype=np.uint8), np.zeros((1, 32), np.uint8)
+    kernel(x, out)
+    assert_array_equal(out[0], x[2:34] >> 4 | x[3:35] << 4)
+
+
 def test_a_core_that_joins_a_plan_with_an_unwritten_tile():
     @pl.jit(auto_mutex=True)
     def kernel(x: Matrix):
