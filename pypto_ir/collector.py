@@ -8,8 +8,8 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Disable the collector in a `with` block. Its rescans of growing IR or histories can double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # otherwise another thread may be about to resume it
+        gc.disable()
     try:
         yield
     finally:

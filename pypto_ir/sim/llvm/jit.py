@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -12,6 +13,9 @@ import llvmlite
 from llvmlite import binding as llvm
 
 from pypto_ir.sim.llvm import cache as disk
+
+_INPUTS = "llvm", "../target"
+"""The folders that all generated code depends on. The second numbers the pipes and describes the dtypes."""
 
 
 class Processor(NamedTuple):
@@ -43,11 +47,14 @@ class MachineCode:
         self._engine.finalize_object()
 
     def address(self, name: str = "run") -> int:
-        return int(self._engine.get_function_address(name))
+        with _loading:
+            return int(self._engine.get_function_address(name))
 
 
 _loaded: dict[tuple[str, Processor], MachineCode] = {}
 _loading = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child would wait for ever for a lock that another thread held
+    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 def machine_code(
@@ -57,7 +64,7 @@ def machine_code(
     processor = processor or host()
     with _loading:
         if (key, processor) not in _loaded:
-            context = llvmlite.__version__, llvm.get_process_triple(), processor, disk.source_digest("llvm")
+            context = llvmlite.__version__, llvm.get_process_triple(), processor, disk.source_digest(*_INPUTS)
             if (code := disk.load(stored_as := f"{context}{key}")) is None:
                 disk.store(stored_as, code := _compile(generate(), processor, vectorises))
             _loaded[key, processor] = MachineCode(code, processor)
@@ -66,8 +73,9 @@ def machine_code(
 
 def link_python_api(names: Iterable[str]) -> None:
     """Let machine code call these functions of the interpreter."""
-    for name in names:
-        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+    with _loading:
+        for name in names:
+            llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
 
 
 def _machine(processor: Processor) -> Any:

@@ -1,7 +1,12 @@
 """What a launch holds on to, and what it borrows from the process."""
 
 import gc
+import multiprocessing
+import os
+import threading
+import time
 import tracemalloc
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -12,6 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import pypto_ir.language as pl
 from pypto_ir.collector import collector_paused
 from pypto_ir.diagnostics import KernelError
+from pypto_ir.sim.llvm.jit import machine_code
+from pypto_ir.sim.numerics.blas import one_blas_thread
 
 checking = load_script(BENCHMARKS / "checking.py")
 
@@ -58,15 +65,50 @@ def test_the_collector_is_paused_and_resumed():
     assert gc.isenabled()
 
 
-def test_blas_has_one_thread_and_gets_the_others_back():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def _blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    if not threads():
+
+def test_blas_has_one_thread_and_gets_the_others_back():
+    if not _blas_threads():
         pytest.skip("NumPy has no BLAS with threads")
     with threadpool_limits(2, "blas"):
-        assert _during_a_failing_launch(threads) == [{1}]
-        assert threads() == {2}
+        assert _during_a_failing_launch(_blas_threads) == [{1}]
+        assert _blas_threads() == {2}
+
+
+def test_blas_keeps_one_thread_until_the_last_of_overlapping_launches_ends():
+    if not _blas_threads():
+        pytest.skip("NumPy has no BLAS with threads")
+    with threadpool_limits(2, "blas"), ExitStack() as first, ExitStack() as second:
+        first.enter_context(one_blas_thread())
+        second.enter_context(one_blas_thread())
+        first.close()
+        assert _blas_threads() == {1}
+        second.close()
+        assert _blas_threads() == {2}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_process_that_is_forked_while_another_thread_compiles_can_compile(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYPTO_IR_CACHE", str(tmp_path))
+    text, started = "define void @run() {\n ret void\n}", threading.Event()
+
+    def generate():
+        started.set()
+        time.sleep(0.1)
+        return text
+
+    (compiling := threading.Thread(target=machine_code, args=(str(tmp_path), generate))).start()
+    started.wait()
+    child = multiprocessing.get_context("fork").Process(target=machine_code, args=(text, lambda: text))
+    child.start()
+    compiling.join()
+    child.join(20)
+    status = child.exitcode
+    child.kill()
+    assert status == 0
 
 
 def test_planning_leaves_no_cycles():
