@@ -34,7 +34,7 @@ ABSOLUTE, SCRATCH = range(2)
 MOST_OPERANDS = 4
 
 _FRACTAL_ROW = 32
-_HOST_LINE, _ROWS_AHEAD, _BYTES_AHEAD = 64, 4, 512
+_HOST_LINE, _ROWS_AHEAD, _LONGEST_SHORT_ROW = 64, 4, 2048
 
 
 class Operand(Struct):
@@ -148,14 +148,17 @@ def _copy_items(step: Step, source: int, to: int, size: int) -> None:
 
 
 def _copy_rows(step: Step, source: int, to: int) -> None:
-    """The rows of a window lie too far apart for the host to foresee the next."""
-    count, source_stride, to_stride = step.sizes[0], step.strides[0], step.strides[1]
+    """The rows of a window lie too far apart for the host to foresee the next, so each line fetches a later one."""
+    count, source_stride, to_stride, size = step.sizes[0], step.strides[0], step.strides[1], step.data
     far, far_stride = source if source_stride > to_stride else to, max(source_stride, to_stride)
     for index in range(count):
-        if index + _ROWS_AHEAD < count:
-            for line in range(min(step.data, _BYTES_AHEAD) // _HOST_LINE + 1):
-                prefetch(far + (index + _ROWS_AHEAD) * far_stride + line * _HOST_LINE)
-        copy_bytes(to + index * to_stride, source + index * source_stride, step.data)
+        row = index + _ROWS_AHEAD
+        ahead = far + (row * far_stride if row < count else (row - count) * far_stride + size)  # or the next window
+        for line in range((size + _HOST_LINE - 1) // _HOST_LINE):
+            at = min(line * _HOST_LINE, size - _HOST_LINE)
+            prefetch(ahead + at)
+            copy_bytes(to + index * to_stride + at, source + index * source_stride + at, _HOST_LINE)
+        prefetch(ahead + size - 1)
 
 
 def _copy(step: Step, source: int, to: int) -> None:
@@ -170,7 +173,7 @@ def _copy(step: Step, source: int, to: int) -> None:
         _copy_items(step, source, to, 2)
     elif step.data == 4:
         _copy_items(step, source, to, 4)
-    elif step.middle == 1:
+    elif step.middle == 1 and step.data > _HOST_LINE and step.data <= _LONGEST_SHORT_ROW:
         _copy_rows(step, source, to)
     else:
         _copy_items(step, source, to, step.data)

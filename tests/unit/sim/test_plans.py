@@ -251,6 +251,24 @@ def test_a_store_whose_rows_may_overlap_each_other(stride):
     assert not same_both_ways(kernel, lambda: (numbers(ROWS), numbers(3 * ROWS), stride))
 
 
+def test_rows_of_any_length_are_copied_to_their_last_byte_and_no_further():
+    @pl.jit(auto_sync=True)
+    def kernel(x: matrix(pl.DT_INT8), out: matrix(pl.DT_INT8), cols: pl.DT_INT32):
+        kind = pl.TileType(shape=[6, 2080], dtype=pl.DT_INT8, target_memory=Space.Vec, valid_shape=[-1, -1])
+        t = pl.make_tile(kind, addr=0)
+        with pl.section_vector():
+            pl.set_validshape(t, [6, cols])
+            pl.load(t, x, [0, 1])
+            pl.store(out, t, [0, 1])
+
+    x = numbers(6, 2100).astype(np.int8)
+    for cols in (1, 33, 63, 64, 65, 127, 128, 129, 2047, 2048, 2049):
+        out, expected = np.full((2, *x.shape), 99, np.int8)
+        expected[:, 1 : 1 + cols] = x[:, 1 : 1 + cols]
+        kernel(x, out, cols)
+        assert_array_equal(out, expected)
+
+
 def test_a_window_of_four_bit_elements_that_recurs_at_odd_offsets():
     @pl.jit(auto_sync=True)
     def kernel(x: pl.Ptr[pl.DT_FP4E2M1], out: matrix(pl.DT_UINT8)):
