@@ -10,7 +10,6 @@ from xdsl.ir import Operation
 from pypto_ir.analysis.stray_windows import stray_windows
 from pypto_ir.analysis.windows import Patch
 from pypto_ir.diagnostics import Finding
-from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.pipe import FlagOp, MutexOp, SignalOp
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.system.ranks import RankOp
@@ -19,7 +18,7 @@ from pypto_ir.passes.verify_sync.crossings import CrossingFinder, Crossings
 from pypto_ir.passes.verify_sync.goals import GUARDED, ROTATING, Goal, Subject
 from pypto_ir.passes.verify_sync.overlaps import Touch
 from pypto_ir.passes.verify_sync.problems import Problem, Verdict
-from pypto_ir.passes.verify_sync.threads import CoreCode, is_authors_signal, is_between_cores
+from pypto_ir.passes.verify_sync.threads import CoreCode, is_authors_signal, is_between_cores, is_phased
 
 _MAX_LAG = 8
 _EARLY_RUNS, _RUNS = 4, 48
@@ -56,7 +55,7 @@ def check_inserted(kernel: KernelOp) -> Iterator[Finding]:
 def _is_authors(op: Operation) -> bool:
     if isinstance(op, FlagOp | MutexOp):
         return not op.automatic
-    return isinstance(op, Instruction) and op.unit_flag() is not None
+    return is_phased(op)
 
 
 def _is_ours(problem: Problem) -> bool:
@@ -72,6 +71,7 @@ class _Checker(Subject):
         super().__init__(kernel, effort=8)
         self.assumptions: list[Problem] = []
         self._has_signals = any(is_between_cores(step) for code in self.codes for step in code.tree.steps)
+        self._assumes_trips = False
         self._relayed: dict[CoreCode, list[Pair]] = defaultdict(list)
         """What a core does not order by itself, and a round trip through another core may."""
 
@@ -81,6 +81,10 @@ class _Checker(Subject):
             if (problem := goal.prove(ROTATING)) and not (fault := whole.search(_EARLY_RUNS)):
                 problem = goal.prove(GUARDED)
                 fault = whole.search(_RUNS) if problem else None
+            if problem and not fault and is_phased(problem.op) and not problem.is_hazard:
+                goal.skips_no_loop = True
+                problem = goal.prove(GUARDED)
+                self._assumes_trips = True
             if problem and not fault and self._has_signals and problem.is_hazard:
                 self._relayed[code] += goal.pairs
             elif problem:
@@ -96,6 +100,9 @@ class _Checker(Subject):
         found = [self._between_blocks(finder, crossings)]
         if self._has_signals or crossings.pairs:
             found.append(self._between_cores(finder, crossings))
+        if self._assumes_trips:
+            cause = "each loop around the kernel's own signals or phased ops makes a trip whenever it is reached"
+            self.assumptions.append(Problem(None, cause, "a launch reports what goes wrong if not", self.kernel))
         self.assumptions += crossings.assumptions.values()
         return [finding for finding in found if finding is not None]
 
@@ -123,7 +130,7 @@ class _Checker(Subject):
                 for earlier, later in self._relayed[thread.code]
             ]
             goal = Goal(self, found.threads, [*found.pairs, *own], lambda problem: not is_excused(problem))
-            goal.may_assume_trips = keeps_signals
+            goal.may_assume_trips, goal.skips_no_loop = keeps_signals, self._assumes_trips
             return goal
 
         def is_excused(problem: Problem) -> bool:
@@ -156,9 +163,7 @@ class _Checker(Subject):
         return None
 
     def _note_assumptions(self, goal: Goal) -> None:
-        if goal.skips_no_loop:
-            cause = "each loop around the kernel's own cross-core signals makes a trip whenever it is reached"
-            self.assumptions.append(Problem(None, cause, "a launch reports what goes wrong if not", self.kernel))
+        self._assumes_trips = goal.skips_no_loop
         if goal.excused:
             cause = "it does no harm that this signal may still be set when the kernel ends"
             self.assumptions.append(Problem(None, cause, "a launch warns if it is", goal.excused[0].op))

@@ -22,7 +22,7 @@ from pypto_ir.passes.verify_sync.ordering import Rules
 from pypto_ir.passes.verify_sync.scalars.demands import Demands
 from pypto_ir.passes.verify_sync.scalars.forms import Assignment, Form, Variable
 from pypto_ir.passes.verify_sync.scalars.translation import Translation, Write
-from pypto_ir.passes.verify_sync.threads import Scope, Thread, is_authors_signal, is_between_cores
+from pypto_ir.passes.verify_sync.threads import Scope, Thread, is_authors_signal, is_between_cores, is_phased
 
 _WAITS = (SyncDstOp, WaitCrossCoreOp)
 
@@ -42,7 +42,7 @@ class Precision(NamedTuple):
     """The last kind of operand that is followed from trip to trip. The later kinds may be anything on each."""
     guards: Guards = Guards.PERIODIC
     skips_no_loop: bool = False
-    """Whether each loop that holds a signal of the author's is assumed to make a trip."""
+    """Whether each loop that holds a phased op or a signal of the author's is assumed to make a trip."""
 
 
 @dataclass(eq=False, slots=True)
@@ -292,7 +292,9 @@ class _Writer:
         trips, scope = program.integers.trip_count(step.loop), program.scopes.of(thread, step)
         is_tested, skipped, entered = (thread, step) in program.tested, Label(), Label()
         if is_bounded and not trips.low:
-            is_assumed = program.precision.skips_no_loop and any(map(is_authors_signal, step.loop.op.walk()))
+            is_assumed = program.precision.skips_no_loop and any(
+                is_authors_signal(op) or is_phased(op) for op in step.loop.op.walk()
+            )
             self._test(
                 step, program.continues(thread, step, True) if is_tested else None, None if is_assumed else skipped
             )

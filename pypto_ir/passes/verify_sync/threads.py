@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from pypto_ir.analysis.control_tree import ControlTree, Step
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.places import Place, Places
+from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.pipe import CrossCoreSyncMode, SignalOp, SyncAllOp
 from pypto_ir.dialects.system.kernel import CoreOp
 
@@ -66,6 +67,10 @@ def is_between_cores(step: Step) -> bool:
 
 def is_authors_signal(op: Operation | None) -> bool:
     return isinstance(op, SignalOp) and not op.automatic
+
+
+def is_phased(op: Operation) -> bool:
+    return isinstance(op, Instruction) and op.unit_flag() is not None
 
 
 def is_between_blocks(step: Step) -> bool:

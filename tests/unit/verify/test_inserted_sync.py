@@ -6,7 +6,7 @@ import pytest
 from support.findings import define_kernel, kernel_source
 from support.random_kernels import RandomKernel, random_kernel
 from support.random_kernels.hybrid import HybridWriter
-from support.random_kernels.mutation import is_caught, without_each_pair
+from support.random_kernels.mutation import is_caught, mutated, without_each_pair
 from xdsl.context import Context
 from xdsl.rewriter import Rewriter
 
@@ -49,6 +49,14 @@ def test_a_lost_pair_that_the_simulator_finds_is_never_proved():
                 caught += 1
                 assert verify_sync(mutant).answer is not Answer.PROVED, seed
     assert caught >= 4
+
+
+@pytest.mark.parametrize("seed", [3, 8, 9, 14, 18, 19, 25, 28])
+def test_the_simulator_agrees_with_each_answer_on_a_mutant(seed):
+    kernel = random_kernel(seed)
+    mutant = mutated(kernel.compile(stop_after="assign-event-ids"), seed)
+    if (answer := verify_sync(mutant).answer) is not Answer.UNDECIDED:
+        assert is_caught(kernel, mutant, cases=10) == (answer is Answer.FAULTY)
 
 
 def test_a_lost_pair_stops_compilation():

@@ -62,15 +62,15 @@ def hand_over(cube_trips="n", vector_trips="n", drain="wait(FIX, 1)"):
     }
 
 
-def accumulated(is_last):
+def accumulated(is_last, header="pl.range(n)", drains="n > 0"):
     return f"""
-        for k in pl.range(n):
+        for k in {header}:
             pl.system.bar_m()
             if {is_last}:
                 {MATMUL}
             else:
                 pl.matmul(acc, left, right, phase=pl.AccPhase.Partial)
-        if n > 0:
+        if {drains}:
             {DRAIN}
         """
 
@@ -134,6 +134,7 @@ RIGHT = {
     "a multiple of a condition": f"{LOAD}\nif c * 2 > 0:\n    flag(MTE2, V)\nif c > 0:\n    {READ}",
     "Final on the last trip": {"cube": accumulated("k == n - 1")},
     "Final once no trip is left": {"cube": accumulated("k + 1 >= n")},
+    "Final at the last of some large steps": {"cube": accumulated("k == 64 * 19", "pl.range(0, 64 * 20, 64)", "True")},
     "windows a run-time step apart": "for row in pl.range(0, 200 - 64, pl.max(c, 64)):\n    pl.store(out, a, [row, 0])",
     "rows of a tile, a slice on each trip": "for i in pl.range(n):\n    pl.load(a[i * 4 : i * 4 + 4, :], x, [0, 0])",
     "slots by a run-time step": two_slots("pl.range(0, n * (c + 1), c + 1)", "i // (c + 1) % 2"),
@@ -251,6 +252,14 @@ def test_wrong_sync_beyond_the_proof_is_not_proved(name):
     source = source_of(UNDECIDED_AND_WRONG[name])
     assert verdict_of(source).answer is Answer.UNDECIDED
     assert simulated(source)
+
+
+def test_a_final_in_a_loop_that_may_not_run_is_an_assumption_that_a_launch_checks():
+    source = source_of({"cube": accumulated("k == n - 1", drains="True")})
+    verdict = verdict_of(source)
+    assert verdict.answer is Answer.PROVED
+    assert ["makes a trip" in each.message for each in verdict.assumptions] == [True]
+    assert simulated(source) == {"deadlock"}
 
 
 @pytest.mark.parametrize(("last", "answer"), [("take(V, MTE2)", Answer.PROVED), ("", Answer.FAULTY)])

@@ -74,6 +74,8 @@ class Variable:
 
     def range(self, facts: Facts) -> Range:
         known = facts.get(self.terms[0], ANY)
+        if known is ANY and self.operator is None:
+            return self.base
         if known.modulus and self.operator is not None:
             known = self.operator.range(facts).meet(known) or known
         return known.meet(self.base) or known if known.modulus else known

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from pypto_ir.analysis.control_tree import Step
-from pypto_ir.analysis.integers.congruences import low_bits_modulus
+from pypto_ir.analysis.integers.congruences import Congruence, low_bits_modulus
 from pypto_ir.dialects.canonicalization.arithmetic import wrapped
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.instruction import Instruction
@@ -75,7 +75,7 @@ class Translation:
         self.carried: set[Variable] = set()
         self.stateful: set[Variable] = set()
         """What loops carry, and what is read from cells and cursors."""
-        self.ranges: dict[Variable, Interval] = {}
+        self.bounds: dict[Variable, tuple[Interval, Congruence]] = {}
         self._variables: dict[Hashable, Variable] = {}
         self.threads = {thread: _ThreadForms(self, thread) for thread in matching.threads}
 
@@ -202,9 +202,15 @@ class _ThreadForms:
     def _bounded(self, variable: Variable, value: SSAValue) -> Form:
         """Give a variable a range that holds each of the values that it stands for."""
         if not variable.is_finite and _is_wide(value):
-            known = self._shared.integers.range(value)
-            self._shared.ranges[variable] = known = known.hull(self._shared.ranges.get(variable, known))
-            variable.base = between(*known)
+            integers, bounds = self._shared.integers, self._shared.bounds
+            interval, congruence = integers.range(value), integers.congruence(value)
+            if variable in bounds:
+                interval, congruence = interval.hull(bounds[variable][0]), congruence.join(bounds[variable][1])
+            bounds[variable], ends = (interval, congruence), between(*interval)
+            variable.base = (
+                ends.meet(Range(modulus=congruence.modulus or 1, residue=congruence.value * bool(congruence.modulus)))
+                or ends
+            )
         return self._make.of(variable)
 
     def _arithmetic(self, op: Operation, value: SSAValue) -> Form | None:
