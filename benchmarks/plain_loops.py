@@ -33,7 +33,7 @@ def measure(name, block_counts):
         expected = case.reference(*inputs)
         slow, fast, *by_hand = (cycles_of(it, blocks, case, inputs, expected) for it in (unfused, plain, *experts))
         pipe, floor = max(case.floors(blocks, *inputs, expected).items(), key=lambda entry: entry[1])
-        ratio = fast / min(by_hand)
+        ratio = round(fast / min(by_hand), 3)
         print(f"| {name} | {blocks} | {slow:,} | {fast:,} | {min(by_hand):,} | {ratio:.3f} | {floor:,.0f} ({pipe}) |")
         yield ratio
 

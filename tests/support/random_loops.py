@@ -30,6 +30,7 @@ class RandomLoop:
         self.lines, self.top, self.depth, self.names = [], [], 1, 0
         self.bytes = dict.fromkeys(("Vec", "Mat", "Left", "Right", "Acc"), 0)
         self.values, self.carried, self.in_l1, self.reusable, self.pending = [], [], [], {}, None
+        self.narrowed = []
         self.write()
         head = ", ".join(f"{name}: {name.upper()}" for name in PARAMETERS)
         lines = [(1, *pair) for pair in self.top] + self.lines
@@ -221,7 +222,30 @@ class RandomLoop:
         with self.maybe_guarded(1):
             yield
 
+    def ragged(self):
+        """Load some columns of a tile. The others are zero or an earlier trip's, and its next user widens it again."""
+        is_stale, cols = self.chance(0.3), "8 + i % 3 * 8"
+        tile = self.tile(at_top=is_stale or None)
+        if is_stale:
+            self.lines[1:1] = [
+                (1, f"with pl.section_vector(): pl.expands({tile}, 0.0)", f"{tile} = x[:{self.rows}] * 0")
+            ]
+        else:
+            self.line(
+                f"pl.set_validshape({tile}, [{self.half}, {self.cols}]); pl.expands({tile}, 0.0)",
+                f"{tile} = x[:{self.rows}] * 0",
+            )
+        kernel, twin = self.window("x", "band", "vector")
+        self.line(f"pl.set_validshape({tile}, [{self.half}, {cols}])", f"{tile} = {tile}.copy()")
+        self.line(f"pl.load({tile}, {kernel})", f"{tile}[:, :{cols}] = {twin}[:, :{cols}]")
+        self.narrowed.append(tile)
+
     def operand(self):
+        if self.narrowed:
+            tile = self.narrowed.pop()
+            self.line(f"pl.add({tile}, {tile}, 1.0)", f"{tile} = {tile} + (np.arange({self.cols}) < 8 + i % 3 * 8)")
+            self.line(f"pl.set_validshape({tile}, [{self.half}, {self.cols}])", "pass")
+            return tile
         if not self.values or self.chance(0.15):
             tensor, band = self.random.choice(
                 [("x", "band"), ("x", "picked + count % 3"), ("x", "band"), ("out", "(band + 1) // 2")]
@@ -239,6 +263,11 @@ class RandomLoop:
             value, self.pending = self.values[-1] if self.values else self.operand(), None
             for _ in range(self.random.choice([1, 1, 1, 2, 3])):
                 value = self.compute(value)
+            if self.chance(0.1):
+                view, twin = f"{value}[:, 8:16]", f"{value} = {value} + (np.arange({self.cols}) // 8 == 1)"
+                self.line(f"pl.add({view}, {view}, 1.0)", twin)
+            if not is_last and self.chance(0.3):
+                self.ragged()
             if is_last or self.chance(0.4):
                 total, name = self.carried[-is_last], self.random.choice(list(BINARY))
                 with self.maybe_guarded(0.15):
@@ -255,7 +284,7 @@ class RandomLoop:
                 self.store(value, "work", self.pending)
 
     def compute(self, value):
-        kind, name = self.random.random(), self.random.choice(list(BINARY))
+        kind, name = self.random.random() * (not self.narrowed), self.random.choice(list(BINARY))
         other = self.operand() if kind < 0.5 else self.random.choice(["2.0", "i * 1.0", "picked * 1.0", "count * 1.0"])
         out = value if self.chance(0.35) and value not in self.carried else self.tile()
         if kind < 0.75:

@@ -12,7 +12,14 @@ from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import refuse, source_of
 from pypto_ir.dialects.system.kernel import MAX_BUFFERS, KernelOp, SyncMode
 from pypto_ir.passes.adoption import adopted_kernels
-from pypto_ir.passes.multi_buffer.depths import DepthSearch, Schedule, copy_of, remark_on_fewer, shares_no_bytes
+from pypto_ir.passes.multi_buffer.depths import (
+    DepthSearch,
+    Schedule,
+    copy_of,
+    remark_on_fewer,
+    remark_on_kept,
+    shares_no_bytes,
+)
 from pypto_ir.passes.multi_buffer.rotation import Rotations
 from pypto_ir.passes.plan_memory.planning import Plan
 from pypto_ir.passes.plan_memory.rings import keep_carried_tiles, unplaced_tiles
@@ -49,6 +56,8 @@ def _rotate(kernel: KernelOp, count: int) -> None:
     if not (tiles := [each[0] for each in rotations.sets]):
         message = "no loop overwrites a tile on each trip and hands it to another pipe, so multi_buffer does nothing"
         remark(f"{message}; make a tile inside the loop if it carries nothing between trips", source_of(kernel))
+    remark_on_kept(rotations.kept)
+    if not tiles:
         return
     wanted = Schedule(dict.fromkeys(tiles, count))
     if not _has_room(kernel, wanted):

@@ -110,10 +110,13 @@ class DepthSearch:
     def _cycles(self, jobs: Sequence[Job], depths: Depths) -> float:
         return self._timeline.cycles(jobs, depths) if self._timeline.work < _MAX_WORK else 0
 
-    def fastest(self, schedules: Iterable[Schedule], rewrite: Rewrite) -> Schedule:
+    def fastest(
+        self, schedules: Iterable[Schedule], rewrite: Rewrite, accepts: Callable[[Plan], bool] | None = None
+    ) -> Schedule:
         """Return the schedule that is fastest at the addresses that it would get. Earlier ones win ties.
 
-        One buffer for each tile is always a candidate, so more buffers are never estimated to be slower.
+        One buffer for each tile is always a candidate, so more buffers are never estimated to be slower. `accepts`
+        may rule out a schedule with lags, given the plan of a copy.
         """
         single = self.timed(Schedule(dict.fromkeys(self._tiles, 1)))
         pending = [*schedules, single]
@@ -124,8 +127,8 @@ class DepthSearch:
             if schedule.cycles * NOISE >= shortest or (schedule.depths, schedule.lags) in tried:
                 continue
             tried.append((schedule.depths, schedule.lags))
-            cycles, full = self._try(schedule, rewrite)
-            if cycles * NOISE < shortest and (not full or schedule is single):
+            cycles, full = self._try(schedule, rewrite, accepts if schedule.lags else None)
+            if cycles * NOISE < shortest:
                 best, shortest = schedule, cycles
             if full and (retries := retries - 1) >= 0:
                 jobs = self._timeline.jobs(schedule.lags)
@@ -133,7 +136,9 @@ class DepthSearch:
                     pending.append(self.timed(schedule._replace(depths=fewer)))
         return best
 
-    def _try(self, schedule: Schedule, rewrite: Rewrite) -> tuple[float, list[Space]]:
+    def _try(
+        self, schedule: Schedule, rewrite: Rewrite, accepts: Callable[[Plan], bool] | None
+    ) -> tuple[float, list[Space]]:
         """Return the cycles of a copy that has its addresses, and the memories that are too small for it."""
         trial, copies = copy_of(self._kernel)
         trips = {copy_of_block(body, copies): count for body, count in self._trips.items()}
@@ -142,15 +147,21 @@ class DepthSearch:
             plan = Plan(trial)
             if full := [*plan.overflowing, *plan.crowded]:
                 return inf, full
-            if shares_no_bytes(plan):
-                return schedule.cycles, []
-            timeline = Timeline(Trace(trial, trips))
-            return timeline.cycles(timeline.jobs(), addresses=plan.addresses), []
+            cycles = schedule.cycles
+            if not shares_no_bytes(plan):
+                timeline = Timeline(Trace(trial, trips))
+                cycles = timeline.cycles(timeline.jobs(), addresses=plan.addresses)
+            return cycles if accepts is None or accepts(plan) else inf, []
 
 
 def copy_of_block(block: Block, copies: Mapping[Operation, Operation]) -> Block:
     assert block.last_op is not None
     return block_of(copies[block.last_op])
+
+
+def remark_on_kept(kept: Mapping[AllocationOp, str]) -> None:
+    for tile, reason in kept.items():
+        remark(f"{name_of(tile)} keeps one buffer, because {reason}", source_of(tile))
 
 
 def remark_on_fewer(kernel: KernelOp, depths: Depths, count: int) -> None:

@@ -30,6 +30,9 @@ from pypto_ir.passes.support.editing import decided_kind, insert_before, program
 
 _USERS = (Instruction, DerivedTileOp, SetValidShapeOp, ValidDimOp, MutexIdOp)
 """The ops that use a tile, rather than pass it on."""
+CARRIED = "it may hold data for a later trip; if it does not, make it inside the loop"
+_VIEWED = "a view of it is taken before the loop; take the view inside"
+_SIZED = "it has a `size`; declare a larger tile instead"
 
 
 class Rotations:
@@ -63,7 +66,11 @@ class Rotations:
         loops = [step for step in self._tree.steps if step.loop and constant_trips(step.loop) not in (0, 1)]
         self._carried = {loop: set().union(*(core.carried_into(loop) for core in cores)) for loop in loops}
         shared = set().union(*(core.foreign for core in cores))
-        tiles = [tile for tile in unplaced_tiles(kernel) if can_be_ring(tile) and tile not in shared]
+        self.kept: dict[AllocationOp, str] = {}
+        """The tiles that a loop hands from pipe to pipe but that no loop can rotate, each with its reason and fix."""
+        tiles = [
+            tile for tile in unplaced_tiles(kernel) if isinstance(tile.result.type, TileType) and tile not in shared
+        ]
         self._loops = {tile: found for tile in tiles if (found := self._loops_of(tile))}
         self.sets = self._moving_together(operands_of_scales(ops, self._origins))
         """Each is a tile, followed by its MX scales."""
@@ -89,16 +96,20 @@ class Rotations:
         step_at, found = self._tree.step_at, list[Step]()
         steps = [step_at[op] for op in self._users[tile] if isinstance(op, Instruction)]
         views = [step_at[op] for op in self._users[tile] if isinstance(op, DerivedTileOp)]
+        reason: str | None = None
         if tile in self._mixed:
-            around = list(step_at[tile].body.loops[-1:])
+            around = list(step_at[tile].body.loops[-1:]) * can_be_ring(tile)
             return around if len({step.pipe for step in steps}) > 1 else []
         for loop, carried in reversed(self._carried.items()):
             inside = [step for step in steps if loop.holds(step)]
             own = [step for step in inside if not any(inner.holds(step) for inner in found)]
             is_handed_over = len({step.pipe for step in inside}) > 1 and any((tile, it) in self._writes for it in own)
             outdated = any(view.number <= loop.number <= view.body.steps[-1].number for view in views)
-            if is_handed_over and tile not in carried and not outdated:
-                found.append(loop)
+            if is_handed_over:
+                reason = CARRIED if tile in carried else _VIEWED if outdated else _SIZED
+                found += [loop] * (can_be_ring(tile) and tile not in carried and not outdated)
+        if reason and not found:
+            self.kept[tile] = reason
         return found
 
     def _moving_together(self, operands: Mapping[AllocationOp, AllocationOp]) -> list[list[AllocationOp]]:

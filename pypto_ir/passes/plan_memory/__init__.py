@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from pypto_ir.dialects.tile.descriptors import MakeGroupOp, MakeTileOp
+from pypto_ir.dialects.tile.descriptors import MakeTileOp
 from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.plan_memory.bounds import check_bounds
 from pypto_ir.passes.plan_memory.overflow import overflow_error
@@ -27,13 +27,13 @@ class PlanMemoryPass(ModulePass):
             plan = Plan(kernel)
             if plan.overflowing:
                 raise overflow_error(plan, plan.overflowing[0])
-            shared = plan.shared_tiles()
-            for tile, addresses in plan.addresses.items():
-                size, is_shared, types = plan.sizes[tile], tile in shared, tile.result_types
-                if isinstance(tile, MakeTileOp):
-                    substitute(
-                        tile, MakeTileOp(addresses[0], tile.size, planned=size, shared=is_shared, result_types=types)
-                    )
-                elif isinstance(tile, MakeGroupOp):
-                    substitute(tile, tile.rebuilt(addrs=addresses, planned=size, shared=is_shared))
+            place_tiles(plan)
             check_bounds(kernel)
+
+
+def place_tiles(plan: Plan) -> None:
+    """Write a plan's addresses into its kernel."""
+    shared = plan.shared_tiles()
+    for tile, addresses in plan.addresses.items():
+        place = {"addr": addresses[0]} if isinstance(tile, MakeTileOp) else {"addrs": addresses}
+        substitute(tile, tile.rebuilt(**place, planned=plan.sizes[tile], shared=tile in shared))

@@ -15,15 +15,24 @@ from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp
 from pypto_ir.passes.multi_buffer import rotate_copy
-from pypto_ir.passes.multi_buffer.depths import NOISE, DepthSearch, Schedule, copy_of, copy_of_block, remark_on_fewer
+from pypto_ir.passes.multi_buffer.depths import (
+    NOISE,
+    DepthSearch,
+    Schedule,
+    copy_of,
+    copy_of_block,
+    remark_on_fewer,
+    remark_on_kept,
+)
 from pypto_ir.passes.multi_buffer.rotation import Rotations
 from pypto_ir.passes.plan_memory.planning import Plan, space_of
 from pypto_ir.passes.plan_memory.rings import keep_carried_tiles
 from pypto_ir.passes.software_pipeline.expansion import Expansion
 from pypto_ir.passes.software_pipeline.privatisation import PrivateTiles
 from pypto_ir.passes.software_pipeline.regrouping import regroup
-from pypto_ir.passes.software_pipeline.remarks import remark_on_kept, remark_on_no_room, remark_on_obstacles
+from pypto_ir.passes.software_pipeline.remarks import remark_on_no_room, remark_on_no_signals, remark_on_obstacles
 from pypto_ir.passes.software_pipeline.rings import Uses, give_ring, hoist, loop_around, split
+from pypto_ir.passes.software_pipeline.signals import has_enough_signals
 from pypto_ir.passes.software_pipeline.stages import Stages
 from pypto_ir.passes.software_pipeline.statements import Statements
 from pypto_ir.passes.support.editing import bodies, program_ops, standing_beside
@@ -42,6 +51,7 @@ _NOTABLE = 1.05
 class Pipeliner:
     def __init__(self, kernel: KernelOp) -> None:
         self._kernel, self._count = kernel, kernel.setting("multi_buffer")
+        self._lacks_signals = False
         keep_carried_tiles(kernel)
         self._analyse()
         if self._split_tiles():
@@ -121,6 +131,7 @@ class Pipeliner:
             remark_on_obstacles(stages, self._kernel)
         if not self._rings or self._plan.overflowing:
             return False
+        remark_on_kept(self._rotations.kept)
         others = [tiles[0] for tiles in self._rotations.sets if tiles[0] not in self._rings]
         turns = self._rotations.turns(others)
         for tile, home in self._rings.items():
@@ -139,9 +150,11 @@ class Pipeliner:
                     break
                 if (fitted := search.fitted(choice)) and (not options or _price(fitted[0]) < _price(options[0])):
                     chosen, options = choice, fitted
-        best = search.fastest([*fallbacks, *options], self._rewrite)
+        best = search.fastest([*fallbacks, *options], self._rewrite, self._accepts)
         if ideal.lags and not best.lags and not search.fitted(ideal):
             remark_on_no_room(ideal.least)
+        elif self._lacks_signals and not best.lags:
+            remark_on_no_signals(self._loops[0], self._shared)
         for space in dict.fromkeys(map(space_of, wanted)):
             fewer = {it: best.depths[it] for it in wanted if space_of(it) is space and best.depths[it] < self._count}
             more = best._replace(depths={**best.depths, **dict.fromkeys(fewer, self._count)})
@@ -149,6 +162,10 @@ class Pipeliner:
                 remark_on_fewer(self._kernel, fewer, self._count)
         self._rewrite(self._kernel, best, {op: op for op in self._kernel.walk()})
         return True
+
+    def _accepts(self, plan: Plan) -> bool:
+        self._lacks_signals = not has_enough_signals(plan)
+        return not self._lacks_signals
 
     def _with_lags(self, base: Schedule, loop: Stages, lags: Sequence[int]) -> Schedule:
         """Return `base` with these lags for the stages of one more loop, and with the buffers that they need."""

@@ -130,6 +130,7 @@ class Expansion:
             for stage in late:
                 self._run(at, stage, total, final)
             return
+        at = at.when(at.value(arith.CmpiOp(total, self._first, "sgt")))
         region, inside = at.body([total, *final.values()])
         extra, *carried = region.block.args
         past, now = dict(zip(final, carried, strict=True)), inside.value(arith.AddiOp(total, extra))
@@ -190,4 +191,6 @@ def _lengthen(op: Operation, trips: int, early: Sequence[Operation], own: int) -
     Rewriter.insert_op([loop.body.detach_op(each) for each in early], InsertPoint.at_start(then.block))
     for place, result in zip(places, branch.results, strict=True):
         end.operands[place] = result
-    op.operands[1] = ahead.compute(arith.AddiOp, loop.bounds.stop, ahead.compute(arith.MuliOp, loop.bounds.step, trips))
+    _, start, stop, step = loop.bounds
+    later = ahead.compute(arith.AddiOp, stop, ahead.compute(arith.MuliOp, step, trips))
+    op.operands[1] = ahead.value(arith.SelectOp(_is_before(ahead, start, loop.bounds), later, stop))

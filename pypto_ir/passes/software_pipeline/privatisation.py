@@ -18,7 +18,7 @@ from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import AllocationOp, SetValidShapeOp, SubviewOp
 from pypto_ir.dialects.tile.movement import MoveOp, TileCopyOp
 from pypto_ir.dialects.types import TileType, tile_spec
-from pypto_ir.passes.multi_buffer.rotation import Rotations
+from pypto_ir.passes.multi_buffer.rotation import CARRIED, Rotations
 from pypto_ir.passes.plan_memory.rings import can_be_ring, unplaced_tiles
 from pypto_ir.passes.software_pipeline.expansion import is_pure
 from pypto_ir.passes.software_pipeline.rings import Uses, blocks_around, loop_around
@@ -42,11 +42,7 @@ class PrivateTiles:
             if (home := uses.home()) is not None and self._is_private(uses, home, tile in shared):
                 self.of_block[home].append(uses)
             elif tile in shared and any(self._is_written_in_loop(uses, op) for op in uses.instructions):
-                self.kept[tile] = (
-                    "a loop or a branch passes it on; use one name for it"
-                    if uses.escapes
-                    else "it may hold data for a later trip; if it does not, make it inside the loop"
-                )
+                self.kept[tile] = "a loop or a branch passes it on; use one name for it" if uses.escapes else CARRIED
 
     def _is_written_in_loop(self, uses: Uses, op: Instruction) -> bool:
         return uses.roles(op, self._effects)[1] and any(map(as_loop, ancestors(op)))

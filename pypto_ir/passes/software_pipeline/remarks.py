@@ -1,6 +1,6 @@
 """Tells the author what keeps a loop from overlapping as much as `multi_buffer` asks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from xdsl.ir import BlockArgument, SSAValue
 
@@ -17,15 +17,19 @@ from pypto_ir.target import Space
 _TAKE_TURNS = "the cube and vector cores take turns in this loop"
 
 
-def remark_on_kept(kept: Mapping[AllocationOp, str]) -> None:
-    for tile, reason in kept.items():
-        remark(f"cube and vector share {name_of(tile)}, which keeps one buffer because {reason}", source_of(tile))
-
-
 def remark_on_no_room(needed: Mapping[AllocationOp, int]) -> None:
     places = [source_of(tile).noted(f"{name_of(tile)} needs {depth}") for tile, depth in needed.items()]
     cause = "a loop is not pipelined, because there is no room for the buffers that its stages would pass on"
     remark(f"{cause}; shrink the tiles", *places)
+
+
+def remark_on_no_signals(stages: Stages, shared: Set[AllocationOp]) -> None:
+    places = [
+        source_of(it.tile).noted(f"{name_of(it.tile)} is handed over") for it in stages.private if it.tile in shared
+    ]
+    cause = "its stages would need more signals than there are ids"
+    fix = "hand fewer tiles over, or use a counted loop with no exit and no guard"
+    remark(f"{_TAKE_TURNS}, because {cause}; {fix}", source_of(stages.scope), *places)
 
 
 def remark_on_obstacles(stages: Stages, kernel: KernelOp) -> None:

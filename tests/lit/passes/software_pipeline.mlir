@@ -5,7 +5,8 @@
 // CHECK-LABEL: @chain
 // CHECK-SAME:  kind = hybrid sync = complete {
 // CHECK:       %p = tile.make_group : !tile.group<2 of 128x128xfp16, Mat, NZ>
-// CHECK:       %[[STOP:\w+]] = arith.addi %n
+// CHECK:       %[[LATER:\w+]] = arith.addi %n
+// CHECK:       %[[STOP:\w+]] = arith.select %{{\w+}}, %[[LATER]], %n
 // CHECK:       system.for %i = %c0 to %[[STOP]] {{.*}} carry(%trip = %{{\w+}}, %[[LAST:\w+]] = %{{\w+}}, %[[OLDER:\w+]] = %{{\w+}})
 // CHECK-NEXT:    arith.cmpi slt, %i, %n
 // CHECK-NEXT:    %[[PAGE:\w+]] = system.if

@@ -76,6 +76,8 @@ def test_rows_that_an_earlier_trip_left_behind_are_kept():
 def test_a_view_from_before_the_loop_still_sees_the_tile():
     body = "top = a[0:1, :]\nfor i in pl.range(n):\n    get(a, x, i); put(y, i, top)"
     planned = Planned(TILES + body, multi_buffer=2)
+    assert planned.depths()["a"] == 1
+    assert "`a` keeps one buffer, because a view of it is taken before the loop" in planned.remarks[-1].message
     assert_array_equal(planned.run(3)[:3, 0], planned.x[:3, 0])
 
 

@@ -87,7 +87,8 @@ def serial():
 def test_short_loops_are_no_slower_and_long_ones_overlap(serial):
     kernel = chain()
     found = {n: run(kernel, n) for n in serial}
-    assert all(cycles <= 1.02 * serial[n] and not remarks for n, (cycles, remarks) in found.items())
+    assert all(cycles <= 1.02 * serial[n] for n, (cycles, _) in found.items())
+    assert found[0][1].startswith("`total` keeps one buffer") and "take turns" not in found[0][1]
     assert found[TRIPS][0] < 0.7 * serial[TRIPS]
 
 
@@ -119,7 +120,7 @@ def test_a_tensor_that_comes_back_to_an_earlier_stage_is_named():
 
 def test_a_shared_tile_that_some_trips_skip_keeps_its_data():
     _, remarks = run(chain(produce="if i % 3 == 0: multiply(first, staged, right)"), 7, refreshes=lambda i: i % 3 == 0)
-    assert "share `first`, which keeps one buffer because it may hold data for a later trip" in remarks
+    assert "`first` keeps one buffer, because it may hold data for a later trip" in remarks
 
 
 @pytest.mark.parametrize(
