@@ -134,6 +134,7 @@ class CubeWriter(TileWriter):
         for space in ("Mat", "Left", "Right", "Acc"):
             self.declare_tiles(space, self.random.randint(1, 2), self.random.randint(0, 1))
         self.line(f"turn = pl.make_tile({self.kind('Mat')}, addr={self.top['Mat']})", "turn = p")
+        self.top["Mat"] += TILE_BYTES
         self.line("pl.load(turn, p, [0, 0])", "pass")
         for tile in self.every_tile("Mat"):
             self.load(tile, "x")
