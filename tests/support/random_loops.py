@@ -30,7 +30,7 @@ class RandomLoop:
         self.lines, self.top, self.depth, self.names = [], [], 1, 0
         self.bytes = dict.fromkeys(("Vec", "Mat", "Left", "Right", "Acc"), 0)
         self.values, self.carried, self.in_l1, self.reusable, self.pending = [], [], [], {}, None
-        self.narrowed = []
+        self.narrowed, self.head = [], None
         self.write()
         head = ", ".join(f"{name}: {name.upper()}" for name in PARAMETERS)
         lines = [(1, *pair) for pair in self.top] + self.lines
@@ -44,6 +44,10 @@ class RandomLoop:
 
     def line(self, kernel, twin=None):
         self.lines.append((self.depth, kernel, kernel.replace("pl.range", "range") if twin is None else twin))
+
+    def first(self, kernel, twin):
+        self.lines.insert(1, (1, kernel, twin))
+        self.head += 1
 
     @contextmanager
     def block(self, kernel, twin=None):
@@ -69,7 +73,12 @@ class RandomLoop:
             f", layout={layout})" if layout else ")"
         )
         pair = f"{name} = pl.make_tile({kind})", f"{name} = None"
-        self.top.append(pair) if (self.chance(0.3) if at_top is None else at_top) else self.line(*pair)
+        if self.chance(0.3) if at_top is None else at_top:
+            self.top.append(pair)
+        elif at_top is None and self.head is not None and self.chance(0.15):
+            self.lines.insert(self.head, (self.lines[self.head][0], *pair))
+        else:
+            self.line(*pair)
         return name
 
     def scratch(self, space, **options):
@@ -154,6 +163,7 @@ class RandomLoop:
         self.line("left = trips")
         with self.block(header):
             self.line(index or "pass")
+            self.head = len(self.lines)  # some tiles are made here, outside the guard
             self.line(f"band = job * {MOST_TRIPS + 1} + i")
             if self.chance(0.15):
                 with self.block(f"if {self.random.choice(['i == 1', 'i == 5', 'numbers[i] == 0'])}:"):
@@ -218,7 +228,7 @@ class RandomLoop:
             yield
             return
         kernel, twin = self.window("x", 3, core)
-        self.lines[1:1] = [(1, f"with pl.section_{core}(): pl.load({tile}, {kernel})", f"{tile} = {twin}.copy()")]
+        self.first(f"with pl.section_{core}(): pl.load({tile}, {kernel})", f"{tile} = {twin}.copy()")
         with self.maybe_guarded(1):
             yield
 
@@ -227,9 +237,7 @@ class RandomLoop:
         is_stale, cols = self.chance(0.3), "8 + i % 3 * 8"
         tile = self.tile(at_top=is_stale or None)
         if is_stale:
-            self.lines[1:1] = [
-                (1, f"with pl.section_vector(): pl.expands({tile}, 0.0)", f"{tile} = x[:{self.rows}] * 0")
-            ]
+            self.first(f"with pl.section_vector(): pl.expands({tile}, 0.0)", f"{tile} = x[:{self.rows}] * 0")
         else:
             self.line(
                 f"pl.set_validshape({tile}, [{self.half}, {self.cols}]); pl.expands({tile}, 0.0)",

@@ -190,11 +190,12 @@ class Pipeliner:
             copy, depth = copies[tile], schedule.depths.get(tile, 1)
             assert isinstance(copy, AllocationOp)
             uses = Uses.of(copy)
+            is_late = home in expansions and any(op in lags for op in uses.ops)
             if depth > 1:
                 trip = expansions[home][0].trip if tile in schedule.least else None
                 earliest = min(lags.get(op, 0) for op in uses.ops if home.is_ancestor(op))
                 lags |= dict.fromkeys(give_ring(kernel, uses, home, depth, trip), earliest)
-            elif home in expansions and expansions[home][1].is_ancestor(copy) and not home.is_ancestor(copy):
+            elif is_late and expansions[home][1].is_ancestor(copy) and not home.is_ancestor(copy):
                 hoist(uses, expansions[home][1])
         stages = {block: regroup(block, lags) for block in expansions}
         others = {tile: depth for tile, depth in schedule.depths.items() if tile not in self._rings and depth > 1}

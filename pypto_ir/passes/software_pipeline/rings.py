@@ -101,7 +101,8 @@ def give_ring(kernel: KernelOp, uses: Uses, home: Block, depth: int, trip: SSAVa
     else:
         slot = at.value(SlotOp(group, at.compute(arith.RemSIOp, trip, depth)))
     slot.name_hint = tile.result.name_hint
-    if uses.setters and loop_around(block_of(tile)):
+    # If only `home` sets the valid shape, it does so first, and a reset outside would reach the trips in flight.
+    if loop_around(block_of(tile)) and any(tile in inside or op not in inside for op in uses.setters):
         reset = SetValidShapeOp(slot if tile in inside else group, tile_spec(group).initial_valid)
         added.append(Before(tile, tile).emit(reset))
     for op in uses.ops:

@@ -47,6 +47,7 @@ def kernel(x: Matrix, w: Matrix, out: Matrix, pages: pl.Tensor[[pl.DYNAMIC], pl.
             with pl.section_vector():
                 pl.add(total, total, second)
                 pl.store(out, total, [i * N + half, 0])
+                {finish}
 """
 PARTS = {
     "header": "for i in pl.range(n):",
@@ -54,6 +55,7 @@ PARTS = {
     "produce": "multiply(first, staged, right)",
     "addend": "i * 1.0",
     "between": "pass",
+    "finish": "pass",
 }
 
 
@@ -62,7 +64,7 @@ def chain(buffers=2, **parts):
     return define(CHAIN.format(**PARTS | parts), N=N, Matrix=matrix, BUFFERS=buffers)["kernel"]
 
 
-def run(kernel, n, trips=None, source="x", addend=lambda i, total: i, refreshes=lambda i: True):
+def run(kernel, n, trips=None, source="x", addend=lambda i, total: i, refreshes=lambda i: True, marked=0):
     """Check a launch against NumPy. Return its cycles and the remarks of its compilation."""
     rng = np.random.default_rng(n)
     x, out = rng.integers(-3, 4, (2, TRIPS, N, N)).astype(np.float32)
@@ -72,6 +74,7 @@ def run(kernel, n, trips=None, source="x", addend=lambda i, total: i, refreshes=
         if refreshes(i):
             first = {"x": x, "out": expected}[source][pages[i]] @ w
         expected[i] = total = total + (first + addend(i, total)) @ w
+        expected[i, :, :marked] = pages[i]
     with pypto_ir.options(checks="strict"), collect_remarks() as remarks:
         report = kernel(x.reshape(-1, N), w, out.reshape(-1, N), pages, n)
     np.testing.assert_array_equal(out, expected)
@@ -106,6 +109,15 @@ def test_short_loops_are_no_slower_and_long_ones_overlap(serial):
 def test_other_forms_of_loop_overlap_too(header, trips, serial):
     cycles, _ = run(chain(header=header), TRIPS, trips)
     assert cycles < 0.75 * serial[TRIPS] * len(trips) / TRIPS
+
+
+def test_a_valid_shape_reaches_a_late_stage_although_the_next_trip_makes_the_tile_anew():
+    kernel = chain(
+        header="for i in pl.range(n):\n        mark = tile(N // 2)\n        if i != 3:",
+        between="with pl.section_vector(): pl.set_validshape(mark, [N // 2, 8]); pl.mul(mark, lifted, 0.0)",
+        finish="pl.add(mark, mark, page * 1.0); pl.store(out, mark, [i * N + half, 0])",
+    )
+    run(kernel, 6, [0, 1, 2, 4, 5], marked=8)
 
 
 def test_a_tile_that_comes_back_to_an_earlier_stage_is_named():
