@@ -32,6 +32,7 @@ from pypto_ir.target import Core, KernelKind, Pipe, Space, Target
 PIPES, SPACES = list(Pipe), list(Space)
 KINDS = {Core.cube: state.CUBE, Core.vector: state.VECTOR}
 _SUBBLOCKS = 2
+_USUAL_CORES = 128
 
 ISSUES_BEFORE_PLANNING = 2
 """A trace costs more than one execution, so an instruction gets a plan only when its operands recur."""
@@ -82,8 +83,8 @@ class Chip:
         self.ops: dict[int, Any] = {}
         """By `id`, which is how the engine names them."""
         self.steps: dict[int, Step] = {}
-        self.worklists = len(cores)
-        """There are at most this many: one for each block."""
+        self.worklists = max(len(cores), _USUAL_CORES)
+        """There are at most this many. A trace is made for this bound, so launches of usual sizes share one."""
         kinds = {kind: self._kind(kind) for kind in Core}
         self.cores = [
             CoreState(self, it, at, setup.add_core(self.engine, kinds[it.core])) for at, it in enumerate(cores)

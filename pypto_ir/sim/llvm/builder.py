@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -68,6 +69,12 @@ def zero(kind: Type) -> Value:
     return _Literal(kind, "zeroinitializer")
 
 
+@lru_cache(maxsize=256)
+def _mask(places: tuple[int, ...]) -> Value:
+    """A few masks recur, and llvmlite is slow to build and print one."""
+    return ir.Constant(vector(I32, len(places)), [I32(place) for place in places])
+
+
 def _mangled(kind: Type) -> str:
     return f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
 
@@ -115,9 +122,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def shuffle(self, value: Value, places: Iterable[int], second: Value | None = None) -> Value:
         """The lanes at `places`. A place past the end of `value` is in `second`, or else is zero."""
-        places = list(places)
-        mask = ir.Constant(vector(I32, len(places)), [I32(place) for place in places])
-        return self.shuffle_vector(value, zero(value.type) if second is None else second, mask)
+        return self.shuffle_vector(value, zero(value.type) if second is None else second, _mask(tuple(places)))
 
     def lane(self, value: Value, place: int) -> Value:
         return self.extract_element(value, I32(place))

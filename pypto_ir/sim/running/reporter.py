@@ -12,8 +12,10 @@ from pypto_ir.sim.chip.cores import Chip, CoreState, list_cores
 from pypto_ir.sim.chip.queues import PipeQueue
 from pypto_ir.sim.engine import host, setup, signals
 from pypto_ir.sim.engine.signals import Channel
-from pypto_ir.sim.engine.state import Flag
+from pypto_ir.sim.engine.state import Flag, Token
+from pypto_ir.sim.llvm.subset import address_of
 from pypto_ir.sim.memory import Region
+from pypto_ir.sim.running.execution import words_at
 from pypto_ir.sim.running.jobs import Job
 from pypto_ir.sim.scalar.issuing import BARRIERS, FAMILIES
 from pypto_ir.sim.semantics import Fault
@@ -131,8 +133,9 @@ class Reporter(host.Reporter):
             owner = self._chip.queue(token.queue.number)
             message = f"{owner} still holds mutex {token.mutex} when the core ends; add a mutex_unlock on {owner.pipe}"
             self._add("leftover", message, token.op)
-        units = range(core.target.memories[Space.Acc].capacity // core.target.unit_flag_bytes)
-        changes = {change for unit in units if (change := core.native.unit_flags[unit]) and change.stamp}
+        units = core.target.memories[Space.Acc].capacity // core.target.unit_flag_bytes
+        addresses = dict.fromkeys(words_at(address_of(core.native.unit_flags), units)[:])
+        changes = [change for change in map(Token, filter(None, addresses)) if change.stamp]
         for token in sorted(changes, key=lambda token: token.time):
             message = (
                 f"the unit flag of this Acc tile is still set when {core.title} ends, which can stall "

@@ -128,9 +128,9 @@ def test_traces_on_chip_outlast_their_launch_while_there_is_room(room, monkeypat
     monkeypatch.setattr(traces, "MOST_BYTES", room)
     monkeypatch.setattr(traces, "_idle", [])
     x = numbers(TRIPS * ROWS)
-    for factor in (71, 72, 71):
+    for blocks, factor in enumerate((71, 72, 71), 1):
         traced.clear()
-        scale(x, out := np.zeros_like(x), factor)
+        scale[None, blocks](x, out := np.zeros_like(x), factor)
         assert_array_equal(out, x * factor)
     assert ("tile.mul" in {op.name for op in traced}) == (room == 20_000)
     with traces.borrowed_traces() as kept:
