@@ -20,8 +20,9 @@ from pypto_ir.dialects.locations import source_of
 from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, as_loop, constant_of, constant_trips
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
+from pypto_ir.dialects.system.ranks import RemoteStoreOp
 from pypto_ir.dialects.tile.descriptors import SetStrideOp
-from pypto_ir.dialects.tile.transfer import TransferOp
+from pypto_ir.dialects.tile.transfer import StoreOp, TransferOp
 from pypto_ir.dialects.tile.windows import extents_along, is_known_idiom, leaving, row_axis, stray_axis
 from pypto_ir.dialects.types import tensor_spec
 from pypto_ir.target import Layout
@@ -33,7 +34,7 @@ class Stray(NamedTuple):
     op: TransferOp
     message: str
     is_certain: bool
-    """Whether the access is an error in every launch. If not, it may never run, or may be a known idiom."""
+    """Whether the access is an error in every launch. If not, it may never run, or be an idiom or a harmless load."""
 
     def error(self) -> Finding:
         return Finding("out-of-bounds", "error", self.message, (source_of(self.op),))
@@ -103,7 +104,8 @@ class _Finder:
             return None
         if (axis := _stray_axis(op, corner, valid)) is None:
             return None
-        is_error = is_certain and not self._may_be_idiom(op, corner, valid, axis)
+        stores = isinstance(op, StoreOp | RemoteStoreOp)
+        is_error = is_certain and stores and not self._may_be_idiom(op, corner, valid, axis)
         return Stray(op, leaving(corner, valid, axis, self._name(tensor), shape), is_error)
 
     def _may_be_idiom(self, op: TransferOp, corner: Sequence[int | None], valid: Sequence[int], axis: int) -> bool:

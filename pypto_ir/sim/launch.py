@@ -20,6 +20,7 @@ from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.chip.queues import Observer
 from pypto_ir.sim.report import FindingLog, LaunchReport, record
 from pypto_ir.sim.running.deadlock import report_deadlock
+from pypto_ir.sim.running.escapes import report_escapes
 from pypto_ir.sim.running.jobs import Request, compile_program
 from pypto_ir.sim.running.simulation import Simulation
 from pypto_ir.sim.trace.outputs import finish_recording, start_recording
@@ -136,4 +137,5 @@ def run(
     with concluding(chip, report, recording, settings, request.compiled.prints):
         _simulate(chip, request, _global_memory(program, arguments), report)
         chip.checker.finish()
+        report_escapes(chip)
     return report

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from pypto_ir.target import Space
 
+POISON = 0xFF
+"""The byte that fills undefined memory. It makes a NaN in every float type that has one."""
+
 SLACK_BYTES = 1024
 """What follows each on-chip memory, so that native code can move a whole register wherever its first byte is valid."""
 
@@ -38,6 +41,8 @@ class Buffer:
     """One core's on-chip memory, or one stretch of GM. Arguments that overlap share a buffer."""
 
     packings: Packings
+    shadow: Any
+    """For an on-chip memory, the engine's record of its undefined bytes."""
 
     def __init__(self, space: Space, title: str, data: NDArray[np.uint8]) -> None:
         self.space, self.data = space, data

@@ -107,6 +107,13 @@ class FindingLog:
         if self._is_new((kind, severity, ops)):
             self.add(kind, message, _places(ops, notes), severity)
 
+    def withdraw(self, kind: str, location: SourceLocation) -> str | None:
+        """Remove the finding at this one place, which a graver one replaces. Return its message."""
+        for place, finding in enumerate(self.findings):
+            if finding.kind == kind and finding.locations == (location,):
+                return self.findings.pop(place).message
+        return None
+
     def stop(self, kind: str, message: str, *locations: SourceLocation) -> None:
         """The finding that ends the launch, which is an error whatever the checks."""
         self.findings.append(Finding(kind, "error", message, locations))

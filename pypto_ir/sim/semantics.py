@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
-from pypto_ir.dialects.declaration import OptionParam
+from pypto_ir.dialects.declaration import OperandParam, OptionParam, Role
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.rules import RunTimeRule
 from pypto_ir.sim.data_cache import DataCache
+from pypto_ir.sim.engine.shadows import SCRATCH_USE
 from pypto_ir.sim.memory import Buffer, Region
 from pypto_ir.sim.registers import Registers
 from pypto_ir.sim.registry import OpRegistry
@@ -46,6 +47,9 @@ class Machine(Protocol):
 
     def writing(self, buffer: Buffer, region: Region, label: str, atomic: bool = False) -> None:
         """Announce a write that is within bounds, before any byte changes."""
+
+    def undefine(self, cause: int) -> None:
+        """Say that the write which was announced last leaves its bytes undefined. `Area.undefine` calls this."""
 
     def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
         """Announce that the scalar unit writes back the cache lines of `region`, or with None all of them."""
@@ -98,8 +102,25 @@ def is_built_in(kind: type[Instruction]) -> bool:
 
 def semantics_of(kind: type[Instruction]) -> Semantics | None:
     semantics = _REGISTRY.find(kind)
+    if semantics and not is_built_in(kind):
+        semantics = _clobbering(kind, semantics)
     rules = [rule for rule in kind.RULES if isinstance(rule, RunTimeRule)]
     return _checking(kind, rules, semantics) if semantics and rules else semantics
+
+
+def _clobbering(kind: type[Instruction], semantics: Semantics) -> Semantics:
+    """Wrap foreign `semantics` so that the operands that are declared as scratch are undefined afterwards."""
+    params = [param for param in kind.PARAMS if not isinstance(param, OptionParam)]
+    places = [at for at, param in enumerate(params) if isinstance(param, OperandParam) and Role.CLOBBER in param.role]
+
+    def clobbering(machine: Machine, op: Instruction, *arguments: Any) -> Any:
+        result = semantics(machine, op, *arguments)
+        for place in places:
+            if hasattr(arguments[place], "valid_area"):
+                arguments[place].valid_area.undefine(SCRATCH_USE)
+        return result
+
+    return clobbering if places else semantics
 
 
 def _checking(kind: type[Instruction], rules: list[RunTimeRule], semantics: Semantics) -> Semantics:

@@ -31,6 +31,9 @@ class RecordingMachine:
     def reading(self, buffer, region, label):
         self.reads.setdefault(buffer, set()).update(addresses(region))
 
+    def undefine(self, cause):
+        pass
+
     def writing(self, buffer, region, label, atomic=False):
         self.writes.setdefault(buffer, set()).update(addresses(region))
 

@@ -61,10 +61,11 @@ class Planned:
     def depths(self):
         return {name: len(slots) for name, slots in self.addresses().items()}
 
-    def run(self, n=0, **options):
-        """`y` as bands, after a strict run."""
+    def run(self, n=0, stores_undefined=False, **options):
+        """`y` as bands, after a strict run, or one that must warn that it stores undefined bytes."""
         y = np.zeros_like(self.x)
-        with pypto_ir.options(checks="strict", fill="poison", **options), collect_remarks():
+        checks = "default" if stores_undefined else "strict"
+        with pypto_ir.options(checks=checks, fill="poison", **options), collect_remarks():
             self.report = self.kernel[None, 1](self.x.reshape(-1, COLS), y.reshape(-1, COLS), n)
-        assert not self.report.findings
+        assert [finding.kind for finding in self.report.findings] == ["uninitialised"] * stores_undefined
         return y

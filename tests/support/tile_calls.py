@@ -10,6 +10,7 @@ from support.sources import define
 import pypto_ir
 import pypto_ir.language as pl
 from pypto_ir.sim.numerics import numpy_dtype
+from pypto_ir.sim.report import record_launches
 
 _DTYPES = {numpy_dtype(dtype): dtype for dtype in (*pl.DataType, pl.DT_UINT8, pl.DT_INT8) if dtype.width >= 8}
 
@@ -37,8 +38,19 @@ def call(statement, *, arch="a5", checks="strict", **operands):
         *(f"    pl.store({name}_gm, {name}, [0, 0])" for name in held),
     ]
     kernel = define("\n".join(lines) + "\n", matrix=kernels.matrix, fetch=kernels.fetch, tile=kernels.tile)["kernel"]
-    with pypto_ir.options(checks=checks):
-        return kernel(*(it.array for it in held.values()))
+    with pypto_ir.options(checks=checks), record_launches() as reports:
+        try:
+            kernel(*(it.array for it in held.values()))
+        except pypto_ir.KernelError as error:
+            if not all(map(_is_stored_scratch, error.findings)):
+                raise
+    reports[0].findings = [finding for finding in reports[0].findings if not _is_stored_scratch(finding)]
+    return reports[0]
+
+
+def _is_stored_scratch(finding):
+    """`call` stores scratch tiles too, so that tests can see which bytes an op has used."""
+    return finding.kind == "uninitialised" and "left in its scratch" in finding.message
 
 
 def warned_call(statement, match, kind="unsettled", **operands):

@@ -44,10 +44,13 @@ class Conflicts:
         live, flag = liveness.live_after(node), op.unit_flag()
         self.moments.append((op, {*live, *(touch.tile for touch in touches)}))
         replaceable = [value for value in op.replaceable_inputs() if not is_view(value, self._origins)]
+        read, written = {it.tile for it in touches if it.effect.reads}, {it.tile for it in touches if it.effect.writes}
         for touch in touches:
             self._steps[touch.tile].append(node.step)
             if flag is not None and touch.effect.value is flag.tile:
                 self.pinned[touch.tile] = "handed over by phases"
+            if touch.effect.reads:  # a tile that nothing has written is not live, but must not pass for another
+                self._apart[touch.tile] |= (read | live - written) - {touch.tile}
             if touch.effect.writes:
                 self._apart[touch.tile] |= live
                 for other in touches:

@@ -152,6 +152,10 @@ class Checker(Examiner):
         self.caches.finish()
         self._classifier.finish()
 
+    def read_races(self, source: SourceLocation) -> bool:
+        """Tell whether a read of this line was reported as a race."""
+        return self._lines.get((source.file, source.line)) in self._classifier.racing_reads
+
     def _accessor(self, native: NativeAccessor) -> Accessor:
         if (accessor := self._accessors.get(native)) is None:
             core, (source, mode, label) = native.agent.core, self.roles[native.role]
@@ -190,9 +194,6 @@ class Checker(Examiner):
         if new.accessor.agent.pipe is Pipe.S and new.accessor.mode == WRITE:
             self.history(buffer).has_scalar_writes = True
             self._when_settled(partial(self.caches.wrote, buffer, new))
-
-    def note_unwritten(self, access: int) -> None:
-        self._classifier.note_unwritten(*self._present(access))
 
     def settle(self) -> None:
         self.move_data()

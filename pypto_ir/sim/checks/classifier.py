@@ -23,7 +23,6 @@ from pypto_ir.sim.engine.history import (
     RACE,
     READ,
     SCALAR_ORDER,
-    UNWRITTEN,
     WRITE,
     Detector,
     History,
@@ -47,8 +46,7 @@ class RaceClassifier:
         self._target, self._report, self._detector = target, report, detector
         self._reported: set[tuple[str, int, int]] = set()
         self._equals = EqualWrites()
-        self._uninitialised: dict[int, tuple[Buffer, Access]] = {}
-        self._racing_reads: set[int] = set()
+        self.racing_reads: set[int] = set()
         self._sources: dict[Instruction, Sources] = {}
         self._coincidences: dict[frozenset[int], tuple[Buffer, Access, Access]] = {}
         """For each pair of lines, writes that were equal only by the luck of the input."""
@@ -123,19 +121,10 @@ class RaceClassifier:
             self._report("scalar-order", *wording.shared_line(self._target, buffer, first, second))
         return True
 
-    def note_unwritten(self, buffer: Buffer, read: Access) -> None:
-        self._uninitialised.setdefault(read.accessor.line, (buffer, read))
-        self._detector.silence(UNWRITTEN, read.accessor.line, read.accessor.line)
-
     def finish(self) -> None:
         for buffer, first, second in self._coincidences.values():
             if self._claim("race", first.accessor, second.accessor):
                 self._report("race", *wording.coincidence(buffer, first, second), severity="warning")
-        # A read that races with the first write finds nothing there only when it wins, and the race says it all.
-        for line, (buffer, read) in self._uninitialised.items():
-            if line not in self._racing_reads:
-                self._report("uninitialised", *wording.uninitialised(buffer, read))
-        self._uninitialised.clear()
 
     def _is_new(self, kind: str, a: Accessor, b: Accessor) -> bool:
         return (kind, a.line, b.line) not in self._reported
@@ -151,9 +140,7 @@ class RaceClassifier:
         if not self._claim(kind, first.accessor, second.accessor):
             return
         if kind == "race":
-            self._racing_reads.update(
-                access.accessor.line for access in (first, second) if access.accessor.mode == READ
-            )
+            self.racing_reads.update(access.accessor.line for access in (first, second) if access.accessor.mode == READ)
             if first.accessor.agent.core is second.accessor.agent.core:
                 first, second = sorted((first, second), key=_program_order)
         text = wording.conflict(kind, self._target, buffer, first, second)

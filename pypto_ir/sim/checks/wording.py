@@ -73,15 +73,6 @@ def coincidence(buffer: Buffer, first: Access, second: Access) -> Text:
     )
 
 
-def uninitialised(buffer: Buffer, read: Access) -> Text:
-    accessor = read.accessor
-    return (
-        f"{_who(accessor)} reads {_name(accessor, buffer)}, which nothing has written "
-        f"({_bytes(buffer, Runs.of(read.region), accessor)}); write it first, or check its address",
-        (accessor.source,),
-    )
-
-
 def _earlier(a: Accessor, b: Accessor) -> str:
     """When a line met itself."""
     if a.line != b.line:

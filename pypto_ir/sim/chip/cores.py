@@ -22,17 +22,22 @@ from pypto_ir.sim.chip.timing import Announced, Bus
 from pypto_ir.sim.data_cache import DataCache
 from pypto_ir.sim.engine import setup, state
 from pypto_ir.sim.engine.history import ADD, READ, WRITE
+from pypto_ir.sim.engine.shadows import CHUNK, PLANES, new_shadow
 from pypto_ir.sim.engine.steps import SCRATCH
-from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.memory import SLACK_BYTES, Buffer, Region
 from pypto_ir.sim.registers import Registers
 from pypto_ir.sim.report import FindingLog
 from pypto_ir.sim.semantics import Fault
 from pypto_ir.target import Core, KernelKind, Pipe, Space, Target
+from pypto_ir.target.layouts import round_up
 
 PIPES, SPACES = list(Pipe), list(Space)
 KINDS = {Core.cube: state.CUBE, Core.vector: state.VECTOR}
 _SUBBLOCKS = 2
 _USUAL_CORES = 128
+
+Noticed = tuple[str, str, tuple[Any, ...], str | None]
+"""The kind, the message, the ops and the severity of a finding."""
 
 ISSUES_BEFORE_PLANNING = 2
 """A trace costs more than one execution, so an instruction gets a plan only when its operands recur."""
@@ -154,6 +159,12 @@ class CoreState:
     agent: Agent
     cycles: float | None
     accesses: list[Announced]
+    causes: dict[int, int]
+    """For those of `accesses` that write undefined bytes, why they do."""
+    overwritten: list[tuple[Buffer, int, NDArray[np.uint8]]]
+    """What on-chip memory held before it, for its trials."""
+    noticed: list[Noticed] | None = None
+    """Its doubts about the data, which wait until the trials have shown that they are not about undefined bytes."""
 
     def __init__(self, chip: Chip, place: Place, number: int, native: state.Core) -> None:
         self.chip, self.target, self.number, self.native = chip, chip.target, number, native
@@ -210,6 +221,9 @@ class CoreState:
         data = self.seat.fresh_memory(space, memory.owner, capacity, self.chip.settings.fill)
         buffer = Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)
         buffer.packings = BufferPackings(self.chip.packings)
+        pitch = round_up(capacity + SLACK_BYTES, CHUNK)
+        planes = self.chip.arena.keep(np.empty(PLANES * pitch, np.uint8))
+        buffer.shadow = new_shadow(self.chip.arena.heap, buffer.address, planes.ctypes.data, pitch)
         return buffer
 
     def show_memory(self, base: int) -> None:
@@ -218,7 +232,7 @@ class CoreState:
         assert isinstance(buffer.packings, BufferPackings)
         history, packings = chip.checker.history(buffer), buffer.packings.native
         memory = chip.arena.struct(state.Memory, size=len(buffer.data), history=history, packings=packings)
-        setup.set_memory(self.native, base, memory, buffer.address)
+        setup.set_memory(self.native, base, memory, buffer.shadow)
 
     def reading(self, buffer: Buffer, region: Region, label: str) -> None:
         self.accesses.append(Announced(buffer, region, label, READ))
@@ -229,15 +243,31 @@ class CoreState:
             self.seat.memory.check_writable(buffer, region)
         self.accesses.append(Announced(buffer, region, label, ADD if atomic else WRITE))
         self.agent.writing(buffer, region, label, atomic)
+        if buffer.space is not Space.DDR:
+            self.overwritten.append((buffer, region.start, buffer.data[region.start : region.stop].copy()))
+
+    def undefine(self, cause: int) -> None:
+        self.causes[len(self.accesses) - 1] = cause
 
     def clean_cache(self, buffer: Buffer | None, region: Region | None) -> None:
         self.agent.clean_cache(buffer, region)
 
     def report(self, kind: str, message: str, *where: Any) -> None:
-        self.chip.log.at_ops(kind, message, *(where or (self.op,)))
+        self._notice((kind, message, where or (self.op,), None))
 
     def warn(self, kind: str, message: str, *where: Any) -> None:
-        self.chip.log.at_ops(kind, message, *(where or (self.op,)), severity="warning")
+        self._notice((kind, message, where or (self.op,), "warning"))
+
+    def _notice(self, finding: Noticed) -> None:
+        if self.noticed is None or finding[0] != "unsettled" or not (self.accesses or self.overwritten):
+            self.chip.log.at_ops(*finding[:2], *finding[2], severity=finding[3])
+        else:
+            self.noticed.append(finding)
+
+    def log_noticed(self) -> None:
+        noticed, self.noticed = self.noticed or [], None
+        for finding in noticed:
+            self._notice(finding)
 
     def spend(self, cycles: float) -> None:
         self.cycles = cycles

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from pypto_ir.sim.memory import SLACK_BYTES
+from pypto_ir.sim.memory import POISON, SLACK_BYTES
 from pypto_ir.target.layouts import round_up
 
-# Poison is a NaN in every float type that has one.
-FILL_BYTES = {"zero": 0, "poison": 0xFF}
+FILL_BYTES = {"zero": 0, "poison": POISON}
 _HOST_LINE = 64
 
 

@@ -8,7 +8,9 @@ from pypto_ir.sim.engine.backlog import defer, run_worklist, settle
 from pypto_ir.sim.engine.bindings import find_plan, shift_of
 from pypto_ir.sim.engine.history import READ
 from pypto_ir.sim.engine.plans import Element, Plan, PlannedAccess
+from pypto_ir.sim.engine.scalar_shadows import set_origin
 from pypto_ir.sim.engine.state import Core, Entry, Queue
+from pypto_ir.sim.engine.steps import shadows_of
 from pypto_ir.sim.llvm.subset import WORD, Array, address_of, bit_length, call, copy_bytes
 
 _BETWEEN_TICKS = 1024
@@ -22,7 +24,7 @@ def execute(queue: Queue, entry: Entry) -> None:
         engine.host.tick()
     if (plan := find_plan(queue, entry)) is None:
         settle(engine)
-        engine.host.execute(queue.number, address_of(entry.site), address_of(entry.words), entry.first)
+        engine.host.execute(queue.number, address_of(entry.site), address_of(entry.words), entry.first, entry.origin)
         return
     core, shift = queue.core, shift_of(plan, entry.words)
     while missing := plan.bases & ~core.found:
@@ -35,8 +37,14 @@ def execute(queue: Queue, entry: Entry) -> None:
         core.memories[noted.base].packings.note(noted.packed)
     if plan.element is not None:
         _move_element(core, entry, plan.element, plan.accesses[0], shift)
-    elif plan.steps is not None:
-        defer(core, plan.work, address_of(plan.steps), address_of(core.bases), shift, engine.executed)
+        follower = core.worklist.follower
+        follower.follow(plan.task.footprint, shadows_of(core.bases), shift, engine.executed, entry.origin)
+        if plan.element.word < 0:
+            set_origin(core, entry.site.result, follower.given)
+    elif plan.task.steps is not None:
+        defer(
+            core, plan.work, address_of(plan.task), address_of(core.bases), shift, engine.executed << 8 | entry.origin
+        )
     engine.detector.end()
     _take_time(queue, plan, shift)
 

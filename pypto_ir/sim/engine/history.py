@@ -17,7 +17,7 @@ from pypto_ir.sim.engine.shapes import Shape, overlap
 from pypto_ir.sim.llvm.subset import PythonObject, Struct, address_of, bit_length
 
 READ, WRITE, ADD = range(3)
-RACE, PIPE_OVERLAP, SCALAR_ORDER, UNWRITTEN = range(4)
+RACE, PIPE_OVERLAP, SCALAR_ORDER = range(3)
 """The kinds of finding that Python can say it has heard enough of."""
 
 _NEVER = 1 << 62
@@ -35,9 +35,6 @@ class Examiner(PythonObject):
 
     def meet_caches(self, access: int) -> None:
         """Judge an access of GM that scalar units write, or have written."""
-
-    def note_unwritten(self, access: int) -> None:
-        """Take note of a read of on-chip bytes that nothing has written."""
 
     def settle(self) -> None:
         """Judge what had to wait until the instruction's bytes had changed."""
@@ -66,8 +63,6 @@ class Accessor(Struct):
     mode: int
     serial: int
     """Counts accessors in the order of their first accesses."""
-    fed_at: int
-    """When it last read on-chip bytes that something had written."""
 
 
 class Record(Struct):
@@ -81,7 +76,6 @@ class Record(Struct):
     newer: Record | None
     accessor: Accessor
     series: Series
-    is_fed: bool
 
 
 class Series(Struct):
@@ -147,7 +141,6 @@ class Detector(Struct):
     box: Box
     near: Deque[Series]
     suspects: Deque[Record]
-    unwritten: Deque[Record]
     is_unsettled: bool
     """Whether the examiner waits for the end of the instruction."""
     epoch: int
@@ -187,12 +180,6 @@ class Detector(Struct):
             scalar_write = touch.mode == WRITE and agent.slot != agent.weak_slot
             if history.has_scalar_writes or scalar_write:
                 self.examiner.meet_caches(address_of(record))
-        elif touch.mode == READ and not history.is_global:
-            record.is_fed = record.is_fed or self.is_written(history, touch.shape, start)
-            if record.is_fed:
-                record.accessor.fed_at = agent.time
-            else:
-                self.unwritten.append(record)
         self.suspects.clear()
         if touch.mode != READ:
             self._search(history.reads, record, touch)
@@ -208,12 +195,6 @@ class Detector(Struct):
     @export
     def end(self) -> None:
         """End an instruction, once its bytes have changed or are due to."""
-        while len(self.unwritten):
-            record = self.unwritten.popleft()
-            line = record.accessor.line
-            # A tile may be read as several regions, of which one that was written is enough.
-            if record.accessor.fed_at != record.time and not self.silenced.get(UNWRITTEN, line, line):
-                self.examiner.note_unwritten(address_of(record))
         if self.is_unsettled:
             self.is_unsettled = False
             self.examiner.settle()
@@ -359,5 +340,5 @@ def new_detector(heap: Heap, examiner: Examiner, judges: bool) -> Detector:
     detector.accessors, detector.records = heap.table(), heap.table()
     detector.cells, detector.silenced = heap.table(), heap.table()
     detector.agents, detector.near = heap.deque(Agent), heap.deque(Series)
-    detector.suspects, detector.unwritten = heap.deque(Record), heap.deque(Record)
+    detector.suspects = heap.deque(Record)
     return detector

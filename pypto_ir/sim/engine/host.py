@@ -42,7 +42,7 @@ class Host(PythonObject):
 
     def forget_plans(self) -> None: ...
 
-    def execute(self, number: int, site: int, words: int, order: int) -> None:
+    def execute(self, number: int, site: int, words: int, order: int, origin: int) -> None:
         """Run an instruction through its semantics, and set the queue's `free` and `landed`. All data has moved."""
 
     def find_memory(self, core: int, base: int, op: int) -> None:

@@ -1,4 +1,4 @@
-"""Refills a planned tile with the fill byte when its life begins, so that stale bytes cannot pass for results.
+"""Makes a planned tile undefined when its life begins, and refills it, so that stale bytes cannot pass for results.
 
 A life begins in program order, but pipes run out of order. So the refill waits for the first instruction that uses the
 tile, and runs on its pipe just before it. It takes no time, orders nothing, and is no access for the race detector.
@@ -11,6 +11,7 @@ from typing import cast
 from pypto_ir.sim.engine.backlog import defer
 from pypto_ir.sim.engine.plans import IssueSite, PlannedTile
 from pypto_ir.sim.engine.state import REFILL, Core, Entry, Queue, Use
+from pypto_ir.sim.engine.steps import shadows_of
 from pypto_ir.sim.llvm.subset import address_of
 
 _REMEMBERED_USES = 1024
@@ -73,5 +74,6 @@ def refill(queue: Queue, entry: Entry) -> None:
     if in_order:
         start, stop = max(use.start, 0), min(use.stop, core.memory(use.base, entry.op).size)
         if start < stop:
-            defer(core, stop - start, 0, core.bases[use.base] + start, stop - start, core.engine.limits.fill_byte)
+            shadow = address_of(shadows_of(core.bases)[use.base])
+            defer(core, stop - start, 0, shadow, start, stop << 8 | core.engine.limits.fill_byte)
     core.engine.heap.delete(Use, use)

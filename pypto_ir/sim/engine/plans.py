@@ -5,7 +5,7 @@ from __future__ import annotations
 from pypto_ir.sim.engine.bus import Lines
 from pypto_ir.sim.engine.history import History, Touch
 from pypto_ir.sim.engine.packings import Packed
-from pypto_ir.sim.engine.steps import Step
+from pypto_ir.sim.engine.steps import Task
 from pypto_ir.sim.llvm.subset import Array, Struct
 
 ANY_REGISTERS = -1
@@ -42,6 +42,8 @@ class IssueSite(Struct):
     """Those that hold the words of its arguments."""
     masks: Array[int]
     """For each word, the bits that choose the instruction's plan."""
+    is_data: Array[bool]
+    """For each word, whether it is a scalar to compute with, and not an address or a size."""
     result: int
     """The register of its first result."""
     lock: MutexUse | None
@@ -118,7 +120,7 @@ class Plan(Struct):
     accesses: Array[PlannedAccess]
     noted_count: int
     noted: Array[PackingUse]
-    steps: Step | None
+    task: Task
     element: Element | None
     work: int
     """About how many bytes its steps touch."""

@@ -16,15 +16,17 @@ from pypto_ir.sim.engine.lifetimes import begin_life, use_tiles
 from pypto_ir.sim.engine.mutexes import lock, unlock, unlock_at_once
 from pypto_ir.sim.engine.phases import put_turn
 from pypto_ir.sim.engine.plans import IssueSite, MutexUse
+from pypto_ir.sim.engine.scalar_shadows import escape, origin_of_operands
 from pypto_ir.sim.engine.signals import signal, sync_all
 from pypto_ir.sim.engine.state import AWAIT_TURN, BARRIER, PASS_TURN, PAUSE, RUN, Core, Queue
+from pypto_ir.sim.engine.undefined import ADDRESS, BRANCH
 from pypto_ir.sim.llvm.subset import WORD, Array, address_of, call, fill_bytes
 
 APPLY = 0  # routine d a b c
 MOVE = 1  # d a
 JUMP = 2  # to
-JUMP_UNLESS = 3  # to a
-COUNT = 4  # to d upcoming stop step: start a trip of a `for`, or go to its end
+JUMP_UNLESS = 3  # to a op
+COUNT = 4  # to d upcoming stop step op: start a trip of a `for`, or go to its end
 TRIP = 5  # op
 CHOOSE = 6  # d a count registers...
 GET_CELL = 7  # d cells a
@@ -60,6 +62,8 @@ def run_program(core: Core) -> None:
     while True:
         code = cast(Array[int], address_of(core.code) + WORD * at)
         opcode = code[0]
+        if core.has_undefined:
+            _follow(core, code)
         if opcode == APPLY:
             base = address_of(registers)
             call(code[1], base + WORD * code[2], base + WORD * code[3], base + WORD * code[4], base + WORD * code[5])
@@ -69,10 +73,10 @@ def run_program(core: Core) -> None:
         elif opcode == JUMP:
             at = code[1]
         elif opcode == JUMP_UNLESS:
-            at = at + 3 if registers[code[2]] else code[1]
+            at = at + 4 if registers[code[2]] else code[1]
         elif opcode == COUNT:
             counter, stop, step = registers[code[3]], registers[code[4]], registers[code[5]]
-            at = at + 6 if (counter < stop if step > 0 else counter > stop) else code[1]
+            at = at + 7 if (counter < stop if step > 0 else counter > stop) else code[1]
             registers[code[2]] = counter
             registers[code[3]] = counter + step if (counter + step > counter) == (step > 0) else stop
         elif opcode == TRIP:
@@ -115,6 +119,29 @@ def run_program(core: Core) -> None:
         else:
             at += _synchronise(core, code)
     core.counter = at
+
+
+def _follow(core: Core, code: Array[int]) -> None:
+    """Pass on the origins of undefined values, for the code that is about to run."""
+    opcode, registers, origins = code[0], core.registers, core.origins
+    if opcode == APPLY or opcode == EVALUATE:
+        origins[code[2]] = max(origins[code[3]], max(origins[code[4]], origins[code[5]]))
+    elif opcode == MOVE:
+        origins[code[1]] = origins[code[2]]
+    elif opcode == JUMP_UNLESS:
+        escape(core, code[3], BRANCH, origins[code[2]])
+    elif opcode == COUNT:
+        escape(core, code[6], BRANCH, max(origins[code[3]], max(origins[code[4]], origins[code[5]])))
+    elif opcode == CHOOSE:
+        origins[code[1]] = max(origins[code[2]], origins[code[4 + registers[code[2]]]])
+    elif opcode == GET_CELL:
+        origins[code[1]] = origins[registers[code[2]] + registers[code[3]]]
+    elif opcode == SET_CELL:
+        origins[registers[code[2]] + registers[code[3]]] = origins[code[1]]
+    elif opcode == CLEAR:
+        fill_bytes(address_of(origins) + WORD * code[1], 0, WORD * code[2])
+    elif opcode == REQUIRE_BELOW:
+        escape(core, code[1], ADDRESS, origins[code[2]])
 
 
 def _synchronise(core: Core, code: Array[int]) -> int:
@@ -181,6 +208,7 @@ def _issue(core: Core, site: IssueSite) -> bool:
     core.issued += 1
     entry = queue.put(RUN, site.op)
     entry.site, entry.words, entry.binding = site, words, binding
+    entry.origin = origin_of_operands(core, site) if core.has_undefined else 0
     entry.first, entry.second = core.issued, core.engine.clearings
     if site.lock is not None:
         unlock_at_once(core, site.lock, site.unlock_op)

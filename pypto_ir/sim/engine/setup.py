@@ -9,12 +9,13 @@ from pypto_ir.sim.engine.history import Detector
 from pypto_ir.sim.engine.plans import Binding
 from pypto_ir.sim.engine.scalar_cache import new_scalar_cache
 from pypto_ir.sim.engine.scalar_unit import BLOCK, BLOCK_NUM, SUBBLOCK
+from pypto_ir.sim.engine.shadows import Shadow
 from pypto_ir.sim.engine.state import Core, Engine, Flag, Job, Limits, Memory, Mutex, Queue, Token, Use
-from pypto_ir.sim.engine.steps import Worklist
+from pypto_ir.sim.engine.steps import MOST_BASES, Worklist, shadows_of
+from pypto_ir.sim.engine.undefined import new_follower
 from pypto_ir.sim.llvm.subset import WORD, Array, Struct, address_of, copy_bytes
 from pypto_ir.target import Pipe
 
-MOST_BASES = 32
 _PIPES = len(Pipe)
 
 
@@ -86,14 +87,16 @@ def start_core(core: Core, job: Job, program: CoreCode, block: int, subblock: in
     while len(engine.worklists) <= first_worklist + block:
         worklist = heap.new(Worklist)
         worklist.block, worklist.words = len(engine.worklists), heap.deque(int)
+        worklist.follower = new_follower(heap)
         engine.worklists.append(worklist)
     core.worklist = engine.worklists[first_worklist + block]
-    core.memories, core.bases, core.found = heap.array(Memory, MOST_BASES), heap.array(int, MOST_BASES), 0
+    core.memories, core.bases, core.found = heap.array(Memory, MOST_BASES), heap.array(int, 2 * MOST_BASES), 0
     core.special_registers, core.cache = 0, new_scalar_cache(heap, limits.cache_line_bytes)
 
     core.code, core.counter, core.registers = program.code, 0, heap.array(int, program.count)
     copy_bytes(address_of(core.registers), address_of(program.registers), WORD * program.count)
     core.registers[BLOCK], core.registers[BLOCK_NUM], core.registers[SUBBLOCK] = block, job.block_num, subblock
+    core.origins, core.has_undefined = heap.array(int, program.count), False
     core.fuel, core.is_running, core.issued = job.trips_between_pauses, True, 0
 
     core.flag_table, core.flags, core.unused_tiles = heap.table(), heap.deque(Flag), heap.table()
@@ -112,8 +115,9 @@ def _reset(queue: Queue) -> None:
 
 
 @export
-def set_memory(core: Core, base: int, memory: Memory, address: int) -> None:
-    core.memories[base], core.bases[base] = memory, address
+def set_memory(core: Core, base: int, memory: Memory, shadow: Shadow) -> None:
+    core.memories[base], core.bases[base] = memory, address_of(shadow.data)
+    shadows_of(core.bases)[base] = shadow
     core.found |= 1 << base
 
 

@@ -162,6 +162,8 @@ class Entry(Struct):
     site: IssueSite
     words: Array[int]
     binding: Binding
+    origin: int
+    """That of an undefined scalar among its operands, or 0."""
     first: int
     second: int
     """Its kind says what these two hold. For RUN, its number and the `clearings` before its binding was found."""
@@ -275,6 +277,9 @@ class Core(Struct):
     code: Array[int]
     counter: int
     registers: Array[int]
+    origins: Array[int]
+    """For each register, the origin of its value if that is undefined."""
+    has_undefined: bool
     fuel: int
     is_running: bool
     now: float

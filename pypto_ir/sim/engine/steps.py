@@ -10,6 +10,8 @@ from typing import cast
 
 from pypto_ir.sim.engine import export_without_gil
 from pypto_ir.sim.engine.heap import Deque
+from pypto_ir.sim.engine.shadows import NEW_TILE, Shadow
+from pypto_ir.sim.engine.undefined import Follower, Footprint
 from pypto_ir.sim.llvm.subset import (
     WORD,
     Array,
@@ -32,6 +34,8 @@ ABSOLUTE, SCRATCH = range(2)
 """The bases that are no on-chip memory."""
 
 MOST_OPERANDS = 4
+MOST_BASES = 32
+"""A core's `bases` are this many addresses of memories, and then those of their shadows."""
 
 _FRACTAL_ROW = 32
 _HOST_LINE, _ROWS_AHEAD, _LONGEST_SHORT_ROW = 64, 4, 2048
@@ -62,6 +66,17 @@ class Step(Struct):
     strides: Array[int]
 
 
+class Task(Struct):
+    """The data of one plan."""
+
+    steps: Step | None
+    footprint: Footprint
+
+
+def shadows_of(bases: Array[int]) -> Array[Shadow]:
+    return cast(Array[Shadow], address_of(bases) + WORD * MOST_BASES)
+
+
 class Worker(Struct):
     """What one host thread needs to run steps."""
 
@@ -75,8 +90,10 @@ class Worklist(Struct):
 
     block: int
     words: Deque[int]
-    """Four for each item: the first step, the core's bases, the window's shift and the instruction's place in the
-    launch. To fill memory instead: 0, the address, the length and the byte."""
+    """Four for each item: the task, the core's bases, the window's shift, and the instruction's place in the launch
+    above a byte for the origin of its scalars. To begin a tile's life instead: 0, the shadow, the start, and the stop
+    above the fill byte."""
+    follower: Follower
     is_busy: bool
     has_noticed: bool
     # The item whose guard has failed.
@@ -97,17 +114,45 @@ class Worklist(Struct):
         while len(words):
             first, second, third, fourth = words.popleft(), words.popleft(), words.popleft(), words.popleft()
             if not first:
-                fill_bytes(second, fourth, third)
-            step = cast(Step | None, first)
-            while step is not None:
-                self._run_step(step, worker, cast(Array[int], second), third, fourth)
-                if step.kind == GUARD and cast(Bytes, worker.addresses[0])[0] != step.data:
-                    self.exit_steps, self.exit_bases, self.exit_place, self.has_noticed = first, second, fourth, True
-                    return False
-                step = step.next
+                shadow = cast(Shadow, second)
+                fill_bytes(address_of(shadow.data) + third, fourth & 0xFF, (fourth >> 8) - third)
+                shadow.mark(third, fourth >> 8, NEW_TILE)
+            elif not self._run_task(cast(Task, first), worker, cast(Array[int], second), third, fourth):
+                return False
         return True
 
-    def _run_step(self, step: Step, worker: Worker, bases: Array[int], shift: int, place: int) -> None:
+    def _run_task(self, task: Task, worker: Worker, bases: Array[int], shift: int, last: int) -> bool:
+        place, heeded = last >> 8, -1
+        if self.follower.follow(task.footprint, shadows_of(bases), shift, place, last & 0xFF):
+            while self.follower.next_trial():
+                # An alarm that some fill avoids is about undefined bytes, and computing on those is no fault.
+                heeded &= self._try(task.steps, worker, bases, shift)
+        step, tests = task.steps, 0
+        while step is not None:
+            self._run_step(step, worker, bases, shift)
+            if step.kind >= NOTICE:
+                if _raises_alarm(step, worker) and heeded >> (tests & 63) & 1:
+                    if step.kind == GUARD:
+                        self.exit_steps, self.exit_bases = address_of(task.steps), address_of(bases)
+                        self.exit_place, self.has_noticed = place, True
+                        return False
+                    self._mark(cast(Array[int], step.data), place)
+                tests += 1
+            step = step.next
+        return True
+
+    def _try(self, step: Step | None, worker: Worker, bases: Array[int], shift: int) -> int:
+        """Run all steps, and return a bit for each notice or guard, which is set if it raised its alarm."""
+        alarms = tests = 0
+        while step is not None:
+            self._run_step(step, worker, bases, shift)
+            if step.kind >= NOTICE:
+                alarms |= _raises_alarm(step, worker) << (tests & 63)
+                tests += 1
+            step = step.next
+        return alarms
+
+    def _run_step(self, step: Step, worker: Worker, bases: Array[int], shift: int) -> None:
         addresses = worker.addresses
         for outer in range(step.outer):
             for number in range(step.operand_count):
@@ -121,12 +166,14 @@ class Worklist(Struct):
                 _copy(step, addresses[0], addresses[1])
             elif step.kind == FUNCTION:
                 call(step.function, addresses[0], addresses[1], 0, 0, 0)
-            elif step.kind == NOTICE and cast(Bytes, addresses[0])[0]:
-                self._mark(cast(Array[int], step.data), place)
 
     def _mark(self, marks: Array[int], place: int) -> None:
         if not marks[self.block]:
             marks[self.block], self.has_noticed = place, True
+
+
+def _raises_alarm(step: Step, worker: Worker) -> bool:
+    return cast(Bytes, worker.addresses[0])[0] != (step.data if step.kind == GUARD else 0)
 
 
 def _loop(step: Step, addresses: Array[int]) -> None:

@@ -19,7 +19,7 @@ from pypto_ir.analysis.vector_timing import fixed_cycles
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.dialects.vf.registers import UBPointerType
 from pypto_ir.sim.llvm.jit import Processor, host, machine_code
-from pypto_ir.sim.memory import SLACK_BYTES, Region
+from pypto_ir.sim.memory import SLACK_BYTES
 from pypto_ir.sim.native.emitter import Check, Emitter, Frame, Notice
 from pypto_ir.sim.native.log import LOG_BYTES
 from pypto_ir.sim.native.memory import WRITE, bitmap_bytes
@@ -165,11 +165,7 @@ class NativeFunction:
         return cycles
 
     def _review(self, listing: bytes, log: bytes) -> tuple[list[Overlap], list[Touch]]:
-        review, touched = self._ordering.review(log), list(touches(listing, self._capacity))
-        # The listing leaves out reads of what the call wrote. Beside another read, the tile would seem uninitialised.
-        read = {touch.pointer for touch in touched if not touch.writes}
-        touched += [Touch(False, pointer, Region(at, 1)) for pointer, at in review.reread.items() if pointer in read]
-        return review.overlaps, touched
+        return self._ordering.review(log), list(touches(listing, self._capacity))
 
     def _run(self, frame: int, data: NDArray[np.uint8]) -> tuple[int, int]:
         """Returns the addresses of the listing and of the log."""

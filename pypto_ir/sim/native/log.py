@@ -18,7 +18,7 @@ LOG_WORDS = 1 << 20
 MASK_WORDS = 4
 LOG_BYTES = 8 * (LOG_WORDS + 1 + MASK_WORDS)
 
-SITE_SHIFT, POINTER_SHIFT = 40, 24
+SITE_SHIFT = 40
 
 _MULTIPLIER = 0x9E37_79B9_7F4A_7C15
 
@@ -37,11 +37,11 @@ class AccessLog:
         self.length, self.hash = builder.variable(I64, I64(0)), builder.variable(I64, I64(0))
 
     def barrier(self) -> None:
-        self.access(I64(0), I64(0), 0, None)
+        self.access(I64(0), 0, None)
 
-    def access(self, pointer: Value, address: Value, size: int, bits: Value | None) -> None:
+    def access(self, address: Value, size: int, bits: Value | None) -> None:
         b = self._b
-        entry = b.op("or_", b.or_(address, b.op("shl", pointer, POINTER_SHIFT)), len(self.sites) << SITE_SHIFT)
+        entry = b.op("or_", address, len(self.sites) << SITE_SHIFT)
         self.sites.append(AccessSite(self._current_op(), size, bits is not None))
         length = b.load(self.length)
         place = b.offset(self._words, b.op("shl", b.intrinsic("umin", length, LOG_WORDS), 3))

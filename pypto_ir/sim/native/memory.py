@@ -25,14 +25,13 @@ from pypto_ir.sim.llvm.builder import (
     integer,
     vector,
 )
-from pypto_ir.sim.memory import SLACK_BYTES
+from pypto_ir.sim.memory import POISON, SLACK_BYTES
 from pypto_ir.sim.native.log import AccessLog
 
 POINTER = ir.LiteralStructType([I64, I64])
 """A byte address in UB, and the number of the pointer argument that it was derived from."""
 
 READ, WRITE = 0, 1
-_POISON = 0xFF
 
 # Appends `tag`, then each position where the bits change, for the words of `map` that cover low..high.
 LIST_RUNS = """
@@ -158,7 +157,7 @@ class UnifiedBuffer:
             own = b.and_(b.resize(b.op("lshr", bits, start), part), b.not_(b.bitcast(outside[-1], integer(part))))
             self._record(pointer, first, access._replace(size=part), own, True)
         surplus = outside[0] if size == part else b.shuffle(outside[0], range(size), outside[1])
-        return b.where(surplus, _POISON, loaded), b.zext(surplus, kind)
+        return b.where(surplus, POISON, loaded), b.zext(surplus, kind)
 
     def require_inside(self, pointer: Value, size: int) -> None:
         """Fault unless a load of `size` bytes starts in its tile."""
@@ -229,7 +228,7 @@ class UnifiedBuffer:
         if not self.records:
             return
         b = self._b
-        self.log.access(b.extract_value(pointer, 1), address, access.size, bits if masked else None)
+        self.log.access(address, access.size, bits if masked else None)
         reads = b.op("mul", b.extract_value(pointer, 1), 2)
         number = b.op("add", reads, access.direction)
         for table, name, end in (

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from pypto_ir.dialects.structure import value_flows
 from pypto_ir.dialects.vf.barriers import MemBarOp
 from pypto_ir.dialects.vf.memory import AccessOp, LoadOp, StoreOp
-from pypto_ir.sim.native.log import LOG_WORDS, MASK_WORDS, POINTER_SHIFT, SITE_SHIFT, AccessSite
+from pypto_ir.sim.native.log import LOG_WORDS, MASK_WORDS, SITE_SHIFT, AccessSite
 
 _PAGE = 256
 """Accesses are compared within pages of this many bytes."""
@@ -33,26 +33,19 @@ class Overlap(NamedTuple):
         return f"{self.later.name} {does} UB address {self.address}, which {other}, and nothing orders the two; {fix}"
 
 
-class Review(NamedTuple):
-    overlaps: list[Overlap]
-    """One for each pair of ops."""
-    reread: dict[int, int]
-    """For each pointer through which the call read what it had written, the address of one such byte."""
-
-
 class Ordering:
     def __init__(self, function: Operation, sites: Sequence[AccessSite]) -> None:
         self._function, self._sites = function, sites
         self._barriers_for = cache(self._ordering_barriers)
         self._loads_behind = cache(self._find_loads)
 
-    def review(self, log: bytes) -> Review:
-        reread: dict[int, int] = {}
+    def review(self, log: bytes) -> list[Overlap]:
+        """Return one overlap for each pair of ops."""
         found: dict[tuple[AccessOp, AccessOp], Overlap] = {}
         reads: defaultdict[int, _Pending] = defaultdict(dict)
         writes: defaultdict[int, _Pending] = defaultdict(dict)
         passed, latest = 0, dict[tuple[str, str], int]()
-        for op, pointer, page, bits in self._entries(log):
+        for op, page, bits in self._entries(log):
             if isinstance(op, MemBarOp):
                 passed += 1
                 latest.update(dict.fromkeys(op.mode.pairs(), passed))
@@ -69,19 +62,16 @@ class Ordering:
                         found.setdefault((earlier, op), Overlap(earlier, op, first))
                     if stores:
                         pending[earlier] = touched & ~bits, then
-                    else:
-                        reread.setdefault(pointer, first)
             own = (writes if stores else reads)[page]
             touched, then = own.get(op, (0, passed))
             own[op] = (touched | bits if then == passed else bits), passed
-        return Review(list(found.values()), reread)
+        return list(found.values())
 
-    def _entries(self, log: bytes) -> Iterator[tuple[Operation, int, int, int]]:
-        """Each op as it ran and its pointer, once for each page that it touched, with the bits of those bytes."""
+    def _entries(self, log: bytes) -> Iterator[tuple[Operation, int, int]]:
+        """Each op as it ran, once for each page that it touched, with the bits of those bytes."""
         words, place = memoryview(log).cast("Q"), 0
         while place < min(len(words), LOG_WORDS):
-            number, rest = divmod(words[place], 1 << SITE_SHIFT)
-            pointer, address = divmod(rest, 1 << POINTER_SHIFT)
+            number, address = divmod(words[place], 1 << SITE_SHIFT)
             op, size, masked = self._sites[number]
             place += 1
             bits = (1 << size) - 1
@@ -89,11 +79,11 @@ class Ordering:
                 bits = int.from_bytes(log[8 * place : 8 * (place + MASK_WORDS)], "little")
                 place += MASK_WORDS
             if not size:
-                yield op, 0, 0, 0
+                yield op, 0, 0
             page, offset = divmod(address, _PAGE)
             bits <<= offset
             while bits:
-                yield op, pointer, page, bits & ((1 << _PAGE) - 1)
+                yield op, page, bits & ((1 << _PAGE) - 1)
                 page, bits = page + 1, bits >> _PAGE
 
     def _ordering_barriers(self, earlier: AccessOp, later: AccessOp) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from pypto_ir.sim.numerics import Array
 from pypto_ir.sim.semantics import Machine
+from pypto_ir.sim.views import TileView
 
 
 def divide(dividend: Array, divisor: Array) -> Array:
@@ -23,18 +24,6 @@ def relu(values: Array) -> Array:
     return np.maximum(values, 0)
 
 
-def keeping_nans(function: np.ufunc, values: Array) -> Array:
-    """NumPy's `exp` and `log` turn every NaN into the usual one, which would hide that it was poison."""
-    result: Array = function(values)
-    if values.size and np.isnan(values.max()):
-        np.copyto(result, values, where=np.isnan(values))
-    return result
-
-
-def extremum(function: np.ufunc, values: Array, axis: int, keepdims: bool) -> Array:
-    """Reduce by `np.maximum` or `np.minimum`. A line with a NaN gives its first one, so poison stays poison."""
-    result: Array = function.reduce(values, axis=axis, keepdims=keepdims)
-    if (lost := np.isnan(result)).any():
-        first = np.take_along_axis(values, np.isnan(values).argmax(axis, keepdims=True), axis)
-        np.copyto(result, first.reshape(result.shape), where=lost)
-    return result
+def holds_nan(tile: TileView, cols: slice = slice(None)) -> bool:
+    """Tell whether these valid columns hold a NaN."""
+    return tile.dtype.is_float() and bool(np.isnan(tile.valid_area.peek()[:, cols]).any())

@@ -11,8 +11,6 @@ from pypto_ir.sim.semantics import Machine
 from pypto_ir.sim.views import TileView
 from pypto_ir.target import DType
 
-_QUIET_NAN, _MAGNITUDE = 0x7FC0_0000, 0x7FFF_FFFF
-
 
 def write_converted(machine: Machine, out: TileView, src: TileView, mode: RoundMode) -> None:
     source, result = src.dtype, out.dtype
@@ -33,8 +31,7 @@ def _doubt(machine: Machine, values: Array, source: DType, result: DType) -> str
         if not saturates(source, result) and (np.abs(values) >= 2.0**31).any():
             return WRAPS_BEYOND_INT32
         return None
-    # Poison is a NaN with other bits. Kernels may cast undefined bytes that nobody reads.
-    if np.isnan(values.max()) and (values.view(np.uint32) & _MAGNITUDE == _QUIET_NAN).any():
+    if np.isnan(values.max()):
         return KEEPS_NAN
     # pto-isa turns saturation on for each cast, except for these.
     follows_ctrl = result.width <= 8 and machine.registers.control != CTRL_AT_LAUNCH

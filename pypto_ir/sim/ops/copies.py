@@ -8,12 +8,14 @@ import numpy as np
 from pypto_ir.dialects.tile.geometry import tile_pitch
 from pypto_ir.dialects.tile.transfer import AtomicType, InitOutputOp, LoadOp, StoreOp, TransferOp
 from pypto_ir.dialects.types import TilePad
+from pypto_ir.sim.engine.shadows import OUTSIDE
 from pypto_ir.sim.numerics import Array, stored_scalar
 from pypto_ir.sim.ops.filling import pad_element
 from pypto_ir.sim.ops.fixpipe import Scale, on_the_way
 from pypto_ir.sim.ops.packing import checked_pitch
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import Area, TensorView, TileView
+from pypto_ir.sim.views.tensors import StrayWindow
 from pypto_ir.target import Layout, Space
 from pypto_ir.target.layouts import BLOCK_BYTES, round_up
 
@@ -22,9 +24,12 @@ _NO_PAD = TilePad.null
 _ACC = Space.Acc
 
 
+def _corner(op: TransferOp, offsets: Sequence[int]) -> Sequence[int]:
+    return tuple(map(mul, offsets, op.extents)) if op.in_tiles else offsets
+
+
 def window_of(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: TileView) -> Area:
-    if op.in_tiles:
-        offsets = tuple(map(mul, offsets, op.extents))
+    offsets = _corner(op, offsets)
     if op.paired is None:
         return tensor.window(offsets, op.axes, tile.valid, of_tile=True)
     if op.in_tiles and offsets[op.axes[op.paired] or 0]:
@@ -35,9 +40,21 @@ def window_of(op: TransferOp, tensor: TensorView, offsets: Sequence[int], tile: 
 
 @implements(LoadOp, varying=("offsets",))
 def load(machine: Machine, op: TransferOp, dst: TileView, src: TensorView, offsets: Sequence[int]) -> None:
-    dst.valid_area.write(window_of(op, src, offsets, dst).read())
+    fetch(op, dst, src, offsets)
     if dst.spec.pad is not _NO_PAD:
         _pad_lines(dst)
+
+
+def fetch(op: TransferOp, dst: TileView, src: TensorView, offsets: Sequence[int]) -> None:
+    """Copy a window into a tile. What lies outside the tensor is not read, and is undefined in the tile."""
+    try:
+        dst.valid_area.write(window_of(op, src, offsets, dst).read())
+    except StrayWindow as stray:
+        dst.machine.warn(stray.kind, stray.message)
+        dst.valid_area.undefine(OUTSIDE)
+        for row, col, part in src.parts_inside(_corner(op, offsets), op.axes, dst.valid, op.paired):
+            rows, cols = (values := part.read()).shape
+            dst.area(rows, cols, row, col).write(values)
 
 
 def _pad_lines(tile: TileView) -> None:

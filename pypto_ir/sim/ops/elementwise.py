@@ -1,13 +1,12 @@
 """Semantics of `dialects.tile.elementwise`."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from pypto_ir.dialects.tile import elementwise as ops
 from pypto_ir.sim.numerics import Array, narrow, widened_scalar
-from pypto_ir.sim.ops.arithmetic import divide, keeping_nans, relu, warn_of_zero_divisors
+from pypto_ir.sim.ops.arithmetic import divide, relu, warn_of_zero_divisors
 from pypto_ir.sim.ops.conversions import write_converted
 from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Machine, implements
@@ -32,8 +31,8 @@ _FORMULAS: dict[type[ops.ElementwiseOp], _Formula] = {
     ops.AbsOp: np.abs,
     ops.NegOp: np.negative,
     ops.ReluOp: relu,
-    ops.ExpOp: partial(keeping_nans, np.exp),
-    ops.LogOp: partial(keeping_nans, np.log),
+    ops.ExpOp: np.exp,
+    ops.LogOp: np.log,
     ops.SqrtOp: np.sqrt,
     ops.RsqrtOp: lambda values: 1 / np.sqrt(values),
     ops.RecipOp: np.reciprocal,

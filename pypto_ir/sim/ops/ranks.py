@@ -8,7 +8,7 @@ import numpy as np
 
 from pypto_ir.dialects.system import ranks
 from pypto_ir.sim.numerics import narrow, widen
-from pypto_ir.sim.ops.copies import deposit, window_of
+from pypto_ir.sim.ops.copies import deposit, fetch, window_of
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.sync.rank import Rank
 from pypto_ir.sim.views import TensorView, TileView
@@ -60,7 +60,7 @@ def remote_load(
     machine: Machine, op: ranks.RemoteLoadOp, dst: TileView, src: TensorView, peer: int, offsets: Sequence[int]
 ) -> None:
     remote = _remote(machine, peer, src, dst.valid)
-    dst.valid_area.write(window_of(op, remote, offsets, dst).read())
+    fetch(op, dst, remote, offsets)
 
 
 @implements(ranks.RemoteStoreOp)

@@ -8,8 +8,8 @@ import numpy as np
 from pypto_ir.dialects.rules import ON_950
 from pypto_ir.dialects.tile import reduction as ops
 from pypto_ir.sim.numerics import Array, narrow
-from pypto_ir.sim.ops.arithmetic import divide, extremum, warn_of_zero_divisors
-from pypto_ir.sim.ops.scratch import clobber, holds_nan
+from pypto_ir.sim.ops.arithmetic import divide, holds_nan, warn_of_zero_divisors
+from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Machine, implements
 from pypto_ir.sim.views import TileView
 from pypto_ir.target import DType
@@ -71,8 +71,8 @@ def _along(function: Callable[..., Array]) -> Callable[[TileView, int], Array]:
 
 _FOLDS: dict[type[ops.ReduceOp], Callable[[TileView, int], Array]] = {
     ops.ReduceSumOp: _sum,
-    ops.ReduceMaxOp: _along(functools.partial(extremum, np.maximum)),
-    ops.ReduceMinOp: _along(functools.partial(extremum, np.minimum)),
+    ops.ReduceMaxOp: _along(np.maximum.reduce),
+    ops.ReduceMinOp: _along(np.minimum.reduce),
     ops.ArgMaxOp: _along(np.argmax),
     ops.ArgMinOp: _along(np.argmin),
 }

@@ -6,7 +6,8 @@ import numpy as np
 
 from pypto_ir.dialects.tile import sorting as ops
 from pypto_ir.sim.numerics import Array, numpy_dtype
-from pypto_ir.sim.ops.scratch import clobber, holds_nan
+from pypto_ir.sim.ops.arithmetic import holds_nan
+from pypto_ir.sim.ops.scratch import clobber
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import TileView
 from pypto_ir.target import DType

@@ -8,10 +8,10 @@ from __future__ import annotations
 from copy import copy
 from typing import Any
 
-from pypto_ir.sim.chip.cores import CoreState, base_of, space_of
+from pypto_ir.sim.chip.cores import CoreState, Noticed, base_of, space_of
 from pypto_ir.sim.chip.operands import Operands
 from pypto_ir.sim.memory import Buffer, Packing, Region
-from pypto_ir.sim.plans.traces import Noticed, Trace
+from pypto_ir.sim.plans.traces import Trace
 from pypto_ir.target import Space
 
 
@@ -68,6 +68,9 @@ class Rerun(Listener):
         assert is_planned, f"the accesses of {self._op.name} depend on its data"
 
     writing = reading
+
+    def undefine(self, cause: int) -> None:
+        pass
 
     def spend(self, cycles: float) -> None:
         assert cycles == self._trace.spent, f"the time of {self._op.name} depends on its data"

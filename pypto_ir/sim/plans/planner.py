@@ -9,9 +9,12 @@ from xdsl.dialects.builtin import IntegerType
 
 from pypto_ir.dialects.types import scalar_type
 from pypto_ir.sim.chip.cores import Chip, CoreState
+from pypto_ir.sim.chip.footprints import footprint_of
 from pypto_ir.sim.chip.timing import duration
 from pypto_ir.sim.engine.plans import ANY_REGISTERS, Element, PackingUse, Plan, PlannedAccess, Slide
-from pypto_ir.sim.engine.steps import ABSOLUTE
+from pypto_ir.sim.engine.shadows import DEFINED
+from pypto_ir.sim.engine.steps import ABSOLUTE, Task
+from pypto_ir.sim.engine.undefined import Footprint
 from pypto_ir.sim.llvm.subset import Constants, address_of
 from pypto_ir.sim.numerics import Array
 from pypto_ir.sim.numerics.deferred import NoPlan
@@ -67,7 +70,7 @@ class Planner:
         return build(
             Plan,
             **trace.fields,
-            steps=trace.steps,
+            task=build(Task, steps=trace.steps, footprint=self._footprint(trace)),
             registers=ANY_REGISTERS if trace.registers is None else core.native.special_registers,
             expected=[build(PackingUse, base=base, address=at, packed=packed(it)) for base, at, it in trace.expected],
             expected_count=len(trace.expected),
@@ -77,8 +80,14 @@ class Planner:
             access_count=len(trace.accesses),
         )
 
+    def _footprint(self, trace: Trace) -> Footprint:
+        prepared, is_checked = trace.prepared, self._chip.settings.checks != "off"
+        accesses = [(None if it.in_gm else it.base, *it[1:5], it.cause) for it in trace.accesses if is_checked]
+        details = self._chip.checker, prepared.op, prepared.pace.pipe, accesses
+        return footprint_of(self._constants, *details, trace.only_copies)
+
     def _access(self, core: CoreState, prepared: Prepared, access: TracedAccess) -> PlannedAccess:
-        checker, (base, slides, region, label, mode, in_gm) = self._chip.checker, access
+        checker, (base, slides, region, label, mode, in_gm, _) = self._chip.checker, access
         return self._constants.struct(
             PlannedAccess,
             touch=address_of(checker.touch(prepared.op, prepared.pace.pipe, mode, label, region)),
@@ -129,17 +138,19 @@ def _trace(core: CoreState, prepared: Prepared, words: Sequence[int], order: int
         findings=tracer.findings,
         notices=recorder.notices,
         has_guards=recorder.has_guards,
+        only_copies=recorder.only_copies,
     )
     return trace, all(it.storage.base != ABSOLUTE for it in tracer.buffers.values())
 
 
 def _accesses(tracer: Tracer) -> list[TracedAccess]:
     found = []
-    for buffer, region, label, mode in tracer.accesses:
+    for number, (buffer, region, label, mode) in enumerate(tracer.accesses):
         assert isinstance(buffer, TracedBuffer)
         if region.run:
             base, slides = buffer.storage.base, buffer.storage.slides
-            found.append(TracedAccess(base, slides, region, label, mode, buffer.real if base == ABSOLUTE else None))
+            in_gm, cause = buffer.real if base == ABSOLUTE else None, tracer.causes.get(number, DEFINED)
+            found.append(TracedAccess(base, slides, region, label, mode, in_gm, cause))
     return found
 
 

@@ -68,6 +68,10 @@ class Recorder:
         self.notices: list[tuple[Array, Give]] = []
         """Each with the array in which every block marks the first instruction that raised it."""
 
+    @property
+    def only_copies(self) -> bool:
+        return all(step.fields["kind"] == COPY for step in self._steps)
+
     @staticmethod
     def temporary(array: Array) -> Strided:
         return Strided(array, Storage(SCRATCH, array))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from xdsl.ir import Attribute, Operation
 
-from pypto_ir.dialects.tile.windows import Axes
+from pypto_ir.dialects.tile.windows import Axes, row_axis
 from pypto_ir.dialects.types import scalar_type
 from pypto_ir.sim.chip.cores import CoreState, base_of
 from pypto_ir.sim.chip.operands import Operands
@@ -112,6 +112,25 @@ class _TracedTensor(TensorView):
             self.machine.slide(area, [*zip(offsets, self.slides(axes, shape), strict=True)], *self.limit, self.address)
         return area
 
+    def parts_inside(
+        self, offsets: Sequence[Any], axes: Axes, shape: tuple[int, int], paired: int | None
+    ) -> list[tuple[int, int, Area]]:
+        """The plan holds only at this edge, though the window may move along it."""
+        values = [it.value * it.scale for it in offsets]
+        if self.steps is not None or len(cuts := self.cuts_inside(values, axes, shape, paired)) != 1:
+            raise NoPlan
+        area = self.window(offsets, axes, cuts[0], True)
+        assert self.machine.window is not None
+        slides = self.machine.window.slides
+        for axis, kept, size in zip(axes, cuts[0], shape, strict=True):
+            if kept < size:
+                if axis is None or values[axis] + kept < self.shape[axis]:  # its memory ends first
+                    raise NoPlan
+                # At another index of an outer axis, rows may run on.
+                for slide in slides[0 if axis == row_axis(axes) else axis : axis + 1]:
+                    slide["low"] = slide["high"] = slide["planned"]
+        return [(0, 0, area)]
+
     def flat(self, start: Any, count: int) -> Area:
         area = super().flat(start.value * start.scale, count)
         self.machine.slide(area, [(start, None)], *self.limit, self.address)
@@ -171,6 +190,7 @@ class Tracer:
         self.buffers: dict[Buffer, TracedBuffer] = {}
         self.own_registers: Registers | None = None
         self.accesses: list[Announced] = []
+        self.causes: dict[int, int] = {}
         self.cycles: float | None = None
         self.findings: list[tuple[str, str, tuple[Any, ...], str | None]] = []
         self.window: Window | None = None
@@ -213,6 +233,9 @@ class Tracer:
         if buffer.real in self._core.seat.memory.guarded:
             raise NoPlan
         self.accesses.append(Announced(buffer, region, label, ADD if atomic else WRITE))
+
+    def undefine(self, cause: int) -> None:
+        self.causes[len(self.accesses) - 1] = cause
 
     def report(self, kind: str, message: str, *where: Any) -> None:
         self.findings.append((kind, message, where, None))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
-from pypto_ir.sim.chip.cores import CoreState, space_of
+from pypto_ir.sim.chip.cores import CoreState, Noticed, space_of
 from pypto_ir.sim.engine.steps import Step
 from pypto_ir.sim.llvm.subset import Constants
 from pypto_ir.sim.memory import Buffer, Packing, Region
@@ -27,8 +27,6 @@ MOST_BYTES = 32 << 20
 _OBJECT_BYTES = 8 << 10
 """About what the Python objects of one trace take."""
 
-Noticed = tuple[str, str, tuple[Any, ...], str | None]
-"""The kind, the message, the ops and the severity of a finding."""
 Key = tuple[Operation, tuple[int, ...], int]
 """An instruction, its argument words, and the number of worklists that its notices have marks for."""
 
@@ -40,6 +38,8 @@ class TracedAccess(NamedTuple):
     label: str
     mode: int
     in_gm: Buffer | None
+    cause: int
+    """Why a write leaves its bytes undefined, or DEFINED."""
 
 
 @dataclass(eq=False)
@@ -62,6 +62,7 @@ class Trace:
     findings: list[Noticed]
     notices: list[tuple[Array, Give]]
     has_guards: bool
+    only_copies: bool
 
     @property
     def nbytes(self) -> int:

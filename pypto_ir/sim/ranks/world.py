@@ -24,6 +24,7 @@ from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.launch import block_count, concluding, prepare_launch
 from pypto_ir.sim.ranks.tasks import Dispatcher, Task
 from pypto_ir.sim.report import LaunchReport, record, recording_refusal
+from pypto_ir.sim.running.escapes import report_escapes
 from pypto_ir.sim.sync.meetings import Meetings
 from pypto_ir.sim.sync.notifications import Clue, Limits, Notifications
 from pypto_ir.sim.sync.rank import Links
@@ -188,6 +189,7 @@ class World:
                 data[...] = original
         with concluding(dispatcher.chip, report, recording, settings):
             dispatcher.chip.checker.finish()
+            report_escapes(dispatcher.chip)
             if links.notifications.is_revised:
                 message = "too many waits can be satisfied in several ways to find every race; give each peer a cell"
                 dispatcher.chip.log.at_ops("race", message, self._tasks[0].program, severity="warning")

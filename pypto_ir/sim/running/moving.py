@@ -9,13 +9,12 @@ from threading import Thread
 
 import numpy as np
 
-from pypto_ir.sim.chip.cores import Chip, CoreState
+from pypto_ir.sim.chip.cores import Chip, CoreState, Noticed
 from pypto_ir.sim.engine.steps import Worker, Worklist
 from pypto_ir.sim.llvm.subset import address_of
 from pypto_ir.sim.plans.exits import Listener, Rerun
 from pypto_ir.sim.plans.planner import Planner
 from pypto_ir.sim.plans.recorder import SCRATCH_BYTES
-from pypto_ir.sim.plans.traces import Noticed
 
 _MOST_THREADS = 8
 """The default's limit. Bookkeeping has one thread, so more would gain little."""

@@ -117,10 +117,10 @@ class Simulation(Host):
         self._planner.forget()
         self._mover.forget()
 
-    def execute(self, number: int, site: int, words: int, order: int) -> None:
+    def execute(self, number: int, site: int, words: int, order: int, origin: int) -> None:
         queue, (prepared, given) = self.chip.queue(number), self._instruction(site, words)
         try:
-            interpret(queue, prepared, given, order)
+            interpret(queue, prepared, given, order, origin)
         except Fault as fault:
             raise stop(fault, queue, prepared.op) from None
 

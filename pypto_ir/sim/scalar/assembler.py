@@ -109,7 +109,7 @@ class _Assembler:
             (counter, start, stop, step), upcoming = map(code.one, loop.bounds), code.fresh()[0]
             code.emit(unit.REQUIRE, id(loop.op), step, ZERO_STEP, unit.MOVE, upcoming, start)
             code.place(head)
-            code.emit(unit.COUNT, end, counter, upcoming, stop, step)
+            code.emit(unit.COUNT, end, counter, upcoming, stop, step, id(loop.op))
         code.emit(unit.TRIP, id(loop.op))
         self._block(loop.body)
         code.emit(unit.JUMP, head)
@@ -117,7 +117,7 @@ class _Assembler:
 
     def _branch(self, branch: Branch) -> None:
         code, otherwise, end = self._code, Label(), Label()
-        code.emit(unit.JUMP_UNLESS, otherwise, code.one(branch.condition))
+        code.emit(unit.JUMP_UNLESS, otherwise, code.one(branch.condition), id(branch.op))
         self._block(branch.then)
         code.emit(unit.JUMP, end)
         code.place(otherwise)

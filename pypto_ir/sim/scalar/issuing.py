@@ -63,6 +63,7 @@ class Issuer:
         code.values.update((result, (register,)) for result, register in zip(op.results, results, strict=True))
         count, details = len(layout.registers), self._details(op)
         fields = {"registers": layout.registers, "masks": layout.masks, "count": count, "result": results.start}
+        fields["is_data"] = layout.is_data
         site = code.constants.struct(IssueSite, op=id(instruction), pipe=PIPES.index(op.pipe), **fields, **details)
         code.prepared[address_of(site)] = Prepared(
             instruction,

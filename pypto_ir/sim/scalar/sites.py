@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
 
-from pypto_ir.dialects.declaration import OptionParam
+from pypto_ir.dialects.declaration import OperandParam, OptionParam
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.system.scalars import CellsSpec, CellsType
 from pypto_ir.dialects.types import INDEX, TensorType, TileType
@@ -62,22 +62,24 @@ class Layout:
         self._registers_of, self._copy_cells = registers_of, copy_cells
         self.registers: list[int] = []
         self.masks: list[int] = []
+        self.is_data: list[bool] = []
         self.has_cells = False
         varying = varying_parameters(type(op))
         self._tensors_move = bool(varying)
-        names = [param.name for param in op.PARAMS if not isinstance(param, OptionParam)]
-        self.decode = _tuple_of([self._argument(getattr(op, name), name in varying) for name in names])
+        params = [(it.name, isinstance(it, OperandParam)) for it in op.PARAMS if not isinstance(it, OptionParam)]
+        self.decode = _tuple_of([self._argument(getattr(op, name), name in varying, data) for name, data in params])
 
-    def _argument(self, given: Any, varies: bool) -> Decoder:
+    def _argument(self, given: Any, varies: bool, is_operand: bool) -> Decoder:
         if given is None:
             return lambda words, operands: None
         if isinstance(given, Sequence):
-            return _tuple_of([self._argument(item, varies) for item in given])
+            return _tuple_of([self._argument(item, varies, is_operand) for item in given])
         kind, start = given.type if isinstance(given, SSAValue) else INDEX, len(self.registers)
         copies = isinstance(kind, CellsType) and self._copy_cells is not None
         self.registers += self._copy_cells(given) if copies and self._copy_cells else self._registers_of(given)
         stop = len(self.registers)
         self.masks += [0 if varies else _ALL_BITS] * (stop - start)
+        self.is_data += [is_operand and not isinstance(kind, TensorType | TileType)] * (stop - start)
         if isinstance(kind, CellsType):
             self.has_cells, spec = True, kind.data
             if copies:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pypto_ir.sim.memory import Buffer, Region
+from pypto_ir.sim.memory import POISON, Buffer, Region
 from pypto_ir.sim.numerics import Array, narrow, numpy_dtype, widen
 from pypto_ir.sim.semantics import Machine
 from pypto_ir.sim.views.placement import Placement
@@ -72,6 +72,16 @@ class Area:
         for region in self.regions:
             self.machine.writing(self.buffer, region, self.label, False)
         self.poke(values)
+
+    def undefine(self, cause: int) -> None:
+        """Write poison, which counts as undefined for a cause of `engine.shadows`."""
+        for region in self.regions:
+            self.machine.writing(self.buffer, region, self.label, False)
+            self.machine.undefine(cause)
+        stored, shape = numpy_dtype(self.dtype), (len(self._placement.rows), len(self._placement.cols))
+        if self.regions:
+            poison = np.full((shape[0], shape[1] * stored.itemsize), POISON, np.uint8).view(stored)
+            self.poke(poison.T if self.transposed else poison)
 
     def poke(self, values: Array) -> None:
         """As `write`, but unannounced."""

@@ -13,9 +13,25 @@ from pypto_ir.dialects.types import TensorSpec
 from pypto_ir.sim.memory import Buffer
 from pypto_ir.sim.semantics import Fault, Machine
 from pypto_ir.sim.views.areas import Area
+from pypto_ir.sim.views.edges import largest_fits
 from pypto_ir.sim.views.placement import Placement, place
 from pypto_ir.target import Layout
 from pypto_ir.target.layouts import BLOCK_BYTES, FRACTAL_ROWS, SCALE_PAIR, round_up
+
+
+class StrayWindow(Fault):
+    """A window leaves an axis of its tensor, or its argument's memory."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("out-of-bounds", message)
+
+
+class _Probe:
+    """The `Machine` of a view that only tests windows. One that is merely excused does not pass."""
+
+    def warn(self, kind: str, message: str) -> None:
+        if kind == "out-of-bounds":
+            raise StrayWindow(message)
 
 
 class Slide(NamedTuple):
@@ -117,6 +133,39 @@ class TensorView:
                 self._warn_of_unit(offsets, axes, shape)
         return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, False, skew)
 
+    def parts_inside(
+        self, offsets: Sequence[int], axes: Axes, shape: tuple[int, int], paired: int | None
+    ) -> list[tuple[int, int, Area]]:
+        """Return what a tile's stray window has inside the tensor. Each part comes with its first row and column."""
+        corner, skipped = list(offsets), [0, 0]
+        for side, axis in enumerate(axes):
+            if axis is not None and corner[axis] < 0 and self.steps is None and side != paired:
+                skipped[side], corner[axis] = min(-corner[axis], shape[side]), 0
+        rest = shape[0] - skipped[0], shape[1] - skipped[1]
+        cuts = self.cuts_inside(corner, axes, rest, paired) if all(rest) else []
+        return [(skipped[0], skipped[1], self._tile_window(corner, axes, cut, paired)) for cut in cuts]
+
+    def cuts_inside(
+        self, offsets: Sequence[int], axes: Axes, shape: tuple[int, int], paired: int | None
+    ) -> list[tuple[int, int]]:
+        """Return the shapes of the largest windows at `offsets` that lie inside both `shape` and the tensor."""
+        probe = TensorView.__new__(TensorView)
+        vars(probe).update(vars(self), machine=_Probe(), _frames={})
+
+        def fits(cut: tuple[int, int]) -> bool:
+            try:
+                probe._tile_window(offsets, axes, cut, paired)
+            except StrayWindow:
+                return False
+            return True
+
+        return largest_fits(shape, fits)
+
+    def _tile_window(self, offsets: Sequence[int], axes: Axes, shape: tuple[int, int], paired: int | None) -> Area:
+        if paired is None:
+            return self.window(offsets, axes, shape, of_tile=True)
+        return self.paired_window(offsets, axes, shape, paired)
+
     def slides(self, axes: Axes, shape: tuple[int, int]) -> list[Slide]:
         """Return how each offset moves a tile's `window` like one just taken, if elements are whole bytes."""
         size = self.dtype.nbytes()
@@ -165,7 +214,7 @@ class TensorView:
         padded = (*self.shape[:-2], pitch, 2 * cols if counts_bytes else cols)
         extents = (*[1] * len(batches), *shape)
         if placement.regions and (axis := stray_axis(offsets, extents, padded)) is not None:
-            raise Fault("out-of-bounds", leaving(offsets, shape, axis, self.name, self.shape))
+            raise StrayWindow(leaving(offsets, shape, axis, self.name, self.shape))
         if (area := self._area(self.dtype.nbytes(batch * pitch * cols), placement, 0)) is None:
             raise self._window_outside(offsets, shape)
         return area
@@ -208,7 +257,7 @@ class TensorView:
         if (axis := stray_axis(offsets, extents, self.shape, self.strides, rows)) is not None:
             message = leaving(offsets, shape, axis, self.name, self.shape)
             in_bytes = self._offset_bits != self._width
-            raise Fault("out-of-bounds", message + ", and count this tensor's offsets in bytes" * in_bytes)
+            raise StrayWindow(message + ", and count this tensor's offsets in bytes" * in_bytes)
 
     def _warn_of_unit(self, offsets: Sequence[int], axes: Axes, shape: tuple[int, int]) -> None:
         lines = shape[0] if axes[1] == len(offsets) - 1 else shape[1]
@@ -229,7 +278,8 @@ class TensorView:
         return Area(self.machine, self.buffer, base, placement, self.dtype, self.label, transposed, skew)
 
     def _window_outside(self, offsets: Sequence[int], shape: tuple[int, int]) -> Fault:
-        return self._outside(f"a {shape[0]}x{shape[1]} window at {list(offsets)}", "the offsets or the valid shape")
+        what = f"a {shape[0]}x{shape[1]} window at {list(offsets)}"
+        return StrayWindow(self._outside(what, "the offsets or the valid shape").message)
 
     def _outside(self, what: str, culprit: str) -> Fault:
         return Fault(

@@ -116,7 +116,7 @@ def run(events):
         else:
             value += 1
             bench.write(agent, event.line, getattr(bench, event.memory), event.region, value, event.what == "add")
-    found = [(kind, frozenset(lines)) for kind, *lines in bench.found() if kind != "uninitialised"]
+    found = [(kind, frozenset(lines)) for kind, *lines in bench.found()]
     assert len(found) == len(set(found))
     return set(found)
 

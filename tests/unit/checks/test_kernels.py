@@ -77,10 +77,13 @@ def test_warnings(fixed):
             if fixed:
                 hand_over(Pipe.S, Pipe.V)
             pl.add(tile, tile, other)
+            hand_over(Pipe.V, Pipe.MTE3)
+            pl.store(out, tile, [0, 0])
 
     expected = [
         ("pipe-overlap", "pl.load", "pl.load"),
         ("scalar-order", "pl.setval", "pl.add"),
-        ("uninitialised", "pl.add"),
+        ("scalar-order", "pl.setval", "pl.store"),
+        ("uninitialised", "pl.add", "pl.store"),
     ]
     assert summary(launch(kernel)) == ([] if fixed else expected)

@@ -171,19 +171,6 @@ def test_scalar_writes_to_one_cache_line(bench, second, cleaned, signalled, warn
     assert bench.found() == ([("scalar-order", 1, 2)] if warns else [])
 
 
-@pytest.mark.parametrize(
-    ("read", "warns"),
-    [(Region(32, 32, ((4, 64),)), True), (Region(32, 33), False), (Region(32, 4), True), (Region(28, 4), False)],
-)
-def test_uninitialised_means_no_byte_was_written(bench, read, warns):
-    v = bench.agent(VEC0, "V")
-    bench.write(v, 1, bench.ub, Region(0, 32, ((4, 64),)))
-    bench.read(v, 2, bench.ub, Region(0, 4))
-    bench.read(v, 3, bench.ub, read)
-    bench.read(v, 4, bench.gm, read)
-    assert bench.found() == ([("uninitialised", 3)] if warns else [])
-
-
 def test_memory_does_not_grow_with_the_accesses(bench):
     def iterate(times):
         for step in range(times):
@@ -234,14 +221,3 @@ def test_equal_writes_of_an_earlier_phase_excuse_nothing(bench):
         bench.write(other, 1, bench.gm, TILE, value)
     bench.read(reader, 2, bench.gm, TILE)
     assert bench.found() == [("race", 1, 2)]
-
-
-@pytest.mark.parametrize(("second_label", "expected"), [("x", []), ("y", [("uninitialised", 2)])])
-def test_the_regions_of_one_tile_count_together_for_uninitialised(bench, second_label, expected):
-    v = bench.agent(VEC0, "V")
-    bench.write(v, 1, bench.ub, TILE)
-    bench.begin(v, 2)
-    v.reading(bench.ub, Region(512, 256), "x")
-    v.reading(bench.ub, TILE, second_label)
-    v.end()
-    assert bench.found() == expected

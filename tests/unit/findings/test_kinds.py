@@ -100,7 +100,21 @@ CASES = {
         "has read the same values for 1,024 trips",
         "pl.setval(words, <<1|0>>, 1)\nwhile pl.getval(words, 0) == 0: # @loop\n    pass",
     ),
-    "past a tensor": Case("out-of-bounds op", STOPS, "outside tensor `x`", "pl.load(a, x, [<<193|192>>, 0]) # @op"),
+    "past a tensor": Case(
+        "out-of-bounds op",
+        STOPS,
+        "outside tensor `out`",
+        LOAD + "flag(MTE2, MTE3)\npl.store(out, a, [<<193|192>>, 0]) # @op",
+    ),
+    "a harmless load past a tensor": Case(
+        "out-of-bounds op", WARNING, "outside tensor `x`", "pl.load(a, x, [<<193|192>>, 0]) # @op"
+    ),
+    "a load past a tensor that matters": Case(
+        "out-of-bounds op store",
+        ERROR,
+        "on axis 0, and those bytes reach GM",
+        "pl.load(a, x, [<<193|192>>, 0]) # @op\nflag(MTE2, MTE3)\npl.store(out, a, [0, 0]) # @store",
+    ),
     "past a lone core's SSBUF": Case(
         "out-of-bounds op", STOPS, "the 1024 bytes", NOTE + "pl.ssbuf_store(note, <<1020|1016>>) # @op"
     ),
@@ -174,10 +188,10 @@ CASES = {
         "pl.system.dcci(words, [<<0|1>>, 7], cache_line=SINGLE_CACHE_LINE, dst=pl.DcciDst.AUTO)\nsignal(S, 0)",
     ),
     "never written": Case(
-        "uninitialised relu",
+        "uninitialised relu store",
         WARNING,
-        "V of Vec 0 reads `b`, which nothing has written (bytes [16384, 32768) of UB)",
-        LOAD + "flag(MTE2, V)\npl.relu(a, <<b|a>>) # @relu",
+        "bytes of tile `b` that nothing has written reach GM",
+        LOAD + "flag(MTE2, V)\npl.relu(a, <<b|a>>) # @relu\nflag(V, MTE3)\npl.store(out, a, [0, 0]) # @store",
     ),
     "id reused": Case(
         "event-reuse one two",

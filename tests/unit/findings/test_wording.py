@@ -31,7 +31,7 @@ def test_a_tile_with_no_name():
     (race,) = findings(at(LOAD, 1) + at(STORE, 2))
     assert "can read a tile before MTE2 has written it" in race.message
     assert [place.note for place in race.locations] == ["MTE2 writes a tile", "MTE3 reads a tile"]
-    assert "reads a tile, which nothing has written" in findings(at(STORE, 1))[0].message
+    assert "bytes of a tile that nothing has written" in findings(at(STORE, 1))[0].message
 
 
 FLAG = "pipe.sync_src MTE2 -> MTE3, 0\npipe.sync_dst MTE2 -> MTE3, 0\n"

@@ -68,7 +68,9 @@ def test_a_window_past_the_tensor_is_a_fault():
     @pl.jit(auto_sync=True)
     def kernel(x: Matrix):
         with pl.section_vector():
-            pl.load(tile([8, 16], F32, 0), x, [1, 0])
+            part = tile([8, 16], F32, 0)
+            pl.load(part, x, [1, 0])
+            pl.store(x, part, [0, 0])
 
     refused(kernel, sample((8, 16), F32), match=r"8x16 window at \[1, 0\]", kind="out-of-bounds")
 

@@ -95,11 +95,11 @@ def test_the_filling_of_sort32_runs_past_a_short_dst():
     call(f"pl.sort32({planned}, src, idx, tmp)", src=src, idx=idx, tmp=np.zeros((1, 32), "f4"))
 
 
-def test_a_nan_draws_a_warning_unless_it_is_poison():
+def test_a_nan_draws_a_warning_unless_it_is_undefined():
     src = np.ones((1, 32), "f4")
     tiles = {"dst": np.zeros((1, 64), "f4"), "src": src, "idx": np.zeros((1, 32), "u4")}
-    src.view("i4")[0, 3] = -1
-    call("pl.sort32(dst, src, idx)", **tiles)
+    unwritten = "pl.sort32(tile([1, 64], pl.DT_FP32, 8), tile([1, 32], pl.DT_FP32, 9), idx)"
+    assert not call(unwritten, **tiles).findings
     src[0, 3] = np.nan
     warned_call("pl.sort32(dst, src, idx)", "holds a NaN", **tiles)
 

@@ -139,7 +139,8 @@ def test_a_repeated_window_that_wraps_into_the_next_row(stores):
                     pl.load(part, x, [0, col])
 
     assert not kernel(numbered(3, 64)).findings
-    refused(kernel, numbered(3, 60), match=r"at \[0, 56\] .* on axis 1", kind="out-of-bounds")
+    with pypto_ir.options(checks="default" if stores else "strict"):
+        refused(kernel, numbered(3, 60), match=r"at \[0, 56\] .* on axis 1", kind="out-of-bounds")
 
 
 @pytest.mark.parametrize(
@@ -257,7 +258,8 @@ def test_an_nz_window_stays_in_its_matrix(batch, col, axis):
             pl.load(tile([16, 8], F32, 0, Space.Vec, pl.NZ), x, [0, batch, 0, col])
 
     assert not kernel(numbered(2, 2, 16, 16), 1, 8).findings
-    refused(kernel, numbered(2, 2, 16, 16), batch, col, match=f"on axis {axis}", kind="out-of-bounds")
+    with pypto_ir.options(checks="strict"):
+        refused(kernel, numbered(2, 2, 16, 16), batch, col, match=f"on axis {axis}", kind="out-of-bounds")
 
 
 def test_set_stride_on_an_nz_tensor_is_unsettled():
@@ -371,4 +373,5 @@ def test_a_4_bit_nz_tensor_may_declare_its_columns_in_bytes():
 
     packed = np.zeros((2, 16, 64), np.uint8)
     assert not loading(0)(packed).findings
-    refused(loading(64), packed, match="reaches outside", kind="out-of-bounds")
+    with pypto_ir.options(checks="strict"):
+        refused(loading(64), packed, match="reaches outside", kind="out-of-bounds")

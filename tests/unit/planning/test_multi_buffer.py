@@ -150,4 +150,4 @@ def test_the_result_of_a_vector_function_rotates_if_it_is_made_in_the_loop():
     body = "a = pl.make_tile(kind())\n" + loop.format("s = pl.make_tile(kind()); ")
     planned = Planned(body, functions=VECTOR_FUNCTION, multi_buffer=2)
     assert planned.depths() == {"a": 2, "s": 2}
-    assert_array_equal(planned.run(3)[:3, 0], planned.x[:3, 0])
+    assert_array_equal(planned.run(3, stores_undefined=True)[:3, 0], planned.x[:3, 0])

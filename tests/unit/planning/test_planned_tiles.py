@@ -37,9 +37,9 @@ def test_an_op_may_reach_the_end_of_a_planned_tile_but_not_pass_it(way):
 
 
 def test_a_tile_with_an_address_or_reserved_bytes_may_be_overrun():
-    for stated in ("addr=0", f"size={TILE}"):
+    for stated, is_unwritten in (("addr=0", False), (f"size={TILE}", True)):
         planned = Planned(f"small = pl.make_tile(kind(8), {stated})" + ADD)
-        assert (planned.run(9)[0, :8] == planned.x[0, :8] + planned.x[1, :8]).all()
+        assert (planned.run(9, stores_undefined=is_unwritten)[0, :8] == planned.x[0, :8] + planned.x[1, :8]).all()
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ for i in pl.range(4):
 @pytest.mark.parametrize("buffers", [1, 2])
 def test_a_tile_made_in_a_loop_holds_nothing_from_an_earlier_trip(buffers):
     planned = Planned(SHRINKING.format(before="", inside="t = pl.make_tile(kind())"), multi_buffer=buffers)
-    y = planned.run()
+    y = planned.run(stores_undefined=True)
     for i in range(4):
         assert (y[i, : ROWS - i] == planned.x[i, : ROWS - i]).all()
         assert np.isnan(y[i, ROWS - i :]).all()
@@ -84,7 +84,7 @@ def test_a_tile_made_before_the_loop_keeps_its_rows_and_takes_as_long():
     kept = Planned(SHRINKING.format(before="t = pl.make_tile(kind())", inside="pass"))
     fresh = Planned(SHRINKING.format(before="", inside="t = pl.make_tile(kind())"))
     assert (kept.run()[3, ROWS - 1] == kept.x[0, ROWS - 1]).all()
-    fresh.run()
+    fresh.run(stores_undefined=True)
     assert fresh.report.cycles == kept.report.cycles
 
 
@@ -97,7 +97,7 @@ def test_a_tile_does_not_inherit_the_bytes_of_one_whose_space_it_takes():
     put(y, 1, second)
     """
     planned = Planned(body, room=1)
-    y = planned.run()
+    y = planned.run(stores_undefined=True)
     assert (y[0] == planned.x[0]).all() and (y[1, 0] == planned.x[1, 0]).all()
     assert np.isnan(y[1, 1:]).sum() == (ROWS - 1) * COLS
 

@@ -59,7 +59,7 @@ def test_overlapping_arguments_share_memory_but_not_bounds():
     whole = matrix(12)
     assert Program(TWO, vector=COPY).found(whole[:8], whole[4:]) == []
     np.testing.assert_array_equal(whole[4:], matrix())
-    assert Program(TWO, vector=COPY).found(whole[:7], whole[4:]) == ["out-of-bounds load"]
+    assert Program(TWO, vector=COPY).found(whole[:7], whole[4:]) == ["out-of-bounds load store"]
     other = f"%u = interp.tile 4096, [8, 64] : {TILE}\ninterp.issue MTE2 tile.load %u, %x, [0, 0] // @again"
     assert Program(TWO, vector=COPY + other).found(whole[:8], whole[4:]) == ["race again store"]
     assert Program(TWO, vector=COPY + other).found(matrix(), matrix()) == []
@@ -84,7 +84,9 @@ def test_pointer_arithmetic_stays_within_its_argument():
     program, out = Program(f"%p: !tile.ptr<fp32>, %bytes: index, %out: {MATRIX}", vector=body), matrix()
     assert program.found(matrix(10), 512, out) == []
     np.testing.assert_array_equal(out, matrix(10)[2:])
-    for pointer, shift in [(matrix(10), 516), (matrix(10), -4), (matrix(10), 2**60), (None, 0)]:
+    for shift in (516, -4):
+        assert program.found(matrix(10), shift, out) == ["out-of-bounds load store"]
+    for pointer, shift in [(matrix(10), 2**60), (None, 0)]:
         assert program.found(pointer, shift, out) == ["out-of-bounds load"]
 
 
@@ -190,6 +192,6 @@ def test_printf_checks_its_format(text, cause):
 
 
 def test_a_fault_names_its_core_and_pipe():
-    body = MAKE + "%row = system.block\ninterp.issue MTE2 tile.load %t, %x, [%row, 0]"
-    (finding,) = Program(f"%x: {MATRIX}", vector=body).findings(matrix(10), blocks=4)
-    assert (finding.kind, finding.locations[0].note) == ("out-of-bounds", "on MTE2 of Vec 3")
+    body = MAKE + "%row = system.block\ninterp.issue MTE3 tile.store %x, %t, [%row, 0]"
+    (finding,) = Program(f"%x: {MATRIX}", vector=body).findings(matrix(10), blocks=4, checks="off")
+    assert (finding.kind, finding.locations[0].note) == ("out-of-bounds", "on MTE3 of Vec 3")

@@ -220,7 +220,8 @@ def test_a_plan_at_the_edge_of_its_tensor(row, col, fits, planned):
     assert planned() > 20
     got, given = (array.reshape(2, TRIPS, -1) for array in (out, x))
     assert_array_equal(got[:, :-2], given[:, :-2])
-    assert_array_equal(got[0, -1], x.ravel()[row * COLS + col :][: ROWS * COLS] if fits else 0)
+    around = np.pad(x, ((0, 0), (1, 2 * COLS)), constant_values=np.nan)
+    assert_array_equal(got[0, -1], around[row : row + ROWS, col + 1 : col + 1 + COLS].ravel())
 
 
 @pytest.mark.parametrize("spare", [0, -1])
@@ -293,12 +294,13 @@ def test_a_core_that_joins_a_plan_with_an_unwritten_tile():
                 pl.expands(t, 1.0)
             else:
                 for _ in pl.range(TRIPS):
-                    pl.load(result, x, [0, 0])
+                    pl.load(result, x, [ROWS, 0])
                     pl.system.bar_all()
             for _ in pl.range(TRIPS):
                 pl.abs(result, t)
+            pl.store(x, result, [pl.get_block_idx() * ROWS, 0])
 
-    assert same_both_ways(kernel[None, 2], lambda: [numbers(ROWS)]) == ["uninitialised"]
+    assert same_both_ways(kernel[None, 2], lambda: [numbers(2 * ROWS)]) == ["uninitialised"]
 
 
 def test_slots_at_one_address_keep_their_own_mutexes():
@@ -456,7 +458,7 @@ def test_a_fault_in_the_last_instruction_counts_as_a_stop(blocks, capsys):
     @pl.jit(auto_mutex=False)
     def kernel(x: Matrix):
         with pl.section_vector():
-            pl.load(ring(Space.Vec, 0, 0).current(), x, [ROWS, 0])
+            pl.store(x, ring(Space.Vec, 0, 0).current(), [ROWS, 0])
 
     with pypto_ir.options(profile=True), pytest.raises(pypto_ir.KernelError):
         kernel[None, blocks](numbers(ROWS))
@@ -485,7 +487,7 @@ STATEMENTS = [
 
 @pytest.mark.parametrize("dtype", [pl.DT_FP32, pl.DT_FP16])
 def test_a_plan_gives_the_very_bits_of_the_semantics(dtype, planned):
-    """The later trips hold NaN, infinity and poison, so they leave the plans at their guards."""
+    """The later trips hold NaN and infinity, so they leave the plans at their guards."""
     side, trips, other = 32, 4, pl.DT_FP16 if dtype is pl.DT_FP32 else pl.DT_FP32
     shapes = {
         **dict.fromkeys("abt", f"[{side}, {side}]"),
@@ -512,7 +514,7 @@ def test_a_plan_gives_the_very_bits_of_the_semantics(dtype, planned):
     def arguments():
         x = np.random.default_rng(0).standard_normal((trips * side, 2 * side)).astype(numpy_dtype(dtype))
         x[2 * side + 1, 3], x[2 * side + 2, 5] = np.nan, np.inf
-        x[3 * side + 4].view(np.uint8)[:8] = 0xFF
+        x[3 * side + 4, :2] = np.nan
         return x, np.zeros((trips * side, len(STATEMENTS) * side), x.dtype)
 
     with pypto_ir.options(checks="warn"):

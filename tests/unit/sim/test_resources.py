@@ -53,8 +53,8 @@ class _Probe:
 
 
 def _during_a_failing_launch(look):
-    loads = "".join(f"interp.issue MTE2 tile.load %t, %x, [{row}, 0]\n" for row in (0, 8))
-    program, probe = Program(f"%x: {MATRIX}", vector=f"%t = interp.tile 0, [8, 64] : {TILE}\n{loads}"), _Probe(look)
+    copies = "interp.issue MTE2 tile.load %t, %x, [0, 0]\ninterp.issue MTE3 tile.store %x, %t, [8, 0]\n"
+    program, probe = Program(f"%x: {MATRIX}", vector=f"%t = interp.tile 0, [8, 64] : {TILE}\n{copies}"), _Probe(look)
     with pytest.raises(KernelError, match="reaches outside"):
         program.run(np.zeros((8, 64), np.float32), observer=probe)
     return probe.seen

@@ -116,20 +116,23 @@ def test_one_register_and_data_flow_order_accesses():
     np.testing.assert_array_equal(run(in_place)[:2], [6 * X[0], X[1]])
 
 
-@pytest.mark.parametrize(("lanes", "kinds"), [(0, ["uninitialised"]), (5, [])])
-def test_a_tile_that_the_call_filled_in_part_is_initialised(lanes, kinds):
+@pytest.mark.parametrize(("lanes", "kinds"), [(4, ["uninitialised"]), (5, [])])
+def test_a_call_defines_the_lanes_that_it_fills(lanes, kinds):
     @pl.vector_function
     def through_scratch(scratch, n):
         vf.store_align(scratch, vf.full(1.0), vf.update_mask(n))
         vf.mem_bar()
         vf.store_align(scratch + 64, vf.load_align(scratch))
 
-    @pl.jit
-    def kernel(n: pl.DT_INT32):
+    @pl.jit(auto_sync=True)
+    def kernel(out: pl.Tensor[[1, 5], pl.DT_FP32], n: pl.DT_INT32):
         with pl.section_vector():
             through_scratch(pl.make_tile(ROW_TILE, addr=0), n)
+            copied = pl.make_tile(ROW_TILE, addr=256)
+            pl.set_validshape(copied, [1, 5])
+            pl.store(out, copied, [0, 0])
 
-    assert [finding.kind for finding in kernel(lanes).findings] == kinds
+    assert [finding.kind for finding in kernel(np.zeros((1, 5), np.float32), lanes).findings] == kinds
 
 
 @pytest.mark.parametrize("n", [1, 7, 64])

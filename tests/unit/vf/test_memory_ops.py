@@ -186,6 +186,5 @@ def test_reading_back_its_own_write_is_not_an_input():
       %m = vf.update_mask 8
       vf.store_align %out, %r, preg = %m
       %x = vf.load_align %out"""
-    inputs, reread = call(function(body), SOURCE, MASK, OUT, 0).reads
+    (inputs,) = call(function(body), SOURCE, MASK, OUT, 0).reads
     assert inputs == ("out", Region(4096 + 32, 224))
-    assert reread == ("out", Region(4096, 1))  # announced after the writes
