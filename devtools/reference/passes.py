@@ -23,7 +23,8 @@ from pypto_ir.passes.lower_kernel import LowerKernelPass
 _INTRODUCTION = """\
 # Pass reference
 
-`lower-kernel` runs the other passes in the order of this table. Each also runs alone, as in
+`lower-kernel` runs the passes of this table in order, up to `convert-to-interp`. First it runs `lower-value` if a
+kernel needs it: the passes from `flatten-axes` to `assign-cores`. Each also runs alone, as in
 `pypto-opt kernel.mlir -p 'legalize-kernel,multi-buffer{count=3}'`, and reads a kernel's settings from the IR.
 Each *after* below is the pass's real output for the *before*."""
 

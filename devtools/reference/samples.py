@@ -109,7 +109,41 @@ system.kernel @copy(%x: !tile.tensor<?x64xfp32>, %y: !tile.tensor<?x64xfp32>, %n
 
 _FORWARD_FLAG = "pipe.sync_src MTE2 -> MTE3, 0\npipe.sync_dst MTE2 -> MTE3, 0"
 
+_LINALG = """
+func.func @add(%a: tensor<32x64xf32>, %b: tensor<32x64xf32>) -> tensor<32x64xf32> {
+  %sum = linalg.add ins(%a, %b : tensor<32x64xf32>, tensor<32x64xf32>) outs(%a : tensor<32x64xf32>) -> tensor<32x64xf32>
+  func.return %sum : tensor<32x64xf32>
+}"""
+_HEADS = """
+system.kernel @head(%x: !tile.tensor<8x4x64xfp32>, %y: !tile.tensor<8x64xfp32>) {
+  %head = value.load %x, [0, 2, 0] : !value.tile<8x1x64xfp32>
+  %rows = value.reshape %head : !value.tile<8x64xfp32>
+  value.store %rows, %y, [0, 0]
+}"""
+
+
+def _product(depth: int, attributes: str = "") -> str:
+    return f"""
+system.kernel @product(%x: !tile.tensor<128x{depth}xfp16>, %y: !tile.tensor<128x128xfp32>) {attributes} {{
+  %a = value.load %x, [0, 0] : !value.tile<128x{depth}xfp16>
+  %b = value.transpose %a : !value.tile<{depth}x128xfp16>
+  %c = value.matmul %a, %b : !value.tile<128x128xfp32>
+  %d = value.unary "exp", %c : !value.tile<128x128xfp32>
+  value.store %d, %y, [0, 0]
+}}"""
+
+
+_PLACED = ("place-tiles",)
+
 SAMPLES = {
+    "lower-linalg": Sample("The blocks take bands of 16 rows in turn.", _LINALG),
+    "flatten-axes": Sample("The rows of the tile run along the tensor's first axis.", _HEADS),
+    "tile-matmul": Sample("Each factor is twice as large as its L0 memory.", _product(512)),
+    "place-tiles": Sample("The factors stay in Mat, and the product moves to Vec.", _product(64)),
+    "split-vector": Sample("Each core takes 64 rows.", _product(64, "attributes {value.split_axis = 0}"), _PLACED),
+    "bufferize-tiles": Sample("The transpose is a view, and the factors go to L0.", _product(64), _PLACED),
+    "assign-cores": Sample("Each run of instructions gets a section.", _product(64), (*_PLACED, "bufferize-tiles")),
+    "lower-value": Sample("The tiles get buffers, but no addresses yet.", _HEADS),
     "legalize-kernel": Sample("A `func.func` becomes a kernel, here one for vector cores.", _FUNCTION),
     "fuse-vector": Sample("Three ops become one call, and `%b` and `%c` need no memory.", _FUSABLE),
     "software-pipeline": Sample("The scalar unit reads a link one trip after its load, and so need not wait.", _GATHER),

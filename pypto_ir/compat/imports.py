@@ -11,12 +11,23 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_HOST_MODULES = (
+    "backend",
+    "backend.pto_backend",
+    "ir",
+    "ir.compiled_program",
+    "ir.distributed_compiled_program",
+    "ir.pass_manager",
+    "runtime",
+    "runtime.distributed_runner",
+    "runtime.log_config",
+    "runtime.runner",
+)
 ALIASES = {
     "pypto": "pypto_ir.compat.pypto",
-    "pypto.ir.distributed_compiled_program": "pypto_ir.language.value.runtime",
     "pypto.language": "pypto_ir.language.value",
     "pypto.language.distributed": "pypto_ir.language.value.distributed",
-    "pypto.runtime": "pypto_ir.language.value.runtime",
+    **dict.fromkeys((f"pypto.{name}" for name in _HOST_MODULES), "pypto_ir.language.value.runtime"),
     "pypto_pro._errors": "pypto_ir.compat.errors",
     "pypto_pro.language": "pypto_ir.language",
     "pypto_pro.language.parser.diagnostics": "pypto_ir.compat.errors",

@@ -1,7 +1,9 @@
 """The module `pypto`, which PyPTO Pro scripts import for one decorator."""
 
 from contextlib import AbstractContextManager
-from typing import Any, NoReturn, TypeVar
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeVar
 
 from pypto_ir.compat.missing import missing
 
@@ -21,5 +23,7 @@ class options(AbstractContextManager[None]):
         pass
 
 
-def __getattr__(name: str) -> NoReturn:
+def __getattr__(name: str) -> ModuleType:
+    if name in ("backend", "ir", "language", "runtime"):
+        return import_module(f"pypto.{name}")
     raise missing("pypto", name, "write the kernel with pypto_pro.language")

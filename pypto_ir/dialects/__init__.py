@@ -1,4 +1,4 @@
-"""The five dialects: `tile`, `vf`, `system`, `pipe` and `interp`."""
+"""The six dialects: `value`, `tile`, `vf`, `system`, `pipe` and `interp`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,4 +14,4 @@ def _load(name: str) -> Dialect:
 
 def get_all_dialects() -> dict[str, Callable[[], Dialect]]:
     """Return a loader for each dialect, as `Context.register_dialect` takes them."""
-    return {name: partial(_load, name) for name in ("tile", "vf", "system", "pipe", "interp")}
+    return {name: partial(_load, name) for name in ("value", "tile", "vf", "system", "pipe", "interp")}

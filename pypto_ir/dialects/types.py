@@ -139,7 +139,7 @@ class TileSpec:
 
     @staticmethod
     def parse(parser: AttrParser) -> TileSpec:
-        shape = _parse_dimensions(parser)
+        shape = parse_dimensions(parser)
         if len(shape) != 2 or None in shape:
             parser.raise_error("a tile has two static dimensions, as in 64x128xfp16")
         dtype = parse_enum(parser, DType)
@@ -158,7 +158,7 @@ class TileSpec:
         return TileSpec(shape[0] or 0, shape[1] or 0, dtype, space, layout, **details)
 
 
-def _parse_dimensions(parser: AttrParser) -> tuple[int | None, ...]:
+def parse_dimensions(parser: AttrParser) -> tuple[int | None, ...]:
     sizes: list[int | None] = []
     while parser.lexer.input.at(parser.pos) in _DIMENSION_STARTS:
         size = parser.parse_shape_dimension()
@@ -325,7 +325,7 @@ class TensorType(SpecType):
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
-            shape, dtype = _parse_dimensions(parser), parse_enum(parser, DType)
+            shape, dtype = parse_dimensions(parser), parse_enum(parser, DType)
             layout = parse_enum(parser, Layout) if parser.parse_optional_punctuation(",") else Layout.ND
             return _parameters(cls, TensorSpec(shape, dtype, layout))
 

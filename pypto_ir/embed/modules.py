@@ -75,7 +75,9 @@ def simulate(module: ModuleOp, /, *arguments: Any, kernel: str | None = None, bl
     """
     from pypto_ir.language.arguments import checked_arguments
     from pypto_ir.language.buffers import overlapping
+    from pypto_ir.language.hidden_arguments import hidden_arguments
     from pypto_ir.language.variant import Variant
+    from pypto_ir.passes.lower_kernel import lower_value_ops
 
     if not is_integer(block_dim) or block_dim < 1:
         raise KernelValueError(f"block_dim is {block_dim!r}; give a positive int")
@@ -85,12 +87,15 @@ def simulate(module: ModuleOp, /, *arguments: Any, kernel: str | None = None, bl
         copy = module.clone()
         _verify(copy)
         entry = _only_entry(copy, kernel)
-        name, names = entry.sym_name.data, [name.data for name in entry.arg_names]
-        if len(arguments) != len(names):
-            raise KernelTypeError(f"`{name}` got {len(arguments)} arguments; it takes ({', '.join(names)})")
-        checked = checked_arguments(entry, dict(zip(names, arguments, strict=True)))
         chosen = {key: getattr(settings, key) for key in ("arch", "sync")}
         configure_kernels(copy, {key: value for key, value in chosen.items() if value != getattr(Settings, key)})
+        with recording_refusal(name := entry.sym_name.data, block_dim):
+            lower_value_ops(make_context(), copy)
+        hidden = hidden_arguments(entry, block_dim)
+        names = [it.data for it in entry.arg_names if it.data not in hidden]
+        if len(arguments) != len(names):
+            raise KernelTypeError(f"`{name}` got {len(arguments)} arguments; it takes ({', '.join(names)})")
+        checked = checked_arguments(entry, dict(zip(names, arguments, strict=True)) | hidden)
         if isinstance(entry, KernelOp) and (groups := overlapping(checked)):
             entry.configure(overlapping=groups)
         with recording_refusal(name, block_dim):

@@ -6,7 +6,12 @@ from importlib import import_module
 
 from xdsl.passes import ModulePass
 
+VALUE_STAGES = ("flatten-axes", "tile-matmul", "place-tiles", "split-vector", "bufferize-tiles", "assign-cores")
+"""The passes that `lower-value` runs. Their modules are in its package."""
 _NAMES = (
+    "lower-linalg",
+    *VALUE_STAGES,
+    "lower-value",
     "legalize-kernel",
     "fuse-vector",
     "software-pipeline",
@@ -28,7 +33,8 @@ _NAMES = (
 
 def load_class(name: str) -> type[ModulePass]:
     """Import a pass by name: `split-sections` is the class `SplitSectionsPass` of the module `split_sections`."""
-    module = import_module(f"{__name__}.{name.replace('-', '_')}")
+    package = f"{__name__}.lower_value" if name in VALUE_STAGES else __name__
+    module = import_module(f"{package}.{name.replace('-', '_')}")
     kind: type[ModulePass] = getattr(module, f"{name.title().replace('-', '')}Pass")
     return kind
 

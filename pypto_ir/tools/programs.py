@@ -18,8 +18,9 @@ from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.dialects.verification import verify_module
 from pypto_ir.language.arguments import bind_program
+from pypto_ir.language.hidden_arguments import hidden_arguments
 from pypto_ir.passes.adoption import adopt_functions
-from pypto_ir.passes.lower_kernel import LowerKernelPass
+from pypto_ir.passes.lower_kernel import LowerKernelPass, lower_value_ops
 from pypto_ir.settings import current_settings
 from pypto_ir.sim import launch
 from pypto_ir.sim.numerics import numpy_dtype
@@ -47,12 +48,16 @@ def run_file(
     adopt_functions(module)
     entry = _only_entry(module, path, kernel)
     configure_kernels(module, settings)
+    with room_to_nest(), recording_refusal(entry.sym_name.data, block_dim):
+        lower_value_ops(context, module)
+    hidden = hidden_arguments(entry, block_dim)
     types = {name.data: value.type for name, value in zip(entry.arg_names, entry.body.block.args, strict=True)}
     given, outputs = _by_name(entry, "--arg", arguments), _by_name(entry, "--save", saves)
     for name in outputs:
         if not isinstance(types[name], TensorType | PointerType):
             raise refuse(entry, f"--save {name}: this argument is a scalar; save a tensor")
-    values = {name: _value(entry, name, kind, given.get(name), name in outputs) for name, kind in types.items()}
+    stated = {name: kind for name, kind in types.items() if name in given or name not in hidden}
+    values = hidden | {name: _value(entry, name, it, given.get(name), name in outputs) for name, it in stated.items()}
     with room_to_nest():
         with recording_refusal(entry.sym_name.data, block_dim):
             LowerKernelPass().apply(context, module)

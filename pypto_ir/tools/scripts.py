@@ -184,6 +184,15 @@ def _execute(code: CodeType, name: str) -> None:
     exec(code, vars(module))
 
 
+def _missing_upstream_name(error: ImportError) -> str | None:
+    """Return the message for an import of a part of `pypto` that is not provided."""
+    module = error.name or ""
+    if not module.startswith(("pypto.", "pypto_ir.language.value", "pypto_ir.compat.pypto")):
+        return None
+    name = module if isinstance(error, ModuleNotFoundError) else error.msg.split("'")[1]
+    return f"`{name}` of the device's toolchain is not supported; docs/value-language.md lists the host API"
+
+
 @contextmanager
 def _own_traceback() -> Iterator[None]:
     """Report an exception in users' code as Python would, without our frames, and exit with status 1."""
@@ -196,6 +205,9 @@ def _own_traceback() -> Iterator[None]:
 
         if faults.is_ours(error):
             raise
+        if isinstance(error, ImportError) and (missing := _missing_upstream_name(error)):
+            lines = [it for it in faults.entries_of(error) if not faults.file_of(it).startswith((PACKAGE, "<"))]
+            raise invalid(missing, SourceLocation(faults.file_of(lines[-1]), lines[-1].tb_lineno)) from None
         sys.stdout.flush()
         hidden = (*_RUNNERS, PACKAGE) if faults.is_deliberate(error) else _RUNNERS
         trimmed = None

@@ -322,3 +322,8 @@ class CastOp(UnaryOp):
 
     def check(self) -> None:
         """Check nothing here: the legal pairs of dtypes depend on the target, so they are in `RULES`."""
+
+    def replaceable_inputs(self) -> Sequence[SSAValue]:
+        src, out = tile_spec(self.src), tile_spec(self.out)
+        writes_behind = out.dtype.width <= src.dtype.width and (out.shape, out.layout) == (src.shape, src.layout)
+        return [self.src] if writes_behind else []

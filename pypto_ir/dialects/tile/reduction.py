@@ -305,6 +305,9 @@ class ExpandOp(Instruction):
     def tile_extents(self, valid: ValidShape) -> Mapping[SSAValue, Extent | None]:
         return {value: valid(self.out) for value in (self.out, self.src) if value is not self.scalar}
 
+    def replaceable_inputs(self) -> Sequence[SSAValue]:
+        return [self.src] if self.src.type == self.out.type and self.src is not self.scalar else []
+
     def effects(self) -> Sequence[Effect]:
         return [
             Effect(self.out, Role.WRITE),

@@ -1,139 +1,115 @@
-"""The computing ops. Each makes a tile for its result, and emits the destination-first op of the `tile` dialect."""
+"""The ops of the vector unit, and the broadcasting of their operands."""
 
 from __future__ import annotations
 
-from functools import partial, reduce
+import ast
+from functools import partial
 
 from xdsl.ir import SSAValue
 
-from pypto_ir.dialects.declaration import declared_ops
-from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.tile import elementwise, fused, reduction
 from pypto_ir.dialects.tile.conversions import RoundMode
-from pypto_ir.dialects.tile.filling import ExpandsOp
-from pypto_ir.dialects.tile.scratch import scratch_type
-from pypto_ir.dialects.types import tile_spec
+from pypto_ir.dialects.tile.selection import CompareMode
+from pypto_ir.dialects.value import compute, data
+from pypto_ir.dialects.value.types import flat_shape, value_spec, value_type
 from pypto_ir.frontend import scalars
 from pypto_ir.frontend.value.arrays import dtype_from, sizes
-from pypto_ir.frontend.value.casts import cast_chain
 from pypto_ir.frontend.value.incore import InCoreTranslator
-from pypto_ir.frontend.value.movement import slice_of, transpose
-from pypto_ir.frontend.value.placement import dtype_of, shape_of
+from pypto_ir.frontend.value.movement import made_shape
 from pypto_ir.frontend.value.terms import Index
-from pypto_ir.frontend.value.vocabulary import INCORE
+from pypto_ir.frontend.value.vocabulary import INCORE, scalar_dtype
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
 from pypto_ir.target import DType
-from pypto_ir.target.layouts import BLOCK_BYTES
 
-_Op = type[Instruction]
-_UNORDERED = (elementwise.AddOp, elementwise.MulOp, elementwise.MaximumOp, elementwise.MinimumOp)
+_UNORDERED = ("add", "mul", "maximum", "minimum")
+_EXPANDED = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "maximum": "max", "minimum": "min"}
 _ROUNDINGS = {mode.removeprefix("CAST_").lower(): mode for mode in RoundMode}
+_SATURATION = {None: None, "on": True, "off": False, 1: True, 0: False}
 
 
-def _scratch(tr: InCoreTranslator, op: _Op, tmp: Value, data: SSAValue, **options: object) -> SSAValue:
-    """Allocate an op's scratch tile. The author's `tmp` is ignored, since the size needed differs by target."""
-    if tmp is not None:
-        shape_of(tmp)
-    spec = scratch_type(op, tr.tiles.target, tile_spec(data), **options)
-    return tr.tiles.new(spec.shape, spec.dtype)
-
-
-def _is_column(tile: Value) -> bool:
-    """Tell whether a tile is column-major. Ops that need rows then work on its transpose, which has the same bytes."""
-    rows, cols = shape_of(tile)
-    return cols == 1 < rows
-
-
-def _unary(op: _Op, tr: InCoreTranslator, tile: Value, tmp: Value = None, *, high_precision: Value = False) -> Value:
+def _unary(kind: str, tr: InCoreTranslator, tile: Value, tmp: Value = None, *, high_precision: Value = False) -> Value:
     """Emit a unary op. `tmp` and `high_precision` change nothing, as the simulator is always precise."""
-    src = tr.tiles.in_vec(tile)
-    return tr.tiles.emit(op, out=tr.tiles.like(src), src=src).out
+    return tr.tile(compute.UnaryOp, kind=kind, source=tr.as_tile(tile))
 
 
-def _binary(op: _Op, tr: InCoreTranslator, lhs: Value, rhs: Value, tmp: Value = None) -> Value:
+def _line_axis(line: Value, whole: Value) -> int | None:
+    """Return the `dim` along which a tile of one column or one row broadcasts over another, if it does."""
+    if scalars.is_number(line) or scalars.is_number(whole):
+        return None
+    (rows, cols), given = flat_shape(whole), flat_shape(line)
+    return None if given == (rows, cols) else {(1, cols): 1, (rows, 1): 0}.get(given)
+
+
+def _stretched(tr: InCoreTranslator, tile: SSAValue, other: SSAValue) -> SSAValue:
+    """Repeat the axes of size 1 of a tile, as far as those of `other` are longer."""
+    for dim in (0, 1):
+        shape, wanted = list(flat_shape(tile)), flat_shape(other)
+        if shape[1 - dim] == 1 < wanted[1 - dim]:
+            shape[1 - dim] = wanted[1 - dim]
+            like = other if tuple(shape) == wanted else tr.apply("create_tile", tuple(shape), value_spec(tile).dtype)
+            tile = tr.tile(compute.BroadcastOp, like=like, line=tile, dim=dim)
+    return tile
+
+
+def _pair(tr: InCoreTranslator, lhs: Value, rhs: Value) -> tuple[SSAValue, Value]:
+    """Return two operands as a tile and either a scalar or a tile of the same shape."""
     if scalars.is_number(lhs) and not scalars.is_number(rhs):
-        lhs, rhs = (rhs, lhs) if op in _UNORDERED else (expands(tr, rhs, lhs), rhs)
-    lhs = tr.tiles.in_vec(lhs)
-    if not scalars.is_number(rhs) and shape_of(rhs := tr.tiles.in_vec(rhs)) != shape_of(lhs):
-        shapes = f"{list(shape_of(lhs))} and {list(shape_of(rhs))}"
-        raise Refusal(f"the shapes {shapes} differ; to broadcast, use a row_expand_* or col_expand_* op")
-    extra = {"tmp": _scratch(tr, op, tmp, lhs)} if op is elementwise.XorOp else {}
-    return tr.tiles.emit(op, out=tr.tiles.like(lhs), lhs=lhs, rhs=rhs, **extra).out
+        lhs = expands(tr, rhs := tr.as_tile(rhs), lhs)
+    if scalars.is_number(rhs):
+        return tr.as_tile(lhs), rhs
+    lhs = _stretched(tr, tr.as_tile(lhs), rhs := tr.as_tile(rhs))
+    return lhs, _stretched(tr, rhs, lhs)
 
 
-def _partial(op: _Op, tr: InCoreTranslator, src0: Value, src1: Value) -> Value:
-    """Emit a `part_` op, whose result is valid as far as either operand is."""
-    src0, src1 = tr.tiles.in_vec(src0), tr.tiles.in_vec(src1)
-    if shape_of(src0) != shape_of(src1):
-        shapes = f"{list(shape_of(src0))} and {list(shape_of(src1))}"
-        raise Refusal(f"the shapes {shapes} differ; give both one shape, and the smaller a valid shape")
-    valid = tuple(map(partial(tr.binary, "max"), tr.tiles.valid_of(src0), tr.tiles.valid_of(src1)))
-    return tr.tiles.emit(op, out=tr.tiles.new(shape_of(src0), dtype_of(src0), valid=valid), src0=src0, src1=src1).out
+def _binary(
+    kind: str, tr: InCoreTranslator, lhs: Value, rhs: Value, tmp: Value = None, *, high_precision: Value = False
+) -> Value:
+    if scalars.is_number(lhs) and scalars.is_number(rhs) and kind in ("add", "sub", "mul", "div"):
+        return tr.binary({"add": ast.Add, "sub": ast.Sub, "mul": ast.Mult, "div": ast.Div}[kind], lhs, rhs)
+    lhs, rhs = (it if scalars.is_number(it) else tr.as_tile(it) for it in (lhs, rhs))
+    if kind in _UNORDERED and (scalars.is_number(lhs) or _line_axis(lhs, rhs) is not None):
+        lhs, rhs = rhs, lhs
+    if kind in _EXPANDED and (dim := _line_axis(rhs, lhs)) is not None:
+        return _expand(_EXPANDED[kind], dim, tr, lhs, rhs)
+    lhs, rhs = _pair(tr, lhs, rhs)
+    return tr.tile(compute.BinaryOp, kind=kind, lhs=lhs, rhs=rhs)
 
 
-def _reduce(op: _Op, dim: int, tr: InCoreTranslator, tile: Value, tmp: Value = None) -> Value:
-    if _is_column(src := tr.tiles.in_vec(tile)):
-        return transpose(tr, _reduce(op, 1 - dim, tr, transpose(tr, src), tmp))
-    (rows, cols), (valid_rows, valid_cols) = shape_of(src), tr.tiles.valid_of(src)
-    dtype = DType.INT32 if issubclass(op, reduction.FindOp) else dtype_of(src)
-    shape, valid = ((1, cols), (1, valid_cols)) if dim else ((rows, 1), (valid_rows, 1))
-    out = tr.tiles.new(shape, dtype, valid=valid)
-    return tr.tiles.emit(op, out=out, src=src, tmp=_scratch(tr, op, tmp, src, dim=dim), dim=dim).out
+def _partial(kind: str, tr: InCoreTranslator, src0: Value, src1: Value) -> Value:
+    return tr.tile(compute.PartialOp, kind=kind, lhs=tr.as_tile(src0), rhs=tr.as_tile(src1))
 
 
-def _line(tr: InCoreTranslator, line: Value, matrix: Value, dim: int) -> SSAValue:
-    rows, cols = shape_of(matrix)
-    wanted, given = (1, cols) if dim else (rows, 1), shape_of(line)
-    if given[dim] != wanted[dim] or (dim and given[0] != 1):
-        raise Refusal(f"a tile of {list(given)} does not broadcast over {[rows, cols]}; pass one of {list(wanted)}")
-    return tr.tiles.in_vec(line)
+def _reduce(kind: str, dim: int, tr: InCoreTranslator, tile: Value, tmp: Value = None) -> Value:
+    """Emit a reduction. The author's `tmp` is ignored, since the size needed differs by target."""
+    return tr.tile(compute.ReduceOp, kind=kind, source=tr.as_tile(tile), dim=dim)
 
 
-def _expand(op: _Op, dim: int, tr: InCoreTranslator, tile: Value, vector: Value) -> Value:
-    src, line = tr.tiles.in_vec(tile), _line(tr, vector, tile, dim)
-    if not dim and shape_of(line)[1] > 1:  # the device repeats 32 bytes of each row, and only the first column counts
-        width, rows = BLOCK_BYTES // dtype_of(line).nbytes(), tr.tiles.valid_of(src)[0]
-        if _is_column(src):
-            line = slice_of(tr, line, shape_of(src), (0, 0))
-        else:
-            blocks = tr.tiles.new((shape_of(line)[0], width), dtype_of(line), valid=(rows, width))
-            line = tr.tiles.emit(reduction.BroadcastOp, out=blocks, src=line, dim=0).out
-    if _is_column(src):
-        return transpose(tr, _expand(op, 1 - dim, tr, transpose(tr, src), transpose(tr, line)))
-    return tr.tiles.emit(op, out=tr.tiles.like(src), src=src, scalar=line, dim=dim).out
+def _expand(kind: str, dim: int, tr: InCoreTranslator, tile: Value, vector: Value, tmp: Value = None) -> Value:
+    return tr.tile(compute.ExpandOp, kind=kind, source=tr.as_tile(tile), line=tr.as_tile(vector), dim=dim)
 
 
 def _expand_exp(dim: int, tr: InCoreTranslator, tile: Value, vector: Value) -> Value:
-    return _unary(elementwise.ExpOp, tr, _expand(reduction.ExpandSubOp, dim, tr, tile, vector))
+    return _unary("exp", tr, _expand("sub", dim, tr, tile, vector))
 
 
 def _broadcast(dim: int, tr: InCoreTranslator, target: Value, vector: Value = None) -> Value:
     """Broadcast `vector` to the shape of `target`. With no `vector`, broadcast its first column or row."""
-    shape, line = shape_of(target), tr.tiles.in_vec(target) if vector is None else _line(tr, vector, target, dim)
-    if _is_column(target):
-        first = line if dim or _is_column(line) else slice_of(tr, line, shape, (0, 0))
-        return transpose(tr, _broadcast(1 - dim, tr, transpose(tr, target), transpose(tr, first)))
-    out = tr.tiles.new(shape, dtype_of(line), valid=tr.tiles.valid_of(tr.tiles.in_vec(target)))
-    return tr.tiles.emit(reduction.BroadcastOp, out=out, src=line, dim=dim).out
+    like = tr.as_tile(target)
+    return tr.tile(compute.BroadcastOp, like=like, line=like if vector is None else tr.as_tile(vector), dim=dim)
 
 
 def _register_families() -> None:
-    """Register the elementwise, reduction and fused ops as built-ins, under their names in the dialect."""
-    for op in declared_ops(elementwise, reduction, fused):
-        name = op.name.removeprefix("tile.")
-        keyword = name + "_" * (name in ("and", "or", "not"))
-        if issubclass(op, elementwise.BinaryOp):
-            INCORE(keyword, f"{name}s")(partial(_binary, op))
-        elif issubclass(op, fused.PartialOp):
-            INCORE(name.replace("part", "part_"))(partial(_partial, op))
-        elif issubclass(op, elementwise.UnaryOp) and op is not elementwise.CastOp:
-            INCORE(keyword)(partial(_unary, op))
-        for dim, axis in enumerate(("row", "col")):
-            if issubclass(op, reduction.ReduceOp):
-                INCORE(f"{axis}_{name.removeprefix('reduce_')}")(partial(_reduce, op, dim))
-            elif issubclass(op, reduction.ExpandOp):
-                INCORE(f"{axis}_{name}")(partial(_expand, op, dim))
+    """Register the members of the dialect's families as built-ins."""
+    for kind in compute.BinaryOp.KINDS:
+        INCORE(kind + "_" * (kind in ("and", "or")), f"{kind}s")(partial(_binary, kind))
+    for kind in compute.UnaryOp.KINDS:
+        INCORE(kind + "_" * (kind == "not"))(partial(_unary, kind))
+    for kind in compute.PartialOp.KINDS:
+        INCORE(f"part_{kind}")(partial(_partial, kind))
     for dim, axis in enumerate(("row", "col")):
+        for kind in compute.ReduceOp.KINDS:
+            INCORE(f"{axis}_{kind}")(partial(_reduce, kind, dim))
+        for kind in compute.ExpandOp.KINDS:
+            INCORE(f"{axis}_expand_{kind}")(partial(_expand, kind, dim))
         INCORE(f"{axis}_expand")(partial(_broadcast, dim))
         INCORE(f"{axis}_expand_expdif")(partial(_expand_exp, dim))
 
@@ -143,33 +119,96 @@ _register_families()
 
 @INCORE("expands")
 def expands(tr: InCoreTranslator, target: Value, scalar: Value) -> Value:
-    return tr.tiles.emit(ExpandsOp, out=tr.tiles.like(tr.tiles.in_vec(target)), scalar=scalar).out
+    return tr.tile(data.FullOp, scalar=scalar, like=tr.as_tile(target))
+
+
+@INCORE("expand_clone")
+def expand_clone(tr: InCoreTranslator, src: Value, target: Value) -> Value:
+    like = tr.apply("create_tile", sizes(tr.shape_of(target)), tr.attribute(target, "dtype"))
+    return tr.apply("assemble", target, _stretched(tr, tr.as_tile(src), like), (0,) * len(tr.shape_of(target)))
 
 
 @INCORE("full")
 def full(tr: InCoreTranslator, shape: Value, dtype: Value, value: Value) -> Value:
-    return tr.tiles.emit(ExpandsOp, out=tr.tiles.new(sizes(shape), dtype_from(dtype)), scalar=value).out
+    return tr.tile(data.FullOp, value_type(made_shape(shape), dtype_from(dtype)), scalar=value)
 
 
-def _extreme(which: str, tr: InCoreTranslator, lhs: Value, rhs: Value, *more: Value) -> Value:
-    if not all(map(scalars.is_number, (lhs, rhs, *more))):
-        raise Refusal(f"this takes scalars; for tiles use pl.{which}imum or pl.row_{which}")
-    return reduce(partial(tr.binary, which), (rhs, *more), lhs)
+@INCORE("arange", "ci")
+def arange(
+    tr: InCoreTranslator, start: Value, shape: Value, dtype: Value = DType.INT32, descending: Value = False
+) -> Value:
+    kind = value_type(sizes(shape), dtype_from(dtype))
+    if not constant(descending, "`descending`"):
+        return tr.tile(data.IotaOp, kind, start=start)
+    signed = value_type(kind.data.shape, DType.INT16 if kind.data.dtype.width == 16 else DType.INT32)
+    falling = _binary("add", tr, _binary("mul", tr, tr.tile(data.IotaOp, signed, start=0), -1), start)
+    return tr.tile(data.ReshapeOp, kind, source=falling)
 
 
-INCORE("min")(partial(_extreme, "min"))
-INCORE("max")(partial(_extreme, "max"))
+@INCORE("addc", "addsc")
+def addc(tr: InCoreTranslator, lhs: Value, rhs: Value, carry: Value) -> Value:
+    return _binary("add", tr, _binary("add", tr, lhs, rhs), carry)
 
 
-@INCORE("const")
-def const(tr: InCoreTranslator, value: Value, dtype: Value) -> Value:
-    return _cast_scalar(tr, constant(value, "the value"), dtype)
+@INCORE("subc", "subsc")
+def subc(tr: InCoreTranslator, lhs: Value, rhs: Value, carry: Value) -> Value:
+    return _binary("add", tr, _binary("sub", tr, lhs, rhs), carry)
+
+
+@INCORE("lrelu", "prelu")
+def lrelu(tr: InCoreTranslator, tile: Value, slope: Value, tmp: Value = None) -> Value:
+    tile = tr.as_tile(tile)
+    return _select(tr, CompareMode.GT, tile, 0, tile, _binary("mul", tr, tile, slope))
+
+
+def _remainder(tr: InCoreTranslator, lhs: Value, rhs: Value, mode: str) -> Value:
+    lhs, rhs = _pair(tr, lhs, rhs)
+    if (dtype := value_spec(lhs).dtype) is not DType.FP32:
+        wide = (it if scalars.is_number(it) else cast(tr, it, DType.FP32) for it in (lhs, rhs))
+        if dtype.is_int() and dtype.width > 16:
+            raise Refusal(f"a remainder of {dtype} would pass through fp32, and lose digits; cast to pl.FP32 yourself")
+        return cast(tr, _remainder(tr, *wide, mode), dtype, "rint")  # type: ignore[call-arg]
+    quotient = tr.tile(compute.CastOp, lhs.type, source=_binary("div", tr, lhs, rhs), mode=_ROUNDINGS[mode])
+    return _binary("sub", tr, lhs, _binary("mul", tr, quotient, rhs))
+
+
+@INCORE("fmod", "fmods")
+def fmod(tr: InCoreTranslator, lhs: Value, rhs: Value) -> Value:
+    return _remainder(tr, lhs, rhs, "trunc")
+
+
+@INCORE("rem", "rems")
+def rem(tr: InCoreTranslator, lhs: Value, rhs: Value, tmp: Value = None) -> Value:
+    return _remainder(tr, lhs, rhs, "floor")
+
+
+def _select(tr: InCoreTranslator, mode: CompareMode, lhs: Value, rhs: Value, chosen: Value, otherwise: Value) -> Value:
+    return tr.tile(compute.SelectOp, mode=mode, lhs=lhs, rhs=rhs, chosen=chosen, otherwise=otherwise)
+
+
+@INCORE("cmp", "cmps")
+def compare(tr: InCoreTranslator, lhs: Value, rhs: Value, cmp_type: Value = 0) -> Value:
+    """Give 1 where the comparison holds and 0 elsewhere, in the dtype of `lhs`."""
+    if type(cmp_type) is not int or cmp_type not in range(len(CompareMode)):
+        raise Refusal(f"`cmp_type` is {describe(cmp_type)}; pass 0 to 5 for eq, ne, lt, le, gt or ge")
+    lhs, rhs = _pair(tr, lhs, rhs)
+    return _select(tr, list(CompareMode)[cmp_type], lhs, rhs, expands(tr, lhs, 1), 0)
+
+
+@INCORE("sel")
+def select(tr: InCoreTranslator, mask: Value, lhs: Value, rhs: Value, tmp: Value = None) -> Value:
+    return _select(tr, CompareMode.NE, tr.as_tile(mask), 0, *_pair(tr, lhs, rhs))
+
+
+@INCORE("sels")
+def select_scalar(tr: InCoreTranslator, mask: Value, src: Value, tmp: Value, scalar: Value) -> Value:
+    return select(tr, mask, src, scalar)
 
 
 def _cast_scalar(tr: InCoreTranslator, value: Value, dtype: Value) -> Scalar:
-    wanted = DType.INT64 if dtype is Index.INDEX else dtype_from(dtype)
+    wanted = scalar_dtype(dtype)
     if isinstance(value, Scalar) and value.known is None:
-        from_index = value.dtype is DType.INT64 and value.ssa in tr.indices and scalars.is_float(wanted)
+        from_index = tr.kind_of(value) is Index.INDEX and scalars.is_float(wanted)
         if from_index or (dtype is Index.INDEX and scalars.is_float(value.dtype)):
             raise Refusal(
                 "Cast between float and index types is not supported, and a counter or a sum with a literal is an "
@@ -179,13 +218,29 @@ def _cast_scalar(tr: InCoreTranslator, value: Value, dtype: Value) -> Scalar:
 
 
 @INCORE("cast")
-def cast(tr: InCoreTranslator, input: Value, dtype: Value, mode: Value = "round") -> Value:
+def cast(
+    tr: InCoreTranslator, input: Value, dtype: Value, mode: Value = "round", *, saturation_mode: Value = None
+) -> Value:
     if scalars.is_number(input):
         return _cast_scalar(tr, input, dtype)
     rounding = dict(enumerate(_ROUNDINGS.values())).get(mode) if type(mode) is int else _ROUNDINGS.get(str(mode))
     if rounding is None:
         raise Refusal(f"`mode` is {describe(mode)}; pass one of {', '.join(map(repr, _ROUNDINGS))}")
-    tile = tr.tiles.in_vec(input)
-    for hop in cast_chain(tr.tiles.target, dtype_of(tile), dtype_from(dtype)):
-        tile = tr.tiles.emit(elementwise.CastOp, out=tr.tiles.like(tile, hop), src=tile, mode=rounding).out
-    return tile
+    if (saturates := constant(saturation_mode, "`saturation_mode`")) not in tuple(_SATURATION):
+        raise Refusal(f"`saturation_mode` is {describe(saturates)}; pass 'on' or 'off'")
+    tile, dtype = tr.as_tile(input), dtype_from(dtype)
+    if value_spec(tile).dtype is dtype:
+        return tile
+    if saturates is not None and dtype.is_int() and dtype.width < 32:
+        tile = _in_range(tr, tile, dtype, mode, _SATURATION[saturates])
+    return tr.tile(compute.CastOp, value_type(value_spec(tile).shape, dtype), source=tile, mode=rounding)
+
+
+def _in_range(tr: InCoreTranslator, tile: SSAValue, dtype: DType, mode: Value, saturates: Value) -> Value:
+    """Clamp or wrap a tile to the range of a narrow integer type, so that the cast itself cannot overflow."""
+    lowest = -(1 << dtype.width - 1) if dtype.is_signed() else 0
+    whole = tile if value_spec(tile).dtype is DType.INT32 else cast(tr, tile, DType.INT32, mode)
+    if saturates:
+        return _binary("minimum", tr, _binary("maximum", tr, whole, lowest), lowest + (1 << dtype.width) - 1)
+    turns = _binary("shr", tr, _binary("sub", tr, whole, lowest), dtype.width)
+    return _binary("sub", tr, whole, _binary("shl", tr, turns, dtype.width))

@@ -10,9 +10,9 @@ from xdsl.dialects import arith
 
 from pypto_ir.dialects.structure import constant_of
 from pypto_ir.dialects.system import ranks
-from pypto_ir.frontend.value.arrays import Array, window
+from pypto_ir.frontend.value.arrays import tensor_of, window
 from pypto_ir.frontend.value.incore import InCoreTranslator
-from pypto_ir.frontend.value.movement import atomic_from, destination, stored, tensor_from
+from pypto_ir.frontend.value.movement import atomic_from, loaded, stored, tensor_from
 from pypto_ir.frontend.value.terms import AtomicType
 from pypto_ir.frontend.value.vocabulary import HOST, INCORE, CommContext
 from pypto_ir.frontend.values import Refusal, Scalar, Value, constant, describe
@@ -54,21 +54,19 @@ def _peer(tr: InCoreTranslator, peer: Value) -> Value:
 @INCORE("pld.notify")
 def notify(tr: InCoreTranslator, target: Value, peer: Value, offsets: Value, value: Value, *, op: Value) -> None:
     signal = window(target, "target").ssa
-    tr.tiles.emit(ranks.NotifyOp, signal=signal, peer=_peer(tr, peer), offsets=offsets, value=value, op=op)
+    tr.emit(ranks.NotifyOp, signal=signal, peer=_peer(tr, peer), offsets=offsets, value=value, op=op)
 
 
 @INCORE("pld.wait")
 def wait(tr: InCoreTranslator, signal: Value, offsets: Value, expected: Value, *, cmp: Value) -> None:
-    tr.tiles.emit(ranks.WaitOp, signal=window(signal, "signal").ssa, offsets=offsets, expected=expected, cmp=cmp)
+    tr.emit(ranks.WaitOp, signal=window(signal, "signal").ssa, offsets=offsets, expected=expected, cmp=cmp)
 
 
 @INCORE("pld.remote_load")
 def remote_load(
     tr: InCoreTranslator, target: Value, peer: Value, offsets: Value, shape: Value, valid_shape: Value = None
 ) -> Value:
-    tile = destination(tr, window(target, "target"), offsets, shape, valid_shape)
-    tr.tiles.emit(ranks.RemoteLoadOp, dst_tile=tile, src_tensor=target.ssa, peer=_peer(tr, peer), offsets=offsets)
-    return tile
+    return loaded(tr, window(target, "target"), offsets, shape, valid_shape, peer=_peer(tr, peer))
 
 
 @INCORE("pld.remote_store")
@@ -81,9 +79,7 @@ def remote_store(
     *,
     atomic: Value = AtomicType.None_,
 ) -> None:
-    source = stored(tr, src_tile, offsets, window(target, "target"))
-    place = {"dst_tensor": target.ssa, "peer": _peer(tr, peer), "offsets": offsets}
-    tr.tiles.emit(ranks.RemoteStoreOp, src_tile=source, atomic=atomic_from(atomic), **place)
+    stored(tr, src_tile, offsets, window(target, "target"), atomic=atomic_from(atomic), peer=_peer(tr, peer))
 
 
 def _bulk_copy(name: str, op: type[ranks.BulkCopyOp], remote_side: str) -> None:
@@ -112,7 +108,8 @@ def _bulk_copy(name: str, op: type[ranks.BulkCopyOp], remote_side: str) -> None:
         if op is ranks.GetOp and atomic is not AtomicType.None_:
             raise Refusal("only a put adds atomically; drop `atomic`")
         box = {"dst_offsets": dst_offsets, "src_offsets": src_offsets, "shape": shape}
-        tr.tiles.emit(op, dst=dst.ssa, src=src.ssa, peer=_peer(tr, peer), atomic=atomic_from(atomic), **box)
+        adding = {"atomic": atomic_from(atomic)} if op is ranks.PutOp else {}
+        tr.emit(op, None, dst=dst.ssa, src=src.ssa, peer=_peer(tr, peer), **box, **adding)
 
 
 _bulk_copy("pld.put", ranks.PutOp, "dst")
@@ -131,10 +128,10 @@ def _collective(name: str, op: type[ranks.CollectiveOp]) -> Callable[[_Form], _F
             for role in ("target", "signal"):
                 if arguments.get(role) is not None:
                     window(arguments[role], role)
-            if "source" in arguments and not isinstance(arguments["source"], Array):
+            if "source" in arguments and tensor_of(arguments["source"]) is None:
                 raise Refusal(f"the source is {describe(arguments['source'])}; pass a tensor")
             for role, value in arguments.items():
-                if isinstance(value, Array) and not value.is_dense:
+                if (spec := tensor_of(value)) is not None and spec.strides:
                     raise Refusal(f"the {role} is a slice with gaps; pass whole rows, or give it a window of its own")
             if not isinstance(arguments.get("op", ranks.Reduction.Sum), ranks.Reduction):
                 raise Refusal(f"`op` is {describe(arguments['op'])}; pass one such as pld.ReduceOp.Sum")

@@ -19,12 +19,23 @@ from pypto_ir.target import DType, Layout
 
 Level = Enum("Level", "AIV AIC CORE_GROUP CHIP_DIE CHIP HOST")
 AtomicType = Enum("AtomicType", "None_ Add")
+Role = Enum("Role", "Orchestrator SubWorker")
+FunctionKind = Enum("FunctionKind", "Opaque Orchestration InCore Inline AIC AIV Group Spmd")
+SplitMode = Enum("SplitMode", "NONE UP_DOWN LEFT_RIGHT")
+ScopeMode = Enum("ScopeMode", "AUTO MANUAL")
+MaskPattern = Enum("MaskPattern", "P0101 P1010 P0001 P0010 P0100 P1000 P1111")
 
 
 class Index(Enum):
     """The type of counters and sizes. It is held as an int64, but does not convert to a float."""
 
     INDEX = "index"
+
+
+class TaskKind(Enum):
+    """The type of a task's id."""
+
+    TASK_ID = "task id"
 
 
 class Plane(Enum):
@@ -34,6 +45,8 @@ class Plane(Enum):
     device = "@pl.jit"
     incore = "@pl.jit.incore"
     inline = "@pl.jit.inline"
+    callback = "SubWorker"
+    extern = "@pl.jit.extern"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +57,12 @@ class Dynamic:
 
     def __repr__(self) -> str:
         return str(self.name)
+
+    def _derived(self, _: object) -> Dynamic:
+        """Return a size that an annotation computes from this one. It is not checked against it."""
+        return Dynamic(f"a size from {self.name}")
+
+    __add__ = __radd__ = __sub__ = __mul__ = __rmul__ = __floordiv__ = _derived
 
 
 @dataclass(frozen=True)
@@ -81,10 +100,17 @@ class Scalar:
 
     dtype: DType | Index | None = None
 
-    def __class_getitem__(cls, dtype: Any) -> Scalar:
-        if not isinstance(dtype, DType | Index):
+    def __class_getitem__(cls, dtype: Any) -> Scalar | None:
+        if not isinstance(dtype, DType | Index | TaskKind):
             raise KernelTypeError(f"{dtype!r} is not a scalar's type; write pl.Scalar[pl.INT32]")
-        return cls(dtype)
+        return cls(dtype) if isinstance(dtype, DType | Index) else None
+
+
+class Array:
+    """`Array[4, TASK_ID]` annotates what `pl.array.create` gives. It is not checked."""
+
+    def __class_getitem__(cls, _: object) -> type[Array]:
+        return cls
 
 
 Annotation = Tensor | Scalar | None
@@ -118,8 +144,29 @@ class Function:
         self.function, self.plane, self.enclosing = function, plane, enclosing
         self.name, self.signature = function.__name__, inspect.signature(function)
         self.description = f"a {plane.value} function"
+        self.owner: object = None
+        """The `@pl.program` that a method belongs to, which its `self` stands for."""
+        self._is_method = next(iter(self.signature.parameters), None) == "self"
+        self.signature = self.signature.replace(parameters=list(self.signature.parameters.values())[self._is_method :])
+
+    def bound(self, call: Call) -> dict[str, Value]:
+        """Return a call's arguments by the names of their parameters."""
+        try:
+            given = self.signature.bind(*call.args, **call.kwargs)
+        except TypeError as error:
+            names = ", ".join(self.signature.parameters)
+            raise Refusal(f"`{self.name}` is called wrongly: {error}; pass ({names})") from None
+        given.apply_defaults()
+        return dict(given.arguments)
+
+    def with_self(self, arguments: Mapping[str, Value]) -> Mapping[str, Value]:
+        return {"self": self.owner, **arguments} if self._is_method else arguments
 
     def translate_call(self, translator: Any, call: Call) -> Value:
+        if self.plane is Plane.extern:
+            raise Refusal(
+                f"`{self.name}` is external C++, which cannot be simulated; write it as a @pl.jit.incore function"
+            )
         return translator.call_function(self, call)
 
     def line_of(self, parameter: str | None = None) -> SourceLocation:

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError
-from pypto_ir.frontend.value.arrays import dense_strides
-from pypto_ir.frontend.value.plan import Memory, View, admitted
-from pypto_ir.frontend.value.terms import Dynamic, Function, Scalar, Tensor
+from pypto_ir.dialects.value.types import ViewSpec
+from pypto_ir.frontend.value.base import Kind
+from pypto_ir.frontend.value.orchestration import Parameter
+from pypto_ir.frontend.value.parameters import admitted
+from pypto_ir.frontend.value.terms import Dynamic, Function, Index, Scalar, Tensor
 from pypto_ir.frontend.values import Refusal, Value, from_python
 from pypto_ir.language.buffers import host_buffer
+from pypto_ir.language.value.memory import HOST_NAMES, Memory, View
 from pypto_ir.target import DType
 
-_HOST_NAMES = {
-    **{dtype: dtype.value for dtype in DType if dtype is DType.BOOL or (dtype.is_int() and dtype.width >= 8)},
-    DType.FP16: "float16",
-    DType.BF16: "bfloat16",
-    DType.FP32: "float32",
-    DType.FP8E4M3FN: "float8_e4m3fn",
-    DType.FP8E5M2: "float8_e5m2",
-}
-_DTYPES = {name: dtype for dtype, name in _HOST_NAMES.items()}
+_DTYPES = {name: dtype for dtype, name in HOST_NAMES.items()}
+Specialisation = tuple[dict[str, Value], dict[str, ViewSpec | Kind]]
+"""The constants that an entry is compiled for, with a `Parameter` for each other argument, and the types of those."""
+
+
+class _WrongArgumentError(KernelTypeError, KernelValueError):
+    pass
 
 
 def bind(function: Function, given: Mapping[str, Any]) -> dict[str, Value]:
@@ -34,7 +36,7 @@ def bind(function: Function, given: Mapping[str, Any]) -> dict[str, Value]:
     for name, value in given.items():
         annotation = function.annotations[name]
         is_tensor = isinstance(annotation, Tensor) or (annotation is None and bool(getattr(value, "shape", ())))
-        argument = _view(name, value) if is_tensor else from_python(value)
+        argument = _view(name, value) if is_tensor else _number(value)
         try:
             arguments[name] = admitted(name, annotation, argument, dimensions)
         except Refusal as refusal:
@@ -42,8 +44,11 @@ def bind(function: Function, given: Mapping[str, Any]) -> dict[str, Value]:
     return arguments
 
 
-class _WrongArgumentError(KernelTypeError, KernelValueError):
-    pass
+def _number(value: Any) -> Value:
+    """Return a scalar as Python's own, also one from `ctypes` or a tensor with no axes."""
+    if isinstance(value, ctypes._SimpleCData):
+        return value.value
+    return from_python(value.item() if getattr(value, "shape", None) == () else value)
 
 
 def _view(name: str, value: Any) -> View:
@@ -59,20 +64,62 @@ def _view(name: str, value: Any) -> View:
     return View.of(Memory(name, buffer.nbytes, buffer.bytes()), tuple(buffer.shape), _DTYPES[buffer.dtype])
 
 
+def specialised(function: Function, arguments: Mapping[str, Value]) -> Specialisation:
+    kinds: dict[str, ViewSpec | Kind] = {}
+    for name, value in arguments.items():
+        if isinstance(note := function.annotations[name], Scalar):
+            plain = DType.BOOL if isinstance(value, bool) else DType.FP32 if isinstance(value, float) else Index.INDEX
+            kinds[name] = note.dtype or plain
+        elif isinstance(value, View | ViewSpec):
+            kinds[name] = value.spec if isinstance(value, View) else value
+    return {name: Parameter(name) if name in kinds else value for name, value in arguments.items()}, kinds
+
+
+def annotated(function: Function, name: str, sizes: Mapping[Dynamic, int]) -> ViewSpec | None:
+    """Return the tensor that a parameter's annotation describes, if that gives its dtype and all its sizes."""
+    note = function.annotations[name]
+    if not isinstance(note, Tensor) or note.shape is None or note.dtype is None:
+        return None
+    shape = tuple(size if isinstance(size, int) else sizes.get(size) for size in note.shape)
+    return None if None in shape else ViewSpec(shape, note.dtype, is_window=note.IS_WINDOW)
+
+
 def placeholders(function: Function) -> dict[str, Value]:
     """Make arguments with no contents from the function's annotations."""
-    arguments: dict[str, Value] = {}
-    for name, note in function.annotations.items():
-        if isinstance(note, Scalar):
-            arguments[name] = 0
-            continue
-        shape = tuple(size for size in note.shape or () if isinstance(size, int)) if note else ()
-        if note is None or note.dtype is None or shape != note.shape:
-            cause = f"`{function.name}` has no IR until `{name}` gets a shape and a dtype"
-            fix = "annotate them, or compile it outside the `__main__` block"
-            raise KernelValueError(f"{cause}; {fix}", function.line_of(name))
-        arguments[name] = View(shape, note.dtype, note.IS_WINDOW, dense_strides(shape), Memory(name, 0, None))
+    notes = function.annotations
+    arguments = {name: 0 if isinstance(it, Scalar) else annotated(function, name, {}) for name, it in notes.items()}
+    for name in (name for name, value in arguments.items() if value is None):
+        cause = f"`{function.name}` has no IR until `{name}` gets a shape and a dtype"
+        fix = "annotate them, or compile it outside the `__main__` block"
+        raise KernelValueError(f"{cause}; {fix}", function.line_of(name))
     return arguments
+
+
+def new_outputs(function: Function, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Make a tensor of zeros for each parameter that `given` lacks."""
+    sizes: dict[Dynamic, int] = {}
+    for name, view in bind(function, given).items():
+        admitted(name, function.annotations[name], view, sizes)
+    made = {}
+    for name in (name for name in function.annotations if name not in given):
+        if (spec := annotated(function, name, sizes)) is None or spec.dtype not in HOST_NAMES:
+            raise KernelTypeError(f"the annotation of `{name}` does not give its shape and dtype; pass that tensor")
+        shape = tuple(filter(None, spec.shape))
+        zeros = np.zeros(spec.dtype.nbytes(int(np.prod(shape))), np.uint8)
+        made[name] = _like(View.of(Memory(name, zeros.size, zeros), shape, spec.dtype).array(), given.values())
+    return made
+
+
+def as_torch(array: NDArray[Any]) -> Any:
+    """Return a torch tensor over the memory of an array."""
+    import torch
+
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+def _like(array: NDArray[Any], others: Iterable[Any]) -> Any:
+    torch = sys.modules.get("torch")
+    return as_torch(array) if torch is not None and any(isinstance(it, torch.Tensor) for it in others) else array
 
 
 def returned(value: Value, given: Mapping[str, Any]) -> Any:
@@ -81,14 +128,9 @@ def returned(value: Value, given: Mapping[str, Any]) -> Any:
         return tuple(returned(part, given) for part in value)
     if not isinstance(value, View):
         return value if isinstance(value, int | float) else None
-    if value.is_window:
+    if value.memory.data is None:
         return None
-    if tuple(getattr(own := given.get(value.memory.name), "shape", ())) == value.shape:
+    own = given.get(value.memory.name)
+    if tuple(getattr(own, "shape", ())) == value.shape and _view(value.memory.name, own).overlaps(value):
         return own
-    name, size = _HOST_NAMES[value.dtype], value.dtype.nbytes()
-    strides = [stride * size for stride in value.strides]
-    array = np.ndarray(value.shape, getattr(ml_dtypes, name, name), value.bytes(), strides=strides).copy()
-    torch = sys.modules.get("torch")
-    if torch is None or not any(isinstance(argument, torch.Tensor) for argument in given.values()):
-        return array
-    return torch.from_numpy(array.view(np.uint8)).view(getattr(torch, name))
+    return _like(value.array().copy(), given.values())

@@ -1,60 +1,107 @@
-"""The configuration of a run, which scripts import from `pypto.runtime` and `pypto.ir`."""
+"""What scripts import from `pypto.runtime` and `pypto.ir`, to configure, compile and run a program."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
 from typing import Any, NoReturn
 
-from pypto_ir.diagnostics import remark
-from pypto_ir.diagnostics.misuse import (
-    KernelTypeError,
-    KernelValueError,
-    MissingNameError,
-    script_line,
-)
+from pypto_ir.diagnostics.misuse import KernelTypeError, KernelValueError, MissingNameError
+from pypto_ir.language.value.arguments import as_torch as _tensor_from_continuous
+from pypto_ir.language.value.compiled import BY_FOLDER, CompiledProgram, DistributedCompiledProgram, ParamDirection
+from pypto_ir.language.value.config import DistributedConfig, RunConfig, remark_unused
+from pypto_ir.language.value.functions import JitFunction
+from pypto_ir.language.value.programs import FunctionType, Program
+from pypto_ir.language.value.workers import DeviceTensor, StackedDeviceTensor
 
-ARCHITECTURES = {"a2a3sim": "a2a3", "a5sim": "ascend950"}
-_HARDWARE = ("a2a3", "a5")
-MAX_RANKS = 64
+__all__ = [
+    "CompiledProgram",
+    "DeviceTensor",
+    "DistributedCompiledProgram",
+    "DistributedConfig",
+    "FunctionType",
+    "ParamDirection",
+    "Program",
+    "RunConfig",
+    "StackedDeviceTensor",
+    "_tensor_from_continuous",
+]
 
-
-def _remark_unused(title: str, options: dict[str, Any]) -> None:
-    if stated := [name for name, value in options.items() if value]:
-        cause = f"{title}({', '.join(stated)}) steers the device's tools, and does nothing here"
-        remark(f"{cause}; see the options of pypto-run", script_line())
-
-
-class DistributedConfig:
-    """The devices of a distributed run, one for each rank. Only their number matters, as all are alike here."""
-
-    def __init__(self, device_ids: Sequence[int] = (0,), num_sub_workers: int = 0, **unused: Any) -> None:
-        ids = list(device_ids) if isinstance(device_ids, Sequence) else []
-        if not ids or not all(type(it) is int and it >= 0 for it in ids) or len(set(ids)) < len(ids):
-            raise KernelValueError(f"device_ids={device_ids!r} is not valid; list distinct ids from 0, as in [0, 1]")
-        if len(ids) > MAX_RANKS:
-            raise KernelValueError(f"{len(ids)} devices are too many to model; list at most {MAX_RANKS}")
-        self.device_ids, self.num_sub_workers = ids, num_sub_workers
-        _remark_unused("DistributedConfig", {"num_sub_workers": num_sub_workers, **unused})
+BackendType = Enum("BackendType", "Ascend910B Ascend950")
+OptimizationStrategy = Enum("OptimizationStrategy", "Default")
+_DfxOpts = dict
 
 
-class RunConfig:
-    def __init__(
-        self,
-        platform: str = "a2a3sim",
-        device_id: int = 0,
-        *,
-        distributed_config: DistributedConfig | None = None,
-        rtol: float = 1e-5,
-        atol: float = 1e-5,
-        **unused: Any,
-    ) -> None:
-        if platform not in (*ARCHITECTURES, *_HARDWARE):
-            raise KernelValueError(f"platform={platform!r} is not valid; use {' or '.join(map(repr, ARCHITECTURES))}")
-        if not isinstance(distributed_config, DistributedConfig | None):
-            raise KernelTypeError(f"distributed_config={distributed_config!r} is not valid; pass a DistributedConfig")
-        self.platform, self.device_id, self.distributed_config = platform, device_id, distributed_config
-        self.rtol, self.atol = rtol, atol
-        _remark_unused("RunConfig", unused)
+class PartialCodegenError(RuntimeError):
+    """The device compiler's error for a program of which some kernels failed. Scripts catch it; nothing raises it."""
+
+
+def _compiled(program: object, config: RunConfig | None) -> CompiledProgram:
+    if not isinstance(program, Program | JitFunction):
+        raise KernelTypeError(f"{program!r} is not a program; pass a @pl.program class or a @pl.jit function")
+    return program.compile(config=config)
+
+
+def compile(
+    program: object,
+    *,
+    platform: str | None = None,
+    backend_type: object = None,
+    distributed_config: DistributedConfig | None = None,
+    strategy: object = None,
+    **unused: Any,
+) -> CompiledProgram:
+    remark_unused("ir.compile", unused)
+    platform = platform or ("a5sim" if backend_type is BackendType.Ascend950 else "a2a3sim")
+    return _compiled(program, RunConfig(platform, distributed_config=distributed_config))
+
+
+def run(program: object, *tensors: Any, config: RunConfig | None = None) -> CompiledProgram:
+    """Compile a program, and run it if there are tensors."""
+    compiled = (
+        program.compile(*tensors, config=config) if isinstance(program, JitFunction) else _compiled(program, config)
+    )
+    if tensors:
+        compiled(*tensors, config=config)
+    return compiled
+
+
+def execute_compiled(
+    work_dir: str | Path, args: Sequence[Any], *, platform: str | None = None, device_id: int = 0, **unused: Any
+) -> None:
+    """Run the program whose `output_dir` this is."""
+    if (compiled := BY_FOLDER.get(Path(work_dir).resolve())) is None:
+        raise KernelValueError(f"no program of this process was compiled to {work_dir}; compile it here first")
+    remark_unused("execute_compiled", unused)
+    compiled(*args, config=RunConfig(platform or compiled.platform, device_id))
+
+
+def configure_log(level: object) -> None:
+    remark_unused("configure_log", {"level": level})
+
+
+@dataclass
+class TensorSpec:
+    """Describes an argument. `init_value` is a number, a tensor, a function that gives one, or `torch.randn`."""
+
+    name: str
+    shape: Sequence[int]
+    dtype: Any
+    init_value: Any = None
+    is_output: bool = False
+
+    def create_tensor(self) -> Any:
+        import torch
+
+        value: Any = 0 if self.init_value is None else self.init_value
+        shape = tuple(self.shape)
+        if any(value is it for it in (torch.randn, torch.rand, torch.zeros, torch.ones)):
+            return value(shape, dtype=self.dtype)
+        if isinstance(value, int | float):
+            return torch.full(shape, value, dtype=self.dtype)
+        return torch.as_tensor(value() if callable(value) else value, dtype=self.dtype)
 
 
 def __getattr__(name: str) -> NoReturn:

@@ -15,6 +15,7 @@ from pypto_ir.sim.chip.cores import Chip
 from pypto_ir.sim.report import LaunchReport, record_launches
 from pypto_ir.sim.trace.picture import Picture, picture_of
 from pypto_ir.sim.trace.profile import Profile
+from pypto_ir.sim.trace.schedule import Schedule
 from pypto_ir.sim.trace.summary import summary
 from pypto_ir.sim.trace.timeline import Timeline
 
@@ -98,3 +99,13 @@ def finish_recording(recording: Profile, profile: bool, chip: Chip, report: Laun
             trace.append(picture | cut if lost > 0 else picture)
     if profile:
         sys.stderr.write(summary(recording, chip, report, stopped))
+
+
+def show_schedule(schedule: Schedule, profile: bool) -> None:
+    """Add the view of a whole program to the trace and the profile, if it has more than one task."""
+    if len(schedule.tasks) > 1:
+        for trace in _traces.get():
+            # It has the room of a launch of its own, since it comes last and says the most.
+            trace.append(schedule.picture(MOST_EVENTS_OF_A_LAUNCH))
+        if profile:
+            sys.stderr.write(schedule.summary())

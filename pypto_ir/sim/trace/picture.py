@@ -28,7 +28,7 @@ _CONTEXT_LINES = 2
 _LONGEST_LINE = 240
 
 
-class _Sources:
+class Sources:
     """Numbers the ops and source lines that a picture mentions."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class _Sources:
         return self._sites[op]
 
 
-def _row(event: Span | Wait, lanes: dict[PipeQueue, int], sources: _Sources) -> list[Any]:
+def _row(event: Span | Wait, lanes: dict[PipeQueue, int], sources: Sources) -> list[Any]:
     common = lanes[event.queue], sources.site(event.op), round(event.start, 2), round(event.end, 2)
     if isinstance(event, Span):
         return [INSTRUCTION, *common, round(event.landed, 2), event.tiles]
@@ -76,7 +76,7 @@ def _memories(timeline: Timeline, chip: Chip) -> list[dict[str, Any]]:
 
 
 def picture_of(timeline: Timeline, chip: Chip, report: LaunchReport, stopped: bool) -> Picture:
-    costs, sources = chip.target.costs, _Sources()
+    costs, sources = chip.target.costs, Sources()
     every = [lane for core in chip.cores for lane in core.queues.values()]
     stuck = {lane: op for lane in every if (op := lane.stuck_at) is not None}
     shown = {*stuck, *(event.queue for event in timeline.events)}

@@ -37,6 +37,7 @@ from pypto_ir.target import DType
 _EXAMPLES = "examples/*.py"
 _TESTS = [f"tests/unit/{it}/test_*.py" for it in ("frontend", "ops", "vf")]
 _LONGEST_IR = 8000
+_TOO_SLOW = {"decoder_layer.py"}
 _SYNC_MODES = ("keep", "keep", "complete", "replace")
 _SCOPE = """\
 @pl.jit
@@ -119,6 +120,8 @@ def _programs(pattern):
     programs = []
     for path in sorted(ROOT.glob(pattern)):
         text = path.read_text(encoding="utf-8").replace("pypto_pro.language", "pypto_ir.language")
+        if path.name in _TOO_SLOW:
+            continue
         if "pl.jit" not in text or re.search(r"import torch|pypto_pro|import pypto\b|compat", text):
             continue
         tree = ast.parse(text)

@@ -16,7 +16,7 @@ from pypto_ir.dialects.plugins import make_context
 from pypto_ir.dialects.system.scalars import CellsType
 from pypto_ir.dialects.types import PointerType, TensorType
 from pypto_ir.emit import get_all_targets
-from pypto_ir.frontend.value import orchestration
+from pypto_ir.language.value import interpreter
 from pypto_ir.passes.adoption import adopt_functions
 from pypto_ir.sim.numerics import numpy_dtype
 from pypto_ir.tools.kernels import entries
@@ -44,7 +44,7 @@ def _bounded():
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),
             pypto_ir.options(budget=_TRIPS, cores=2),
-            patch.object(orchestration, "MAX_TRIPS", _TRIPS),
+            patch.object(interpreter, "MAX_TRIPS", _TRIPS),
         ):
             yield
     finally:

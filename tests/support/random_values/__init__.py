@@ -33,14 +33,14 @@ class Program:
     body: str
     platform: str
     cases: list
+    split: str = "NONE"
 
     @property
     def source(self):
         outputs = [f"{name}: pl.Out[pl.Tensor]" for name in OUTPUTS.values()]
         parameters = ", ".join([*INPUTS, *outputs, "m: pl.Scalar[pl.INDEX]", "n: pl.Scalar[pl.INDEX]"])
-        return (
-            f"@pl.jit\ndef main({parameters}):\n    with pl.at(level=pl.Level.CORE_GROUP):\n{indented(self.body, 2)}\n"
-        )
+        scope = f"pl.at(level=pl.Level.CORE_GROUP, optimizations=[pl.split(pl.SplitMode.{self.split})])"
+        return f"@pl.jit\ndef main({parameters}):\n    with {scope}:\n{indented(self.body, 2)}\n"
 
     def assert_right(self):
         """Fail on a wrong value. A finding or a refusal raises `KernelError`."""
@@ -75,7 +75,8 @@ class Statements(Expressions):
         if not lines and self.chance(0.2):
             body += [f"    if {self.condition()}:", f"        {self.pick('break', 'continue')}", *self.block(0)]
         self.counters.pop()
-        return [f"for {counter} in pl.range({self.pick('2', '3', 'n % 3 + 1', *['m % 3'] * (not lines))}):", *body]
+        trips = self.pick("2", "3", "n % 3 + 1", *["m % 3"] * (not lines))
+        return [f"for {counter} in pl.{self.pick(*[f'range({trips})'] * 3, f'pipeline({trips}, stage=2)')}:", *body]
 
     def some_of(self, kind):
         """Return this kind of tile, or one with other valid sizes."""
@@ -103,6 +104,7 @@ class Statements(Expressions):
             lines = [f"{name} = {self.product(self.pick(kind, kind.whole()), 1)}"]
         else:
             seed = f"pl.create_tile({kind.shape}, pl.{kind.dtype}{self.pick('', ', target_memory=pl.Mem.Acc')})"
+            seed = self.pick(seed, f"pl.create_tensor({kind.shape}, pl.{kind.dtype})")
             lines = [f"{name} = {seed}", *self.loop(1, self.pick(by_init_cond, by_branch))]
         self.accumulators[name] = kind
         return lines
@@ -154,7 +156,7 @@ def random_program(seed):
         lines += more
     for name, kind in (writer.tiles | writer.accumulators).items():
         lines += writer.store(name, kind.dtype)
-    return Program("\n".join(lines), platform, cases)
+    return Program("\n".join(lines), platform, cases, rng.choice(("NONE", "UP_DOWN", "LEFT_RIGHT")))
 
 
 def _is_fit(lines, cases):

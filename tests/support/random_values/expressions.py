@@ -75,17 +75,19 @@ class Expressions:
                 return self.tile(kind, depth - 1)
         return self.load(kind, self.pick(None, "Mat"))
 
-    def factors(self, kind, depth):
+    def factors(self, kind, depth, may_transpose=True):
         dtype, inner = "INT8" if kind.dtype == "INT32" else self.pick(*self.float_factors), self.pick(32, 32, 64)
         valid = self.size(inner, "n", 0.3)
         lhs = Kind(kind.rows, inner, dtype, kind.valid_rows, valid)
         rhs = Kind(inner, kind.cols, dtype, self.pick(valid, str(inner)), kind.valid_cols)
+        if may_transpose and self.chance(0.25):
+            return f"{self.factor(lhs, 'Left', depth)}, {self.tile(rhs.transposed(), 0)}, b_trans=True"
         return f"{self.factor(lhs, 'Left', depth)}, {self.factor(rhs, 'Right', depth)}"
 
     def product(self, kind, depth):
         if self.chance(0.25):
             bias = self.load(kind._replace(rows=1, valid_rows="1"), self.pick(None, "Mat"))
-            return f"pl.matmul_bias({self.factors(kind, depth)}, {bias})"
+            return f"pl.matmul_bias({self.factors(kind, depth, False)}, {bias})"
         if self.chance(0.2):
             return self.narrowed(f"pl.matmul({self.factors(kind.whole(), depth)})", kind)
         return f"pl.matmul({self.factors(kind, depth)})"
@@ -132,6 +134,8 @@ class Expressions:
             return self.pick(inner, inner, lambda: inner(kind.whole()), lambda: self.pick("2", "-1"))()
 
         side, sign = self.pick("row", "col"), self.pick("+", "+", "-", "*")
+        if self.chance(0.25):
+            return self.on_tensors(kind, inner)
         match self.pick(*["product"] * 3, "binary", "binary", "unary", "expand", "expand", "cast", "shape", "shape"):
             case "product" if kind.dtype != "FP16":
                 return self.product(kind, depth - 1)
@@ -148,6 +152,26 @@ class Expressions:
             case "shape":
                 return self.rearranged(kind, inner)
         return self.cast(kind, depth - 1)
+
+    def on_tensors(self, kind, inner):
+        """Broadcasts, gathers, comparisons and sorts."""
+        is_float = kind.dtype != "INT32"
+        match self.pick("broadcast", "gather", "columns", "compare", "select", "sort"):
+            case "gather":
+                ramp = f"pl.arange({self.pick(0, 3)}, [1, {kind.cols}], pl.INT32)"
+                index = f"pl.minimum(pl.relu({self.load(kind._replace(dtype='INT32'))} * 3 + {ramp}), 15)"
+                return f"pl.gather({inner(kind.whole())}, dim={self.pick(-1, 0)}, index={index})"
+            case "columns" if kind.cols == 32:
+                wide = kind._replace(cols=64, valid_cols=f"({kind.valid_cols}) * 2")
+                return f"pl.gather({inner(wide)}, mask_pattern=pl.tile.MaskPattern.{self.pick('P0101', 'P1010')})"
+            case "compare" if is_float:
+                return f"pl.cmp({inner()}, {self.pick(inner, lambda: 1)()}, cmp_type={self.rng.randrange(6)})"
+            case "select" if is_float:
+                return f"pl.sel(pl.cmp({self.load(kind)}, 0, cmp_type={self.rng.randrange(6)}), {inner()}, {inner()})"
+            case "sort" if kind.dtype == "FP32" and kind.cols == 32:
+                records = f"pl.sort32({inner(kind.whole())}, pl.arange(0, [1, 32], pl.UINT32))"
+                return self.narrowed(f"pl.gather({records}, mask_pattern=pl.tile.MaskPattern.P0101)", kind)
+        return f"({inner()} {self.pick('+', '-', '*')} pl.{self.pick('row', 'col')}_max({inner()}))"
 
     def rearranged(self, kind, inner):
         match self.pick("transpose", "slice", "assemble", "concat", "reshape", "part", "fillpad"):

@@ -61,9 +61,11 @@ class Tile:
         return Tile(data, self.shape, self.dtype).exact()
 
     def combined(self, formula, other):
-        return self.holding(
-            formula(self.data, corner(other.data, *self.data.shape) if isinstance(other, Tile) else other)
-        )
+        if not isinstance(other, Tile):
+            return self.holding(formula(self.data, other))
+        if other.shape != self.shape:
+            return expand(formula, int(other.shape[0] == self.shape[0]), self, other)
+        return self.holding(formula(self.data, corner(other.data, *self.data.shape)))
 
     __add__ = partialmethod(combined, operator.add)
     __sub__ = partialmethod(combined, operator.sub)
@@ -82,15 +84,16 @@ def store(tile, offsets, tensor):
     corner(tensor[offsets[0] :, offsets[1] :], *tile.data.shape)[...] = tile.data
 
 
-def matmul(lhs, rhs):
+def matmul(lhs, rhs, a_trans=False, b_trans=False):
+    lhs, rhs = transpose(lhs) if a_trans else lhs, transpose(rhs) if b_trans else rhs
     depth = lhs.data.shape[1]
     left, right = lhs.data, corner(rhs.data, depth, rhs.data.shape[1])
     require(depth and not (left % 1).any() and not (right % 1).any() and (abs(left) @ abs(right) <= LARGEST).all())
     return Tile(left @ right, (lhs.shape[0], rhs.shape[1]), "INT32" if lhs.dtype == "INT8" else "FP32")
 
 
-def matmul_acc(acc, lhs, rhs, init_cond=False):
-    product = matmul(lhs, rhs)
+def matmul_acc(acc, lhs, rhs, init_cond=False, **transposes):
+    product = matmul(lhs, rhs, **transposes)
     if init_cond:
         return product
     require(acc.data is not None)
@@ -152,6 +155,31 @@ def transpose(tile):
     return Tile(tile.data.T, tile.shape[::-1], tile.dtype)
 
 
+def gather(tile, dim=None, index=None, mask_pattern=None):
+    if mask_pattern is not None:
+        return Tile(tile.data[:, mask_pattern::2], (tile.shape[0], tile.shape[1] // 2), tile.dtype)
+    axis, positions = dim % 2, index.data.astype(int)
+    require(((positions >= 0) & (positions < tile.data.shape[axis])).all())
+    source = corner(tile.data, *(tile.data.shape[it] if it == axis else positions.shape[it] for it in (0, 1)))
+    return Tile(np.take_along_axis(source, positions, axis), index.shape, tile.dtype)
+
+
+def compare(tile, other, cmp_type):
+    test = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)[cmp_type]
+    return tile.combined(lambda left, right: test(left, right).astype(np.float64), other)
+
+
+def select(mask, chosen, otherwise):
+    return chosen.holding(np.where(mask.data, *(corner(it.data, *mask.data.shape) for it in (chosen, otherwise))))
+
+
+def sort32(tile, positions):
+    """Only the values of the records are known, as the order of equal ones is not."""
+    require(tile.data.shape == tile.shape)
+    values = -np.sort(-tile.data.reshape(len(tile.data), -1, 32)).reshape(tile.shape)
+    return Tile(values.repeat(2, axis=1), (tile.shape[0], tile.shape[1] * 2), tile.dtype)
+
+
 def _names():
     yield from ((name, name) for name in NUMPY_TYPES)
     for function in (load, store, matmul, matmul_acc, cast, fillpad, assemble, concat, reshape, transpose):
@@ -172,7 +200,16 @@ def _names():
 pl = SimpleNamespace(
     **dict(_names()),
     Mem=SimpleNamespace(Vec=None, Mat=None, Left=None, Right=None, Acc=None),
+    tile=SimpleNamespace(MaskPattern=SimpleNamespace(P0101=0, P1010=1)),
     range=range,
+    pipeline=lambda count, stage: range(count),
+    gather=gather,
+    cmp=compare,
+    sel=select,
+    sort32=sort32,
+    arange=lambda start, shape, dtype: Tile(start + np.arange(shape[1])[None] * 1.0, tuple(shape), dtype),
+    create_tensor=lambda shape, dtype: Tile(None, tuple(shape), dtype),
+    UINT32="UINT32",
     min=builtins.min,
     slice=slice_of,
     transpose_view=transpose,

@@ -11,17 +11,10 @@ from pypto_ir import KernelError, embed
 from pypto_ir.emit.pto_isa import PtoIsaTarget
 
 
-def test_the_toy_compiler_is_right_and_gains_from_a_second_buffer(capsys):
+def test_the_linalg_example_is_right_and_gains_from_more_blocks(capsys):
     linalg_compiler.main()
-    single, double = (int(line.split()[-2]) for line in capsys.readouterr().out.splitlines())
-    assert double < single
-
-
-def test_the_toy_compiler_leaves_addresses_and_sync_to_the_passes():
-    module = linalg_compiler.compile_linalg(linalg_compiler.LAYER)
-    assert "pipe." not in embed.to_text(module) and "addr" not in embed.to_text(module)
-    embed.run_passes(module)
-    assert {"pipe.sync_src", "pipe.wait_cross_core"} <= {op.name for op in module.walk()}
+    one, five = (int(line.split()[-2]) for line in capsys.readouterr().out.splitlines())
+    assert five < one / 2
 
 
 def test_the_foreign_op_is_checked_and_synchronised(capsys):

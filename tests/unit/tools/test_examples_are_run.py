@@ -5,6 +5,7 @@ from support.repository import EXAMPLES, TESTS
 
 RUN_BY_UNIT_TESTS = {
     "hello_rank.py": "values/test_value_levels.py",
+    "decoder_layer.py": "values/test_value_tasks.py",
     "embedding/foreign_op.py": "embedding/test_examples.py",
     "embedding/linalg_compiler.py": "embedding/test_examples.py",
 }

@@ -114,7 +114,8 @@ REFUSED = {
     "Misplaced tensor op: `pl.cast`": "pl.cast(x, pl.FP16)",
     "Misplaced tensor op: this operator": "-x",
     "inf is not a value": "pl.cast(1e999, pl.INT32)",
-    "reading an element": "pl.read(x, [0, 0])",
+    "leave the shape": "pl.read(x, [5, 0])",
+    "is outside the shape": "return pl.read(x, [n + 1, 0])",
     "has no axis 2": "pl.dim(x, 2)",
     "3 has no axes": "pl.dim(3, 0)",
     "out of place": "pl.while_(init_values=(1,))",
@@ -122,7 +123,7 @@ REFUSED = {
     "must be known at compile time": f"{AT} pl.const(n, pl.INT8)",
     "opens one scope": "with x: pass",
     "opens no scope": f"{AT}\n    with x: pass",
-    "close this scope first": f"{AT}\n    {AT} pass",
+    "close this scope first": f"{AT}\n    with pl.spmd(2): pass",
     "cannot leave a pl.at scope": f"for i in pl.range(2):\n    {AT} break",
 }
 

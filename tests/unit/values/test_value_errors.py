@@ -5,7 +5,7 @@ import pytest
 from support.value_programs import config, define, indented, scoped
 
 from pypto_ir import KernelError
-from pypto_ir.frontend.value import placement
+from pypto_ir.frontend.value import incore
 
 BIG = np.zeros((256, 256), np.float32)
 TILE = "a = pl.load(x, [0, 0], [32, 32])\n"
@@ -44,21 +44,21 @@ def main(x: pl.Tensor, out: pl.Out[pl.Tensor]):
 IN_A_SCOPE = {
     "reaches only Vec or Mat": "pl.load(x, [0, 0], [32, 32], target_memory=pl.Mem.Left)  # here",
     "in Right is needed in Left": TILE + "b = pl.move(a, target_memory=pl.Mem.Right)\npl.matmul(b, b)  # here",
-    "automatic tiling": "out[:] = pl.add(x, y)  # here",
-    "whole tensor": "out[:] = x @ y  # here",
+    "loop over smaller tiles": "out[:] = pl.add(x, y)  # here",
     r"buffer usage \(262144 bytes\) exceeds platform limit": "pl.load(x, [0, 0], [256, 256])  # here",
     "buffer usage .* exceeds platform limit": (
         "a = pl.load(x, [0, 0], [128, 256])\nb = pl.load(y, [0, 0], [128, 256])\nout[0:128] = a + b  # here"
     ),
     "nothing writes that output": TILE + "out = pl.add(a, a)  # here",
-    "row_expand": TILE + "pl.sub(a, pl.row_max(a))  # here",
+    "only one row or one column broadcasts": TILE + "pl.sub(a, a[0:16, :])  # here",
     "an index is 'a'": TILE + "a['a':]  # here",
     "both of its sizes": TILE + "pl.slice(a, [8], [0, 0])  # here",
     "a list as long as the shape": TILE + "pl.slice(a, [8, 16], [0, 0], 7)  # here",
     "as is any slice of a tensor": "pl.load(x[0:32, 0:32], [0, 0], [32, 32])  # here",
     "leave the shape": "pl.load(x, [240, 0], [32, 32])  # here",
     "pl.cast the tile first": TILE + "pl.store(pl.cast(a, pl.FP16), [0, 0], out)  # here",
-    "cannot run in an InCore kernel": "pl.create_tensor([8, 8], dtype=pl.FP32)  # here",
+    "cannot run in an InCore kernel": "pl.system.task_dummy(deps=[])  # here",
+    "`pl.tpush_to_aiv` is not supported; put the cube": TILE + "pl.tpush_to_aiv(a, split=0)  # here",
     "`pl.sin` is not supported": TILE + "pl.sin(a)  # here",
     "in place": TILE + "c = a @ a\nd = pl.matmul_acc(c, a, a)\npl.store(c, [0, 0], out)  # here",
     "does not end in pl.yield_": TILE + "for i, (t,) in pl.range(2, init_values=(a,)):\n    t = t + a  # here",
@@ -136,7 +136,7 @@ def test_lower_passes_over_a_misplaced_op():
     ],
 )
 def test_a_kernel_past_a_limit_is_refused_while_it_is_translated(body, words, monkeypatch):
-    monkeypatch.setattr(placement, "MAX_TILES", 100)
+    monkeypatch.setattr(incore, "MAX_TILES", 100)
     data = np.zeros((8, 64), np.float32)
     with pytest.raises(KernelError, match=words):
         scoped(f"t = x[:, :]\n{body}\nout[:] = t").compile(data, data, data.copy())

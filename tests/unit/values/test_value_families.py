@@ -47,7 +47,7 @@ CALLS = dict(calls())
 def test_no_member_of_a_family_is_left_out():
     families = {name: getattr(builtin.function, "func", None) for name, builtin in compute.INCORE.items()}
     members = {name for name, it in families.items() if getattr(it, "__module__", None) == compute.__name__}
-    assert members - {"min", "max"} == {call.partition("(")[0] for call in CALLS}
+    assert members == {call.partition("(")[0] for call in CALLS}
 
 
 @pytest.mark.parametrize("call", CALLS)

@@ -104,6 +104,7 @@ def test_compile_runs_nothing_and_writes_ir_on_demand(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
     assert "a2a3" in (compiled.output_dir / "kernels.mlir").read_text()
     assert "interp.program" in str(main.lower(x, x, out))
+    assert [it.func_type.name for it in main.lower(x, x, out).functions.values()] == ["Orchestration", "AIV"]
     with pytest.raises(ValueError, match="was compiled for"):
         compiled(x, x, out, config=config("a5sim"))
     compiled(x, x, out)

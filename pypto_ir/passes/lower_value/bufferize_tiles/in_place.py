@@ -1,6 +1,6 @@
-"""Lets a loop update the tile that it carries in place, so that `t = t + u` takes one buffer and not three.
+"""Gives one buffer to the tiles that control flow merges, so that `t = t + u` in a loop takes one and not three.
 
-Only the front end can do this: to a pass, a tile that is made anew is not a later value of the carried one.
+Later passes cannot do this: to them, a tile that is made anew is not a later value of the carried one.
 """
 
 from __future__ import annotations
@@ -9,9 +9,33 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
 from pypto_ir.dialects.instruction import Instruction
+from pypto_ir.dialects.structure import as_branch
 from pypto_ir.dialects.system.control import ForOp, YieldOp
+from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.tile.descriptors import MakeTileOp
 from pypto_ir.dialects.tile.movement import MoveOp
+from pypto_ir.dialects.types import TileType
+from pypto_ir.passes.lower_value.bufferize_tiles.buffers import Buffers
+from pypto_ir.passes.support.editing import program_ops
+
+
+def share_between_arms(b: Buffers, kernel: KernelOp) -> None:
+    """Give one buffer to the tiles that the arms of a branch make for one result. The planner would keep both live."""
+    for branch in filter(as_branch, reversed(program_ops(kernel))):
+        ends = [
+            end for region in branch.regions for block in region.blocks if isinstance(end := block.last_op, YieldOp)
+        ]
+        if len(ends) < 2:
+            continue
+        for result in branch.results:
+            tiles = [end.operands[result.index] for end in ends]
+            if all(isinstance(it.owner, MakeTileOp) and branch.is_ancestor(it.owner) for it in tiles):
+                b.anchor = branch
+                shared = b.limited(b.emit(MakeTileOp, result.type).result, None)
+                shared.name_hint = result.name_hint
+                tiles = [b.redirected(it, shared) for it in tiles]
+            if isinstance(result.type, TileType) and tiles[0] is tiles[1]:
+                result.replace_all_uses_with(tiles[0])
 
 
 def update_in_place(entry: Block) -> None:

@@ -1,0 +1,71 @@
+"""Lowers each kernel of a program once, however many tasks run it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from pypto_ir.diagnostics import Finding, KernelError, Topic, collect_remarks, collect_warnings, remark
+from pypto_ir.dialects.interp import ProgramOp
+from pypto_ir.frontend.value.outlining import Outlined
+from pypto_ir.passes.lower_kernel import LowerKernelPass
+from pypto_ir.passes.lower_value import LowerValuePass
+
+Overlaps = tuple[tuple[int, ...], ...]
+
+
+class Lowered(NamedTuple):
+    program: ProgramOp
+    warnings: Sequence[Finding]
+    """The warnings from translating and lowering the kernel, which each launch of it reports."""
+
+
+def _in_upstream_words(finding: Finding) -> Finding:
+    """Add the device compiler's phrase, which users search for, to the error for tiles that do not fit."""
+    if finding.topic is not Topic.memory_overflow:
+        return finding
+    return replace(finding, message=f"the buffer usage of this kernel exceeds platform limit: {finding.message}")
+
+
+class Kernel:
+    def __init__(self, outlined: Outlined) -> None:
+        self.outlined, self.buffered = outlined, outlined.kernel.clone()
+        """The kernel as translated, and after `lower-value`."""
+        self._module = ModuleOp([self.buffered])
+        LowerValuePass().apply(Context(), self._module)
+        self._programs: dict[Overlaps, Lowered] = {}
+
+    def lowered(self, overlapping: Overlaps = ()) -> Lowered:
+        """Return the machine program. Arguments that share memory need a variant with more sync."""
+        if overlapping not in self._programs:
+            self._programs[overlapping] = self._pipelined(overlapping) or self._lower(
+                overlapping=overlapping, multi_buffer=1
+            )
+        return self._programs[overlapping]
+
+    def _pipelined(self, overlapping: Overlaps) -> Lowered | None:
+        """Lower a kernel that has a `pl.pipeline`. That only asks for speed, so failing to give it is no error."""
+        if self.buffered.setting("multi_buffer") > 1:
+            # The passes' remarks are about tiles and options that the author never wrote.
+            with suppress(KernelError), collect_remarks():
+                return self._lower(overlapping=overlapping)
+        return None
+
+    def _lower(self, **settings: object) -> Lowered:
+        module = ModuleOp([kernel := self.buffered.clone()])
+        kernel.configure(**settings)
+        try:
+            with collect_remarks() as remarks, collect_warnings() as warnings:
+                LowerKernelPass().apply(Context(), module)
+        except KernelError as error:
+            raise KernelError(map(_in_upstream_words, error.findings)) from None
+        for finding in remarks:
+            if finding.topic is not Topic.pro_language_only:
+                remark(finding.message, *finding.locations)
+        (program,) = (op for op in module.ops if isinstance(op, ProgramOp))
+        return Lowered(program, [*self.outlined.warnings, *warnings])
