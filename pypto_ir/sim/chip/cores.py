@@ -16,7 +16,7 @@ from pypto_ir.sim.checks.checker import Agent, Checker
 from pypto_ir.sim.chip.global_memory import GlobalMemory
 from pypto_ir.sim.chip.operands import Description, Operands
 from pypto_ir.sim.chip.packings import BufferPackings, KnownPackings
-from pypto_ir.sim.chip.pool import FILL_BYTES, fresh_memories
+from pypto_ir.sim.chip.pool import FILL_BYTES, fresh_memories, sparse_memory
 from pypto_ir.sim.chip.queues import Observer, PipeQueue, Step
 from pypto_ir.sim.chip.timing import Announced, Bus
 from pypto_ir.sim.data_cache import DataCache
@@ -222,7 +222,7 @@ class CoreState:
         buffer = Buffer(space, f"{memory.title} of {self.title if memory.owner else f'block {self.block}'}", data)
         buffer.packings = BufferPackings(self.chip.packings)
         pitch = round_up(capacity + SLACK_BYTES, CHUNK)
-        planes = self.chip.arena.keep(np.empty(PLANES * pitch, np.uint8))
+        planes = self.chip.arena.keep(sparse_memory(PLANES * pitch))
         buffer.shadow = new_shadow(self.chip.arena.heap, buffer.address, planes.ctypes.data, pitch)
         return buffer
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,3 +24,8 @@ def fresh_memories(count: int, capacity: int, fill: str) -> list[NDArray[np.uint
     if byte:
         rows[:, :capacity], rows[:, capacity:] = byte, 0
     return list(rows[:, :capacity])
+
+
+def sparse_memory(nbytes: int) -> NDArray[np.uint8]:
+    """Return memory of which little will be touched. From `malloc`, it would make that drop the pages in use too."""
+    return np.frombuffer(mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY), np.uint8)
