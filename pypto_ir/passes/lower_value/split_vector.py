@@ -94,6 +94,8 @@ def _can_halve(op: Operation, axes: dict[SSAValue, int]) -> bool:
         return is_flipped and value_spec(op.source).dtype is value_spec(op.result).dtype
     if isinstance(op, compute.ReduceOp) and halved:
         return axes[op.source] == op.dim
+    if isinstance(op, data.FullOp | compute.BroadcastOp) and halved and op.like is not None:
+        return op.like in axes
     others = (*_ELEMENTWISE, compute.ExpandOp, compute.BroadcastOp, data.TransposeOp, data.EmptyOp)
     return not isinstance(op, KernelValueOp) or isinstance(op, others) or not (halved or isinstance(op, data.ReadOp))
 

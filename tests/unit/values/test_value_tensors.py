@@ -171,6 +171,12 @@ def test_a_split_halves_the_tiles_unless_a_row_is_reduced_across_the_halves(mode
     assert tile in str(main.compile(X, Y, out, config=config(platform)).program)
 
 
+def test_a_split_kernel_compares_a_product():
+    out = np.zeros_like(X @ Y.T)
+    run_strictly(split("out[:] = pl.cmp(pl.matmul(x, y, b_trans=True), 1, cmp_type=2)", "UP_DOWN"), X, Y, out)
+    np.testing.assert_array_equal(out, X @ Y.T < 1)
+
+
 def test_a_kernel_may_fit_only_when_it_is_split():
     x, y, out = np.ones((128, 16), np.float16), np.ones((16, 256), np.float16), np.zeros((128, 256), np.float32)
     body = "p = x @ y\nout[:] = p * p + p"
