@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from pypto_ir.dialects.tile.merging import LoadMergedOp
+from pypto_ir.sim.engine.shadows import OUTSIDE
 from pypto_ir.sim.numerics import numpy_dtype
 from pypto_ir.sim.semantics import Fault, Machine, implements
 from pypto_ir.sim.views import TensorView, TileView
+from pypto_ir.sim.views.tensors import StrayWindow
 
 
 @implements(LoadMergedOp)
@@ -25,11 +27,29 @@ def load_merged(machine: Machine, op: LoadMergedOp, dst: TileView, src: TensorVi
     values = np.empty((lines, length), numpy_dtype(src.dtype))
     # Either axis can run down a window. The longer one needs fewer of them.
     if group * group < lines:
-        stepped, along, parts = inner, outer, [values[first::group] for first in range(group)]
+        stepped, along, parts = inner, outer, [slice(first, None, group) for first in range(group)]
     else:
-        stepped, along, parts = outer, inner, [values[first : first + group] for first in range(0, lines, group)]
-    corner = list(offsets)
+        stepped, along, parts = outer, inner, [slice(first, first + group) for first in range(0, lines, group)]
+    corner, inside = list(offsets), np.ones((lines, length), np.bool_)
     for part in parts:
-        part[...] = src.window(corner, (along, last), (len(part), length)).read()
+        shape = values[part].shape[0], length
+        try:
+            values[part] = src.window(corner, (along, last), shape).read()
+        except StrayWindow as stray:
+            machine.warn(stray.kind, stray.message)
+            inside[part] = False
+            for row, col, piece in src.without_steps().parts_inside(corner, (along, last), shape, None):
+                rows, cols = (found := piece.read()).shape
+                place = slice(row, row + rows), slice(col, col + cols)
+                values[part][place], inside[part][place] = found, True
         corner[stepped] += 1
-    area.write(values.T if op.transposes else values)
+    if inside.all():
+        area.write(values.T if op.transposes else values)
+        return
+    area.undefine(OUTSIDE)
+    for line in np.flatnonzero(inside.any(axis=1)).tolist():
+        first, kept = int(inside[line].argmax()), values[line, inside[line]][None]
+        if op.transposes:
+            dst.area(kept.size, 1, first, line).write(kept.T)
+        else:
+            dst.area(1, kept.size, line, first).write(kept)

@@ -194,6 +194,10 @@ class TensorView:
             raise self._window_outside(offsets, shape)
         return area
 
+    def without_steps(self) -> TensorView:
+        details = self.offset, self.limit, self.spec, self.shape, self.strides, self.label
+        return TensorView(self.machine, self.buffer, *details)
+
     def ignore_steps(self, access: str) -> None:
         """Warn if `set_stride` applies to an access for which no source says what it does."""
         if self.steps is not None:

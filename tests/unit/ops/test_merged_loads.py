@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.kernels import Space, fetch, matrix, refused, tile
+from support.kernels import Space, fetch, fit, matrix, refused, sample, tile
 
 import pypto_ir
 import pypto_ir.language as pl
@@ -114,13 +114,25 @@ def test_what_cannot_be_merged(load, space, layout, offsets, order, match):
     refused(kernel, np.zeros((4, 2, 4, 16), np.float16), match=match)
 
 
-def test_rows_past_the_tensor_stop_the_launch():
-    @pl.jit
-    def kernel(x: pl.Tensor[[3, 4, 16], F16]):
+def test_rows_past_the_tensor_are_an_error_only_if_they_matter():
+    @pl.jit(auto_sync=True)
+    def kernel(x: pl.Tensor[[3, 4, 16], F16], eye: pl.Tensor[[16, 16], F16], out: matrix(pl.DT_FP32)):
         with pl.section_cube():
-            pl.load(tile([16, 16], F16, 0, Space.Mat), x, [0, 0, 0], order=[0, 1, 2])
+            merged, ones = tile([16, 16], F16, 0, Space.Mat), tile([16, 16], F16, 1, Space.Mat)
+            left, right = tile([16, 16], F16, 0, Space.Left), tile([16, 16], F16, 0, Space.Right)
+            product = tile([16, 16], pl.DT_FP32, 0, Space.Acc)
+            pl.load(merged, x, [0, 0, 0], order=[0, 1, 2])
+            pl.load(ones, eye, [0, 0])
+            pl.move(left, merged)
+            pl.move(right, ones)
+            pl.matmul(product, left, right)
+            pl.store(out, fit(product, out), [0, 0])
 
-    refused(kernel, np.zeros((3, 4, 16), np.float16), match="reaches outside tensor `x`", kind="out-of-bounds")
+    x, eye, out = sample((3, 4, 16), F16), np.eye(16, dtype=np.float16), np.zeros((12, 16), np.float32)
+    with pypto_ir.options(checks="default"):
+        assert [(it.kind, it.severity) for it in kernel(x, eye, out).findings] == [("out-of-bounds", "warning")]
+    np.testing.assert_array_equal(out, x.reshape(12, 16))
+    refused(kernel, x, eye, np.zeros((13, 16), np.float32), match="those bytes reach GM", kind="out-of-bounds")
 
 
 @pytest.mark.parametrize(("rows", "room"), [(12, 0x3000), (32, 0x2000), (12, 0x2000)])
