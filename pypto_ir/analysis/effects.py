@@ -30,6 +30,8 @@ class Effects:
     def __init__(self, integers: IntegerAnalysis | None = None) -> None:
         self.integers = integers or IntegerAnalysis()
         self._functions: dict[FuncOp, VectorFunction] = {}
+        self._declared: dict[tuple[Instruction | SSAValue, ...], Sequence[Effect]] = {}
+        """By an instruction and its operands."""
 
     def roles(self, op: Instruction) -> Sequence[Effect]:
         """Return which operands an instruction reads and writes. This is cheap, as it bounds no bytes of a call."""
@@ -43,7 +45,9 @@ class Effects:
     def of(self, op: Instruction) -> Sequence[Effect]:
         """Return the effects of an instruction, assuming that a call keeps within `assumed_limits`."""
         if not isinstance(op, CallOp) or self._function(op) is None:
-            return op.effects()
+            if (effects := self._declared.get(key := (op, *op.operands))) is None:
+                effects = self._declared[key] = op.effects()
+            return effects
         spans = self.spans(op)
         limits = _limits(op, spans) | {place: Interval(0, _size(op.inputs[place]) - 1) for place in op.shaped or ()}
         touched: dict[tuple[int, Role], Interval] = {}

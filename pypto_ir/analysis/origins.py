@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.dialects.references import choices
-from pypto_ir.dialects.structure import as_branch, as_loop, value_flows
+from pypto_ir.dialects.structure import as_branch, as_loop, value_flows, walk
 from pypto_ir.dialects.system.control import RegionOp
 from pypto_ir.dialects.system.scalars import UndefinedOp
 
@@ -14,7 +14,7 @@ from pypto_ir.dialects.system.scalars import UndefinedOp
 def merges(root: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Yield each (source, merged) pair under `root` where control flow or a run-time choice passes a value on."""
     yield from value_flows(root)
-    yield from choices(root.walk())
+    yield from choices(walk(root))
 
 
 def _defines(value: SSAValue) -> bool:

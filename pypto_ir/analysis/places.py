@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.locations import refuse
-from pypto_ir.dialects.structure import constant_of
+from pypto_ir.dialects.structure import constant_of, walk
 from pypto_ir.dialects.tile.descriptors import (
     AllocationOp,
     DerivedTileOp,
@@ -49,7 +49,7 @@ class Places:
     def __init__(self, root: Operation, origins: Origins) -> None:
         self._origins = origins
         self._reshaped = {
-            origin for op in root.walk() if isinstance(op, SetValidShapeOp) for origin in origins.of(op.tile)
+            origin for op in walk(root) if isinstance(op, SetValidShapeOp) for origin in origins.of(op.tile)
         }
         self._places: dict[SSAValue, frozenset[Place]] = {}
         self._slots: dict[Operation, tuple[Place, ...]] = {}

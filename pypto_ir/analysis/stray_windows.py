@@ -17,7 +17,7 @@ from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.hints import from_hint
 from pypto_ir.dialects.instruction import Instruction, Window
 from pypto_ir.dialects.locations import source_of
-from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, as_loop, constant_of, constant_trips
+from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, as_loop, constant_of, constant_trips, walk
 from pypto_ir.dialects.system.control import SectionOp
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.ranks import RemoteStoreOp
@@ -49,7 +49,7 @@ def stray_windows(kernel: KernelOp) -> list[Stray]:
 def _skipping(kernel: KernelOp) -> dict[Operation, bool]:
     """Map each op that contains an early exit to whether that exit can jump past the op's end."""
     found: dict[Operation, bool] = {}
-    for op in kernel.walk():
+    for op in walk(kernel):
         if op.next_op is None and (way := as_exit(op)):
             found |= dict.fromkeys(ancestors(op, way.destination), True)
             if way.jump is Jump.OUT and way.destination is not None:
@@ -86,7 +86,7 @@ class _Finder:
 
     @cached_property
     def _restrided(self) -> set[SSAValue]:
-        setters = (op for op in self._kernel.walk() if isinstance(op, SetStrideOp))
+        setters = (op for op in walk(self._kernel) if isinstance(op, SetStrideOp))
         return {origin for op in setters for origin in self._origins.of(op.tensor)}
 
     def check(self, op: TransferOp, is_certain: bool) -> Stray | None:

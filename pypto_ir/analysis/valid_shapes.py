@@ -6,7 +6,7 @@ from pypto_ir.analysis.control_tree import ControlTree
 from pypto_ir.analysis.flow import Flow, Node
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.dialects.instruction import Extent
-from pypto_ir.dialects.structure import ancestors, as_loop, folded
+from pypto_ir.dialects.structure import ancestors, as_loop, folded, walk
 from pypto_ir.dialects.tile.descriptors import AllocationOp, GroupAccessOp, ReinterpretOp, SetValidShapeOp
 from pypto_ir.dialects.types import tile_spec
 
@@ -59,7 +59,7 @@ class NearestShapes:
         self._origins = origins
         self._changers: dict[SSAValue, set[Operation]] = {}
         """For each tile, view or group, the ops that may change its valid shape, and the ops around those."""
-        for op in root.walk():
+        for op in walk(root):
             if isinstance(op, SetValidShapeOp):
                 for owner in _owners(origins, op.tile):
                     self._changers.setdefault(owner, set()).update((op, *ancestors(op)))

@@ -17,7 +17,7 @@ from pypto_ir.analysis.integers import IntegerAnalysis, Polynomial
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.valid_shapes import NearestShapes
 from pypto_ir.dialects.instruction import Element, Window
-from pypto_ir.dialects.structure import Loop
+from pypto_ir.dialects.structure import Loop, walk
 from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.dialects.tile.descriptors import AddPointerOp, MakePointerOp, MakeTensorOp, SetStrideOp
 from pypto_ir.dialects.tile.transfer import TransferOp
@@ -51,7 +51,7 @@ class Windows:
             arguments[position]: arguments[group[0]] for group in entry.setting("overlapping") for position in group
         }
         self._restrided = {
-            origin for op in entry.walk() if isinstance(op, SetStrideOp) for origin in origins.of(op.tensor)
+            origin for op in walk(entry) if isinstance(op, SetStrideOp) for origin in origins.of(op.tensor)
         }
 
     def memories(self, value: SSAValue) -> frozenset[SSAValue]:

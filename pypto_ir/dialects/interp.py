@@ -10,7 +10,7 @@ import sys
 from functools import cache
 from typing import Self
 
-from xdsl.ir import Block, Dialect, Region
+from xdsl.ir import Block, Dialect, Operation, Region
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -58,12 +58,14 @@ class IssueOp(IRDLOperation):
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
     def __init__(self, pipe: Pipe, instruction: Instruction) -> None:
-        super().__init__(
+        # IRDL's general builder would take several times as long.
+        Operation.__init__(
+            self,
             properties={"pipe_name": enum_attr(pipe)},
-            result_types=[instruction.result_types],
+            result_types=instruction.result_types,
+            location=instruction.location,
             regions=[Region(Block([instruction]))],
         )
-        self.location = instruction.location
 
     @property
     def pipe(self) -> Pipe:

@@ -104,6 +104,36 @@ def with_results(op: Operation, types: Sequence[Attribute]) -> Operation:
     return new
 
 
+def walk(root: Operation | Region | Block) -> list[Operation]:
+    """Return the ops of `root.walk()`. That passes each op up through a generator for each level, which is slow."""
+    found: list[Operation] = []
+    if isinstance(root, Block):
+        _collect_block(root, found)
+    elif isinstance(root, Region):
+        _collect_region(root, found)
+    else:
+        found.append(root)
+        for region in root.regions:
+            _collect_region(region, found)
+    return found
+
+
+def _collect_region(region: Region, found: list[Operation]) -> None:
+    block = region.first_block
+    while block is not None:
+        _collect_block(block, found)
+        block = block.next_block
+
+
+def _collect_block(block: Block, found: list[Operation]) -> None:
+    op = block.first_op
+    while op is not None:
+        found.append(op)
+        for region in op.regions:
+            _collect_region(region, found)
+        op = op.next_op
+
+
 def ancestors(op: Operation, below: Operation | None = None) -> Iterator[Operation]:
     """Return the ops around `op`, innermost first."""
     around = op.parent_op()
@@ -119,7 +149,7 @@ def runs_on(op: Operation, core: Core) -> bool:
 
 def value_flows(root: Operation | Region) -> Iterator[tuple[SSAValue, SSAValue]]:
     """Yield each (source, merged) pair under `root` where control flow passes a value on unchanged."""
-    for op in root.walk():
+    for op in walk(root):
         if op.regions and (loop := as_loop(op)):
             yield from zip(loop.inits, loop.carried, strict=True)
             if loop.bounds is not None:

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_ir.collector import collector_paused
+from pypto_ir.dialects.structure import walk
 from pypto_ir.passes import load_class
 from pypto_ir.passes.convert_to_interp import ConvertToInterpPass
 from pypto_ir.passes.stages import stages_to_final_ids
@@ -15,7 +16,7 @@ from pypto_ir.passes.verify_sync import VerifySyncPass
 
 def lower_value_ops(ctx: Context, module: ModuleOp) -> None:
     """Run `lower-value` if the module needs it. Most do not, and importing it takes a while."""
-    if any(op.dialect_name() == "value" for op in module.walk()):
+    if any(op.dialect_name() == "value" for op in walk(module)):
         load_class("lower-value")().apply(ctx, module)
 
 

@@ -28,6 +28,8 @@ from pypto_ir.dialects.tile.geometry import span
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import Core, Layout, Pipe, Space
 
+_NO_IDS = frozenset[int]()
+
 
 class Piece(NamedTuple):
     """What an access touches when it is at one slot."""
@@ -91,14 +93,22 @@ class Accesses:
         self._written = {memory for effect in in_gm if effect.writes for memory in self._memories(effect)}
         self.uses: list[list[Use]] = [[] for _ in graph.steps]
         """By step number. Reads of a tensor that this body never writes are left out."""
+        self._held: dict[Step, Sequence[Index]] = {}
         for body in self.slots.tree.bodies:
             self._gather(body)
-        simplify = self.slots.residues.simplify
         self._sweeps = Sweeps(root, self.origins, self.slots.residues)
-        self.uses = [
-            [self._swept(step, use._replace(at=simplify(use.at))) for use in uses]
-            for step, uses in zip(graph.steps, self.uses, strict=True)
-        ]
+        for step in self.effects:
+            self._refine(step)
+
+    def note_barrier(self, step: Step, mutex: Index) -> None:
+        """Update an instruction's uses, now that the lock before it has `barrier_on` for this mutex."""
+        assert isinstance(step.op, Instruction)
+        self.uses[step.number] = list(self._find(step, step.op, self._held[step], [mutex]))
+        self._refine(step)
+
+    def _refine(self, step: Step) -> None:
+        simplify, uses = self.slots.residues.simplify, self.uses[step.number]
+        uses[:] = [self._swept(step, Use(access, simplify(at), tile)) for access, at, tile in uses]
 
     def _swept(self, step: Step, use: Use) -> Use:
         """Mark a write that needs no barrier against its own earlier trips. Only copies can overlap one another."""
@@ -119,23 +129,26 @@ class Accesses:
         for step in body.steps:
             op = step.op
             if isinstance(op, MutexLockOp):
-                held[op.pipe] += op.mutex_ids
-                barring[op.pipe] = () if op.barrier_on is None else [op.mutex_ids[op.barrier_on]]
+                pipe, ids, position = op.pipe, op.mutex_ids, op.barrier_on
+                held[pipe] += ids
+                barring[pipe] = () if position is None else [ids[position]]
             elif isinstance(op, MutexUnlockOp):
                 held.pop(op.pipe, None)
                 barring.clear()
             elif step.bodies:
                 held.clear()
                 barring.clear()
-            elif step in self.effects and isinstance(op, Instruction):
-                self.uses[step.number] = list(self._find(step, op, held[op.pipe()], barring.pop(op.pipe(), ())))
+            elif step in self.effects and isinstance(op, Instruction) and step.pipe is not None:
+                self._held[step] = ids = tuple(held[step.pipe])
+                self.uses[step.number] = list(self._find(step, op, ids, barring.pop(step.pipe, ())))
 
     def _memories(self, effect: Effect) -> frozenset[SSAValue]:
         assert isinstance(effect.value, SSAValue)
         return self.windows.memories(effect.value)
 
     def _find(self, step: Step, op: Instruction, held: Sequence[Index], barring: Sequence[Index]) -> Iterator[Use]:
-        pipe, flag, in_order = op.pipe(), op.unit_flag(), op.follows_in_pipe(self._target)
+        pipe, flag, in_order = step.pipe, op.unit_flag(), op.follows_in_pipe(self._target)
+        assert pipe is not None
         for effect in self.effects[step]:
             space, value = effect.space, effect.value
             if space is Space.DDR:
@@ -211,14 +224,15 @@ class Accesses:
 
 def ids_at(held: Sequence[Index], tile: SSAValue | None, place: Place | None) -> frozenset[int]:
     """Return the numbers that some mutex ids are certain to have while `tile` is at `place`."""
-    ids: set[int] = set()
+    ids: list[int] = []
     for mutex in held:
-        op = None if isinstance(mutex, int) else mutex.owner
-        if isinstance(op, MutexIdOp) and op.tile is tile and place is not None:
-            ids.update(place.mutex_ids[op.position : op.position + 1])
+        if isinstance(mutex, int):
+            ids.append(mutex)
+        elif isinstance(op := mutex.owner, MutexIdOp) and op.tile is tile and place is not None:
+            ids += place.mutex_ids[op.position : op.position + 1]
         elif (constant := constant_of(mutex)) is not None:
-            ids.add(constant)
-    return frozenset(mutex for mutex in ids if mutex >= 0)
+            ids.append(constant)
+    return frozenset([mutex for mutex in ids if mutex >= 0]) if ids else _NO_IDS
 
 
 def _offsets(part: Window | Element | None) -> list[SSAValue]:

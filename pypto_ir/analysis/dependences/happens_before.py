@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from heapq import heappop, heappush
 from itertools import accumulate
 from typing import Generic
@@ -71,6 +72,8 @@ class StateLayout(Generic[AnyPipe]):
         self.in_every_field = self._copier(sum(self._sizes.values()))
         self._in_fields_of = {pipe: self._copier(size) for pipe, size in self._sizes.items()}
         self._all_but: dict[int, int] = {}
+        # Many steps give and take each token.
+        self.publish, self.learn = cache(self._publish), cache(self._learn)
 
     def _copier(self, count: int) -> Transfer:
         """Repeats one field's bits `count` times."""
@@ -109,7 +112,7 @@ class StateLayout(Generic[AnyPipe]):
         taker, target, field = self._offsets[token[0]], self._token_offset(token), self._field
         return lambda state: state & ~(field << target) | (state >> taker & field) << target
 
-    def publish(self, pipe: AnyPipe, token: Token[AnyPipe]) -> Transfer:
+    def _publish(self, pipe: AnyPipe, token: Token[AnyPipe]) -> Transfer:
         """The token takes all that the pipe knows, and all of the pipe's own work."""
         source, taker, target, field = (
             self._offsets[pipe],
@@ -122,7 +125,7 @@ class StateLayout(Generic[AnyPipe]):
         others, own = self._all_but[target], self._facts_of.get(pipe, 0)
         return lambda state: state & others | ((state >> source | state >> taker) & field | own) << target
 
-    def learn(self, token: Token[AnyPipe]) -> Transfer:
+    def _learn(self, token: Token[AnyPipe]) -> Transfer:
         pipe, source, field = token[0], self._token_offset(token), self._field
         if pipe != self._issuer:
             copy, target = self._in_fields_of[pipe], self._offsets[pipe]

@@ -5,9 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from xdsl.ir import Operation
 from xdsl.utils.disjoint_set import DisjointSet
 
 from pypto_ir.analysis.control_tree import Step
@@ -17,11 +16,9 @@ from pypto_ir.analysis.dependences.frames import Frames
 from pypto_ir.analysis.dependences.graph import Edge
 from pypto_ir.analysis.dependences.overlaps import Overlap, coarsened, overlaps, with_rings_joined
 from pypto_ir.analysis.dependences.residues import Residue
-from pypto_ir.analysis.effects import Effects
 from pypto_ir.analysis.windows import Patch
 from pypto_ir.dialects.pipe import FOLLOWS, PRECEDES, stated_order
 from pypto_ir.dialects.structure import Loop
-from pypto_ir.dialects.system.kernel import EntryOp
 from pypto_ir.target import Pipe
 
 AnyPipe = TypeVar("AnyPipe", bound=Hashable)
@@ -43,16 +40,17 @@ class HazardsAmong(ABC, Generic[AnyPipe]):
     """Each access that another must follow has a block of bits. Accesses are numbered in the order of the text."""
 
     pipes: PipeSet[AnyPipe]
+    ONE_CORE: ClassVar[bool] = False
 
-    def __init__(self, entry: EntryOp, root: Operation, effects: Effects | None = None) -> None:
-        self.found = Accesses(entry, root, effects)
+    def __init__(self, found: Accesses) -> None:
+        self.found = found
         self.slots, self.graph = self.found.slots, self.found.slots.graph
         self.uses = with_rings_joined(self.graph.steps, coarsened(self._gather(), self.found.windows))
         """By step number; `touches`, `conflicts` and `relays` likewise."""
         self._numbers: dict[Access, int] = {}
         numbered = [[self._numbers.setdefault(use.access, len(self._numbers)) for use in uses] for uses in self.uses]
         self.accesses = list(self._numbers)
-        self.overlaps = list(overlaps(self.accesses, self.found.windows))
+        self.overlaps = list(overlaps(self.accesses, self.found.windows, self.ONE_CORE))
         self._rings = self._find_rings()
         self._frames = Frames(self.slots.residues, [self._indices(*it) for it in zip(self.uses, numbered, strict=True)])
         self.blocks: dict[int, Block] = {}
@@ -243,9 +241,10 @@ class Hazards(HazardsAmong[Pipe]):
     """The hazards between the pipes of one core, with the orders that its ops state."""
 
     pipes = CORE_PIPES
+    ONE_CORE = True
 
-    def __init__(self, entry: EntryOp, root: Operation, effects: Effects | None = None) -> None:
-        super().__init__(entry, root, effects)
+    def __init__(self, found: Accesses) -> None:
+        super().__init__(found)
         self._add_stated_orders()
 
     def pipe_at(self, step: Step) -> Pipe | None:

@@ -13,6 +13,7 @@ from pypto_ir.analysis.dependences.accesses import Access, Piece, Use
 from pypto_ir.analysis.dependences.residues import Residue
 from pypto_ir.analysis.windows import Patch, Windows
 from pypto_ir.dialects.instruction import Window
+from pypto_ir.target import Pipe
 
 _MAX_PATCHES = 64
 """Per tensor. Patches are compared pair by pair, so with more than this the tensor counts as one piece."""
@@ -29,21 +30,29 @@ class Overlap(NamedTuple):
     second: Piece
 
 
-def overlaps(accesses: Sequence[Access], windows: Windows) -> Iterator[Overlap]:
-    """Yield each pair in both orders, and each slot with itself."""
+def overlaps(accesses: Sequence[Access], windows: Windows, one_core: bool) -> Iterator[Overlap]:
+    """Yield each pair in both orders, and each slot with itself.
+
+    If `one_core` makes them all, two that their pipe keeps in order are left out, unless one is of a ring.
+    """
     by_memory: dict[Hashable, list[tuple[int, int, Piece]]] = defaultdict(list)
     for number, access in enumerate(accesses):
         by_memory[access.memory] += [(number, slot, piece) for slot, piece in access.slots]
     for entries in by_memory.values():
         wheres = [piece.where for _, _, piece in entries]
         spans = _rows(wheres, windows) or [where if isinstance(where, range) else range(1) for where in wheres]
-        active: list[int] = []
+        active: dict[Pipe | None, list[int]] = defaultdict(list)
         for at in sorted((at for at, span in enumerate(spans) if span), key=lambda at: spans[at].start):
-            active = [other for other in active if spans[other].stop > spans[at].start]
-            pairs = [(at, at), *((other, at) for other in active), *((at, other) for other in active)]
+            access, met = accesses[entries[at][0]], list[int]()
+            own = access.pipe if one_core and access.in_order and len(access.pieces) == 1 else None
+            for pipe, group in active.items():
+                if pipe is None or pipe is not own:
+                    group[:] = [other for other in group if spans[other].stop > spans[at].start]
+                    met += group
+            pairs = [(at, at), *((other, at) for other in met), *((at, other) for other in met)]
             for one, other in ((entries[a], entries[b]) for a, b in pairs):
                 yield Overlap(one[0], other[0], one[1], other[1], one[2], other[2])
-            active.append(at)
+            active[own].append(at)
 
 
 def _rows(wheres: Sequence[range | Patch], windows: Windows) -> list[range]:

@@ -12,7 +12,7 @@ from pypto_ir.analysis.dependences.residues import Residue, Residues
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.valid_shapes import NearestShapes
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.structure import constant_of, constant_trips
+from pypto_ir.dialects.structure import constant_of, constant_trips, walk
 from pypto_ir.dialects.tile.descriptors import SetValidShapeOp, SlotOp, SubviewOp
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import Layout
@@ -63,7 +63,7 @@ class Sweeps:
 
     @cached_property
     def _reshaped(self) -> set[SSAValue]:
-        changes = (op for op in self._root.walk() if isinstance(op, SetValidShapeOp))
+        changes = (op for op in walk(self._root) if isinstance(op, SetValidShapeOp))
         return {origin for op in changes for origin in self._origins.of(op.tile)}
 
     @cached_property

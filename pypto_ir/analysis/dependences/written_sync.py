@@ -90,12 +90,13 @@ class WrittenSync(GivenSync[Pipe]):
 
     def _find_mutexes(self) -> None:
         """A mutex has a token for each two pipes that use it, since a pipe's own earlier section does not order it."""
-        users: dict[int | tuple[SSAValue, int], list[tuple[Step, MutexOp]]] = defaultdict(list)
+        users: dict[int | tuple[SSAValue, int], list[tuple[Step, Pipe]]] = defaultdict(list)
         for step in self._slots.graph.steps:
             if isinstance(op := step.op, MutexOp):
+                use = step, op.pipe
                 for name in dict.fromkeys(map(self._mutex_name, op.mutex_ids)):
                     if name is not None:
-                        users[name].append((step, op))
+                        users[name].append(use)
         for name, uses in users.items():
             start, span = None, range(len(self._slots.graph.steps))
             if not isinstance(name, int):
@@ -103,10 +104,12 @@ class WrittenSync(GivenSync[Pipe]):
                 while last.body.owner is not None and last.body.depth > start.body.depth:
                     last = last.body.owner
                 span = range(start.number, last.last)
-            for giver, taker in permutations(dict.fromkeys(op.pipe for _, op in uses), 2):
-                unlocks = [step for step, op in uses if op.pipe is giver and not isinstance(op, MutexLockOp)]
-                locks = [step for step, op in uses if op.pipe is taker and isinstance(op, MutexLockOp)]
-                self._channels.append((span, taker, unlocks, locks, start))
+            locks: dict[Pipe, list[Step]] = defaultdict(list)
+            unlocks: dict[Pipe, list[Step]] = defaultdict(list)
+            for step, pipe in uses:
+                (locks if isinstance(step.op, MutexLockOp) else unlocks)[pipe].append(step)
+            for giver, taker in permutations(dict.fromkeys(pipe for _, pipe in uses), 2):
+                self._channels.append((span, taker, unlocks[giver], locks[taker], start))
 
     def _mutex_name(self, mutex: Index) -> int | tuple[SSAValue, int] | None:
         """The id of a tile's slot stays the same mutex until that tile is defined again."""

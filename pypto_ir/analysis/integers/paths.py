@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, is_structure
+from pypto_ir.dialects.structure import Jump, ancestors, as_branch, as_exit, is_structure, walk
 from pypto_ir.dialects.system.scalars import GetCellOp
 
 Conditions = tuple[tuple[SSAValue, bool], ...]
@@ -37,7 +37,7 @@ class Paths:
     def passed(self, op: Operation, place: int, repeats: bool = False) -> list[tuple[SSAValue, Operation]]:
         """Return each value that an exit passes to one result of `op`, or to one carried value, with that exit."""
         if op not in self._exits:
-            exits = ((inner, as_exit(inner)) for inner in op.walk() if inner.next_op is None)
+            exits = ((inner, as_exit(inner)) for inner in walk(op) if inner.next_op is None)
             self._exits[op] = [(inner, it.jump is Jump.REPEAT) for inner, it in exits if it and it.destination is op]
         return [(inner.operands[place], inner) for inner, is_repeat in self._exits[op] if is_repeat == repeats]
 
@@ -48,7 +48,7 @@ class Paths:
         root = outermost.parent or outermost
         if root not in self._after_cells:
             self._after_cells[root] = found = set()
-            pending: list[Operation] = [op for op in root.walk() if isinstance(op, GetCellOp)]
+            pending: list[Operation] = [op for op in walk(root) if isinstance(op, GetCellOp)]
             seen: set[Operation] = set()
             while pending:
                 if (op := pending.pop()) in seen:

@@ -24,6 +24,7 @@ from pypto_ir.dialects.structure import (
     is_structure,
     is_unbounded_loop,
     value_flows,
+    walk,
     with_results,
 )
 from pypto_ir.dialects.system.control import SectionOp
@@ -35,7 +36,7 @@ class RemoveDeadValues(RewritePattern):
     """Remove the dead ops, results and carried values in the body of a kernel, a core or a vector function."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not any(map(_hides_flow, op.regions[0].walk())):
+        if not any(map(_hides_flow, walk(op.regions[0]))):
             remove_dead_values(op.regions[0], _shows_without_results, rewriter)
 
 
@@ -58,7 +59,7 @@ def remove_dead_values(
     body: Region, keep: Callable[[Operation], bool], rewriter: PatternRewriter | None = None
 ) -> None:
     """Remove the dead ops and values in a region. Ops that `keep` accepts stay, but may lose results."""
-    ops = list(body.walk())
+    ops = walk(body)
     liveness = _Liveness(body, ops, keep)
     rewriter = rewriter or PatternRewriter(InsertPoint.at_end(body.block))
     # Go backwards, so that a value's users are erased before it is.

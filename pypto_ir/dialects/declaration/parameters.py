@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Final, Protocol, TypeAlias, TypeVar, cast, overload
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr, UnitAttr, f64
@@ -24,6 +24,7 @@ REQUIRED: Final[Any] = object()
 DYNAMIC_ENTRY: Final = UnitAttr()
 """Stands in an index list's property for each entry that is an operand."""
 
+_BOOLEANS: Final = IntegerAttr.from_bool(False), IntegerAttr.from_bool(True)
 _T = TypeVar("_T")
 
 
@@ -124,8 +125,15 @@ class IndexParam(Param):
     def split(self, value: Any) -> tuple[Attribute, list[SSAValue]]:
         """Return the property and the operands that hold `value`."""
         entries: Sequence[Index] = value if self.is_list else [value]
-        static = [DYNAMIC_ENTRY if isinstance(entry, SSAValue) else integer_attr(int(entry)) for entry in entries]
-        return ArrayAttr(static), [entry for entry in entries if isinstance(entry, SSAValue)]
+        if all(type(entry) is int for entry in entries):
+            return _index_list(tuple(entries)), []
+        static = tuple(None if isinstance(entry, SSAValue) else int(entry) for entry in entries)
+        return _index_list(static), [entry for entry in entries if isinstance(entry, SSAValue)]
+
+
+@lru_cache(maxsize=4096)
+def _index_list(entries: tuple[int | None, ...]) -> Attribute:
+    return ArrayAttr([DYNAMIC_ENTRY if entry is None else integer_attr(entry) for entry in entries])
 
 
 @dataclass(kw_only=True)
@@ -157,7 +165,7 @@ class OptionParam(Param):
         if isinstance(value, tuple | list):
             return integers_attr(value)
         if self.kind is bool:
-            return IntegerAttr.from_bool(bool(value))
+            return _BOOLEANS[bool(value)]
         return FloatAttr(float(value), f64) if self.kind is float else integer_attr(int(value))
 
     def decode(self, attribute: Any) -> Any:

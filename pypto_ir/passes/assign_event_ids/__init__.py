@@ -15,6 +15,7 @@ from pypto_ir.diagnostics import SourceLocation, remark
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located, refuse, source_of
 from pypto_ir.dialects.pipe import EventOp, FlagOp, SyncDstOp
+from pypto_ir.dialects.structure import walk
 from pypto_ir.dialects.system.kernel import CoreOp, KernelOp
 from pypto_ir.dialects.system.scalars import LookupOp
 from pypto_ir.passes.adoption import adopted_kernels
@@ -37,7 +38,7 @@ class AssignEventIdsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in adopted_kernels(op):
-            if not kernel.cores() and any(isinstance(inner, EventOp) for inner in kernel.walk()):
+            if not kernel.cores() and any(isinstance(inner, EventOp) for inner in walk(kernel)):
                 raise refuse(kernel, "assign-event-ids works on one core at a time; run split-sections first")
             fallbacks = [place for core in kernel.cores() for place in self._assign(kernel, core)]
             if fallbacks:
@@ -52,7 +53,7 @@ class AssignEventIdsPass(ModulePass):
             if not shortages:
                 _write_ids(events, ids)
                 break
-            order = {op: place for place, op in enumerate(core.walk())}
+            order = {op: place for place, op in enumerate(walk(core))}
             for number, rivals in shortages.items():
                 if number not in events:
                     continue
@@ -64,7 +65,7 @@ class AssignEventIdsPass(ModulePass):
                 for rival in rivals:
                     if rival in events and any(events[rival] is ops for ops in merged):
                         del events[rival]
-        for op in [op for op in core.walk() if isinstance(op, EventOp)]:
+        for op in [op for op in walk(core) if isinstance(op, EventOp)]:
             if op.result.first_use is not None:
                 raise refuse(
                     op, "a symbolic event is used by something other than a flag; pass it to sync ops directly"
@@ -75,7 +76,7 @@ class AssignEventIdsPass(ModulePass):
 
 def _events(core: CoreOp) -> dict[int, list[FlagOp]]:
     found: dict[int, list[FlagOp]] = defaultdict(list)
-    for op in core.walk():
+    for op in walk(core):
         if isinstance(op, FlagOp) and (event := event_of(op)) is not None:
             found[event.number].append(op)
     return found

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.pipe import EventOp
+from pypto_ir.dialects.structure import walk
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.passes.adoption import adopted_kernels
 from pypto_ir.passes.convert_to_interp.core import convert_core
@@ -30,7 +31,7 @@ class ConvertToInterpPass(ModulePass):
             cores = split_cores(kernel, self.name)
             if kernel.setting("auto_mutex"):
                 raise refuse(kernel, "the kernel's auto_mutex locks are not placed yet; run insert-mutex first")
-            if any(isinstance(inner, EventOp) for inner in kernel.walk()):
+            if any(isinstance(inner, EventOp) for inner in walk(kernel)):
                 raise refuse(kernel, "the kernel's events have no ids yet; run assign-event-ids first")
             if self.check_sync and _lacks_its_sync(kernel):
                 raise refuse(kernel, "the kernel asks for automatic sync, but lacks some; run insert-sync first")

@@ -13,6 +13,7 @@ from pypto_ir.dialects.canonicalization.dead_values import remove_dead_values
 from pypto_ir.dialects.instruction import Instruction
 from pypto_ir.dialects.interp import IssueOp
 from pypto_ir.dialects.locations import refuse
+from pypto_ir.dialects.pipe import SyncOp
 from pypto_ir.dialects.references import DESCRIPTOR_TYPES
 from pypto_ir.dialects.structure import as_exit, as_loop, is_structure, is_unbounded_loop, with_results
 from pypto_ir.dialects.system.control import SectionOp
@@ -62,6 +63,8 @@ class _Converter:
 
     def _convert(self, ops: list[Operation]) -> None:
         for op in ops:
+            if isinstance(op, SyncOp):  # it takes only integers
+                continue
             self._emitter.move_to(block_of(op), op, op)
             if isinstance(op, Instruction):
                 self._issue(op)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cache
+
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -17,17 +20,23 @@ from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.system.scalars import CellsSpec, CellsType, GetCellOp, MakeCellsOp, SetCellOp
 from pypto_ir.dialects.tile.descriptors import MutexIdOp
 from pypto_ir.dialects.types import INDEX
-from pypto_ir.passes.support.editing import insert_before, program_ops, substitute
+from pypto_ir.passes.support.editing import insert_before, program_ops
 from pypto_ir.target import Pipe
 
 
 def expand_lock_barriers(core: CoreOp, id_count: int) -> None:
-    locks = [op for op in program_ops(core) if isinstance(op, MutexLockOp)]
+    ops = program_ops(core)
+    locks = [op for op in ops if isinstance(op, MutexLockOp)]
     if not (tested := [op.mutex_ids[op.barrier_on] for op in locks if op.barrier_on is not None]):
         return
     origins, first = Origins(core), core.body.block.first_op
     assert first is not None
 
+    @cache
+    def constant(number: int) -> SSAValue:
+        return insert_before(first, integer_constant(number)).result
+
+    @cache
     def possible(mutex: Index) -> set[int]:
         if isinstance(mutex, int) or not isinstance(op := mutex.owner, MutexIdOp):
             return set(range(-1, id_count)) if (number := constant_of(mutex)) is None else {number}
@@ -40,7 +49,7 @@ def expand_lock_barriers(core: CoreOp, id_count: int) -> None:
             return mutex
         if not isinstance(mutex, SSAValue):
             return id_count
-        count = insert_before(lock, integer_constant(id_count + 1))
+        count = constant(id_count + 1)
         return insert_before(lock, arith.RemSIOp(insert_before(lock, arith.AddiOp(mutex, count)), count)).result
 
     watched = set[int]().union(*map(possible, tested)) - {-1}
@@ -51,28 +60,38 @@ def expand_lock_barriers(core: CoreOp, id_count: int) -> None:
     holders.name_hint, marks.name_hint = "holders", "marks"
     testing = {lock.pipe: list(Pipe).index(lock.pipe) for lock in locks if lock.barrier_on is not None}
     for place in testing.values():
-        insert_before(first, SetCellOp(marks, place, _constant(1 + place, first)))
+        insert_before(first, SetCellOp(marks, place, constant(1 + place)))
 
     def mark(lock: MutexLockOp) -> SSAValue:
         """Each pipe's mark changes at its barrier, which has finished all its earlier sections."""
-        return (
-            insert_before(lock, GetCellOp(marks, testing[lock.pipe])).result
-            if lock.pipe in testing
-            else _constant(0, lock)
-        )
+        place = testing.get(lock.pipe)
+        return constant(0) if place is None else insert_before(lock, GetCellOp(marks, place)).result
 
-    for lock in locks:
+    for lock, recorded in _ids_to_record(ops).items():
         if lock.barrier_on is not None:
             last, own = insert_before(lock, GetCellOp(holders, cell(lock.mutex_ids[lock.barrier_on], lock))), mark(lock)
-            renewed = arith.AddiOp(own, _constant(len(Pipe), lock))
+            renewed = arith.AddiOp(own, constant(len(Pipe)))
             arm = BarrierOp(lock.pipe), renewed, SetCellOp(marks, testing[lock.pipe], renewed.result), YieldOp()
             is_own = insert_before(lock, arith.CmpiOp(last, own, "eq")).result
             insert_before(lock, IfOp(is_own, [], Region(Block([located(op, lock) for op in arm]))))
-        for mutex in (it for it in lock.mutex_ids if possible(it) & watched):
+        for mutex in (it for it in recorded if possible(it) & watched):
             insert_before(lock, SetCellOp(holders, cell(mutex, lock), mark(lock)))
         if lock.barrier_on is not None:
-            substitute(lock, lock.rebuilt(barrier_on=None))
+            del lock.properties["barrier_on"]
 
 
-def _constant(number: int, before: Operation) -> SSAValue:
-    return insert_before(before, integer_constant(number)).result
+def _ids_to_record(ops: Sequence[Operation]) -> dict[MutexLockOp, list[Index]]:
+    """Return each lock's ids, but for those that straight-line code takes again before any lock tests them."""
+    recorded: dict[MutexLockOp, list[Index]] = {}
+    taken_again: set[int] = set()
+    for op in reversed(ops):
+        if op.regions or op.next_op is None:
+            taken_again.clear()
+        if isinstance(op, MutexLockOp):
+            ids, position = op.mutex_ids, op.barrier_on
+            recorded[op] = [mutex for mutex in ids if mutex not in taken_again]
+            taken_again.update(mutex for mutex in ids if isinstance(mutex, int))
+            if position is not None:
+                tested = ids[position]
+                taken_again = taken_again - {tested} if isinstance(tested, int) else set()
+    return dict(reversed(recorded.items()))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from pypto_ir.analysis.control_tree import Step
-from pypto_ir.analysis.dependences.accesses import Access, Piece, Use
+from pypto_ir.analysis.dependences.accesses import Access, Accesses, Piece, Use
 from pypto_ir.analysis.dependences.hazards import HazardsAmong, PipeSet
 from pypto_ir.analysis.dependences.residues import Residue
 from pypto_ir.analysis.windows import Patch
@@ -32,7 +32,7 @@ class CrossHazards(HazardsAmong[Agent]):
 
     def __init__(self, joint: Joint) -> None:
         self.joint, self._halves = joint, Halves(joint)
-        super().__init__(joint.program, joint.program)
+        super().__init__(Accesses(joint.program, joint.program))
         self.pipes = PipeSet(list(self._agents), issuer=None, has_barriers=False)
         for cube, vector in joint.twins:
             if any(isinstance(op, SectionOp) for op in joint.original[cube].walk()):

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pypto_ir.analysis.effects import Effects
+from pypto_ir.dialects.structure import walk
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode
 from pypto_ir.dialects.vf.function import CallOp
 from pypto_ir.passes.adoption import adopted_kernels
@@ -19,7 +20,7 @@ _FAR = 1 << 32
 
 def _state_assumptions(kernel: KernelOp, effects: Effects) -> None:
     """Write on each call the bytes that its sync takes it to keep to, so that the simulator can check them."""
-    for call in [op for op in kernel.walk() if isinstance(op, CallOp)]:
+    for call in [op for op in walk(kernel) if isinstance(op, CallOp)]:
         limits = sorted(effects.assumed_limits(call).items())
         ends = [(place, max(low, -_FAR), min(high + 1, _FAR)) for place, (low, high) in limits]
         if (within := tuple(tuple(map(int, each)) for each in ends) or None) != call.within:

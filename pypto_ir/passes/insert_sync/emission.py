@@ -15,6 +15,7 @@ from pypto_ir.analysis.control_tree import Body, Step
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.locations import located
 from pypto_ir.dialects.pipe import BarrierOp, EventOp, FlagOp, MutexUnlockOp, SyncDstOp, SyncSrcOp
+from pypto_ir.dialects.structure import walk
 from pypto_ir.dialects.system.kernel import CoreOp
 from pypto_ir.dialects.system.scalars import CellsSpec, CellsType, GetCellOp, LookupOp, MakeCellsOp, SetCellOp
 from pypto_ir.dialects.types import INDEX
@@ -55,7 +56,7 @@ class _Turns(NamedTuple):
 class Emitter:
     def __init__(self, core: CoreOp) -> None:
         self._core = core
-        taken = [op.number for op in core.walk() if isinstance(op, EventOp)]
+        taken = [op.number for op in walk(core) if isinstance(op, EventOp)]
         self._numbers = count(max(taken, default=-1) + 1)
         self._number_of: dict[Handover[Pipe], int] = {}
         self._fixed: dict[tuple[Handover[Pipe], int], SSAValue] = {}
@@ -162,7 +163,7 @@ def withdraw(ops: Iterable[Operation]) -> None:
 
 def withdraw_flags(core: CoreOp) -> bool:
     """Remove the flags of an earlier run, with what only computes their ids. Return whether there were any."""
-    pending: list[Operation] = [op for op in core.walk() if isinstance(op, FlagOp) and op.automatic]
+    pending: list[Operation] = [op for op in walk(core) if isinstance(op, FlagOp) and op.automatic]
     found = dict.fromkeys(pending)
     while pending:
         op = pending.pop()

@@ -13,8 +13,8 @@ from pypto_ir.analysis.control_tree import Step
 from pypto_ir.analysis.dependences.accesses import Use, ids_at
 from pypto_ir.analysis.dependences.hazards import Hazards
 from pypto_ir.analysis.dependences.overlaps import Overlap
+from pypto_ir.dialects.declaration.attributes import integer_attr
 from pypto_ir.dialects.pipe import MutexLockOp
-from pypto_ir.passes.support.editing import substitute
 
 
 def lock_before(step: Step) -> MutexLockOp | None:
@@ -24,7 +24,10 @@ def lock_before(step: Step) -> MutexLockOp | None:
 
 
 def add_lock_barriers(hazards: Hazards, unordered: Mapping[Step, int]) -> bool:
-    """Set `barrier_on` wherever a write in a loop would need a barrier. Return whether there is any such write."""
+    """Set `barrier_on` wherever a write in a loop would need a barrier. Return whether there is any such write.
+
+    `hazards.found` is kept up to date, so that new hazards can be made from it.
+    """
     overwritten: dict[int, list[Overlap]] = defaultdict(list)
     for clash in hazards.clashes:
         if hazards.accesses[clash.earlier].pipe is hazards.accesses[clash.later].pipe:
@@ -50,6 +53,7 @@ def add_lock_barriers(hazards: Hazards, unordered: Mapping[Step, int]) -> bool:
         if lock and lock.barrier_on is None and step.body.loops and bits & hazards.of_pipe[lock.pipe]:
             found = (it for use in hazards.uses[step.number] if use.access.writes for it in positions(lock, use))
             if (position := next(found, None)) is not None:
-                substitute(lock, lock.rebuilt(barrier_on=position))
+                lock.properties["barrier_on"] = integer_attr(position)  # in place, as its step refers to it
+                hazards.found.note_barrier(step, lock.mutex_ids[position])
                 changed = True
     return changed

@@ -57,7 +57,8 @@ class Planner(ABC, Generic[AnyPipe]):
     def unordered(self) -> dict[Step, int]:
         """The steps that the given sync lets start too early, each with the accesses that it does not wait for."""
         # Most kernels with mutexes need no token for each, which would make every state much larger.
-        if not self._hazards.blocks or not Checker(self._hazards, GivenSync(), [], reuse=False).unordered():
+        has_tokens = any(self._given.tokens.counts.values())
+        if not self._hazards.blocks or (has_tokens and not Checker(self._hazards, GivenSync(), [], False).unordered()):
             return {}
         return self._check([]).unordered()
 
@@ -125,8 +126,8 @@ class Planner(ABC, Generic[AnyPipe]):
 class FlagPlanner(Planner[Pipe]):
     """Plans the flags of one core, around the sync that it has."""
 
-    def __init__(self, hazards: Hazards, legal_pairs: frozenset[tuple[Pipe, Pipe]]) -> None:
-        super().__init__(hazards, WrittenSync(hazards.slots))
+    def __init__(self, hazards: Hazards, written: WrittenSync, legal_pairs: frozenset[tuple[Pipe, Pipe]]) -> None:
+        super().__init__(hazards, written)
         self._legal_pairs = legal_pairs
 
     def shared(self, plan: Plan[Pipe]) -> Plan[Pipe]:

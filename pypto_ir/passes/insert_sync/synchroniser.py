@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 
 from pypto_ir.analysis.control_tree import Body
+from pypto_ir.analysis.dependences.accesses import Accesses
 from pypto_ir.analysis.dependences.hazards import Hazards
+from pypto_ir.analysis.dependences.written_sync import WrittenSync
 from pypto_ir.analysis.effects import Effects
 from pypto_ir.diagnostics import remark
 from pypto_ir.dialects.locations import source_of
@@ -44,15 +46,20 @@ class Synchroniser:
                 return
             self._place_locks(clashes, free)
         if add_lock_barriers(self._hazards, self._planner.unordered):
-            self._analyse()
+            self._find_hazards()
         # A ring that runs less far ahead takes fewer ids.
         for max_lead in (MAX_LEAD, USUAL_LEAD, 2, 1):
             if self._try_flags(max_lead):
                 return
 
     def _analyse(self) -> None:
-        self._hazards = Hazards(self._kernel, self._core, self._effects)
-        self._planner = FlagPlanner(self._hazards, self._kernel.target.flag_pairs[self._core.core])
+        self._accesses = Accesses(self._kernel, self._core, self._effects)
+        self._written = WrittenSync(self._accesses.slots)
+        self._find_hazards()
+
+    def _find_hazards(self) -> None:
+        self._hazards = Hazards(self._accesses)
+        self._planner = FlagPlanner(self._hazards, self._written, self._kernel.target.flag_pairs[self._core.core])
 
     def _is_regular(self, clashes: set[tuple[Slot, Slot]]) -> bool:
         """Return whether flags lose nothing: each hazard lies in one body, and each ring is short and turns evenly."""

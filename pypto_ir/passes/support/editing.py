@@ -29,10 +29,12 @@ def program_ops(root: Operation) -> list[Operation]:
 
     def collect(parent: Operation) -> None:
         for block in bodies(parent):
-            for op in block.ops:
+            op = block.first_op
+            while op is not None:
                 found.append(op)
                 if op.regions:
                     collect(op)
+                op = op.next_op
 
     collect(root)
     return found

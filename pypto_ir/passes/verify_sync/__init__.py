@@ -15,6 +15,7 @@ from pypto_ir.diagnostics import Finding, KernelError, collect_remarks, remark
 from pypto_ir.dialects.interp import ProgramOp
 from pypto_ir.dialects.locations import refuse
 from pypto_ir.dialects.pipe import EventOp, WaitCrossCoreOp
+from pypto_ir.dialects.structure import walk
 from pypto_ir.dialects.system.kernel import KernelOp, SyncMode, kernels
 from pypto_ir.dialects.vf.function import FuncOp
 from pypto_ir.passes.adoption import adopt_functions
@@ -69,12 +70,12 @@ def _inserted_findings(module: ModuleOp) -> tuple[Finding, ...]:
 def _is_final(op: Operation) -> bool:
     if not isinstance(op, KernelOp) or not op.cores() or op.setting("auto_mutex"):
         return False
-    return not any(isinstance(inner, EventOp) for inner in op.walk())
+    return not any(isinstance(inner, EventOp) for inner in walk(op))
 
 
 def _names_stalled_pipes(kernel: KernelOp) -> bool:
     """Whether each cross-core wait stands on the pipe that it stalls on this target, as after legalize-kernel."""
-    waits = (op for op in kernel.walk() if isinstance(op, WaitCrossCoreOp))
+    waits = (op for op in walk(kernel) if isinstance(op, WaitCrossCoreOp))
     return all(kernel.target.stalled_by_wait(op.pipe) is op.pipe for op in waits)
 
 

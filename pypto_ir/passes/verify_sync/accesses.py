@@ -28,6 +28,7 @@ from pypto_ir.passes.verify_sync.scalars.translation import MAX_PERIOD, NO_PLACE
 from pypto_ir.passes.verify_sync.threads import CoreCode
 from pypto_ir.target import Core, Layout, Pipe, Space, Target
 
+_NO_IDS = frozenset[int]()
 _MAX_PATCHES = 64
 """Per tensor. They are compared pair by pair, so with more than this the tensor counts as one piece."""
 
@@ -74,20 +75,25 @@ class Use(NamedTuple):
 
 
 class Accesses:
-    """Leaves out the reads of tensors that no core writes."""
+    """Leaves out the reads of tensors that no core writes.
 
-    def __init__(self, codes: Sequence[CoreCode], target: Target, windows: Windows) -> None:
+    Unless they are compared `between_cores`, the equal windows of a tensor in which none moves are one access.
+    """
+
+    def __init__(self, codes: Sequence[CoreCode], target: Target, windows: Windows, between_cores: bool) -> None:
         self._target, self._windows, refined = target, windows, Effects(windows.integers)
         effects = {
             step: refined.of(step.op) for code in codes for step in code.tree.steps if isinstance(step.op, Instruction)
         }
-        self._written = {
-            memory for each in effects.values() for it in each if it.writes for memory in self._memories(it)
-        }
+        in_gm = [effect for each in effects.values() for effect in each if effect.space is Space.DDR]
+        self._written = {memory for effect in in_gm if effect.writes for memory in self._memories(effect)}
         parts: dict[SSAValue, set[Hashable]] = defaultdict(set)
-        for effect in (effect for each in effects.values() for effect in each):
+        self._fixed = set() if between_cores else set(self._written)
+        for effect in in_gm:
             for memory in self._memories(effect) & self._written:
                 parts[memory].add(effect.part)
+                if may_move(effect.value, effect.part):
+                    self._fixed.discard(memory)
         self._crowded = {
             memory
             for memory, crowd in parts.items()
@@ -102,18 +108,23 @@ class Accesses:
                     if step.bodies or isinstance(step.op, MutexOp):
                         lock = step.op if isinstance(step.op, MutexLockOp) else None
                     elif isinstance(step.op, Instruction):
-                        own = lock if lock and lock.pipe is step.pipe else None
-                        self.uses[step] = [self._use(code, step, step.op, it, own) for it in effects[step]]
+                        held = _held(step, lock)
+                        self.uses[step] = [self._use(code, step, step.op, it, *held) for it in effects[step]]
 
     def _memories(self, effect: Effect) -> frozenset[SSAValue]:
-        in_gm = isinstance(effect.value, SSAValue) and effect.space is Space.DDR
-        return self._windows.memories(effect.value) if in_gm and isinstance(effect.value, SSAValue) else frozenset()
+        return self._windows.memories(effect.value) if isinstance(effect.value, SSAValue) else frozenset()
 
-    def _use(self, code: CoreCode, step: Step, op: Instruction, effect: Effect, lock: MutexLockOp | None) -> Use:
-        held = lock.mutex_ids if lock else ()
-        is_first = lock is not None and step.body.steps[step.index - 1].op is lock
-        barring = [held[lock.barrier_on]] if lock and is_first and lock.barrier_on is not None else []
-        space, value, known = effect.space, effect.value, self.of[code]
+    def _use(
+        self,
+        code: CoreCode,
+        step: Step,
+        op: Instruction,
+        effect: Effect,
+        held: Sequence[Index],
+        barring: Sequence[Index],
+    ) -> Use:
+        space, value, known, pipe = effect.space, effect.value, self.of[code], step.pipe
+        assert pipe is not None
         phased, in_order = space is Space.Acc and op.unit_flag() is not None, op.follows_in_pipe(self._target)
         view = _moving_slice(op, value)
         is_partial = view is not None or (isinstance(op, TileCopyOp) and effect.writes and bool(op.inserted_at()))
@@ -123,7 +134,7 @@ class Accesses:
             fields = (
                 memory,
                 where,
-                op.pipe(),
+                pipe,
                 effect.writes,
                 effect.atomic,
                 phased,
@@ -143,6 +154,7 @@ class Accesses:
             if memories & self._crowded:
                 is_own = False
                 return Use(effect, (), {(): [made(memory, Patch(value, None), None) for memory in memories]})
+            is_own = is_partial or not memories <= self._fixed
             rings = self._rings(step, effect.part)
             patch = Patch(value, effect.part, merged=self._windows.merged_axis(op, value))
             slots = product(*map(range, rings.values()))
@@ -189,13 +201,29 @@ class Accesses:
         return range(start, capacity if part.stop is None else place.address + place.slack + part.stop)
 
 
+def may_move(tensor: SSAValue | Space, part: object) -> bool:
+    """Tell whether a part of a tensor may be other bytes each time that it is accessed."""
+    offsets = part.offsets if isinstance(part, Window) else (part.offset,) if isinstance(part, Element) else ()
+    is_argument = isinstance(tensor, SSAValue) and not isinstance(tensor.owner, Operation)
+    return not (is_argument and all(isinstance(offset, int) for offset in offsets))
+
+
+def _held(step: Step, lock: MutexLockOp | None) -> tuple[Sequence[Index], Sequence[Index]]:
+    """Return the ids that the last lock holds for an instruction, and those of them that may run a barrier for it."""
+    if lock is None or lock.pipe is not step.pipe:
+        return (), ()
+    ids, position = lock.mutex_ids, lock.barrier_on
+    return ids, [ids[position]] if position is not None and step.body.steps[step.index - 1].op is lock else ()
+
+
 def _has_fixed_rows(part: Hashable) -> bool:
     return isinstance(part, Window) and bool(part.offsets) and constant_of(part.offsets[0]) is not None
 
 
 def _moving_slice(op: Instruction, tile: SSAValue | Space) -> SubviewOp | None:
-    view = tile.owner if isinstance(tile, SSAValue) and op.extent_tile() is tile else None
-    return view if isinstance(view, SubviewOp) and None in map(constant_of, view.starts) else None
+    if isinstance(tile, SSAValue) and isinstance(view := tile.owner, SubviewOp) and op.extent_tile() is tile:
+        return view if None in map(constant_of, view.starts) else None
+    return None
 
 
 def _stop(code: CoreCode, op: Instruction, tile: SSAValue, place: Place) -> int:
@@ -212,24 +240,33 @@ def _stop(code: CoreCode, op: Instruction, tile: SSAValue, place: Place) -> int:
 
 
 def _locks(held: Sequence[Index], tile: SSAValue | Space, place: Place | None) -> frozenset[int]:
-    ids: set[int] = set()
+    ids: list[int] = []
     for mutex in held:
-        op = None if isinstance(mutex, int) else mutex.owner
-        if isinstance(op, MutexIdOp) and op.tile is tile and place is not None and op.position >= 0:
-            ids.update(place.mutex_ids[op.position : op.position + 1])
+        if isinstance(mutex, int):
+            ids.append(mutex)
+        elif isinstance(op := mutex.owner, MutexIdOp) and op.tile is tile and place is not None and op.position >= 0:
+            ids += place.mutex_ids[op.position : op.position + 1]
         elif (constant := constant_of(mutex)) is not None:
-            ids.add(constant)
-    return frozenset(mutex for mutex in ids if mutex >= 0)
+            ids.append(constant)
+    return frozenset([mutex for mutex in ids if mutex >= 0]) if ids else _NO_IDS
 
 
-def meeting(accesses: Iterable[tuple[Hashable, range, Access]]) -> Iterator[tuple[Access, Access]]:
-    """Yield each two accesses to one memory whose spans meet, once, and each access with itself."""
+def meeting(
+    accesses: Iterable[tuple[Hashable, range, Access]], one_core: bool = False
+) -> Iterator[tuple[Access, Access]]:
+    """Yield each two accesses to one memory whose spans meet, once, and each access with itself.
+
+    If `one_core` makes them all, two that their pipe keeps in order are left out.
+    """
     by_memory: dict[Hashable, list[tuple[range, Access]]] = defaultdict(list)
     for memory, extent, access in accesses:
         by_memory[memory] += [(extent, access)] if extent else []
     for entries in by_memory.values():
-        active: list[tuple[range, Access]] = []
+        active: dict[Pipe | None, list[tuple[range, Access]]] = defaultdict(list)
         for extent, access in sorted(entries, key=lambda entry: entry[0].start):
-            active = [entry for entry in active if entry[0].stop > extent.start]
-            active.append((extent, access))
-            yield from ((other, access) for _, other in active)
+            own = access.pipe if one_core and access.in_order else None
+            active[own].append((extent, access))
+            for pipe, group in active.items():
+                if pipe is None or pipe is not own:
+                    group[:] = [entry for entry in group if entry[0].stop > extent.start]
+                    yield from ((other, access) for _, other in group)

@@ -39,7 +39,7 @@ def check_whole(kernel: KernelOp) -> Verdict:
 
 def check_inserted(kernel: KernelOp) -> Iterator[Finding]:
     """Check only what the compiler answers for."""
-    subject = Subject(kernel, effort=1)
+    subject = Subject(kernel, effort=1, between_cores=False)
     for code in subject.codes:
         attempts = ((goal, goal.prove(ROTATING + GUARDED)) for goal in subject.within(code, _is_ours).remaining())
         if (failure := next(((goal, problem) for goal, problem in attempts if problem), None)) is None:

@@ -6,11 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from xdsl.ir import Operation
-
 from pypto_ir.analysis.windows import Patch
-from pypto_ir.dialects.instruction import Element, Window
-from pypto_ir.passes.verify_sync.accesses import Access, meeting
+from pypto_ir.passes.verify_sync.accesses import Access, may_move, meeting
 from pypto_ir.passes.verify_sync.overlaps import Lag, Overlaps, Touch
 from pypto_ir.passes.verify_sync.threads import Scope, Scopes, Thread
 from pypto_ir.target import Pipe
@@ -21,11 +18,12 @@ Pair = tuple[Touch, Touch]
 def pairs_within(thread: Thread, accesses: Iterable[Access], overlaps: Overlaps) -> list[Pair]:
     """Return the pairs of one core's accesses, earlier first, that only its path through sync can order."""
     found: list[Pair] = []
-    for one, other in meeting(overlaps.spans(accesses)):
-        if one.conflicts_with(other) and not overlaps.insert_apart(Touch(thread, one), Touch(thread, other)):
-            for earlier, later in dict.fromkeys([(one, other), (other, one)]):
-                if _clash(earlier, later):
-                    found.append((Touch(thread, earlier), Touch(thread, later)))
+    for one, other in meeting(overlaps.spans(accesses), one_core=True):
+        if not one.conflicts_with(other):
+            continue
+        clashes = [pair for pair in dict.fromkeys([(one, other), (other, one)]) if _clash(*pair)]
+        if clashes and not overlaps.insert_apart(Touch(thread, one), Touch(thread, other)):
+            found += [(Touch(thread, earlier), Touch(thread, later)) for earlier, later in clashes]
     return found
 
 
@@ -147,8 +145,5 @@ def _in_one_block(one: Thread, other: Thread) -> bool:
 
 
 def _moves(access: Access) -> bool:
-    if not isinstance(where := access.where, Patch):
-        return access.view is not None
-    part = where.part
-    offsets = part.offsets if isinstance(part, Window) else (part.offset,) if isinstance(part, Element) else ()
-    return isinstance(where.tensor.owner, Operation) or not all(isinstance(offset, int) for offset in offsets)
+    where = access.where
+    return may_move(where.tensor, where.part) if isinstance(where, Patch) else access.view is not None

@@ -38,10 +38,10 @@ _MAX_TOGETHER, _MAX_PARTS = 3, 32
 class Subject:
     """A kernel, with the analyses that all goals share. `effort` scales the budget of each attempt."""
 
-    def __init__(self, kernel: KernelOp, effort: int) -> None:
+    def __init__(self, kernel: KernelOp, effort: int, between_cores: bool = True) -> None:
         self.kernel, self.effort, self.overlaps = kernel, effort, Overlaps(kernel)
         self.codes = [CoreCode(core) for core in kernel.cores()]
-        self.accesses = Accesses(self.codes, kernel.target, self.overlaps)
+        self.accesses = Accesses(self.codes, kernel.target, self.overlaps, between_cores)
 
     def within(self, code: CoreCode, matters: Matters = lambda _: True) -> Goal:
         thread = Thread(code)

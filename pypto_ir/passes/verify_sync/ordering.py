@@ -34,7 +34,8 @@ from pypto_ir.passes.verify_sync.state import NOBODY, PIPES, SILENCE, Flag, Stat
 from pypto_ir.passes.verify_sync.threads import Scope, Thread
 from pypto_ir.target import Core, Pipe
 
-Action = tuple[Callable[[State], bool | None], ...]
+Part = Callable[[State], bool | None]
+Action = tuple[Part, ...]
 """Changes to make to a state in turn. One that returns False ends them, as its thread has to wait."""
 
 
@@ -104,7 +105,7 @@ class Rules:
             own, values = values[: len(use.operands)], values[len(use.operands) :]
             yield from ((use, Touch(event.thread, access), own) for access in use.at(own))
 
-    def _parts(self, event: Event, values: tuple[int | None, ...]) -> Iterator[Callable[[State], bool | None]]:
+    def _parts(self, event: Event, values: tuple[int | None, ...]) -> Iterator[Part]:
         thread, op = event.thread, event.step.op
         assert op is not None
         pipe = event.step.pipe or (op.pipe if isinstance(op, MutexOp) else None)
@@ -315,9 +316,7 @@ class Rules:
         else:
             state.learn(pipe, state.messages.get(key, -1))
 
-    def _signal_parts(
-        self, thread: Thread, op: SignalOp | SyncAllOp, number: int | None
-    ) -> Iterator[Callable[[State], bool | None]]:
+    def _signal_parts(self, thread: Thread, op: SignalOp | SyncAllOp, number: int | None) -> Iterator[Part]:
         ends = self.channels.of(thread, op, number)
         if isinstance(ends, Problem):
             yield self._reporting(ends)

@@ -16,7 +16,7 @@ from pypto_ir.analysis.integers import IntegerAnalysis, Polynomial
 from pypto_ir.analysis.origins import Origins
 from pypto_ir.analysis.windows import Patch, Windows
 from pypto_ir.dialects.instruction import Element, Window
-from pypto_ir.dialects.structure import Loop
+from pypto_ir.dialects.structure import Loop, walk
 from pypto_ir.dialects.system.kernel import KernelOp
 from pypto_ir.dialects.system.scalars import BlockNumOp, BlockOp, SubblockIdxOp
 from pypto_ir.dialects.tile.descriptors import (
@@ -175,19 +175,19 @@ class Overlaps(Windows):
 
     @cached_property
     def _strided(self) -> set[SSAValue]:
-        return {op.tensor for op in self._kernel.walk() if isinstance(op, SetStrideOp)}
+        return {op.tensor for op in walk(self._kernel) if isinstance(op, SetStrideOp)}
 
     @cached_property
     def _ids(self) -> dict[type[Operation], list[SSAValue]]:
         found: dict[type[Operation], list[SSAValue]] = {BlockOp: [], BlockNumOp: [], SubblockIdxOp: []}
-        for op in self._kernel.walk():
+        for op in walk(self._kernel):
             found.get(type(op), []).extend(op.results)
         return found
 
     @cached_property
     def _uniform(self) -> set[SSAValue]:
         uniform = set[SSAValue](self._kernel.body.block.args)
-        for op in self._kernel.walk():
+        for op in walk(self._kernel):
             is_pure = op.results and (
                 is_function(op) or isinstance(op, _DESCRIPTORS) or element_read(op, self.constants)
             )
@@ -290,7 +290,7 @@ class Overlaps(Windows):
 
     @cached_property
     def _reshaped(self) -> set[SSAValue]:
-        changes = (op for op in self._kernel.walk() if isinstance(op, SetValidShapeOp))
+        changes = (op for op in walk(self._kernel) if isinstance(op, SetValidShapeOp))
         return {origin for op in changes for origin in self._origins.of(op.tile)}
 
     def _inserted(self, op: TileCopyOp, view: IntegerAnalysis) -> list[tuple[Polynomial, Polynomial]]:

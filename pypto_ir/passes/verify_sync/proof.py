@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from pypto_ir.passes.verify_sync.ordering import Action, Rules, perform
+from pypto_ir.passes.verify_sync.ordering import Action, Part, Rules, perform
 from pypto_ir.passes.verify_sync.problems import Problem
 from pypto_ir.passes.verify_sync.program import Assign, Branch, End, Go, Node, Pause, Program, Repeat, Run
 from pypto_ir.passes.verify_sync.scalars.forms import Assignment, Facts
@@ -154,10 +154,16 @@ class Proof:
     def _evaluate(self, nodes: Sequence[Node], number: int) -> list[tuple[Action, int]]:
         """Return the cases that some nodes split some facts into, each with what it does to a state."""
         facts = self._facts[number][0]
-        cases: list[tuple[Action, Facts]] = [((), facts)]
+        cases: list[tuple[list[Part], Facts]] = [([], facts)]
         for node in nodes:
-            cases = [(done + action, after) for done, case in cases for action, after in self._split(node, case)]
-        return [(action, number if case is facts else self._number(case)) for action, case in cases]
+            earlier, cases = cases, []
+            for done, case in earlier:
+                outcomes = list(self._split(node, case))
+                for place, (action, after) in enumerate(outcomes, 1):
+                    own = done if place == len(outcomes) else done.copy()
+                    own += action
+                    cases.append((own, after))
+        return [(tuple(parts), number if case is facts else self._number(case)) for parts, case in cases]
 
     def _split(self, node: Node, facts: Facts) -> Iterator[tuple[Action, Facts]]:
         if isinstance(node, Run):

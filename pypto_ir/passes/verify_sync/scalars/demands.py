@@ -33,7 +33,8 @@ class Demands:
 
     def add(self, form: Form, modulus: int, points: Iterable[int], deep: bool) -> None:
         """Ask for a form's remainder by `modulus`, and for the side of each point that it lies on."""
-        self._add(form, modulus, set(points), deep)
+        if form.weights:
+            self._add(form, modulus, set(points), deep)
         rewritten = self._translation.rewritten
         while self._pending or rewritten:
             variable = rewritten.pop() if rewritten else self._pending.popitem()[0]

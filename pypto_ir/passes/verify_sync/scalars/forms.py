@@ -223,6 +223,8 @@ class Forms:
         return made
 
     def make(self, constant: int, parts: Iterable[tuple[Variable, int]] = ()) -> Form:
+        if not parts and (form := self._forms.get((constant, ()))) is not None:
+            return form
         sums: dict[Variable, int] = {}
         for variable, weight in parts:
             sums[variable] = sums.get(variable, 0) + weight

@@ -17,7 +17,7 @@ from pypto_ir.analysis.integers.congruences import Congruence, low_bits_modulus
 from pypto_ir.dialects.canonicalization.arithmetic import wrapped
 from pypto_ir.dialects.declaration import Index
 from pypto_ir.dialects.instruction import Instruction
-from pypto_ir.dialects.structure import Jump, constant_of
+from pypto_ir.dialects.structure import Jump, constant_of, walk
 from pypto_ir.dialects.system import scalars
 from pypto_ir.dialects.tile import descriptors
 from pypto_ir.dialects.types import INDEX, TileType
@@ -374,7 +374,7 @@ class _ThreadForms:
         """Tell whether a group or a cell array only ever changes under this name."""
         if self._versions is None:
             self._versions, latest = {}, dict[SSAValue, Operation]()
-            for op in self._code.op.walk():
+            for op in walk(self._code.op):
                 if isinstance(op, descriptors.NextOp | scalars.SetCellOp):
                     self._stores[op.operands[0]].append(op)
                     self._escaped |= self._code.origins.of(op.operands[0]) - {op.operands[0]}
