@@ -12,11 +12,11 @@ from xdsl.rewriter import Rewriter
 
 from pypto_ir import KernelError
 from pypto_ir.diagnostics import collect_remarks
-from pypto_ir.dialects.pipe import SetCrossCoreOp
+from pypto_ir.dialects.pipe import BarrierOp, SetCrossCoreOp
 from pypto_ir.dialects.system.kernel import SyncMode, kernels
 from pypto_ir.passes.assign_event_ids import AssignEventIdsPass
 from pypto_ir.passes.lower_kernel import LowerKernelPass
-from pypto_ir.passes.verify_sync import Answer, verify_sync
+from pypto_ir.passes.verify_sync import Answer, VerifySyncPass, verify_sync
 
 
 def completed(text):
@@ -64,6 +64,14 @@ def test_a_lost_pair_stops_compilation():
     mutant = next(each for each in without_each_pair(kernel) if is_caught(kernel, each, cases=3))
     with pytest.raises(KernelError, match="the compiler's own sync is wrong"):
         kernel.compile(module=mutant, start_at="verify-sync")
+
+
+def test_a_lost_barrier_between_stores_to_one_window_stops_compilation():
+    module = completed("pl.store(out, a, [0, 0]); pl.store(out, b, [0, 0])")
+    LowerKernelPass(stop_after="verify-sync").apply(Context(), module)
+    Rewriter.erase_op(next(op for op in module.walk() if isinstance(op, BarrierOp)))
+    with pytest.raises(KernelError, match="the compiler's own sync is wrong"):
+        VerifySyncPass(inserted_only=True).apply(Context(), module)
 
 
 def test_a_kernel_from_the_frontend_is_checked_as_it_will_be_lowered_and_stays_as_it_is():
