@@ -93,7 +93,8 @@ class ControlTree:
         step = Step(op, body, len(body.steps), len(self.steps), scalars, len(self.steps))
         body.steps.append(step)
         self.steps.append(step)
-        self.step_at.update(dict.fromkeys(scalars if op is None else (*scalars, op), step))
+        for each in scalars if op is None else (*scalars, op):
+            self.step_at[each] = step
         return step
 
     def _add_compound(self, step: Step, op: Operation) -> None:

@@ -55,7 +55,16 @@ class Exit(NamedTuple):
     values: Sequence[SSAValue]
 
 
+# Passes ask about every op, and `isinstance` is slow to say no for xDSL's abstract base classes.
+_LOOPS = frozenset[type]((control.LoopOp, control.ForOp, scf.ForOp))
+_EXITS = frozenset[type](
+    (control.ReturnOp, control.BreakOp, control.LeaveOp, control.ContinueOp, control.YieldOp, scf.YieldOp)
+)
+
+
 def as_loop(op: Operation | None) -> Loop | None:
+    if type(op) not in _LOOPS:
+        return None
     if isinstance(op, control.LoopOp):
         return Loop(op, op.body.block, op.inits, op.body.block.args, None)
     if isinstance(op, control.ForOp | scf.ForOp):
@@ -73,6 +82,8 @@ def as_branch(op: Operation | None) -> Branch | None:
 
 
 def as_exit(op: Operation | None) -> Exit | None:
+    if type(op) not in _EXITS:
+        return None
     if isinstance(op, control.ReturnOp):
         return Exit(Jump.RETURN, None, ())
     if isinstance(op, control.BreakOp | control.LeaveOp):

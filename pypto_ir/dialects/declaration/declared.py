@@ -86,7 +86,7 @@ class DeclaredOp(IRDLOperation, metaclass=OpClass):
     traits = traits_def(_DeclaredOpPatterns())
 
     def __init__(self, *args: Any, result_types: Sequence[Attribute] | None = None, **kwargs: Any) -> None:
-        given = dict(zip((param.name for param in self.PARAMS), args, strict=False), **kwargs)
+        given = dict(zip([param.name for param in self.PARAMS], args, strict=False), **kwargs) if args else kwargs
         segments: list[Sequence[SSAValue]] = []
         properties: dict[str, Attribute] = {}
         for param in self.PARAMS:

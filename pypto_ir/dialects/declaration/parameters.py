@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, Final, Protocol, TypeAlias, TypeVar, cast, overload
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr, UnitAttr, f64
@@ -47,7 +47,7 @@ class Param:
     """Whether the `pl.` function takes this parameter only by keyword."""
     doc: str = ""
 
-    @property
+    @cached_property
     def required(self) -> bool:
         return self.default is REQUIRED
 
@@ -125,7 +125,7 @@ class IndexParam(Param):
     def split(self, value: Any) -> tuple[Attribute, list[SSAValue]]:
         """Return the property and the operands that hold `value`."""
         entries: Sequence[Index] = value if self.is_list else [value]
-        if all(type(entry) is int for entry in entries):
+        if set(map(type, entries)) <= {int}:
             return _index_list(tuple(entries)), []
         static = tuple(None if isinstance(entry, SSAValue) else int(entry) for entry in entries)
         return _index_list(static), [entry for entry in entries if isinstance(entry, SSAValue)]

@@ -85,8 +85,11 @@ class Checker(Generic[AnyPipe]):
 
     def _program(self, step: Step, given: GivenSync[AnyPipe]) -> list[_Action[AnyPipe]]:
         hazards, layout = self._hazards, self._layout
-        transfers = [*given.transfers(step, layout), *(layout.tell(*relay) for relay in hazards.relays.get(step, ()))]
-        actions = [*self._before.get(step, ()), *((None, 0, each) for each in transfers)]
+        actions = [*self._before.get(step, ())]
+        for transfer in given.transfers(step, layout):
+            actions.append((None, 0, transfer))
+        for relay in hazards.relays.get(step, ()):
+            actions.append((None, 0, layout.tell(*relay)))
         touched, conflicts = hazards.touches[step.number], hazards.conflicts[step.number]
         if (touched or conflicts) and (pipe := hazards.pipe_at(step)) is not None:
             if touched not in self._starts:

@@ -32,6 +32,8 @@ from pypto_ir.target import Pipe
 
 _WORK_PER_STEP = 1_500
 _WORK_FLOOR = 1_500_000
+_SMALL_STATE = 16_384
+"""Up to this many bits, the size of a state hardly adds to the cost of a step."""
 _LATE_WAITS_TRIED = 24
 """Each trial checks the whole plan again."""
 
@@ -56,9 +58,10 @@ class Planner(ABC, Generic[AnyPipe]):
     @cached_property
     def unordered(self) -> dict[Step, int]:
         """The steps that the given sync lets start too early, each with the accesses that it does not wait for."""
-        # Most kernels with mutexes need no token for each, which would make every state much larger.
-        has_tokens = any(self._given.tokens.counts.values())
-        if not self._hazards.blocks or (has_tokens and not Checker(self._hazards, GivenSync(), [], False).unordered()):
+        hazards = self._hazards
+        # Most kernels with mutexes need no token for each, so where those make the state large, try without.
+        is_large = sum(self._given.tokens.counts.values()) * len(hazards.owners) > _SMALL_STATE
+        if not hazards.blocks or (is_large and not Checker(hazards, GivenSync(), [], reuse=False).unordered()):
             return {}
         return self._check([]).unordered()
 

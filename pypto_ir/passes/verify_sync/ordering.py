@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 from xdsl.ir import Operation
 
@@ -285,9 +285,8 @@ class Rules:
             elif number not in range(limit):
                 yield self._reporting(Problem("event-id", f"the mutex id is {number}", f"use 0..{limit - 1}", op))
             else:
-                keys = Token(NOBODY, "others", (first, number)), Token(NOBODY, "own", (first, number))
-                lock = Token(first, "mutex", number)
-                yield partial(self._lock if isinstance(op, MutexLockOp) else self._unlock, op, pipe, lock, keys)
+                act = self._lock if isinstance(op, MutexLockOp) else self._unlock
+                yield partial(act, op, pipe, *_mutex_tokens(first, number))
 
     def _lock(self, op: MutexOp, pipe: int, lock: Token, keys: tuple[Token, Token], state: State) -> None:
         if (holder := state.held.get(lock)) is None:
@@ -376,6 +375,13 @@ def perform(action: Action, state: State) -> bool:
         if part(state) is False:
             return False
     return True
+
+
+@cache
+def _mutex_tokens(first_pipe: int, number: int) -> tuple[Token, tuple[Token, Token]]:
+    """Return a thread's lock on a mutex, and the keys of its messages to other pipes and to its last holder."""
+    name = first_pipe, number
+    return Token(first_pipe, "mutex", number), (Token(NOBODY, "others", name), Token(NOBODY, "own", name))
 
 
 def _between(earlier: Thread, later: Thread, source: Pipe, pipe: Pipe) -> tuple[str, str]:
