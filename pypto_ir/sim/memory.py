@@ -55,6 +55,8 @@ class Buffer:
         return self.data.ctypes.data
 
     def view(self, shape: tuple[int, ...], dtype: np.dtype[Any], start: int, strides: tuple[int, ...]) -> NDArray[Any]:
+        # An axis of one element is in bounds with any stride, even one that NumPy cannot hold.
+        strides = tuple(0 if size < 2 and abs(step) >> 62 else step for size, step in zip(shape, strides, strict=True))
         return np.ndarray(shape, dtype, self.data, start, strides)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -73,8 +73,8 @@ def test_the_report_says_which_launches_completed(tmp_path, monkeypatch):
     def racy(x: pl.Tensor[[8, 8], pl.DT_FP32], row: pl.DT_INT64):
         tile = pl.make_tile(pl.TileType([8, 8], pl.DT_FP32), addr=0)
         with pl.section_vector():
-            pl.load(tile, x, [row, 0])
-            pl.store(x, tile, [0, 0])
+            pl.load(tile, x, [0, 0])
+            pl.store(x, tile, [row, 0])
 
     @pl.jit
     def refused(x: pl.Tensor[[8, 8], pl.DT_FP32], row: pl.DT_INT64):
