@@ -31,13 +31,13 @@ class Examiner(PythonObject):
     """What the detector asks of Python. An access is given by the address of its `Record`."""
 
     def examine(self, access: int) -> None:
-        """Judge a new access against `Detector.suspects`. Its record is not in the history yet."""
+        """Classify a new access against `Detector.suspects`. Its record is not in the history yet."""
 
     def meet_caches(self, access: int) -> None:
-        """Judge an access of GM that scalar units write, or have written."""
+        """Classify an access of GM that scalar units write, or have written."""
 
     def settle(self) -> None:
-        """Judge what had to wait until the instruction's bytes had changed."""
+        """Classify what had to wait until the instruction's bytes had changed."""
 
 
 class Touch(Struct):
