@@ -225,19 +225,23 @@ class _Band:
 
     def _product(self, op: linalg.MatmulOp, chunk: _Chunk, roles: _Roles) -> SSAValue:
         lhs, rhs = op.inputs
+        maps: Any = op.attributes.get("indexing_maps", op.indexing_maps)
+        if [[_dimension(op, it) for it in each.data.results] for each in maps] != [[0, 2], [2, 1], [0, 1]]:
+            raise self.e.error("this product transposes or broadcasts an operand; leave out its indexing_maps")
         if rhs not in self.tensors or _COLUMN not in roles:
             raise self.e.error("the right factor is computed, or has one column; pass a wider one as an argument")
         shape: Any = _spec(op, rhs).shape
+        key = op, roles
         if shape[1] <= _COLUMNS:
-            self.kept[op] = self.kept.get(op) or self._chunk_of_product(op, lhs, chunk, roles)
-            return self.kept[op]
-        if op not in self.kept:
+            self.kept[key] = self.kept.get(key) or self._chunk_of_product(op, lhs, chunk, roles)
+            return self.kept[key]
+        if key not in self.kept:
             dtype = _spec(op, op.results[0]).dtype
-            self.kept[op] = self.e.emit(data.ScratchOp, TensorType(TensorSpec((1, _ROWS, shape[1]), dtype))).result
+            self.kept[key] = self.e.emit(data.ScratchOp, TensorType(TensorSpec((1, _ROWS, shape[1]), dtype))).result
             for part in self._sweep(shape[1]):
                 tile = self._chunk_of_product(op, lhs, part, roles)
-                self.e.emit(data.StoreOp, source=tile, tensor=self.kept[op], offsets=(0, 0, part[0]))
-        return self._load(self.kept[op], (0, 0, chunk[0]), roles, chunk)
+                self.e.emit(data.StoreOp, source=tile, tensor=self.kept[key], offsets=(0, 0, part[0]))
+        return self._load(self.kept[key], (0, 0, chunk[0]), roles, chunk)
 
     def _chunk_of_product(self, op: linalg.MatmulOp, lhs: SSAValue, chunk: _Chunk, roles: _Roles) -> SSAValue:
         e, rhs, total = self.e, op.inputs[1], None

@@ -62,3 +62,34 @@ def test_anything_else_is_refused_at_its_op(text, words, line):
     with pytest.raises(KernelError, match=words) as caught:
         lowered(text)
     assert caught.value.findings[0].locations[0].line == line
+
+
+SQUARE = "tensor<32x32xf32>"
+
+
+def product_plus_first_row(attributes=""):
+    maps = f"[affine_map<(i, j) -> (0, j)>, {EACH}]"
+    return f"""
+func.func @product(%a: {SQUARE}, %b: {SQUARE}) -> {SQUARE} {{
+  %p = linalg.matmul {attributes} ins(%a, %b : {SQUARE}, {SQUARE}) outs(%a : {SQUARE}) -> {SQUARE}
+  %y = linalg.generic {{indexing_maps = {maps}, iterator_types = ["parallel", "parallel"]}}
+      ins(%p : {SQUARE}) outs(%p : {SQUARE}) {{
+  ^bb0(%first: f32, %each: f32):
+    %c = arith.addf %first, %each : f32
+    linalg.yield %c : f32
+  }} -> {SQUARE}
+  func.return %y : {SQUARE}
+}}"""
+
+
+def test_a_product_is_read_both_whole_and_by_its_first_row():
+    a, b, y = np.random.default_rng(0).integers(-4, 5, (3, 32, 32)).astype(np.float32)
+    with pypto_ir.options(checks="strict"):
+        embed.simulate(lowered(product_plus_first_row()), a, b, y, block_dim=2)
+    np.testing.assert_array_equal(y, a @ b + a + (a @ b + a)[0])
+
+
+def test_a_product_with_a_transposed_factor_is_refused():
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({axes})>" for axes in ("m, k", "n, k", "m, n"))
+    with pytest.raises(KernelError, match="transposes or broadcasts"):
+        lowered(product_plus_first_row(f"{{indexing_maps = [{maps}]}}"))
