@@ -241,9 +241,11 @@ def _cast(out: Writer, op: elementwise.CastOp | fused.ThenCastOp) -> None:
     source = "src" if isinstance(op, elementwise.CastOp) else "lhs"
     pair = dtype_of(getattr(op, source)), dtype_of(op.out)
     # Saturation means nothing for an fp32 result, and the library's own default for it is ON.
-    saturation = "ON" if saturates(*pair) or pair[1] is DType.FP32 else "OFF"
+    stated = op.saturate if isinstance(op, elementwise.CastOp) else None
+    saturation = "ON" if (saturates(*pair) if stated is None else stated) or pair[1] is DType.FP32 else "OFF"
     modes = f"RoundMode::{rounding(op.mode, *pair)}, SaturationMode::{saturation}"
-    _write(out, op, f"{_BEFORE_CAST.get(type(op), '')}TCVT({{out}}, {{{source}}}, {modes})", "target_type", "mode")
+    call = f"{_BEFORE_CAST.get(type(op), '')}TCVT({{out}}, {{{source}}}, {modes})"
+    _write(out, op, call, "target_type", "mode", "saturate")
 
 
 def _transpose(out: Writer, op: filling.TransposeOp) -> None:

@@ -8,7 +8,9 @@ from xdsl.ir import SSAValue
 from pypto_ir.dialects.declaration import Role, declare, option
 from pypto_ir.dialects.instruction import Effect, Instruction
 from pypto_ir.dialects.rules import ON_A2A3, Rule
+from pypto_ir.dialects.structure import folded
 from pypto_ir.dialects.tile.conversions import RoundMode, cast_rules
+from pypto_ir.dialects.tile.descriptors import SetValidShapeOp
 from pypto_ir.dialects.tile.geometry import covering
 from pypto_ir.dialects.tile.operand_rules import SameDtype
 from pypto_ir.dialects.tile.operands import (
@@ -23,7 +25,7 @@ from pypto_ir.dialects.tile.operands import (
 )
 from pypto_ir.dialects.tile.rules import Dtypes, NotInPlace, dtypes, is_scalar, is_tile
 from pypto_ir.dialects.tile.scratch import Need, Scratch
-from pypto_ir.dialects.tile.streaming import RowMajor, SameOrder, WritesBehindReads, is_column
+from pypto_ir.dialects.tile.streaming import KeepsTails, RowMajor, SameOrder, WritesBehindReads, is_column, tail_columns
 from pypto_ir.dialects.types import tile_spec
 from pypto_ir.target import DType, Pipe, Space
 
@@ -314,16 +316,32 @@ class CastOp(UnaryOp):
     """
 
     name = "tile.cast"
-    SPELLINGS = {"cast": {}}
-    RULES = (*cast_rules("src"), RowMajor(("out", "src"), warns=True), WritesBehindReads(("src",)))
+    SPELLINGS = {"cast": {"saturate": None}}
+    RULES = (
+        *cast_rules("src"),
+        RowMajor(("out", "src"), warns=True),
+        WritesBehindReads(("src",)),
+        KeepsTails(on=ON_A2A3),
+    )
     DTYPES = ()
 
     mode = option(RoundMode, RoundMode.CAST_ROUND)
+    saturate = option(
+        bool, None, doc="Overrides the pair's own choice. Overflow of a pair that cannot wrap is unsettled."
+    )
 
     def check(self) -> None:
         """Check nothing here: the legal pairs of dtypes depend on the target, so they are in `RULES`."""
 
     def replaceable_inputs(self) -> Sequence[SSAValue]:
         src, out = tile_spec(self.src), tile_spec(self.out)
-        writes_behind = out.dtype.width <= src.dtype.width and (out.shape, out.layout) == (src.shape, src.layout)
-        return [self.src] if writes_behind else []
+        if out.dtype.width > src.dtype.width or (out.shape, out.layout) != (src.shape, src.layout):
+            return []
+        if out.dtype.width == src.dtype.width or out.rows == 1:
+            return [self.src]
+        resizes = (use.operation for use in self.out.uses if isinstance(use.operation, SetValidShapeOp))
+        for cols in (out.initial_valid[1], *(folded(it.shape[1]) for it in resizes)):
+            widths = [cols] if isinstance(cols, int) else range(out.cols + 1)
+            if any(tail_columns(src.dtype, it) for it in widths):
+                return []
+        return [self.src]

@@ -9,12 +9,13 @@ from typing import Any, Final
 from pypto_ir.dialects.rules import PlacedTile, Rule, RunTimeRule
 from pypto_ir.dialects.tile.rules import listed, overlap, tiles_named
 from pypto_ir.dialects.types import TileSpec, tile_spec
-from pypto_ir.target import Layout, Target
+from pypto_ir.target import DType, Layout, Target
 
 AS_ROWS: Final = "columns_as_rows"
 """The attribute that marks an op whose `[n, 1]` operands an exporter must pass as `[1, n]` rows."""
 
 _ROW_MAJOR: Final = (Layout.ND, Layout.ZN, Layout.ZZ)
+_REPEAT_BYTES: Final = 256
 
 
 def is_column(spec: TileSpec) -> bool:
@@ -85,6 +86,33 @@ class WritesBehindReads(RunTimeRule):
 
     def describe(self) -> str:
         return f"`out` may lie over {listed(self.inputs, 'or')}, if no element of it ends after that of the input."
+
+
+def tail_columns(source: DType, cols: int) -> int:
+    """Return the columns that the A2/A3 casts last, after the whole repeats of every row. A short row has none."""
+    per_repeat = _REPEAT_BYTES * 8 // source.width
+    return cols % per_repeat if cols > per_repeat else 0
+
+
+@dataclass(frozen=True)
+class KeepsTails(RunTimeRule):
+    """Requires that a narrowing cast does not overwrite the ends of the rows of `src` before it reads them."""
+
+    warns: bool = field(default=True, kw_only=True)
+
+    def run_time_violation(self, tiles: Mapping[str, PlacedTile], target: Target) -> str | None:
+        out, src = tiles["out"], tiles["src"]
+        rows, cols = out.valid
+        if out.spec.dtype.width >= src.spec.dtype.width or not (tail := tail_columns(src.spec.dtype, cols)):
+            return None
+        heads = _Read(out.spec, out.address, (rows, cols - tail))
+        if not overlap(heads, _Read(src.spec, src.address + src.spec.dtype.nbytes(cols - tail), (rows, tail))):
+            return None
+        cause = f"`out` lies over `src`, and the device overwrites the last {tail} columns before it reads them"
+        return f"{cause}; give `out` a tile of its own"
+
+    def describe(self) -> str:
+        return f"A narrower `out` keeps off what follows the last whole {_REPEAT_BYTES} bytes of each row of `src`."
 
 
 @dataclass

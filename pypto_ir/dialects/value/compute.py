@@ -149,6 +149,7 @@ class CastOp(TileOp):
 
     source = tile()
     mode = option(RoundMode, RoundMode.CAST_ROUND)
+    saturate = option(bool, None, doc="As for `tile.cast`. It applies to the last cast of a chain.")
 
     def check(self) -> None:
         super().check()

@@ -231,16 +231,10 @@ def cast(
     tile, dtype = tr.as_tile(input), dtype_from(dtype)
     if value_spec(tile).dtype is dtype:
         return tile
-    if saturates is not None and dtype.is_int() and dtype.width < 32:
-        tile = _in_range(tr, tile, dtype, mode, _SATURATION[saturates])
-    return tr.tile(compute.CastOp, value_type(value_spec(tile).shape, dtype), source=tile, mode=rounding)
-
-
-def _in_range(tr: InCoreTranslator, tile: SSAValue, dtype: DType, mode: Value, saturates: Value) -> Value:
-    """Clamp or wrap a tile to the range of a narrow integer type, so that the cast itself cannot overflow."""
-    lowest = -(1 << dtype.width - 1) if dtype.is_signed() else 0
-    whole = tile if value_spec(tile).dtype is DType.INT32 else cast(tr, tile, DType.INT32, mode)
-    if saturates:
-        return _binary("minimum", tr, _binary("maximum", tr, whole, lowest), lowest + (1 << dtype.width) - 1)
-    turns = _binary("shr", tr, _binary("sub", tr, whole, lowest), dtype.width)
-    return _binary("sub", tr, whole, _binary("shl", tr, turns, dtype.width))
+    saturate = _SATURATION[saturates]
+    if dtype.is_int():
+        saturate = saturate is not False
+    elif saturate:  # every narrow float saturates already
+        saturate = None
+    kind = value_type(value_spec(tile).shape, dtype)
+    return tr.tile(compute.CastOp, kind, source=tile, mode=rounding, saturate=saturate)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,18 +42,21 @@ class Kernel:
     def lowered(self, overlapping: Overlaps = ()) -> Lowered:
         """Return the machine program. Arguments that share memory need a variant with more sync."""
         if overlapping not in self._programs:
-            self._programs[overlapping] = self._pipelined(overlapping) or self._lower(
-                overlapping=overlapping, multi_buffer=1
-            )
+            lower = self._pipelined if self.buffered.setting("multi_buffer") > 1 else self._lower
+            self._programs[overlapping] = lower(overlapping=overlapping)
         return self._programs[overlapping]
 
-    def _pipelined(self, overlapping: Overlaps) -> Lowered | None:
-        """Lower a kernel that has a `pl.pipeline`. That only asks for speed, so failing to give it is no error."""
-        if self.buffered.setting("multi_buffer") > 1:
-            # The passes' remarks are about tiles and options that the author never wrote.
-            with suppress(KernelError), collect_remarks():
-                return self._lower(overlapping=overlapping)
-        return None
+    def _pipelined(self, **settings: object) -> Lowered:
+        """Lower a kernel that has a `pl.pipeline`. That only asks for speed, so a refusal of it is only a remark."""
+        try:
+            with collect_remarks():  # the passes' remarks are about tiles and options that the author never wrote
+                return self._lower(**settings)
+        except KernelError as error:
+            refusal = error.findings[0]
+        lowered = self._lower(**settings, multi_buffer=1)
+        cause = "`pl.pipeline` runs as `pl.range` in this kernel, which is refused with more than one buffer"
+        remark(f"{cause}: {refusal.message}", *refusal.locations)
+        return lowered
 
     def _lower(self, **settings: object) -> Lowered:
         module = ModuleOp([kernel := self.buffered.clone()])

@@ -169,6 +169,7 @@ def _reciprocal_root(w: _Writer, op: elementwise.RsqrtOp) -> None:
 
 
 def _cast(w: _Writer, op: elementwise.CastOp) -> None:
+    w.require(op.saturate is None)
     value = w.read(op.src)
     if value.dtype is w.dtype:
         w.require(op.mode is RoundMode.CAST_TRUNC)

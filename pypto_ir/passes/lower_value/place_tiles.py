@@ -54,7 +54,7 @@ def _is_view_in_mat(op: object) -> bool:
 
 
 def _narrows_like_fixpipe(op: object) -> bool:
-    if not isinstance(op, compute.CastOp) or op.mode is not RoundMode.CAST_RINT:
+    if not isinstance(op, compute.CastOp) or op.mode is not RoundMode.CAST_RINT or op.saturate is False:
         return False
     return value_spec(op.source).dtype is DType.FP32 and value_spec(op.result).dtype in (DType.FP16, DType.BF16)
 

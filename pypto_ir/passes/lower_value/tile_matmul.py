@@ -165,7 +165,8 @@ def _cut(op: MatmulOp, target: Target) -> None:
     for row, col in ((row, col) for row in range(0, rows, m) for col in range(0, cols, n)):
         part = product(row, col)
         if cast is not None:
-            part = e.emit(CastOp, value_type(flat_shape(part), dtype), source=part, mode=cast.mode).result
+            kind = value_type(flat_shape(part), dtype)
+            part = e.emit(CastOp, kind, source=part, mode=cast.mode, saturate=cast.saturate).result
         offsets = *corner[:-2], e.add(corner[-2], row), e.add(corner[-1], col)
         e.emit(data.StoreOp, None, **place | {"source": part, "offsets": offsets})
     if store is None:

@@ -76,4 +76,4 @@ def xor(machine: Machine, op: ops.XorOp, out: TileView, lhs: TileView, rhs: Tile
 
 @implements(ops.CastOp)
 def cast(machine: Machine, op: ops.CastOp, out: TileView, src: TileView) -> None:
-    write_converted(machine, out, src, op.mode)
+    write_converted(machine, out, src, op.mode, op.saturate)

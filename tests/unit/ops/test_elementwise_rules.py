@@ -129,6 +129,12 @@ CASES = {
         HALF_AND_WIDE.format(1024) + "; pl.cast(w, h); pl.cast(make(8, 64, 'FP16', addr=0), w)",
         "warning invalid: .*before it reads them",
     ),
+    "narrowing ragged rows in place": (
+        "a3",
+        "pl.cast(make(8, 96, 'FP16', addr=0), make(8, 96, addr=0))",
+        "pl.cast(make(8, 128, 'FP16', addr=0), make(8, 128, addr=0))",
+        "warning invalid: .*the last 32 columns before it reads them",
+    ),
     "recip over its source": (
         "a3",
         "pl.recip(make(8, 64, addr=2016), make(8, 64, addr=0))",

@@ -7,8 +7,11 @@ import pytest
 from support.value_programs import PLATFORMS, config, define, run_strictly, scoped, uniform
 
 from pypto_ir import KernelError
+from pypto_ir.diagnostics import collect_remarks
+from pypto_ir.diagnostics.findings import invalid
 from pypto_ir.dialects.rules import Rule
 from pypto_ir.dialects.tile.elementwise import NegOp
+from pypto_ir.passes.multi_buffer import MultiBufferPass
 from pypto_ir.sim.report import record_launches
 
 X = uniform(8, 32)
@@ -119,3 +122,44 @@ def main(x, out, cols: pl.Scalar[pl.INDEX]):
     np.testing.assert_array_equal(out, X.reshape(4, 64))
     with pytest.raises(KernelError, match="form no box in rows of 64"):
         run_strictly(main, X, out, 16, platform=platform)
+
+
+@pytest.mark.parametrize(("scale", "findings"), [(1e5, [("unsettled", "warning")]), (2.0, [])])
+def test_a_float_that_overflows_without_saturation_is_unsettled(scale, findings):
+    main = scoped(f"out[:] = pl.cast(x * {scale}, pl.FP16, saturation_mode='off')")
+    assert findings_of(main, X, X, np.zeros(X.shape, np.float16)) == findings
+
+
+@pytest.mark.parametrize(("cols", "fits"), [(128, True), (96, False)])
+def test_a_cast_narrows_in_place_only_if_its_rows_are_whole_repeats(cols, fits):
+    x = uniform(36864 // cols, cols)  # 144 KiB, which leaves no room for a result beside it
+    main, out = scoped("out[:] = pl.cast(x, pl.FP16, 'rint')"), np.zeros(x.shape, np.float16)
+    if fits:
+        run_strictly(main, x, X, out)
+        np.testing.assert_array_equal(out, x.astype(np.float16))
+    else:
+        with pytest.raises(KernelError, match="exceeds platform limit"):
+            run_strictly(main, x, X, out)
+
+
+def doubled_in_a_pipeline(monkeypatch, error):
+    def apply(self, ctx, module):
+        if module.ops.first.setting("multi_buffer") > 1:
+            raise error
+
+    monkeypatch.setattr(MultiBufferPass, "apply", apply)
+    main, out = scoped("for i in pl.pipeline(8, stage=2):\n    out[i : i + 1] = x[i : i + 1] * 2.0"), np.zeros_like(X)
+    run_strictly(main, X, X, out)
+    return out
+
+
+def test_a_pipeline_that_is_refused_runs_with_one_buffer_and_says_why(monkeypatch):
+    with collect_remarks() as remarks:
+        np.testing.assert_array_equal(doubled_in_a_pipeline(monkeypatch, invalid("no ids are left")), X * 2)
+    (said,) = remarks
+    assert "runs as `pl.range`" in said.message and "no ids are left" in said.message
+
+
+def test_a_pipeline_hides_no_internal_error(monkeypatch):
+    with pytest.raises(ZeroDivisionError):
+        doubled_in_a_pipeline(monkeypatch, ZeroDivisionError())

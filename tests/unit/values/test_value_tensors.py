@@ -47,6 +47,8 @@ EXPRESSIONS = {
     "pl.sel(pl.cmps(x, 0, cmp_type=2), x, y)": np.where(X < 0, X, Y),
     "pl.lrelu(x, 0.5) + pl.fmods(y, 3.0)": np.where(X > 0, X, X / 2) + np.fmod(Y, 3),
     "pl.cast(x * 50.0, pl.INT8, saturation_mode='on')": as_int8(np.clip(X * 50, -128, 127)),
+    "pl.cast(x * 50.0, pl.INT8)": as_int8(np.clip(X * 50, -128, 127)),
+    "pl.cast(x * 1e4, pl.INT16)": np.clip(X * 1e4, -32768, 32767).astype(np.int16),
     "pl.cast(x * 50.0, pl.INT8, saturation_mode='off')": as_int8(X * 50),
     "pl.fillpad_expand(x[0:8, 0:8], [16, 16])": np.pad(X[:8, :8], (0, 8)),
 }

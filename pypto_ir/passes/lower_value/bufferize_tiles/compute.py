@@ -7,6 +7,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from pypto_ir.dialects.tile import elementwise, filling, indexing, reduction, selection, sorting
+from pypto_ir.dialects.tile.conversions import saturates
 from pypto_ir.dialects.types import TileType, dtype_of
 from pypto_ir.dialects.value import compute
 from pypto_ir.dialects.value.types import value_spec
@@ -94,7 +95,9 @@ def _cast(b: Buffers, op: compute.CastOp) -> SSAValue:
     if space is Space.Mat:
         return handed_over(b, op.source, dtype, space)
     for hop in cast_chain(b.target, dtype_of(tile), dtype) or [dtype]:
-        tile = _written(b, elementwise.CastOp, b.like(tile, hop), src=tile, mode=op.mode)
+        overrides = hop is dtype and op.saturate != saturates(dtype_of(tile), hop)
+        saturate = op.saturate if overrides else None
+        tile = _written(b, elementwise.CastOp, b.like(tile, hop), src=tile, mode=op.mode, saturate=saturate)
     return tile
 
 
